@@ -1,9 +1,8 @@
 package a2a
 
 import (
-	"slices"
-
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/verdict"
 )
 
 // A Reason is a fixed word for a finding.
@@ -33,66 +32,39 @@ const (
 	Matched            Reason = "matched"
 )
 
-type explained struct {
-	reason Reason
-	cause  string
-}
-
-var reasons = []explained{
-	{BadSignature, "The record was edited after signing, was signed with the wrong key, or was copied from another party. With did:web, a key may also have been replaced under the same id."},
-	{Late, "The record was written or changed once the dispute was known, or its install was not anchoring at the time. Either way it is not credible, unless the party hands over an earlier receipt."},
-	{Equivocation, "The party told two stories, a request was sent again under the same callId, or its chain was copied and both copies were used."},
-	{PartyMismatch, "The call reached another agent than the caller meant, somebody used the caller's name or callId, or one side is configured with the wrong identity."},
-	{InputMismatch, "Something between the two changed the request, one side hashes another form of it, or one side misreports it. Replay shows both."},
-	{OutputMismatch, "Something between the two changed or lost the response, one side hashes another form of it, or one side misreports it. Replay shows both."},
-	{StatusMismatch, "The caller gave up, or lost the response, while the callee finished. The work may have been done all the same."},
-	{CapabilityMismatch, "One side was upgraded before the other, or the call was routed to another capability."},
-	{PactMismatch, "The terms were renewed on one side only."},
-	{ExtensionMismatch, "The two sides saw different results outside the call, such as two settlements."},
-	{Withheld, "The party has stopped handing over its chain, or nobody has imported it."},
-	{CallerOnly, "The request never arrived, the callee did not record it, or the callee's record is not anchored and imported yet."},
-	{CalleeOnly, "The caller crashed before it recorded, somebody used its name, or its record is not anchored and imported yet."},
-	{SequenceGap, "A record was numbered and then dropped, or removed before the chain was anchored."},
-	{Duplicate, "A recorder retried a write that had succeeded."},
-	{TimeOrder, "A clock is wrong or was stepped, or a time was made up."},
-	{Malformed, "The party's recorder does not follow the record format."},
-	{Unverified, "The party's DID document could not be fetched, or the key was rotated out before the store first fetched it."},
-	{Untimed, "Receipts are missing from the evidence, or were cosigned by witnesses that the policy no longer names, or within a second of the time that was given."},
-	{Matched, "Both sides signed the same account of the call."},
-}
-
-func (r Reason) rank() int {
-	if i := slices.IndexFunc(reasons, func(e explained) bool { return e.reason == r }); i >= 0 {
-		return i
-	}
-	// Another package's word, such as an audit's.
-	if r.Wrong() {
-		return -1
-	}
-	return Unverified.rank()
+var causes = map[Reason]string{
+	BadSignature:       "The record was edited after signing, was signed with the wrong key, or was copied from another party. With did:web, a key may also have been replaced under the same id.",
+	Late:               "The record was written or changed once the dispute was known, or its install was not anchoring at the time. Either way it is not credible, unless the party hands over an earlier receipt.",
+	Equivocation:       "The party told two stories, a request was sent again under the same callId, or its chain was copied and both copies were used.",
+	PartyMismatch:      "The call reached another agent than the caller meant, somebody used the caller's name or callId, or one side is configured with the wrong identity.",
+	InputMismatch:      "Something between the two changed the request, one side hashes another form of it, or one side misreports it. Replay shows both.",
+	OutputMismatch:     "Something between the two changed or lost the response, one side hashes another form of it, or one side misreports it. Replay shows both.",
+	StatusMismatch:     "The caller gave up, or lost the response, while the callee finished. The work may have been done all the same.",
+	CapabilityMismatch: "One side was upgraded before the other, or the call was routed to another capability.",
+	PactMismatch:       "The terms were renewed on one side only.",
+	ExtensionMismatch:  "The two sides saw different results outside the call, such as two settlements.",
+	Withheld:           "The party has stopped handing over its chain, or nobody has imported it.",
+	CallerOnly:         "The request never arrived, the callee did not record it, or the callee's record is not anchored and imported yet.",
+	CalleeOnly:         "The caller crashed before it recorded, somebody used its name, or its record is not anchored and imported yet.",
+	SequenceGap:        "A record was numbered and then dropped, or removed before the chain was anchored.",
+	Duplicate:          "A recorder retried a write that had succeeded.",
+	TimeOrder:          "A clock is wrong or was stepped, or a time was made up.",
+	Malformed:          "The party's recorder does not follow the record format.",
+	Unverified:         "The party's DID document could not be fetched, or the key was rotated out before the store first fetched it.",
+	Untimed:            "Receipts are missing from the evidence, or were cosigned by witnesses that the policy no longer names, or within a second of the time that was given.",
+	Matched:            "Both sides signed the same account of the call.",
 }
 
 // Cause says what usually causes the finding.
-func (r Reason) Cause() string {
-	if i := r.rank(); i >= 0 && reasons[i].reason == r {
-		return reasons[i].cause
-	}
-	return ""
-}
+func (r Reason) Cause() string { return causes[r] }
 
 // Compare orders reasons, gravest first.
-func (r Reason) Compare(other Reason) int { return r.rank() - other.rank() }
+func (r Reason) Compare(other Reason) int { return verdict.Compare(r, other) }
 
 // Wrong reports whether r says that the evidence is wrong, as opposed to that it
 // holds or that something could not be established. It also knows the words of
 // audits and replays.
-func (r Reason) Wrong() bool {
-	switch r {
-	case "", Matched, Unverified, Untimed, "stale", "untrusted", "unreachable", "payload-missing", "payload-aged-out":
-		return false
-	}
-	return true
-}
+func (r Reason) Wrong() bool { return verdict.ClassOf(r) == verdict.Wrong }
 
 // A Finding is one result about a call or a chain. Its text may quote strangers.
 type Finding struct {

@@ -99,9 +99,9 @@ func TestPair(t *testing.T) {
 			slices.Reverse(c.entries)
 		}
 	}
-	for _, r := range reasons {
-		if !seen[r.reason] {
-			t.Errorf("no case gives %s", r.reason)
+	for reason := range causes {
+		if !seen[reason] {
+			t.Errorf("no case gives %s", reason)
 		}
 	}
 }

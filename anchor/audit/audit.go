@@ -34,6 +34,8 @@ type Options struct {
 	AsOf time.Time
 	// MaxLag, unless zero, is the longest that a record may have waited for its anchor.
 	MaxLag time.Duration
+	// MaxSilence, unless zero, is the longest that the installs may have made no statement.
+	MaxSilence time.Duration
 	// Strict refuses records after the last anchor.
 	Strict bool
 	// AcceptBreaks are the lines whose prevHash is known to be wrong.

@@ -2,10 +2,10 @@ package audit
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/verdict"
 )
 
 // A Reason is a fixed word for a finding.
@@ -19,25 +19,21 @@ const (
 	NeverAnchored Reason = "never-anchored"
 	BadProof      Reason = "bad-proof"
 	BrokenLink    Reason = "broken-link"
+	AfterClose    Reason = "after-close"
 	Late          Reason = "late"
 	Unanchored    Reason = "unanchored"
+	Silent        Reason = "silent"
 	Stale         Reason = "stale"
 	Untrusted     Reason = "untrusted"
 	Unreachable   Reason = "unreachable"
 )
 
-var gravestFirst = []Reason{Erased, Truncated, Rewritten, NeverAnchored, BadProof, BrokenLink, Late, Unanchored, Stale, Untrusted, Unreachable}
-
 // Wrong reports whether r says that the evidence is wrong, as opposed to that
 // something could not be established.
-func (r Reason) Wrong() bool {
-	return r != "" && r != Stale && r != Untrusted && r != Unreachable
-}
+func (r Reason) Wrong() bool { return verdict.ClassOf(r) == verdict.Wrong }
 
 // Compare orders reasons, gravest first.
-func (r Reason) Compare(other Reason) int {
-	return slices.Index(gravestFirst, r) - slices.Index(gravestFirst, other)
-}
+func (r Reason) Compare(other Reason) int { return verdict.Compare(r, other) }
 
 // A Finding is one thing that keeps an audit from passing. Its text may quote strangers.
 type Finding struct {
@@ -70,6 +66,13 @@ type Report struct {
 	Matched    uint64 `json:"matched"`
 	// AsOf is the time of the oldest lookup, or zero if one is missing.
 	AsOf time.Time `json:"asOf,omitzero"`
+	// LastStatement is a time by which the installs' most recent statement was in its
+	// log. It is zero if they have made none, or if no receipt dates it.
+	LastStatement time.Time `json:"lastStatement,omitzero"`
+	// Closed says that there is a series, and that every series is closed.
+	Closed bool `json:"closed"`
+	// MatchedSince is how many of a pack's unanchored records the logs have since anchored as they stand in it.
+	MatchedSince uint64 `json:"matchedSince,omitempty"`
 	// AnchoredSince is how many more records the logs now hold than a pack or a
 	// disclosure shows. It is nil if they did not say, and for other evidence.
 	AnchoredSince *uint64 `json:"anchoredSince,omitempty"`
@@ -93,8 +96,14 @@ type Evidence struct {
 	Path string `json:"path"`
 	// Kind is home, chain, pack or disclosure.
 	Kind string `json:"kind"`
-	// SHA256 is that of a zip, a disclosure, or else a chain file of up to 16 MiB, in hex.
+	// SHA256 is that of a zip, a disclosure, or else the chain file, in hex.
 	SHA256 string `json:"sha256,omitempty"`
+	// File is where the records were read: the path of a chain file, with links resolved, or
+	// a chain's name in a zip. FileSHA256 is that of its bytes. Both are empty if there is no such file.
+	File       string `json:"file,omitempty"`
+	FileSHA256 string `json:"fileSha256,omitempty"`
+	// NamedBy is the owner's install.json, if that chose the file and the auditor did not.
+	NamedBy string `json:"namedBy,omitempty"`
 	// Root is that of the tree over all records, which identifies a chain of any size.
 	Root anchor.Hash `json:"root,omitzero"`
 	// LinksChecked is false for a plain log.
@@ -117,7 +126,7 @@ type Statement struct {
 	Records uint64      `json:"records"`
 	Root    anchor.Hash `json:"root"`
 	Closed  bool        `json:"closed"`
-	// Time is a moment by which it was in the log. Only [Lookup] sets it.
+	// Time is a moment by which it was in the log. It is zero if no receipt dates it.
 	Time time.Time `json:"time,omitzero"`
 }
 
@@ -165,10 +174,8 @@ func (r *Report) notef(format string, args ...any) {
 }
 
 func (r *Report) conclude() {
-	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return a.Reason.Compare(b.Reason) })
-	if r.OK = len(r.Findings) == 0; !r.OK {
-		r.Reason = r.Findings[0].Reason
-	}
+	r.Reason = verdict.Conclude(r.Findings, func(f Finding) Reason { return f.Reason })
+	r.OK = r.Reason == ""
 }
 
 // span writes "record 3" or "records 3 to 5".

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"time"
 
@@ -86,56 +85,6 @@ func openStoreFolder(cmd *cobra.Command, name string, open func(string) (*store.
 	return open(name)
 }
 
-// A daysFlag is a duration that may also be in days.
-type daysFlag struct{ d *time.Duration }
-
-func (daysFlag) Type() string { return "DURATION" }
-
-func (f daysFlag) String() string {
-	if f.d == nil || *f.d == 0 {
-		return ""
-	}
-	return f.d.String()
-}
-
-func (f daysFlag) Set(s string) error {
-	d, err := time.ParseDuration(s)
-	if digits, ok := strings.CutSuffix(s, "d"); ok {
-		var days uint64
-		days, err = strconv.ParseUint(digits, 10, 16)
-		d = time.Duration(days) * 24 * time.Hour
-	}
-	if err != nil || d < 0 {
-		return errors.New("expected a duration such as 30s, 36h or 90d")
-	}
-	*f.d = d
-	return nil
-}
-
-// An instantFlag is a time in any ISO 8601 offset, a date in UTC, or a duration before now.
-type instantFlag struct{ t *time.Time }
-
-func (instantFlag) Type() string   { return "TIME" }
-func (instantFlag) String() string { return "" }
-
-func (f instantFlag) Set(s string) error {
-	s = strings.TrimSpace(s)
-	var ago time.Duration
-	if (daysFlag{&ago}).Set(s) == nil {
-		*f.t = time.Now().Add(-ago)
-		return nil
-	}
-	if len(s) == len(time.DateOnly) {
-		s += "T00:00:00Z"
-	}
-	t, err := a2a.ParseTime(s)
-	if err != nil {
-		return errors.New("expected a time with a zone such as 2026-03-02T16:05:00+02:00, a date in UTC such as 2026-03-02, or a duration before now such as 36h or 21d")
-	}
-	*f.t = t
-	return nil
-}
-
 // callFlags belong to every command that pairs records.
 type callFlags struct {
 	clientFlags
@@ -146,18 +95,8 @@ type callFlags struct {
 func (f *callFlags) add(cmd *cobra.Command) {
 	f.clientFlags.add(cmd)
 	f.asJSON, f.rules.Skew = addJSONFlag(cmd), defaultSkew
-	cmd.Flags().Var(instantFlag{&f.rules.Before}, "before", "the `TIME` at which the dispute began; a record that was not anchored before it is late")
-	cmd.Flags().Var(daysFlag{&f.rules.Skew}, "skew", "the `DURATION` by which the two sides' clocks may differ")
-}
-
-func callExitCode(v store.Verdict) error {
-	switch {
-	case v.OK:
-		return nil
-	case v.Reason.Wrong():
-		return exitCode(exitWrong)
-	}
-	return exitCode(exitUnknown)
+	cmd.Flags().Var(timeFlag{&f.rules.Before}, "before", "the `TIME` at which the dispute began; a record that was not anchored before it is late")
+	cmd.Flags().Var(durationFlag{&f.rules.Skew}, "skew", "the `DURATION` by which the two sides' clocks may differ")
 }
 
 // printCallFindings gives each reason's cause once, after its findings.

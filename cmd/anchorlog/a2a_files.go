@@ -40,7 +40,7 @@ file, whose hash is printed, or a folder such as HOME/payloads.`,
 					}
 					fmt.Fprintf(cmd.OutOrStdout(), "%s: took %s, of those named by their hash as in HOME/payloads\n", printable(path), count(pushed.Added, "new payload"))
 					printCallFindings(cmd.OutOrStdout(), pushed.Verdict, false)
-					verdict = cmp.Or(verdict, callExitCode(pushed.Verdict))
+					verdict = cmp.Or(verdict, exitFor(pushed.Reason))
 					continue
 				}
 				payload, err := durable.ReadFile(path, a2a.MaxPayloadSize)
@@ -93,7 +93,7 @@ func newA2APruneCommand() *cobra.Command {
 		Example: "  anchorlog a2a prune store --before 90d",
 		Args:    positional(cobra.ExactArgs(1)),
 	}
-	cmd.Flags().Var(instantFlag{&before}, "before", "remove the payloads that were last used before this `TIME`, or this long ago")
+	cmd.Flags().Var(timeFlag{&before}, "before", "remove the payloads that were last used before this `TIME`, or this long ago")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if before.IsZero() {
 			return usagef(cmd, "--before TIME is required")

@@ -47,8 +47,8 @@ func newA2AFindCommand() *cobra.Command {
 	for _, c := range conditions {
 		cmd.Flags().StringVar(c.to, c.name, "", c.usage)
 	}
-	cmd.Flags().Var(instantFlag{&q.Since}, "since", "calls from this `TIME` on: ISO 8601 with a zone, a date in UTC, or a duration before now")
-	cmd.Flags().Var(instantFlag{&q.Until}, "until", "calls before this `TIME`")
+	cmd.Flags().Var(timeFlag{&q.Since}, "since", "calls from this `TIME` on: ISO 8601 with a zone, a date in UTC, or a duration before now")
+	cmd.Flags().Var(timeFlag{&q.Until}, "until", "calls before this `TIME`")
 	cmd.Flags().IntVar(&q.Limit, "limit", store.DefaultLimit, fmt.Sprintf("list at most `N` calls, up to %d", store.MaxLimit))
 	asCSV := cmd.Flags().Bool("csv", false, "print CSV")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -153,7 +153,7 @@ store's policy whether a party has anchored records that the store lacks.`,
 		Args: positional(cobra.ExactArgs(1)),
 	}
 	flags.add(cmd)
-	cmd.Flags().Var(daysFlag{&grace}, "grace", "the `DURATION` that a party has to hand over what it has anchored")
+	cmd.Flags().Var(durationFlag{&grace}, "grace", "the `DURATION` that a party has to hand over what it has anchored")
 	offline := cmd.Flags().Bool("offline", false, "do not ask the logs, and so do not look for withheld records")
 	limit := cmd.Flags().Int("limit", store.DefaultLimit, fmt.Sprintf("list at most `N` findings of each reason, up to %d; all are counted", store.MaxLimit))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -166,10 +166,10 @@ store's policy whether a party has anchored records that the store lacks.`,
 				return err
 			}
 			if *flags.asJSON {
-				return cmp.Or(printJSON(cmd, c), callExitCode(c.Verdict))
+				return cmp.Or(printJSON(cmd, c), exitFor(c.Reason))
 			}
 			printChecked(cmd.OutOrStdout(), c)
-			return callExitCode(c.Verdict)
+			return exitFor(c.Reason)
 		})
 	}
 	return cmd

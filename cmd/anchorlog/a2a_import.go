@@ -22,6 +22,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/anchor/verdict"
 )
 
 // A callImport is one run of "a2a import".
@@ -187,7 +188,6 @@ func (m *callImport) run(cmd *cobra.Command, s callStore, opts client.Options, j
 		store.Verdict
 		Imports []*importedPath `json:"imports"`
 	}{store.Verdict{OK: true, Findings: []a2a.Finding{}, Counts: map[a2a.Reason]uint64{}}, jobs}
-	unreadable := false
 	paceCollector()
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -210,11 +210,9 @@ func (m *callImport) run(cmd *cobra.Command, s callStore, opts client.Options, j
 			}
 		}
 		if err != nil {
-			reason := a2a.Reason("error")
+			reason := a2a.Reason(verdict.Error)
 			if errors.Is(err, client.ErrUnreachable) {
 				reason = a2a.Reason(audit.Unreachable)
-			} else {
-				unreadable = true
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "anchorlog: %s\n", printableLines(job.Path+": "+err.Error()))
 			all.Merge(store.Verdict{Reason: reason, Findings: []a2a.Finding{{Reason: reason, Detail: err.Error(), Install: job.Install}}, Counts: map[a2a.Reason]uint64{reason: 1}})
@@ -225,10 +223,7 @@ func (m *callImport) run(cmd *cobra.Command, s callStore, opts client.Options, j
 			return err
 		}
 	}
-	if unreadable {
-		return exitCode(exitUsage)
-	}
-	return callExitCode(all.Verdict)
+	return exitFor(all.Reason)
 }
 
 // await shows the job's progress until it ends.

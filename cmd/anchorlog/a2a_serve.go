@@ -90,10 +90,10 @@ It answers only to the tokens that "a2a token" makes. A new store needs --roster
 	rosterPath := cmd.Flags().String("roster", "", "the `FILE` that says which installs are whose")
 	tokensPath := cmd.Flags().String("tokens", "", "the `FILE` that \"a2a token\" writes")
 	maxPack := cmd.Flags().Int64("max-pack", store.DefaultMaxPack>>20, "refuse a pushed chain whose pack is larger than `N` MiB")
-	cmd.Flags().Var(daysFlag{&k.every}, "check-every", "the `DURATION` between two pairing passes")
-	cmd.Flags().Var(daysFlag{&k.grace}, "grace", "the `DURATION` that a party has to hand over what it has anchored")
-	cmd.Flags().Var(daysFlag{&k.skew}, "skew", "the `DURATION` by which two sides' clocks may differ")
-	cmd.Flags().Var(daysFlag{&k.retain}, "retain", "remove payloads this `DURATION` after their last use; the default keeps them")
+	cmd.Flags().Var(durationFlag{&k.every}, "check-every", "the `DURATION` between two pairing passes")
+	cmd.Flags().Var(durationFlag{&k.grace}, "grace", "the `DURATION` that a party has to hand over what it has anchored")
+	cmd.Flags().Var(durationFlag{&k.skew}, "skew", "the `DURATION` by which two sides' clocks may differ")
+	cmd.Flags().Var(durationFlag{&k.retain}, "retain", "remove payloads this `DURATION` after their last use; the default keeps them")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *tokensPath == "" {
 			return usagef(cmd, "--tokens FILE is required; \"anchorlog a2a token\" writes it")

@@ -45,7 +45,7 @@ func newA2AShowCommand() *cobra.Command {
 			} else {
 				err = printCall(cmd.OutOrStdout(), c, *full)
 			}
-			return cmp.Or(err, callExitCode(c.Verdict))
+			return cmp.Or(err, exitFor(c.Reason))
 		})
 	}
 	return cmd
@@ -194,7 +194,7 @@ Nothing is sent to any agent. The exit code is about the payloads; "show" judges
 			} else {
 				printReplay(cmd.OutOrStdout(), r)
 			}
-			return cmp.Or(err, callExitCode(r.Verdict))
+			return cmp.Or(err, exitFor(r.Reason))
 		})
 	}
 	return cmd

@@ -24,22 +24,19 @@ func init() {
 type auditFlags struct {
 	policy *string
 	json   *bool
-	asOf   string
+	asOf   time.Time
 	client clientFlags
 }
 
 func (f *auditFlags) add(cmd *cobra.Command) {
 	f.policy, f.json = addPolicyFlag(cmd), addJSONFlag(cmd)
 	f.client.add(cmd)
-	cmd.Flags().StringVar(&f.asOf, "as-of", "15m", "demand lookups no older than this `TIME`, or this long before now")
+	f.asOf = before(time.Now(), audit.DefaultMaxAge)
+	cmd.Flags().Var(timeFlag{&f.asOf}, "as-of", "demand lookups no older than this `TIME`, or this long before now (default 15m)")
 }
 
 func (f *auditFlags) fill(cmd *cobra.Command, o *audit.Options) (err error) {
-	if age, err := time.ParseDuration(f.asOf); err == nil && age >= 0 {
-		o.AsOf = time.Now().Truncate(time.Second).Add(-age) // witnesses' times are whole seconds
-	} else if o.AsOf, err = time.Parse(time.RFC3339, f.asOf); err != nil {
-		return usagef(cmd, "--as-of is a time such as 2026-08-02T09:00:00Z or a duration such as 24h, not %q", f.asOf)
-	}
+	o.AsOf = f.asOf
 	if o.Policy, err = readPolicy(cmd, *f.policy); err == nil {
 		o.Client, err = f.client.options()
 	}
@@ -55,16 +52,6 @@ func parseInstallIDs(cmd *cobra.Command, texts []string) (ids []anchor.ID, err e
 		ids = append(ids, id)
 	}
 	return ids, nil
-}
-
-func auditExit(r *audit.Report) int {
-	switch {
-	case r.OK:
-		return exitOK
-	case r.Reason.Wrong():
-		return exitWrong
-	}
-	return exitUnknown
 }
 
 // checkReplaceable lets output replace only an earlier one of its kind: a mistyped name could be the evidence's or a key's.
@@ -108,6 +95,9 @@ Bring the policy and the install's id yourself. Evidence vouches for neither.`,
 			if cmd.Flags().Changed("max-lag") && o.MaxLag <= 0 {
 				return usagef(cmd, "--max-lag must be more than zero")
 			}
+			if cmd.Flags().Changed("max-silence") && o.MaxSilence <= 0 {
+				return usagef(cmd, "--max-silence must be more than zero")
+			}
 			if roster != "" && len(breaks) > 0 {
 				return usagef(cmd, "--accept-break is about one chain; audit that one by its path")
 			}
@@ -137,10 +127,10 @@ Bring the policy and the install's id yourself. Evidence vouches for neither.`,
 				return err
 			}
 			if *f.json {
-				return cmp.Or(printJSON(cmd, r), exitCode(auditExit(r)))
+				return cmp.Or(printJSON(cmd, r), exitFor(r.Reason))
 			}
 			printAuditReport(cmd.OutOrStdout(), r)
-			return exitCode(auditExit(r))
+			return exitFor(r.Reason)
 		},
 	}
 	f.add(cmd)
@@ -149,7 +139,8 @@ Bring the policy and the install's id yourself. Evidence vouches for neither.`,
 	flags.StringVar(&roster, "roster", "", "audit the fleet in this `FILE`, with lines \"ID LABEL [PATH]\"")
 	flags.StringVar(&page, "html", "", "also write the report to this `FILE`, as one page that prints well")
 	flags.BoolVar(&o.Offline, "offline", false, "judge a pack or a disclosure without the log")
-	flags.DurationVar(&o.MaxLag, "max-lag", 0, "fail if a record was anchored more than this `DURATION` after its own ts")
+	flags.Var(durationFlag{&o.MaxLag}, "max-lag", "fail if a record was anchored more than this `DURATION` after its own ts")
+	flags.Var(durationFlag{&o.MaxSilence}, "max-silence", "fail if the install ever made no statement for longer than this `DURATION`")
 	flags.BoolVar(&o.Strict, "strict", false, "fail if records follow the last anchor")
 	flags.UintSliceVar(&breaks, "accept-break", nil, "acknowledge the broken link on this `LINE`")
 	flags.BoolVar(&o.Plain, "plain", false, "check no links, for a log whose prevHash is not OATR's")
@@ -196,20 +187,20 @@ func newLookupCommand() *cobra.Command {
 				}
 			}
 			if *f.json {
-				doc := map[string]any{"ok": r.OK, "findings": r.Findings, "anchored": r.Anchored, "anchors": r.Anchors, "statement": found}
-				if !r.OK {
-					doc["reason"] = r.Reason
-				}
-				if !r.AsOf.IsZero() {
-					doc["asOf"] = r.AsOf
-				}
-				return cmp.Or(printJSON(cmd, doc), exitCode(auditExit(r)))
+				doc := struct {
+					envelope[audit.Finding]
+					Anchored  uint64         `json:"anchored"`
+					Anchors   []audit.Anchor `json:"anchors"`
+					Statement *audit.Found   `json:"statement"`
+					AsOf      time.Time      `json:"asOf,omitzero"`
+				}{newEnvelope(r.Reason, r.Findings), r.Anchored, r.Anchors, found, r.AsOf}
+				return cmp.Or(printJSON(cmd, doc), exitFor(r.Reason))
 			}
 			w := cmd.OutOrStdout()
 			if !r.OK {
 				printAuditFindings(w, r)
 				printAuditAdvice(w, r)
-				return exitCode(auditExit(r))
+				return exitFor(r.Reason)
 			}
 			fmt.Fprintf(w, "%s anchored, as of %s\n", count(r.Anchored, "record"), formatTime(r.AsOf))
 			fmt.Fprintf(w, "The statement at index %d of %s covers %s, with the root %s, and existed by %s.\n",

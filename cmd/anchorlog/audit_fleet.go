@@ -18,12 +18,13 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/anchor/verdict"
 )
 
 const (
 	fleetParallel = 8
 	// auditError stands for a row that has no verdict.
-	auditError audit.Reason = "error"
+	auditError audit.Reason = verdict.Error
 )
 
 // A fleetRow is a roster's line, or all those that share a path: the keys of one chain.
@@ -75,13 +76,6 @@ func (row *fleetRow) run(ctx context.Context, o audit.Options) (err error) {
 	return err
 }
 
-func (row *fleetRow) exit() int {
-	if row.Reason == auditError {
-		return exitUsage
-	}
-	return auditExit(row.Report)
-}
-
 // describe gives the row's cells in a table.
 func (row *fleetRow) describe() (result, detail string) {
 	switch {
@@ -102,33 +96,28 @@ func (row *fleetRow) describe() (result, detail string) {
 
 // A fleet is the result of a roster's audit.
 type fleet struct {
-	OK       bool            `json:"ok"`
-	Reason   audit.Reason    `json:"reason,omitempty"`
-	Findings []audit.Finding `json:"findings"`
-	Rows     []*fleetRow     `json:"installs"`
-
-	code int
+	envelope[audit.Finding]
+	Rows []*fleetRow `json:"installs"`
 }
 
-// conclude takes the lowest exit code but 0, so that no trouble with one row hides wrong evidence in another.
 func (f *fleet) conclude() {
+	var reason audit.Reason
+	var findings []audit.Finding
 	for _, row := range f.Rows {
 		for _, finding := range row.Findings {
 			finding.Install = cmp.Or(finding.Install, row.Installs[0])
-			f.Findings = append(f.Findings, finding)
+			findings = append(findings, finding)
 		}
-		if own := row.exit(); own != exitOK && (f.code == exitOK || own < f.code || own == f.code && row.Reason.Compare(f.Reason) < 0) {
-			f.code, f.Reason = own, row.Reason
-		}
+		reason = verdict.Merge(reason, row.Reason)
 	}
-	f.OK = f.code == exitOK
+	f.envelope = newEnvelope(reason, findings)
 }
 
 func (f *fleet) summary() string {
 	var passed, wrong, open, bare int
 	for _, row := range f.Rows {
 		switch {
-		case row.exit() == exitWrong:
+		case row.Reason.Wrong():
 			wrong++
 		case !row.OK:
 			open++
@@ -149,10 +138,7 @@ func (f *fleet) summary() string {
 
 // gravestFirst returns the rows in the order in which a person should read them.
 func (f *fleet) gravestFirst() []*fleetRow {
-	rank := func(row *fleetRow) int { return cmp.Or(row.exit(), exitUnknown+1) }
-	return slices.SortedStableFunc(slices.Values(f.Rows), func(a, b *fleetRow) int {
-		return cmp.Or(rank(a)-rank(b), a.Reason.Compare(b.Reason))
-	})
+	return slices.SortedStableFunc(slices.Values(f.Rows), func(a, b *fleetRow) int { return a.Reason.Compare(b.Reason) })
 }
 
 func auditFleet(cmd *cobra.Command, path, page string, o audit.Options, asJSON bool) error {
@@ -161,7 +147,7 @@ func auditFleet(cmd *cobra.Command, path, page string, o audit.Options, asJSON b
 		return err
 	}
 	warnOfPathAsLabel(cmd, path, roster)
-	f := &fleet{Rows: fleetRows(roster), Findings: []audit.Finding{}}
+	f := &fleet{Rows: fleetRows(roster)}
 	o.Client.HTTP.Transport = &impatient{next: o.Client.HTTP.Transport, timeouts: map[string]int{}}
 	update, finish := newProgress("auditing the fleet")
 	var (
@@ -191,10 +177,10 @@ func auditFleet(cmd *cobra.Command, path, page string, o audit.Options, asJSON b
 		return err
 	}
 	if asJSON {
-		return cmp.Or(printJSON(cmd, f), exitCode(f.code))
+		return cmp.Or(printJSON(cmd, f), exitFor(f.Reason))
 	}
 	w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "%s: %s\n\nLABEL\tINSTALL\tRESULT\tANCHORED\tDETAIL\n", auditVerdict(f.Reason), f.summary())
+	fmt.Fprintf(w, "%s: %s\n\nLABEL\tINSTALL\tRESULT\tANCHORED\tDETAIL\n", verdict.ClassOf(f.Reason), f.summary())
 	for _, row := range f.gravestFirst() {
 		result, detail := row.describe()
 		fmt.Fprintf(w, "%.100s\t%.8s\t%s\t%d\t%s\n", printable(strings.Join(row.Labels, ", ")), row.Installs[0], result, row.Anchored, printable(detail))
@@ -202,7 +188,7 @@ func auditFleet(cmd *cobra.Command, path, page string, o audit.Options, asJSON b
 	if !f.OK {
 		fmt.Fprintln(w, "\nAudit one install by its path to see all its findings, and what to do.")
 	}
-	return cmp.Or(w.Flush(), exitCode(f.code))
+	return cmp.Or(w.Flush(), exitFor(f.Reason))
 }
 
 // warnOfPathAsLabel catches "ID PATH", which reads as a label and no path, and would pass unaudited.

@@ -108,7 +108,7 @@ func newAuditPage(r *audit.Report, ids []anchor.ID, o audit.Options) *auditPage 
 }
 
 func newFleetPage(f *fleet, roster string, o audit.Options) *auditPage {
-	p := newPage(roster, f.Reason)
+	p := newPage(roster, audit.Reason(f.Reason))
 	p.Summary = f.summary()
 	p.fact("Roster", roster)
 	for _, log := range o.Policy.Logs {

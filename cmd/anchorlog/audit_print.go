@@ -10,17 +10,10 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/anchor/verdict"
 )
 
-func auditVerdict(reason audit.Reason) string {
-	switch {
-	case reason == "":
-		return "OK"
-	case reason.Wrong() && reason != auditError:
-		return "FAILED"
-	}
-	return "NOT ESTABLISHED"
-}
+func auditVerdict(reason audit.Reason) string { return verdict.ClassOf(reason).String() }
 
 func printAuditFindings(w io.Writer, r *audit.Report) {
 	for _, f := range r.Findings {

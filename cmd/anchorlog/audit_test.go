@@ -125,7 +125,7 @@ func TestAFleetOfHundreds(t *testing.T) {
 	}
 	doc, err := d.try("", exitWrong, "", append(args, "--json")...)
 	var got fleet
-	if err != nil || json.Unmarshal([]byte(doc), &got) != nil || got.Reason != audit.Truncated || len(got.Findings) != 3 || len(got.Rows) != 300 {
+	if err != nil || json.Unmarshal([]byte(doc), &got) != nil || got.Reason != "truncated" || len(got.Findings) != 3 || len(got.Rows) != 300 {
 		t.Fatal(err, doc)
 	}
 	for i, row := range got.Rows {

@@ -8,14 +8,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/anchor/verdict"
 )
 
 // Exit codes. An error that names none gives exitUsage.
 const (
-	exitOK      = 0
-	exitWrong   = 1 // the evidence is wrong
-	exitUsage   = 2 // a wrong call, or unreadable input
-	exitUnknown = 3 // could not be established
+	exitOK      = int(verdict.Holds)
+	exitWrong   = int(verdict.Wrong)
+	exitUsage   = int(verdict.Refused)
+	exitUnknown = int(verdict.NotEstablished)
 )
 
 type exitError struct {
@@ -35,6 +36,29 @@ func exitCode(code int) error {
 		return nil
 	}
 	return &exitError{code: code}
+}
+
+// exitFor ends a command that has printed a verdict with this reason.
+func exitFor[R ~string](reason R) error { return exitCode(int(verdict.ClassOf(reason))) }
+
+// An envelope opens every JSON object that holds a verdict.
+type envelope[F any] struct {
+	OK       bool   `json:"ok"`
+	Reason   string `json:"reason,omitempty"`
+	Findings []F    `json:"findings"`
+}
+
+// newEnvelope takes the reason of a verdict, which is empty if it holds, and its findings.
+func newEnvelope[R ~string, F any](reason R, findings []F) envelope[F] {
+	return envelope[F]{OK: reason == "", Reason: string(reason), Findings: append([]F{}, findings...)}
+}
+
+// envelopeOf is the envelope of a check that ends at its first fault, which is nil if it holds.
+func envelopeOf(fault *oatr.Fault) envelope[*oatr.Fault] {
+	if fault == nil {
+		return newEnvelope[string, *oatr.Fault]("", nil)
+	}
+	return newEnvelope(fault.Reason, []*oatr.Fault{fault})
 }
 
 // faultError gives a fault in a chain its reason, and the exit code of wrong evidence.
@@ -77,8 +101,7 @@ func report(cmd *cobra.Command, err error) int {
 	complain(cmd, slog.LevelError, "anchorlog", err.Error())
 	// A script that asked for JSON gets one object even when there is no verdict.
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		finding := map[string]string{"reason": "error", "detail": err.Error()}
-		_ = printJSON(cmd, map[string]any{"ok": false, "reason": "error", "findings": []any{finding}})
+		_ = printJSON(cmd, envelopeOf(&oatr.Fault{Reason: verdict.Error, Detail: err.Error()}))
 	}
 	return code
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
@@ -40,6 +41,38 @@ func readPolicy(cmd *cobra.Command, path string) (*policy.Policy, error) {
 		warnf(cmd, "%s: %s", path, warning)
 	}
 	return p, nil
+}
+
+// warnOfDroppedValues makes every flag that takes one value say when a second
+// replaces the first, as in "--policy a --policy b".
+func warnOfDroppedValues(cmd *cobra.Command) {
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		_, takesMany := flag.Value.(pflag.SliceValue)
+		takesNone := flag.NoOptDefVal != ""
+		if !takesMany && !takesNone {
+			flag.Value = &singleValue{Value: flag.Value, cmd: cmd, name: flag.Name}
+		}
+	})
+	for _, child := range cmd.Commands() {
+		warnOfDroppedValues(child)
+	}
+}
+
+// A singleValue remembers what its flag was last given.
+type singleValue struct {
+	pflag.Value
+	cmd   *cobra.Command
+	name  string
+	given *string
+}
+
+func (v *singleValue) Set(text string) error {
+	// The values are not repeated, since one may hold a secret, as a webhook's URL does.
+	if v.given != nil && *v.given != text {
+		warnf(v.cmd, "--%s takes one value and was given another, so only the last is used", v.name)
+	}
+	v.given = &text
+	return v.Value.Set(text)
 }
 
 // clientFlags belong to every command that makes requests.

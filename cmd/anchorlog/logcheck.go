@@ -10,7 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/anchor/verdict"
 	"github.com/anchorlog/anchorlog/log"
 )
 
@@ -52,39 +54,35 @@ func logPolicy(cmd *cobra.Command, dir, path string) (*policy.Policy, error) {
 }
 
 func printLogVerdict(cmd *cobra.Command, asJSON bool, summary *log.Summary, err error) error {
-	type finding struct {
-		Reason string `json:"reason"`
-		Detail string `json:"detail"`
-	}
-	verdict := struct {
-		OK       bool      `json:"ok"`
-		Reason   string    `json:"reason,omitempty"`
-		Findings []finding `json:"findings"`
-		*log.Summary
-	}{OK: err == nil, Findings: []finding{}}
-	code, advice := exitOK, ""
+	var fault *oatr.Fault
+	var advice string
 	switch {
 	case err == nil:
-		verdict.Summary = summary
 	case errors.Is(err, log.ErrDamaged):
-		code, verdict.Reason, advice = exitWrong, "damaged", `Do not serve it. Bring it back with "log restore".`
+		fault = &oatr.Fault{Reason: "damaged", Detail: err.Error()}
+		advice = `Do not serve it. Bring it back with "log restore".`
 	case errors.Is(err, policy.ErrUntrusted):
-		code, verdict.Reason, advice = exitUnknown, "untrusted", "Use the policy that the log last ran with."
+		fault = &oatr.Fault{Reason: "untrusted", Detail: err.Error()}
+		advice = "Use the policy that the log last ran with."
 	default:
 		return err
 	}
-	if err != nil {
-		verdict.Findings = append(verdict.Findings, finding{verdict.Reason, err.Error()})
+	doc := struct {
+		envelope[*oatr.Fault]
+		*log.Summary
+	}{envelope: envelopeOf(fault)}
+	if doc.OK {
+		doc.Summary = summary
 	}
 	switch {
 	case asJSON:
-		return cmp.Or(printJSON(cmd, verdict), exitCode(code))
-	case err != nil:
-		fmt.Fprintf(cmd.OutOrStdout(), "FAILED (%s): %s\n%s\n", verdict.Reason, printableLines(err.Error()), advice)
+		return cmp.Or(printJSON(cmd, doc), exitFor(doc.Reason))
+	case !doc.OK:
+		fmt.Fprintf(cmd.OutOrStdout(), "%s (%s): %s\n%s\n", verdict.ClassOf(doc.Reason), doc.Reason, printableLines(fault.Detail), advice)
 	default:
 		fmt.Fprintf(cmd.OutOrStdout(), "OK: %s is whole: %s\n", printable(summary.Origin), describeLog(summary))
 	}
-	return exitCode(code)
+	return exitFor(doc.Reason)
 }
 
 func describeLog(s *log.Summary) string {

@@ -65,6 +65,7 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 	for _, construct := range commands {
 		root.AddCommand(construct())
 	}
+	warnOfDroppedValues(root)
 	return root
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
 	"github.com/anchorlog/anchorlog/witness/monitor"
@@ -37,9 +38,9 @@ cheated or an install of the roster lapsed, and 3 if that could not be establish
 	policyPath, asJSON := addPolicyFlag(cmd), addJSONFlag(cmd)
 	once := cmd.Flags().Bool("once", false, "catch up, print the verdict and exit")
 	roster := cmd.Flags().String("roster", "", "also alarm on installs in this `FILE` that go silent or close")
-	cmd.Flags().DurationVar(&cfg.MaxSilence, "max-silence", monitor.DefaultMaxSilence, "how long an install of the roster may anchor nothing")
-	cmd.Flags().DurationVar(&cfg.MaxAge, "max-age", monitor.DefaultMaxAge, "how old a log's checkpoint and latest epoch may be")
-	cmd.Flags().DurationVar(&cfg.Interval, "interval", monitor.DefaultInterval, "the pause between two checks")
+	addDurationFlag(cmd, &cfg.MaxSilence, "max-silence", monitor.DefaultMaxSilence, "how long an install of the roster may anchor nothing")
+	addDurationFlag(cmd, &cfg.MaxAge, "max-age", monitor.DefaultMaxAge, "how old a log's checkpoint and latest epoch may be")
+	addDurationFlag(cmd, &cfg.Interval, "interval", monitor.DefaultInterval, "the pause between two checks")
 	cmd.Flags().StringVar(&cfg.Webhook, "webhook", "", "post the report to this `URL` whenever the alarms change (or set ANCHORLOG_WEBHOOK)")
 	daemon.add(cmd)
 	requests.add(cmd)
@@ -109,13 +110,7 @@ func monitorOnce(cmd *cobra.Command, dir string, cfg monitor.Config, asJSON bool
 	} else if err := printJSON(cmd, report); err != nil {
 		return err
 	}
-	switch {
-	case report.OK:
-		return nil
-	case report.Findings[0].Wrong():
-		return exitCode(exitWrong)
-	}
-	return exitCode(exitUnknown)
+	return exitFor(report.Reason)
 }
 
 func printMonitorReport(w io.Writer, report *monitor.Report, installs int) {
@@ -192,25 +187,27 @@ needs the log's leaves: they come from --mirror, or else from the log.`,
 			}
 			return client.New(p, log, options)
 		})
-		code, verdict := exitOK, map[string]any{"ok": err == nil, "findings": []any{}}
-		if err == nil {
-			verdict["proves"] = proved
-		} else {
-			finding := monitor.Finding{Reason: "unproved", Detail: err.Error()}
-			if code = exitUnknown; errors.Is(err, monitor.ErrFalseEvidence) {
-				code, finding.Reason = exitWrong, "bad-proof"
-			}
-			verdict["reason"], verdict["findings"] = finding.Reason, []any{finding}
+		doc := struct {
+			envelope[*oatr.Fault]
+			Proves *monitor.Finding `json:"proves,omitempty"`
+		}{}
+		switch {
+		case err == nil:
+			doc.envelope, doc.Proves = envelopeOf(nil), proved
+		case errors.Is(err, monitor.ErrFalseEvidence):
+			doc.envelope = envelopeOf(&oatr.Fault{Reason: "bad-proof", Detail: err.Error()})
+		default:
+			doc.envelope = envelopeOf(&oatr.Fault{Reason: "unproved", Detail: err.Error()})
 		}
 		switch {
 		case *asJSON:
-			return cmp.Or(printJSON(cmd, verdict), exitCode(code))
+			return cmp.Or(printJSON(cmd, doc), exitFor(doc.Reason))
 		case err == nil:
 			fmt.Fprintf(cmd.OutOrStdout(), "the evidence holds: %s cheated (%s)\n  %s\n", printable(proved.Log), proved.Reason, printable(proved.Detail))
 		default:
 			fmt.Fprintln(cmd.OutOrStdout(), printable(err.Error()))
 		}
-		return exitCode(code)
+		return exitFor(doc.Reason)
 	}
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/install"
+	"github.com/anchorlog/anchorlog/anchor/verdict"
 )
 
 func newPackCommand() *cobra.Command {
@@ -87,7 +88,7 @@ func newExportCommand(use, short string, record *uint64) *cobra.Command {
 		if !written {
 			printAuditFindings(cmd.ErrOrStderr(), r)
 			printAuditAdvice(cmd.ErrOrStderr(), r)
-			return fail(auditExit(r), fmt.Errorf("%s was not written", out))
+			return fail(int(verdict.ClassOf(r.Reason)), fmt.Errorf("%s was not written", out))
 		}
 		for _, f := range r.Findings {
 			warnf(cmd, "the chain does not pass an audit: %s: %s", f.Reason, f.Detail)

@@ -67,7 +67,7 @@ func TestCheckFindsDamageAndRestoreMendsIt(t *testing.T) {
 	s.run(0, "300 statements from 300 installs", "log", "check", "log")
 	s.run(0, `"accepted": 300`, "log", "check", "log", "--policy", "policy", "--json")
 	s.write("stranger", s.log.line+s.newWitness("other").line+"quorum other\n")
-	s.run(3, "FAILED (untrusted)", "log", "check", "log", "--policy", "stranger")
+	s.run(3, "NOT ESTABLISHED (untrusted)", "log", "check", "log", "--policy", "stranger")
 	s.run(3, "nothing was changed", "log", "restore", "log", "--from", "mirror", "--policy", "stranger")
 
 	s.copyDir("whole", "log")

@@ -50,18 +50,12 @@ records' own, and prove nothing.`,
 		Args:    positional(cobra.ExactArgs(1)),
 	}
 	state := cmd.Flags().String("state", "", "the `DIR` that init was given as --state")
-	since := cmd.Flags().String("since", "", "only records from this `TIME` on: RFC 3339, a date in UTC, or a duration before now")
-	until := cmd.Flags().String("until", "", "only records before this `TIME`")
+	cmd.Flags().Var(filterTimeFlag{timeFlag{&l.since}}, "since", "only records from this `TIME` on, or from this long before now")
+	cmd.Flags().Var(filterTimeFlag{timeFlag{&l.until}}, "until", "only records before this `TIME`")
 	cmd.Flags().StringSliceVar(&l.types, "type", nil, "only these `TYPES`: action types, event names, or \"event\" for all events")
 	cmd.Flags().StringSliceVar(&l.verdicts, "verdict", nil, "only these `VERDICTS`: "+strings.Join(oatr.Decisions(), ", "))
 	cmd.Flags().BoolVar(&l.full, "full", false, "give each record whole, in place of a summary")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if l.since, err = parseShowTime(*since); err != nil {
-			return usagef(cmd, "--since: %v", err)
-		}
-		if l.until, err = parseShowTime(*until); err != nil {
-			return usagef(cmd, "--until: %v", err)
-		}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		for _, v := range l.verdicts {
 			if !slices.Contains(oatr.Decisions(), v) {
 				return usagef(cmd, "--verdict is one of %s, not %q", strings.Join(oatr.Decisions(), ", "), v)
@@ -74,21 +68,6 @@ records' own, and prove nothing.`,
 		return faultError(cmp.Or(l.list(cmd), alarm))
 	}
 	return cmd
-}
-
-func parseShowTime(s string) (time.Time, error) {
-	if s == "" {
-		return time.Time{}, nil
-	}
-	if d, err := time.ParseDuration(s); err == nil && d >= 0 {
-		return time.Now().Add(-d), nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.Parse(layout, s); err == nil {
-			return t, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("%q is not a time such as 2026-08-02T09:00:00Z, a date such as 2026-08-02, or a duration such as 36h", s)
 }
 
 // locate finds the chain and how much of it is anchored. After an alarm, none of it counts as such.

@@ -12,6 +12,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/anchor/verdict"
 )
 
 func init() {
@@ -33,7 +34,7 @@ func (f *installFlags) add(cmd *cobra.Command) {
 }
 
 func (f *installFlags) addRetry(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&f.retryFor, "retry-for", 3*time.Second, "keep trying a log that is away or busy for this `DURATION`")
+	addDurationFlag(cmd, &f.retryFor, "retry-for", 3*time.Second, "keep trying a log that is away or busy for this `DURATION`")
 }
 
 // An installAction is an operation on an install, and how its outcome reads to a person.
@@ -59,23 +60,19 @@ func (f *installFlags) run(cmd *cobra.Command, home string, a installAction) err
 	in.Progress, finish = newProgress("reading the chain")
 	status, err := a.do(in, opts)
 	finish()
-	code, finding := classifyInstallError(err)
-	if code == exitUsage {
+	finding := installFinding(err)
+	result := envelopeOf(finding)
+	if result.Reason == verdict.Error {
 		return err
 	}
 	if *f.asJSON {
 		doc := struct {
-			OK       bool          `json:"ok"`
-			Reason   string        `json:"reason,omitempty"`
-			Findings []*oatr.Fault `json:"findings"`
+			envelope[*oatr.Fault]
 			*install.Status
 			Unanchored uint64 `json:"unanchored"`
-		}{OK: err == nil, Findings: []*oatr.Fault{}, Status: status, Unanchored: status.Records - min(status.Anchored, status.Records)}
-		if err != nil {
-			doc.Reason, doc.Findings = finding.Reason, append(doc.Findings, finding)
-		}
+		}{result, status, status.Records - min(status.Anchored, status.Records)}
 		doc.Findings = append(doc.Findings, status.Warnings...)
-		return cmp.Or(printJSON(cmd, doc), exitCode(code))
+		return cmp.Or(printJSON(cmd, doc), exitFor(result.Reason))
 	}
 	if err != nil {
 		fmt.Fprintf(a.failTo, "%s (%s): %s\n", a.failed, printable(finding.Reason), printable(finding.Error()))
@@ -85,18 +82,18 @@ func (f *installFlags) run(cmd *cobra.Command, home string, a installAction) err
 	for _, w := range status.Warnings {
 		warnf(cmd, "%s: %v", w.Reason, w)
 	}
-	return exitCode(code)
+	return exitFor(result.Reason)
 }
 
-// classifyInstallError gives an error's exit code and its reason.
-func classifyInstallError(err error) (int, *oatr.Fault) {
+// installFinding gives an install's error its reason. It returns nil for nil.
+func installFinding(err error) *oatr.Fault {
 	if err == nil {
-		return exitOK, nil
+		return nil
 	}
 	if f, ok := errors.AsType[*oatr.Fault](err); ok {
-		return exitWrong, f
+		return f
 	}
-	f := &oatr.Fault{Reason: "error", Detail: err.Error()}
+	f := &oatr.Fault{Reason: verdict.Error, Detail: err.Error()}
 	switch p, refused := errors.AsType[*client.Problem](err); {
 	case errors.Is(err, client.ErrUntrusted):
 		f.Reason, f.Detail = "untrusted", f.Detail+`; if the log's operator has announced a new policy, give it to "anchorlog init"`
@@ -104,10 +101,8 @@ func classifyInstallError(err error) (int, *oatr.Fault) {
 		f.Reason = p.Reason
 	case errors.Is(err, client.ErrUnreachable):
 		f.Reason, f.Detail = "unreachable", f.Detail+"; nothing is lost, and a later attempt anchors all that has been recorded"
-	default:
-		return exitUsage, f
 	}
-	return exitUnknown, f
+	return f
 }
 
 // witnessedAt says where and when the latest statement was logged.

@@ -70,18 +70,14 @@ func verifyHome(cmd *cobra.Command, path string, schema, asJSON bool) error {
 			return fmt.Errorf(`%s anchors a plain log, which has no links or seal to verify; "anchorlog status" checks it against its anchor`, path)
 		}
 	}
-	code := exitOK
-	if !v.OK {
-		code = exitWrong
-	}
 	if asJSON {
-		return cmp.Or(printJSON(cmd, v), exitCode(code))
+		return cmp.Or(printJSON(cmd, v), exitFor(v.Reason))
 	}
 	printVerdict(cmd.OutOrStdout(), v)
 	if v.Warning != "" {
 		warnf(cmd, "%s", v.Warning)
 	}
-	return exitCode(code)
+	return exitFor(v.Reason)
 }
 
 // startOfFile returns the first bytes of a regular file, to tell what was handed over by mistake.
@@ -132,9 +128,7 @@ func printVerdict(w io.Writer, v *oatr.Verdict) {
 
 // A receiptVerdict is what verify says of a receipt.
 type receiptVerdict struct {
-	OK        bool              `json:"ok"`
-	Reason    string            `json:"reason,omitempty"`
-	Findings  []*oatr.Fault     `json:"findings"`
+	envelope[*oatr.Fault]
 	Log       string            `json:"log,omitempty"`
 	Index     uint64            `json:"index"`
 	Time      time.Time         `json:"time,omitzero"`
@@ -174,19 +168,20 @@ func verifyReceipt(cmd *cobra.Command, path, policyPath, leafPath string, asJSON
 		return usagef(cmd, "%s has no extra line, so it does not say which leaf it is about; give the leaf with --leaf FILE", path)
 	}
 
-	v, code := &receiptVerdict{OK: true, Findings: []*oatr.Fault{}, Index: r.Index}, exitOK
-	if err := v.check(r, p); err != nil {
-		if v.OK, v.Reason, code = false, "bad-proof", exitWrong; errors.Is(err, policy.ErrUntrusted) {
-			v.Reason, code = "untrusted", exitUnknown
-			err = fmt.Errorf("%w; check that this is the policy of that log and time", err)
-		}
-		v.Findings = append(v.Findings, &oatr.Fault{Reason: v.Reason, Detail: err.Error()})
+	v := &receiptVerdict{Index: r.Index}
+	switch err := v.check(r, p); {
+	case err == nil:
+		v.envelope = envelopeOf(nil)
+	case errors.Is(err, policy.ErrUntrusted):
+		v.envelope = envelopeOf(&oatr.Fault{Reason: "untrusted", Detail: err.Error() + "; check that this is the policy of that log and time"})
+	default:
+		v.envelope = envelopeOf(&oatr.Fault{Reason: "bad-proof", Detail: err.Error()})
 	}
 	if asJSON {
-		return cmp.Or(printJSON(cmd, v), exitCode(code))
+		return cmp.Or(printJSON(cmd, v), exitFor(v.Reason))
 	}
 	v.print(cmd.OutOrStdout())
-	return exitCode(code)
+	return exitFor(v.Reason)
 }
 
 func (v *receiptVerdict) check(r *anchor.Receipt, p *policy.Policy) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor/install"
+	"github.com/anchorlog/anchorlog/anchor/verdict"
 )
 
 func init() {
@@ -38,8 +39,8 @@ nothing. On SIGINT or SIGTERM it anchors what is left, for up to ten seconds.`,
 	daemon.add(cmd)
 	net.add(cmd)
 	cmd.Flags().StringArrayVar(&states, "state", nil, "the `DIR` that init was given as --state; give one for each HOME, in order")
-	cmd.Flags().DurationVar(&opts.Heartbeat, "heartbeat", install.DefaultHeartbeat, "the longest `DURATION` without a statement")
-	cmd.Flags().DurationVar(&opts.Poll, "poll", 10*time.Second, "look for changes that the file system did not announce every `DURATION`")
+	addDurationFlag(cmd, &opts.Heartbeat, "heartbeat", install.DefaultHeartbeat, "the longest `DURATION` without a statement")
+	addDurationFlag(cmd, &opts.Poll, "poll", 10*time.Second, "look for changes that the file system did not announce every `DURATION`")
 	cmd.RunE = func(cmd *cobra.Command, homes []string) error {
 		logger, err := daemon.logger(cmd)
 		if err != nil {
@@ -168,7 +169,7 @@ func (b *watchBoard) report(e install.Event) {
 			log.Warn(w.Reason, "detail", w.Error())
 		}
 	}
-	switch code, f := classifyInstallError(e.Err); {
+	switch f := installFinding(e.Err); {
 	case f != nil:
 		b.failures.WithLabelValues(f.Reason).Inc()
 		// The same trouble is repeated now and then, not at every record.
@@ -176,7 +177,7 @@ func (b *watchBoard) report(e install.Event) {
 		if now.reason = f.Reason; now.reason != was.reason || time.Since(was.warned) > 15*time.Minute {
 			level, now.warned = slog.LevelError, time.Now()
 		}
-		if now.state = "alarm"; code == exitWrong {
+		if now.state = "alarm"; verdict.ClassOf(f.Reason) == verdict.Wrong {
 			log.Log(context.Background(), level, "alarm", "reason", f.Reason, "detail", f.Error())
 		} else {
 			now.state = "retrying"

@@ -1,9 +1,9 @@
 package monitor
 
 import (
-	"cmp"
-	"slices"
 	"time"
+
+	"github.com/anchorlog/anchorlog/anchor/verdict"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 	reasonBehind        = "behind"
 )
 
-// reasons run from the gravest. From reasonUntrusted on, they say only that something could not be established.
+// reasons are all that a monitor can give, so that each has a metric before its first alarm.
 var reasons = []string{
 	reasonFork, reasonForged, reasonWrongEpoch, reasonRollback, reasonNeverAnchored, reasonClosed, reasonSilent,
 	reasonUntrusted, reasonUnreachable, reasonStorage, reasonStalled, reasonBehind,
@@ -50,9 +50,7 @@ type Finding struct {
 
 // Wrong reports whether the finding shows something wrong. The others say that
 // something could not be established.
-func (f Finding) Wrong() bool {
-	return slices.Index(reasons, f.Reason) < slices.Index(reasons, reasonUntrusted)
-}
+func (f Finding) Wrong() bool { return verdict.ClassOf(f.Reason) == verdict.Wrong }
 
 // A LogReport says how far one log was checked.
 type LogReport struct {
@@ -82,11 +80,7 @@ func newReport(roster []Install, logs []*status) *Report {
 		r.Findings = append(r.Findings, s.findings...)
 	}
 	r.Findings = append(r.Findings, judgeRoster(roster, logs)...)
-	slices.SortStableFunc(r.Findings, func(a, b Finding) int {
-		return cmp.Compare(slices.Index(reasons, a.Reason), slices.Index(reasons, b.Reason))
-	})
-	if r.OK = len(r.Findings) == 0; !r.OK {
-		r.Reason = r.Findings[0].Reason
-	}
+	r.Reason = verdict.Conclude(r.Findings, func(f Finding) string { return f.Reason })
+	r.OK = r.Reason == ""
 	return r
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
+	"github.com/anchorlog/anchorlog/anchor/verdict"
 )
 
 // maxPerInstall bounds the records of one call that are read from one install, of those that
@@ -30,9 +31,8 @@ func newVerdict() Verdict {
 
 // add lists a finding if it is among the first limit of its reason.
 func (v *Verdict) add(f a2a.Finding, limit int) {
-	if f.Reason != a2a.Matched && (v.OK || f.Reason.Compare(v.Reason) < 0) {
-		v.OK, v.Reason = false, f.Reason
-	}
+	v.Reason = verdict.Merge(v.Reason, f.Reason)
+	v.OK = v.Reason == ""
 	if v.Counts[f.Reason]++; v.Counts[f.Reason] <= uint64(limit) {
 		i, _ := slices.BinarySearchFunc(v.Findings, f, func(listed, f a2a.Finding) int { return 2*listed.Reason.Compare(f.Reason) - 1 })
 		v.Findings = slices.Insert(v.Findings, i, f)
@@ -41,9 +41,8 @@ func (v *Verdict) add(f a2a.Finding, limit int) {
 
 // Merge adds another verdict's findings.
 func (v *Verdict) Merge(other Verdict) {
-	if !other.OK && (v.OK || other.Reason.Compare(v.Reason) < 0) {
-		v.OK, v.Reason = false, other.Reason
-	}
+	v.Reason = verdict.Merge(v.Reason, other.Reason)
+	v.OK = v.Reason == ""
 	for reason, n := range other.Counts {
 		v.Counts[reason] += n
 	}
