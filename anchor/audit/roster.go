@@ -33,8 +33,8 @@ type RosterLine struct {
 //	03be…c2a0  "Ana's laptop"
 //	77d1…0b9e  did:web:a.example  /srv/agent
 //
-// A label with spaces needs double quotes. The path is the rest of the line,
-// with or without them. An id may appear only once.
+// A label with spaces needs double quotes, straight or curly. The path is the rest
+// of the line, with or without them. An id may appear only once.
 func ReadRoster(path string) ([]RosterLine, error) {
 	file, err := durable.ReadFile(path, maxRosterSize)
 	if err != nil {
@@ -92,23 +92,82 @@ func parseRosterLine(line string) (l RosterLine, err error) {
 	if l.ID, err = anchor.ParseID(id); err != nil {
 		return l, fmt.Errorf(`expected "ID LABEL [PATH]", separated by spaces or tabs: %w`, err)
 	}
-	if quoted, ok := strings.CutPrefix(rest, `"`); ok {
-		if l.Label, rest, ok = strings.Cut(quoted, `"`); !ok {
-			return l, errors.New("the label's closing quote is missing")
-		}
-	} else {
-		l.Label, rest = cutWord(rest)
+	l.Label, rest, err = cutLabel(rest)
+	if err != nil {
+		return l, err
 	}
 	if l.Label == "" {
 		return l, errors.New("expected a label after the id")
 	}
-	l.Path = strings.TrimSpace(rest)
-	if n := len(l.Path); n >= 2 && l.Path[0] == '"' && l.Path[n-1] == '"' {
-		l.Path = l.Path[1 : n-1]
-	} else if strings.HasPrefix(l.Path, "#") {
+	rest = strings.TrimSpace(rest)
+	if strings.HasPrefix(rest, "#") {
 		return l, errors.New("a comment needs a line of its own, and a path that starts with # needs double quotes")
 	}
+	l.Path = unquote(rest)
 	return l, nil
+}
+
+// Word processors and mail programs replace straight quotes with those of the writer's
+// language, sometimes only one of a pair. So any mark of a kind opens, and any closes.
+const (
+	doubleQuotes = `"“”„‟«»＂`
+	singleQuotes = "‘’‚"
+)
+
+// cutOpeningQuote returns what follows the quote that s starts with, and the marks that
+// can close it. There are none if s starts with no quote.
+func cutOpeningQuote(s string) (inside, closers string) {
+	first, size := utf8.DecodeRuneInString(s)
+	for _, marks := range []string{doubleQuotes, singleQuotes} {
+		if strings.ContainsRune(marks, first) {
+			return s[size:], marks
+		}
+	}
+	return s, ""
+}
+
+// cutLabel splits s after its first word, or after the quoted text that it starts with.
+func cutLabel(s string) (label, rest string, err error) {
+	inside, closers := cutOpeningQuote(s)
+	if closers == "" {
+		label, rest = cutWord(s)
+		return label, rest, nil
+	}
+	// A pair of straight quotes may hold curly ones, as in "the “blue” team".
+	label, rest, closed := strings.Cut(inside, `"`)
+	straightPair := closed && s[0] == '"'
+	if straightPair && atWordEnd(rest) {
+		return label, rest, nil
+	}
+	for i, r := range inside {
+		if !strings.ContainsRune(closers, r) {
+			continue
+		}
+		after := inside[i+utf8.RuneLen(r):]
+		// French sets a space inside its quotes. An apostrophe within a word closes nothing.
+		if atWordEnd(after) && (r != '"' || !straightPair) {
+			return strings.TrimSpace(inside[:i]), after, nil
+		}
+	}
+	if straightPair {
+		return label, rest, nil
+	}
+	return "", "", errors.New("the label's closing quote is missing")
+}
+
+func atWordEnd(rest string) bool {
+	next, _ := utf8.DecodeRuneInString(rest)
+	return rest == "" || unicode.IsSpace(next)
+}
+
+// unquote removes the quotes around a path, if it has one at both ends.
+func unquote(path string) string {
+	inside, closers := cutOpeningQuote(path)
+	last, size := utf8.DecodeLastRuneInString(inside)
+	if !strings.ContainsRune(closers, last) {
+		return path
+	}
+	return strings.Trim(inside[:len(inside)-size], "\u00a0\u202f")
 }
 
 func cutWord(s string) (word, rest string) {

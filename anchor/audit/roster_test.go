@@ -35,6 +35,30 @@ func TestRosterAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestRosterQuotes(t *testing.T) {
+	for text, want := range map[string][2]string{
+		`“Ana’s laptop” “b 7.zip”`:              {"Ana’s laptop", "b 7.zip"},
+		`“Ana’s laptop”`:                        {"Ana’s laptop", ""},
+		`‘Ana’s laptop’ ‘b.zip’`:                {"Ana’s laptop", "b.zip"},
+		`„a b“ „b.zip“`:                         {"a b", "b.zip"},
+		`”a b” b.zip`:                           {"a b", "b.zip"},
+		"«\u00a0a b\u00a0» «\u00a0b.zip\u00a0»": {"a b", "b.zip"},
+		`“a b" "b.zip”`:                         {"a b", "b.zip"},
+		`"a b” "b.zip"`:                         {"a b", "b.zip"},
+		`"the “blue” team" b.zip`:               {"the “blue” team", "b.zip"},
+		`"a b"b.zip`:                            {"a b", "b.zip"},
+		`"a b""b.zip"`:                          {"a b", "b.zip"},
+		`a “old” copy.zip`:                      {"a", "“old” copy.zip"},
+		`a “#7.zip”`:                            {"a", "#7.zip"},
+		`a "`:                                   {"a", `"`},
+	} {
+		got, err := parseRosterLine(anchor.ID{1}.String() + " " + text)
+		if err != nil || got.Label != want[0] || got.Path != want[1] {
+			t.Errorf("%s: got %q and %q, %v", text, got.Label, got.Path, err)
+		}
+	}
+}
+
 func TestRosterRefusals(t *testing.T) {
 	id := anchor.ID{1}.String()
 	for text, want := range map[string]string{
@@ -42,6 +66,7 @@ func TestRosterRefusals(t *testing.T) {
 		"\n" + id + ",a,b\n":          "line 2: expected \"ID LABEL",
 		id + "\n":                     "expected a label",
 		id + " \"a b\n":               "closing quote",
+		id + " “a b\n":                "closing quote",
 		id + " a # old\n":             "a line of its own",
 		id + " caf\xe9\n":             "not UTF-8",
 		"# fleet\r" + id + " a\r":     "stray CR",
