@@ -62,7 +62,7 @@ func checkReplaceable(path, start string) error {
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	if info, err := os.Lstat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > 0 && !bytes.HasPrefix(startOfFile(path), []byte(start))) {
+	if info, err := os.Lstat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > 0 && !bytes.HasPrefix(startOfFile(path, 24), []byte(start))) {
 		return fmt.Errorf("%s exists, and is not an earlier output of this command; remove it or choose another name", path)
 	}
 	return nil

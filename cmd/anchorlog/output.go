@@ -44,7 +44,12 @@ func printJSON(cmd *cobra.Command, v any) error {
 	if err != nil {
 		return err
 	}
-	// JSON allows C1 controls and direction overrides in a string; a terminal obeys them.
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), printableJSON(doc))
+	return err
+}
+
+// printableJSON escapes the C1 controls and direction overrides that JSON allows in a string, and a terminal obeys.
+func printableJSON(doc []byte) string {
 	var b strings.Builder
 	for _, r := range string(doc) {
 		if r == '\n' || unicode.IsGraphic(r) {
@@ -55,8 +60,14 @@ func printJSON(cmd *cobra.Command, v any) error {
 			fmt.Fprintf(&b, `\u%04x`, unit)
 		}
 	}
-	_, err = fmt.Fprintln(cmd.OutOrStdout(), b.String())
-	return err
+	return b.String()
+}
+
+func yesOrNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
 }
 
 func warnf(cmd *cobra.Command, format string, args ...any) {

@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,6 +33,7 @@ type lister struct {
 	since, until    time.Time
 	types, verdicts []string
 	full            bool
+	asJSON, asCSV   bool
 
 	path     string
 	plain    bool
@@ -46,7 +49,7 @@ func newShowCommand() *cobra.Command {
 
 A record is marked only if the chain matches the saved receipt. Times are the
 records' own, and prove nothing.`,
-		Example: "  anchorlog show ~/agent --since 2h --type shell,git --verdict deny",
+		Example: "  anchorlog show ~/agent --since 2h --type shell,git --verdict deny\n  anchorlog show ~/agent --since 30d --csv > records.csv",
 		Args:    positional(cobra.ExactArgs(1)),
 	}
 	state := cmd.Flags().String("state", "", "the `DIR` that init was given as --state")
@@ -55,7 +58,12 @@ records' own, and prove nothing.`,
 	cmd.Flags().StringSliceVar(&l.types, "type", nil, "only these `TYPES`: action types, event names, or \"event\" for all events")
 	cmd.Flags().StringSliceVar(&l.verdicts, "verdict", nil, "only these `VERDICTS`: "+strings.Join(oatr.Decisions(), ", "))
 	cmd.Flags().BoolVar(&l.full, "full", false, "give each record whole, in place of a summary")
+	cmd.Flags().BoolVar(&l.asJSON, "json", false, "print one JSON object")
+	cmd.Flags().BoolVar(&l.asCSV, "csv", false, "print CSV")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if l.asJSON && l.asCSV {
+			return usagef(cmd, "choose one of --csv and --json")
+		}
 		for _, v := range l.verdicts {
 			if !slices.Contains(oatr.Decisions(), v) {
 				return usagef(cmd, "--verdict is one of %s, not %q", strings.Join(oatr.Decisions(), ", "), v)
@@ -65,7 +73,7 @@ records' own, and prove nothing.`,
 		if err != nil {
 			return err
 		}
-		return faultError(cmp.Or(l.list(cmd), alarm))
+		return l.list(cmd, alarm)
 	}
 	return cmd
 }
@@ -98,58 +106,100 @@ func (l *lister) locate(cmd *cobra.Command, home, state string) (alarm, err erro
 	return nil, nil
 }
 
-func (l *lister) list(cmd *cobra.Command) error {
-	f, err := oatr.Open(l.path)
-	if errors.Is(err, fs.ErrNotExist) {
+// list prints the chain, and ends with the alarm unless the chain cannot be read to its end.
+func (l *lister) list(cmd *cobra.Command, alarm error) error {
+	chain := bufio.NewReader(strings.NewReader(""))
+	file, err := oatr.Open(l.path)
+	switch {
+	case err == nil:
+		defer file.Close()
+		chain.Reset(file)
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	case l.asJSON || l.asCSV:
+		warnf(cmd, "no records: there is no %s", l.path)
+	default:
 		fmt.Fprintf(cmd.OutOrStdout(), "No records: there is no %s.\n", printable(l.path))
-		return nil
-	} else if err != nil {
+		return faultError(alarm)
+	}
+	// Lines that are anchored are records, whatever they look like.
+	if l.anchored == 0 {
+		start, _ := chain.Peek(telltaleSize) // a failure shows when the chain is read
+		if err := refuseOtherKinds(l.path, start); err != nil {
+			return err
+		}
+	}
+
+	out := bufio.NewWriter(cmd.OutOrStdout())
+	format := l.newFormat(out)
+	totals, readErr := l.read(cmd, chain, format)
+	failure := faultError(cmp.Or(readErr, alarm))
+	totals.whole = readErr == nil
+	if err := cmp.Or(format.end(totals, failure), out.Flush()); err != nil {
 		return err
 	}
-	defer f.Close()
-	const layout = "%7v  %-8s  %-20s  %-15s  %-16s  %s\n"
-	out, shown := bufio.NewWriter(cmd.OutOrStdout()), 0
-	fmt.Fprintf(out, layout, "RECORD", "ANCHORED", "TIME", "TYPE", "VERDICT", "WHAT")
+	for _, name := range totals.unmetTypes {
+		warnf(cmd, "no event in that time is called %q, and it is not one of the action types: %s", name, strings.Join(oatr.ActionTypes(), ", "))
+	}
+	if l.asJSON && failure != nil {
+		// The object that was printed holds the failure, and a second one would break its readers.
+		complain(cmd, slog.LevelError, "anchorlog", failure.Error())
+		return exitFor(faultOf(failure).Reason)
+	}
+	return failure
+}
+
+// read gives format each record that passes the filters, and keeps none.
+func (l *lister) read(cmd *cobra.Command, chain io.Reader, format listFormat) (listTotals, error) {
+	totals := listTotals{Anchored: l.anchored}
 	// A mistyped type must not pass for proof that nothing of the kind happened.
 	unmet := slices.DeleteFunc(slices.Clone(l.types), func(name string) bool { return name == "event" || slices.Contains(oatr.ActionTypes(), name) })
-	end, err := oatr.Read(f, oatr.ReadOptions{Plain: l.plain}, func(r *oatr.Record) error {
+	end, err := oatr.Read(chain, oatr.ReadOptions{Plain: l.plain}, func(r *oatr.Record) error {
+		if err := cmd.Context().Err(); err != nil {
+			return err
+		}
 		if l.plain && r.Unterminated && r.Records > l.anchored {
 			return oatr.SkipRest
 		}
-		t, timed := oatr.Time(r.Line)
-		if !l.since.IsZero() && (!timed || t.Before(l.since)) || !l.until.IsZero() && (!timed || !t.Before(l.until)) {
-			return cmd.Context().Err()
+		when, timed := oatr.Time(r.Line)
+		if !l.inPeriod(when, timed) {
+			return nil
 		}
 		s := summarise(r.Line)
 		unmet = slices.DeleteFunc(unmet, func(name string) bool { return name == s.kind || name == s.event })
-		if l.types != nil && !slices.Contains(l.types, s.kind) && (s.event == "" || !slices.Contains(l.types, s.event)) ||
-			l.verdicts != nil && !slices.Contains(l.verdicts, s.verdict) {
-			return cmd.Context().Err()
+		if !l.wanted(s) {
+			return nil
 		}
-		mark, when, what := "no", "-", shorten(s.what, showWidth)
-		if r.Records <= l.anchored {
-			mark = "yes"
-		}
+		row := listedRecord{Number: r.Records, Anchored: r.Records <= l.anchored, Type: s.kind, Event: s.event, Verdict: s.verdict, What: s.what}
 		if timed {
-			when = formatTime(t)
+			row.Time, row.when = when.UTC().Format(time.RFC3339Nano), when
 		}
 		if l.full {
-			what = printable(string(r.Line))
+			row.Text = new(string(r.Line))
 		}
-		shown++
-		_, err := fmt.Fprintf(out, layout, r.Records, mark, when, cmp.Or(shorten(s.kind, 15), "-"), cmp.Or(shorten(s.verdict, 16), "-"), what)
-		return cmp.Or(err, cmd.Context().Err())
+		totals.Shown++
+		return format.record(row)
 	})
+	totals.Total = end.Records
 	if err != nil {
-		_ = out.Flush()
-		return fmt.Errorf("%s: %w", l.path, err)
+		return totals, fmt.Errorf("%s: %w", l.path, err)
 	}
-	fmt.Fprintf(out, "%d of %s shown; %d anchored.\n", shown, count(end.Records, "record"), l.anchored)
-	err = out.Flush()
-	for _, name := range unmet {
-		warnf(cmd, "no event in that time is called %q, and it is not one of the action types: %s", name, strings.Join(oatr.ActionTypes(), ", "))
-	}
-	return err
+	totals.unmetTypes = unmet
+	return totals, nil
+}
+
+// inPeriod applies --since and --until. A record without a time passes neither.
+func (l *lister) inPeriod(when time.Time, timed bool) bool {
+	lateEnough := l.since.IsZero() || timed && !when.Before(l.since)
+	earlyEnough := l.until.IsZero() || timed && when.Before(l.until)
+	return lateEnough && earlyEnough
+}
+
+// wanted applies --type and --verdict.
+func (l *lister) wanted(s recordSummary) bool {
+	rightType := l.types == nil || slices.Contains(l.types, s.kind) || s.event != "" && slices.Contains(l.types, s.event)
+	rightVerdict := l.verdicts == nil || slices.Contains(l.verdicts, s.verdict)
+	return rightType && rightVerdict
 }
 
 // shorten makes a stranger's text safe, and marks where it was cut.

@@ -39,7 +39,11 @@ Neither check shows that the records are all there were: "anchorlog audit" does.
 	schema := cmd.Flags().Bool("schema", false, "also check every record's fields against the format")
 	leaf := cmd.Flags().String("leaf", "", "the `FILE` that holds the leaf, for a tlog-proof without an extra line")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		switch isReceipt := cmd.Flags().Changed("policy") || *leaf != ""; {
+		isReceipt := cmd.Flags().Changed("policy") || *leaf != ""
+		switch {
+		case cmd.Flags().Changed("leaf") && *leaf == "":
+			// An unset shell variable must not turn into an OK for whatever leaf the receipt holds.
+			return usagef(cmd, "--leaf is empty; name the file that holds the leaf")
 		case isReceipt && *schema:
 			return usagef(cmd, "--schema is for a home or a chain, and --policy for a receipt")
 		case isReceipt:
@@ -51,7 +55,8 @@ Neither check shows that the records are all there were: "anchorlog audit" does.
 }
 
 func verifyHome(cmd *cobra.Command, path string, schema, asJSON bool) error {
-	switch start := startOfFile(path); {
+	start := startOfFile(path, 24)
+	switch {
 	case bytes.Contains(start, []byte("c2sp.org/tlog-proof")):
 		return usagef(cmd, "%s is a receipt, and checking one takes --policy FILE", path)
 	case bytes.Contains(start, []byte("anchorlog/disclosure/")):
@@ -81,7 +86,7 @@ func verifyHome(cmd *cobra.Command, path string, schema, asJSON bool) error {
 }
 
 // startOfFile returns the first bytes of a regular file, to tell what was handed over by mistake.
-func startOfFile(path string) []byte {
+func startOfFile(path string, size int64) []byte {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
@@ -90,7 +95,7 @@ func startOfFile(path string) []byte {
 		return nil
 	}
 	defer f.Close()
-	start, _ := io.ReadAll(io.LimitReader(f, 24))
+	start, _ := io.ReadAll(io.LimitReader(f, size))
 	return start
 }
 
