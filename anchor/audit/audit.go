@@ -57,7 +57,7 @@ type Options struct {
 
 // Audit judges the home, chain file, pack or disclosure at path. A folder that
 // anchors a plain log stands for that file. Several ids are
-// the keys that one chain has had: each must be known, and all must hold.
+// the keys that one chain has had: one must be known, and all must hold.
 //
 // What is wrong with the evidence, or could not be established, is in the
 // report. An error means a wrong call or unreadable input.
@@ -68,7 +68,7 @@ func Audit(ctx context.Context, path string, ids []anchor.ID, opts Options) (*Re
 	}
 	defer a.close()
 	if a.evidence.kind == kindDisclosure {
-		err = a.judgeDisclosure()
+		err = a.judgeDisclosure(ctx)
 	} else {
 		err = a.judgeChain(ctx)
 	}
@@ -88,6 +88,8 @@ type audit struct {
 	asked    []*question
 	// series has an entry for each install and log whose lookup has a statement.
 	series []*series
+	// unused are the ids that no log knows, if another id is known.
+	unused []anchor.ID
 	// current says that every lookup verified and is fresh: only then does absence prove anything.
 	current bool
 }
@@ -126,7 +128,7 @@ func begin(ctx context.Context, path string, ids []anchor.ID, opts Options) (*au
 	if a.evidence, err = openEvidence(path); err != nil {
 		return nil, err
 	}
-	a.report.Evidence = &Evidence{Path: a.evidence.path, Kind: a.evidence.kind, SHA256: a.evidence.sha256}
+	a.report.Evidence = &Evidence{Path: a.evidence.path, Kind: a.evidence.kind, SHA256: a.evidence.sha256, NamedBy: a.evidence.namedBy}
 	if others := a.evidence.others; len(others) > 0 {
 		a.report.notef("The pack holds %d other files or folders, such as %.100q. No anchor covers them.", len(others), slices.Min(others))
 	}
@@ -153,9 +155,6 @@ func (a *audit) close() {
 }
 
 func (a *audit) finish(ctx context.Context) (*Report, error) {
-	if a.evidence != nil && a.evidence.travels() && !a.Offline {
-		a.compareWithLogs(ctx)
-	}
 	// An interrupted request is not the log's fault.
 	if err := ctx.Err(); err != nil {
 		return nil, err

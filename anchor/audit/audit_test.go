@@ -38,16 +38,16 @@ func TestCheatsAgainstARealLog(t *testing.T) {
 	}
 	for want, home := range map[string]string{
 		"truncated 7-9":                o.cut(6).home(t),
-		"truncated 9-9":                o.cut(8).home(t),
 		"rewritten 4-6":                o.rewrite(5, 20).home(t),
 		"rewritten 7-9":                o.rewrite(9, 9).home(t),
 		"rewritten 1-3":                o.rewrite(1, 9).home(t),
-		"truncated 8-9, rewritten 1-3": o.rewrite(2, 7).home(t),
+		"truncated 1-9, rewritten 1-3": o.rewrite(2, 7).home(t),
 		"erased 1-9":                   t.TempDir(),
 		"rewritten 4-6, broken-link 4-4, broken-link 5-5, broken-link 6-6": swapped.home(t),
 	} {
 		expectBoth(t, want, home, o.ids(), opts)
 	}
+	expectBoth(t, "truncated 7-9", o.cut(8).home(t), o.ids(), opts)
 	expectBoth(t, "erased 1-9", o.cut(0).home(t), o.ids(), opts)
 	expectBoth(t, "never-anchored", o.home(t), newOwner("unknown").ids(), opts)
 	opts.Strict = true
@@ -71,7 +71,7 @@ func TestARewriteInASecondLog(t *testing.T) {
 	cheat := o.rewrite(3, 6).submit(t, second)
 	home, only := cheat.home(t), Options{Policy: second.Policy}
 	expectBoth(t, "rewritten 3-4", home, o.ids(), both)
-	expectBoth(t, "truncated 5-6", o.home(t), o.ids(), both)
+	expectBoth(t, "truncated 1-6", o.home(t), o.ids(), both)
 	// Evidence that leaves the first log out establishes nothing.
 	expect(t, "untrusted", packOf(t, home, o.ids(), only), o.ids(), offline(both))
 	expect(t, "untrusted", disclosureOf(t, home, 3, o.ids(), only), o.ids(), offline(both))
@@ -101,7 +101,13 @@ func TestEveryChangeIsPlacedBetweenItsStatements(t *testing.T) {
 		if length == 0 {
 			want = append(want, fmt.Sprintf("erased 1-%d", n))
 		} else if length < n {
-			want = append(want, fmt.Sprintf("truncated %d-%d", length+1, n))
+			proved := 0
+			for _, seq := range seqs {
+				if seq < first {
+					proved = seq
+				}
+			}
+			want = append(want, fmt.Sprintf("truncated %d-%d", proved+1, n))
 		}
 		for i, seq := range seqs {
 			if seq >= first && seq <= length {
@@ -185,7 +191,7 @@ func TestChainsAsPeopleHandThemOver(t *testing.T) {
 		}
 	}
 	mentions(t, expect(t, "rewritten 1-4", saveAs(t, "copy.txt", strings.ReplaceAll(chain, "\n", "\r")), o.ids(), options(l)).Findings, "CR or")
-	expectBoth(t, "truncated 4-4", o.homeWith(t, chain[:len(chain)-9]), o.ids(), options(l))
+	expectBoth(t, "truncated 3-4", o.homeWith(t, chain[:len(chain)-9]), o.ids(), options(l))
 
 	// Harmless damage further on is no excuse for a rewrite.
 	opts := options(l)
@@ -200,7 +206,7 @@ func TestBrokenLinks(t *testing.T) {
 	l.accept(o.line(o.lines[1]).record(1))
 	opts := options(l)
 	mentions(t, expectBoth(t, "broken-link 3-3", o.home(t), o.ids(), opts).Findings, "the bytes are as anchored")
-	mentions(t, expectBoth(t, "truncated 4-4, broken-link 3-3", o.cut(3).home(t), o.ids(), opts).Findings, "no anchor that was checked")
+	mentions(t, expectBoth(t, "truncated 1-4, broken-link 3-3", o.cut(3).home(t), o.ids(), opts).Findings, "no anchor that was checked")
 	opts.AcceptBreaks = []uint64{3}
 	expectBoth(t, "ok", o.home(t), o.ids(), opts)
 	expectBoth(t, "broken-link 5-5", o.cut(4).line(o.lines[0]).home(t), o.ids(), opts)
@@ -259,7 +265,7 @@ func TestAPlainLog(t *testing.T) {
 	expect(t, "rewritten 1-4", dir, ids, opts)
 
 	check(os.WriteFile(file, []byte("a new file\n"), 0o600))
-	mentions(t, expect(t, "truncated 2-4", dir, ids, opts).Findings, "rotated")
+	mentions(t, expect(t, "truncated 1-4", dir, ids, opts).Findings, "rotated")
 	check(os.Remove(file))
 	refused(t, "rotated", dir, ids, opts)
 }

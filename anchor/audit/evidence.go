@@ -33,9 +33,15 @@ type evidence struct {
 	kind   string
 	sha256 string
 	// open opens a file of a home or a pack, and gives its size.
-	open       func(name string) (io.ReadCloser, int64, error)
-	chainName  string
-	chainPath  string   // of a home or a chain
+	open      func(name string) (io.ReadCloser, int64, error)
+	chainName string
+	chainPath string // of a home or a chain
+	// chainFile tells a person where the records are, and is empty if there is no such file.
+	chainFile string
+	// namedBy is the owner's file that chose the chain, if the auditor did not.
+	namedBy string
+	// installs has the ids, in hex, of which a pack or a disclosure holds anything.
+	installs   map[string]bool
 	others     []string // what a pack holds that is no part of the format
 	disclosure []byte
 	file       *os.File // a zip
@@ -79,7 +85,7 @@ func openEvidence(path string) (*evidence, error) {
 		}
 		return e, nil
 	case looksLikeDisclosure(start):
-		e.kind = kindDisclosure
+		e.kind, e.installs = kindDisclosure, map[string]bool{}
 		e.disclosure, err = readAll(f, path, maxDisclosureSize)
 		sum := sha256.Sum256(e.disclosure)
 		e.sha256 = hex.EncodeToString(sum[:])
@@ -95,12 +101,26 @@ func openEvidence(path string) (*evidence, error) {
 }
 
 func chainAt(path string) *evidence {
-	return &evidence{path: path, kind: kindChain, open: folder(filepath.Dir(path)), chainName: filepath.Base(path), chainPath: path}
+	return &evidence{path: path, kind: kindChain, open: folder(filepath.Dir(path)), chainName: filepath.Base(path), chainPath: path, chainFile: resolve(path)}
+}
+
+// resolve returns the file that a path leads to, or "" if there is none.
+func resolve(path string) string {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return ""
+	}
+	return target
 }
 
 func openFolder(dir string) (*evidence, error) {
 	if root := findUnzipped(dir); root != "" {
 		e := &evidence{path: root, kind: kindPack, open: folder(root), chainName: oatr.ChainFile}
+		e.chainFile, e.installs = resolve(filepath.Join(root, oatr.ChainFile)), map[string]bool{}
+		ids, _ := os.ReadDir(filepath.Join(root, anchorsFolder))
+		for _, id := range ids {
+			e.installs[id.Name()] = true
+		}
 		entries, _ := os.ReadDir(root)
 		for _, entry := range entries {
 			e.noteEntry(entry.Name())
@@ -108,6 +128,7 @@ func openFolder(dir string) (*evidence, error) {
 		return e, e.checkManifest()
 	}
 	home := &evidence{path: dir, kind: kindHome, open: folder(dir), chainName: oatr.ChainFile, chainPath: filepath.Join(dir, oatr.ChainFile)}
+	home.chainFile = resolve(home.chainPath)
 	if exists(home.chainPath) {
 		return home, nil
 	}
@@ -120,7 +141,9 @@ func openFolder(dir string) (*evidence, error) {
 		return nil, fmt.Errorf("%s anchors the file %s, which is not there. If it was rotated away or moved, audit it where it is now; if it is really gone, audit an empty folder to put that on record", dir, in.ChainPath())
 	}
 	// The owner chose this path, so what it holds is never taken for a pack or a disclosure.
-	return chainAt(in.ChainPath()), nil
+	e := chainAt(in.ChainPath())
+	e.namedBy = filepath.Join(dir, "anchor", stateFile)
+	return e, nil
 }
 
 func exists(path ...string) bool {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"math/rand/v2"
 	"runtime"
 	"time"
@@ -48,6 +49,7 @@ func retry(ctx context.Context, request func() error) error {
 // A logHistory asks the log.
 type logHistory struct {
 	*question
+	from    *client.Client
 	hurried bool
 	spent   time.Duration
 }
@@ -57,42 +59,57 @@ func (h *logHistory) statements(ctx context.Context, q client.Query) (page []*cl
 		return nil, false, fmt.Errorf("%w from %s in time: its history took more than %v", client.ErrUnreachable, h.log.Origin, maxSampling)
 	}
 	start := time.Now()
-	err = retry(ctx, func() (err error) { page, more, err = h.client.Statements(ctx, h.id, q); return err })
+	err = retry(ctx, func() (err error) { page, more, err = h.from.Statements(ctx, h.id, q); return err })
 	h.spent += time.Since(start)
 	return page, more, err
 }
 
-// writeReceipts includes heartbeats: only an unbroken series proves that none is
-// left out. It demands one of the log, whose fault would otherwise look like the maker's.
+// accepted yields the statements from an index on, up to the one in q's lookup, or ends
+// with an error. The first follows the leaf with the hash previous, and each other the one
+// before it. Only such an unbroken line proves that none is left out, and none is inert.
+func (q *question) accepted(ctx context.Context, log *client.Client, from uint64, previous anchor.Hash) iter.Seq2[*client.Logged, error] {
+	return func(yield func(*client.Logged, error) bool) {
+		history, latest := &logHistory{question: q, from: log}, anchor.LeafHash(q.lookup.Statement)
+		for {
+			page, more, err := history.statements(ctx, client.Query{MinIndex: from})
+			for _, l := range page {
+				if l.Statement.Prev != previous || l.Receipt.Index > q.answer.Index {
+					more = false
+					break
+				}
+				previous, from = anchor.LeafHash(l.Receipt.Leaf), l.Receipt.Index+1
+				if !yield(l, nil) || previous == latest {
+					return
+				}
+			}
+			if err == nil && !more {
+				err = fmt.Errorf("the statements that the log %s gives do not lead to the one in its lookup", q.log.Origin)
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+		}
+	}
+}
+
+// writeReceipts includes heartbeats, and demands an unbroken series of the log,
+// whose fault would otherwise look like the maker's.
 func (a *audit) writeReceipts(ctx context.Context, w io.Writer, s *series) error {
-	lines, history := json.NewEncoder(w), &logHistory{question: s.question}
-	var q client.Query
-	var last anchor.Hash
-	for latest := anchor.LeafHash(s.lookup.Statement); ; {
-		page, more, err := history.statements(ctx, q)
-		for _, l := range page {
-			if l.Statement.Prev != last || l.Receipt.Index > s.latest.index {
-				more = false
-				break
-			}
-			if err := lines.Encode(string(l.Receipt.Bytes())); err != nil {
-				return err
-			}
-			if last, q.MinIndex = anchor.LeafHash(l.Receipt.Leaf), l.Receipt.Index+1; last == latest {
-				return nil
-			}
-		}
-		if err == nil && !more {
-			err = fmt.Errorf("the statements that the log %s gives do not lead to the one in its lookup", s.log.Origin)
-		}
+	lines := json.NewEncoder(w)
+	for l, err := range s.accepted(ctx, s.live, 0, anchor.Hash{}) {
 		if err != nil {
 			a.report.Findings = []Finding{s.failure(err)}
 			return errNotWritten
 		}
+		if err := lines.Encode(string(l.Receipt.Bytes())); err != nil {
+			return err
+		}
 		if a.Progress != nil {
-			a.Progress(int64(q.MinIndex), int64(s.latest.index)+1)
+			a.Progress(int64(l.Receipt.Index), int64(s.latest.index)+1)
 		}
 	}
+	return nil
 }
 
 // A packHistory gives all of a pack's receipts, in order, whatever the query.
@@ -152,6 +169,16 @@ func (h *packHistory) statements(ctx context.Context, _ client.Query) (page []*c
 		return nil, false, ctx.Err()
 	}
 	return page, !h.done, err
+}
+
+// check verifies the receipts that are left.
+func (h *packHistory) check(ctx context.Context) error {
+	for !h.done {
+		if _, _, err := h.statements(ctx, client.Query{}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (h *packHistory) inOrder(l *client.Logged) bool {

@@ -15,7 +15,6 @@ import (
 const (
 	adviceRestore = "Check that this is the right evidence for the id. If so, keep it as it is and ask its owner for the anchored records: a true copy will pass."
 	adviceCopy    = `A copy that was taken while the install went on anchoring looks like this too; "anchorlog pack" makes one that does not.`
-	adviceLate    = "Until it was anchored, the record could be changed unseen. Ask why the install was not anchoring then."
 	adviceRotated = "If the file was rotated away, audit the rotated file. If its lines are spread over several files, join them, oldest first, and audit that."
 )
 
@@ -33,7 +32,11 @@ func (c *scan) judge(ctx context.Context) error {
 			return err
 		}
 	}
-	r.Records, r.Unanchored, r.Matched = records, records-min(records, r.Anchored), r.Anchored
+	r.Records = records + c.hidden
+	r.Unanchored, r.Matched = r.Records-min(r.Records, r.Anchored), r.Anchored
+	if c.hidden > 0 {
+		r.notef("Some lines after the last anchor hold several records, as other programs read them. Each is counted.")
+	}
 	r.Evidence.Root, r.Evidence.LinksChecked = c.tree.Root(), c.linked
 	failed := slices.DeleteFunc(slices.Clone(c.series), (*series).holds)
 
@@ -54,11 +57,23 @@ func (c *scan) judge(ctx context.Context) error {
 		explained = c.judgeSeries(ctx, s, damage) || explained
 	}
 	if !explained {
-		c.judgeLinks(damage)
+		c.judgeLinks(damage, len(failed) > 0)
+	}
+	if c.evidence.travels() && !c.Offline {
+		today := c.compareWithLogs(ctx)
+		if len(failed) == 0 {
+			if err := c.holdAgainstSequels(ctx, today); err != nil {
+				return err
+			}
+		}
 	}
 	c.judgeTimes(ctx)
 	c.judgeUnanchored()
 	c.judgeOverdue()
+	c.dateLastStatements(ctx)
+	if len(failed) == 0 {
+		c.judgeSilence(ctx)
+	}
 	c.noteSeal()
 	if c.torn {
 		r.notef("The last line is half-written, as a write under way or a crash leaves it. It is not counted as a record.")
@@ -77,10 +92,8 @@ func (c *scan) judgeSeries(ctx context.Context, s *series, damage *oatr.Fault) (
 	if len(c.asked) > 1 {
 		where = fmt.Sprintf(" (install %.8s… in %s)", s.id, s.log.Origin)
 	}
-	if s.bad != nil {
-		if err := c.narrow(ctx, s); err != nil {
-			r.notef("The change may lie in a narrower range, but the search for it failed: %v.", err)
-		}
+	if err := c.narrow(ctx, s); err != nil {
+		r.notef("The change may lie in a narrower range, but the search for it failed: %v.", err)
 	}
 	var matched uint64
 	if s.good != nil {
@@ -107,11 +120,8 @@ func (c *scan) judgeSeries(ctx context.Context, s *series, damage *oatr.Fault) (
 		}
 		r.add(f)
 	case records < anchored:
-		f.Reason, f.First, f.Last = Truncated, records+1, anchored
-		f.Detail = fmt.Sprintf("%d of the %d anchored records are gone: the chain ends at record %d%s", anchored-records, anchored, records, where)
-		if anchored-records == 1 {
-			f.Detail = fmt.Sprintf("1 anchored record is gone: the chain ends at record %d of %d%s", records, anchored, where)
-		}
+		f.Reason, f.First, f.Last = Truncated, matched+1, anchored
+		f.Detail = describeLoss(records, matched, anchored) + where
 		cut := f
 		if s.bad == nil && !c.evidence.travels() {
 			cut.Advice += " " + adviceCopy
@@ -128,6 +138,23 @@ func (c *scan) judgeSeries(ctx context.Context, s *series, damage *oatr.Fault) (
 		r.add(f)
 	}
 	return false
+}
+
+// describeLoss says that the end was cut only if all that is left is proved. A chain that
+// lost its start, or was restored and then grew, is just as short.
+func describeLoss(records, proved, anchored uint64) string {
+	lost := anchored - records
+	switch {
+	case proved == records && lost == 1:
+		return fmt.Sprintf("1 anchored record is gone: the chain ends at record %d of %d", records, anchored)
+	case proved == records:
+		return fmt.Sprintf("%d of the %d anchored records are gone: the chain ends at record %d", lost, anchored, records)
+	}
+	known := "no record in it is proved, and nothing shows which are missing"
+	if proved > 0 {
+		known = fmt.Sprintf("the proof reaches only %s, and nothing shows which of the later ones are missing", span(1, proved))
+	}
+	return fmt.Sprintf("the chain is short of the %d anchored records by %d; %s", anchored, lost, known)
 }
 
 // findDamage reads the chain as OATR, to name what an editor or a transfer did to it.
@@ -152,7 +179,8 @@ func (c *scan) findDamage(ctx context.Context) *oatr.Fault {
 	return nil
 }
 
-func (c *scan) judgeLinks(damage *oatr.Fault) {
+// judgeLinks is told whether the chain failed a series, which accepting a break would not mend.
+func (c *scan) judgeLinks(damage *oatr.Fault, failed bool) {
 	if !c.linked {
 		return
 	}
@@ -171,6 +199,9 @@ func (c *scan) judgeLinks(damage *oatr.Fault) {
 			f.Detail += "no anchor that was checked covers that line"
 			f.Advice = fmt.Sprintf("If the break is explained, add --accept-break %d.", n)
 		}
+		if failed {
+			f.Advice = ""
+		}
 		if damage != nil && i == 0 {
 			f.Detail += fmt.Sprintf(" (%v)", damage)
 		}
@@ -184,29 +215,32 @@ func (c *scan) judgeLinks(damage *oatr.Fault) {
 // judgeUnanchored needs fresh lookups from every log, or a replayed answer could accuse.
 func (c *scan) judgeUnanchored() {
 	r := c.report
-	if r.Unanchored == 0 || !c.current || len(c.series) == 0 {
+	anchored := r.Anchored + r.MatchedSince
+	if r.Records <= anchored || !c.current || len(c.series) == 0 {
 		return
 	}
-	f := Finding{First: r.Anchored + 1, Last: r.Records, Advice: `Have the install run "anchorlog submit", and audit again.`}
-	if r.Anchored == 0 {
-		f.Reason, f.Detail = NeverAnchored, "the install is known, but none of its records is anchored"
-		r.add(f)
+	tail := span(anchored+1, r.Records)
+	add := func(reason Reason, detail, advice string) {
+		r.add(Finding{Reason: reason, First: anchored + 1, Last: r.Records, Detail: detail, Advice: advice})
+	}
+	advice := `Have the install run "anchorlog submit", and audit again.`
+	if c.evidence.travels() {
+		advice = `Have the install run "anchorlog submit", and ask for a new pack.`
+	}
+	if anchored == 0 {
+		add(NeverAnchored, "the install is known, but none of its records is anchored", advice)
 	} else if c.Strict {
-		f.Reason, f.Detail = Unanchored, "no anchor covers "+span(f.First, f.Last)
-		r.add(f)
+		add(Unanchored, "no anchor covers "+tail, advice)
 	}
-}
-
-// judgeOverdue keeps an install from escaping MaxLag by never anchoring at all.
-func (c *scan) judgeOverdue() {
-	r, waiting := c.report, c.unanchored
-	if waiting.oldest == 0 || !c.current || len(c.series) == 0 || r.AsOf.Sub(waiting.earliest) <= c.MaxLag {
-		return
+	switch {
+	case !r.Closed:
+	case len(c.unused) > 0:
+		add(Untrusted, fmt.Sprintf("the series is closed before %s, and the key %.8s…, which could go on from there, has anchored nothing", tail, c.unused[0]), advice)
+	default:
+		add(AfterClose, fmt.Sprintf("the install closed its series after record %d, yet the chain goes on with %s", anchored, tail),
+			"No anchor of these ids can ever cover those records. If the chain went on under a new key, audit it with that id too. "+
+				"Otherwise ask its owner who wrote them.")
 	}
-	r.add(Finding{
-		Reason: Late, First: waiting.oldest, Last: waiting.oldest, Advice: adviceLate,
-		Detail: fmt.Sprintf("record %d has the ts %s and was still not anchored at %s; the limit is %v", waiting.oldest, stamp(waiting.earliest), stamp(r.AsOf), c.MaxLag),
-	})
 }
 
 // noteSeal gives no finding: whoever can change a chain can seal it again.

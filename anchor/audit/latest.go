@@ -31,14 +31,12 @@ func Lookup(ctx context.Context, id anchor.ID, record uint64, opts Options) (*Re
 	}
 	a.asked = a.askLogs(ctx)
 	a.takeAnswers()
+	a.dateLastStatements(ctx)
+	a.judgeSilence(ctx)
 	var found *Found
 	for _, s := range a.series {
 		f := s.find(ctx, s.latest, s.lookup.Statement)
-		for _, known := range a.report.Anchors {
-			if known.Log == f.Log {
-				known.Latest.Time = f.Time
-			}
-		}
+		s.shown.Time = f.Time
 		if record == 0 && (found == nil || f.Records > found.Records) {
 			found = f
 		}

@@ -67,7 +67,7 @@ func (a *audit) askEvidence(find func(*question) ([]byte, error)) ([]*question, 
 	for _, q := range all {
 		data, err := find(q)
 		if errors.Is(err, fs.ErrNotExist) {
-			q.err = fmt.Errorf("the %s has no lookup of install %s from the log %s", a.evidence.kind, q.id, q.log.Origin)
+			q.err = a.missingLookup(q)
 			continue
 		} else if err != nil {
 			return nil, err
@@ -90,6 +90,20 @@ func (a *audit) askEvidence(find func(*question) ([]byte, error)) ([]*question, 
 	return all, nil
 }
 
+// Evidence can lack a lookup because the auditor gave the wrong id or the wrong policy.
+var (
+	errOtherInstall = errors.New("it is about another install")
+	errOtherLog     = errors.New("it has that install's lookups from other logs only")
+)
+
+func (a *audit) missingLookup(q *question) error {
+	cause := errOtherInstall
+	if a.evidence.installs[q.id.String()] {
+		cause = errOtherLog
+	}
+	return fmt.Errorf("the %s has no lookup of install %s from the log %s: %w", a.evidence.kind, q.id, q.log.Origin, cause)
+}
+
 // failure turns an error about a log's answer, fetched or handed over, into a finding.
 func (q *question) failure(err error) Finding {
 	f := Finding{Reason: Untrusted, Detail: err.Error(), Install: q.id, Log: q.log.Origin}
@@ -98,8 +112,15 @@ func (q *question) failure(err error) Finding {
 		f.Reason, f.Advice = BadProof, "The file was changed after it was made. Ask its owner for a new one, and keep this one."
 	case errors.Is(err, client.ErrUnreachable):
 		f.Reason, f.Advice = Unreachable, "Check the log's URL in the policy, and try again. A pack or a disclosure can be audited with --offline."
+	case errors.Is(err, errOtherInstall):
+		f.Advice = "Check the id against your own record of it. If it is right, this is the wrong evidence: ask its owner for that install's."
+	case errors.Is(err, errOtherLog):
+		f.Advice = "The id fits, so check the policy: it names a log that the evidence leaves out. If the policy is right, ask for evidence made with it."
+	case errors.Is(err, policy.ErrUntrusted) && q.client == nil:
+		f.Advice = "The id fits, so check the policy. If keys or witnesses have changed since the evidence was made, " +
+			"use the policy of that time, or ask for new evidence."
 	case q.client == nil:
-		f.Advice = "Check the id and the policy. If logs or witnesses have changed since the evidence was made, use the policy of that time, or ask for new evidence."
+		f.Advice = "Audit online, or ask for new evidence."
 	default:
 		f.Advice = "Check that the policy is the log's current one. If it is, tell the log's operator."
 	}
@@ -143,12 +164,13 @@ func (a *audit) takeAnswers() {
 		if s := q.answer.Statement; s != nil {
 			found.Latest = &Statement{Index: q.answer.Index, Records: s.Seq, Root: s.Root, Closed: s.Close}
 			r.Anchored = max(r.Anchored, s.Seq)
-			a.series = append(a.series, a.newSeries(q))
+			a.series = append(a.series, a.newSeries(q, found.Latest))
 		}
 		r.Anchors = append(r.Anchors, found)
 	}
 	if answered {
 		r.AsOf = oldest.asOf
+		r.Closed = len(a.series) > 0 && !slices.ContainsFunc(a.series, func(s *series) bool { return !s.latest.Close })
 	}
 	if oldest != nil && oldest.asOf.Before(a.AsOf) {
 		advice := "Try again: a log renews its lookups every five minutes. If this stays, it has stalled or something replays old answers, so tell its operator."
@@ -165,45 +187,18 @@ func (a *audit) takeAnswers() {
 		return
 	}
 	for _, id := range a.ids {
-		if !slices.ContainsFunc(a.series, func(s *series) bool { return s.id == id }) {
+		switch {
+		case slices.ContainsFunc(a.series, func(s *series) bool { return s.id == id }):
+		case len(a.series) > 0:
+			a.unused = append(a.unused, id)
+			r.notef("No log of the policy knows the install %s. That is so for a key that was replaced before its first statement, "+
+				"and for a mistyped id, so check it.", id)
+		default:
 			r.add(Finding{
 				Reason: NeverAnchored, Install: id, Detail: fmt.Sprintf("no log of the policy knows the install %s", id),
-				Advice: `Check the id and the policy. If they are right, the install has never run "anchorlog submit" or "anchorlog watch" against these logs.`,
+				Advice: "The logs' answers verify under the policy, so check the id first, and then that the policy names the install's log. " +
+					`If both are right, the install has never run "anchorlog submit" or "anchorlog watch" against these logs.`,
 			})
 		}
-	}
-}
-
-// compareWithLogs adds what the logs say today to a verdict that rests on the evidence's own lookups.
-func (a *audit) compareWithLogs(ctx context.Context) {
-	anchored, known := a.report.Anchored, true
-	for i, live := range a.askLogs(ctx) {
-		if live.err != nil {
-			known = false
-			a.report.add(live.failure(live.err))
-			continue
-		}
-		now := live.answer.Statement
-		if now != nil {
-			anchored = max(anchored, now.Seq)
-		}
-		if i >= len(a.asked) || a.asked[i].err != nil {
-			known = false
-			continue
-		}
-		own := a.asked[i].answer
-		if live.asOf.Before(a.now.Add(-DefaultMaxAge)) {
-			known = false
-			a.report.notef("The answer from %s is as of %s, so it cannot say what has been anchored since. The log has stalled, or something replays old answers.", live.log.Origin, stamp(live.asOf))
-		}
-		// Front ends may differ by an epoch, so an answer from before the evidence contradicts nothing.
-		if then := own.Statement; then != nil && live.answer.Checkpoint.Size >= own.Checkpoint.Size && (now == nil || now.Seq < then.Seq || now.Seq == then.Seq && now.Root != then.Root) {
-			f := live.failure(fmt.Errorf("the log %s now contradicts the %s's lookup, which it also signed", live.log.Origin, a.evidence.kind))
-			f.Advice = `Keep the evidence: it shows that the log misbehaved. Tell its witnesses, and run "anchorlog monitor".`
-			a.report.add(f)
-		}
-	}
-	if known {
-		a.report.AnchoredSince = new(anchored - a.report.Anchored)
 	}
 }

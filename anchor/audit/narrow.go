@@ -13,6 +13,7 @@ import (
 )
 
 // narrow moves s.good and s.bad together until no statement lies between them.
+// Without a bad one, it moves s.good as near to the end of a cut chain as it goes.
 // It is a binary search with one request a step. The leaf hashes in question go
 // to a temporary file, since memory must not grow with the chain.
 func (c *scan) narrow(ctx context.Context, s *series) error {
@@ -20,14 +21,19 @@ func (c *scan) narrow(ctx context.Context, s *series) error {
 	if s.good != nil {
 		low = s.good.Seq
 	}
-	top := s.bad.Seq - 1 // no statement lies between top and s.bad
-	if top <= low || s.client == nil || s.complete() || s.historyErr != nil {
+	top := c.tree.Size()
+	if s.bad != nil {
+		top = s.bad.Seq - 1 // no statement lies between top and s.bad
+	}
+	if top <= low || s.client == nil || !s.sampled || s.complete() || s.historyErr != nil {
 		return nil
 	}
 	spool, err := os.CreateTemp("", "anchorlog-audit-")
 	if err != nil {
 		return err
 	}
+	// Without a name it is gone even if the process is killed. Windows removes no open file, so that comes again at the end.
+	_ = os.Remove(spool.Name())
 	defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
 	base := low
 	tree, err := c.spoolLeaves(ctx, spool, base, top)

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -148,7 +149,7 @@ type Range struct {
 	// Oldest and Newest bound the records' own ts, which proves nothing. They are zero if none has one.
 	Oldest time.Time `json:"-"`
 	Newest time.Time `json:"-"`
-	// Exact, in a report with WholeHistory, says that no earlier statement with a time covers them.
+	// Exact, in a report with WholeHistory, says that no earlier receipt covers them, which only the log can tell.
 	// Only Options.Range is told.
 	Exact bool `json:"-"`
 }
@@ -165,6 +166,15 @@ type Lag struct {
 type Disclosed struct {
 	Number uint64 `json:"number"`
 	Text   string `json:"text"`
+}
+
+// name says which file was read, if there was one.
+func (e *Evidence) name(file, sha256 string) {
+	if file == "" {
+		return
+	}
+	e.File, e.FileSHA256 = file, sha256
+	e.SHA256 = cmp.Or(e.SHA256, sha256)
 }
 
 func (r *Report) add(f Finding) { r.Findings = append(r.Findings, f) }

@@ -11,16 +11,13 @@ import (
 	"io"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 )
 
-const (
-	// maxHashedChain keeps a second hash of every byte off long chains, which their root identifies.
-	maxHashedChain = 16 << 20
-	maxBreaks      = 20
-)
+const maxBreaks = 20
 
 // A scan is the one pass over a chain.
 type scan struct {
@@ -35,6 +32,12 @@ type scan struct {
 	times timeline
 	// unanchored holds the records after the last anchor, if there is a MaxLag.
 	unanchored stretch
+	// hidden counts the further records that other programs could find inside those lines.
+	hidden uint64
+	// recorded is the ts of the last claimed record, or zero.
+	recorded time.Time
+	// mayGrow says that the last record is a plain log's unfinished line.
+	mayGrow bool
 	// fault is why reading stopped early, and torn says that the last line was not taken.
 	fault *oatr.Fault
 	torn  bool
@@ -51,7 +54,7 @@ type scan struct {
 }
 
 func (c *scan) run(ctx context.Context) error {
-	c.times = timeline{series: c.series, maxLag: c.MaxLag, onRange: c.Range, stride: 1}
+	c.times = timeline{series: c.series, maxLag: c.MaxLag, tolerance: c.tolerance(), onRange: c.Range, stride: 1}
 	c.readSeal() // first, since a recorder appends and then seals
 	for _, s := range c.series {
 		s.advance(ctx)
@@ -60,10 +63,8 @@ func (c *scan) run(ctx context.Context) error {
 		return err
 	}
 	return c.evidence.readChain(func(r io.Reader, size int64) error {
-		sum, hashed := sha256.New(), c.evidence.sha256 == "" && size > 0 && size <= maxHashedChain
-		if hashed {
-			r = io.TeeReader(r, sum)
-		}
+		sum := sha256.New()
+		r = io.TeeReader(r, sum)
 		if c.copyTo != nil {
 			r = io.TeeReader(r, c.copyTo)
 		}
@@ -85,9 +86,7 @@ func (c *scan) run(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", c.evidence.path, err)
 		}
-		if hashed {
-			c.report.Evidence.SHA256 = hex.EncodeToString(sum.Sum(nil))
-		}
+		c.report.Evidence.name(c.evidence.chainFile, hex.EncodeToString(sum.Sum(nil)))
 		return nil
 	})
 }
@@ -110,12 +109,15 @@ func (c *scan) take(ctx context.Context, r *oatr.Record) error {
 		c.sealMatches = c.seal.Head == r.Head
 	}
 	if !claimed {
-		if c.MaxLag > 0 {
-			c.unanchored.add(n, r.Line)
-		}
+		c.takeUnanchored(n, r)
 		return nil
 	}
-	c.times.add(n, r.Line)
+	ts, dated := c.timeOf(r.Line)
+	c.times.add(n, ts, dated)
+	c.recorded = time.Time{}
+	if dated {
+		c.recorded = ts
+	}
 	if c.onRecord != nil {
 		c.onRecord(r)
 	}
@@ -130,9 +132,20 @@ func (c *scan) take(ctx context.Context, r *oatr.Record) error {
 	return nil
 }
 
+func (c *scan) takeUnanchored(n uint64, r *oatr.Record) {
+	c.hidden += max(1, countObjects(r.Line)) - 1
+	if r.Unterminated && !c.linked {
+		c.mayGrow = r.Line[0] != '{' || !json.Valid(r.Line)
+	}
+	if c.MaxLag > 0 {
+		ts, dated := c.timeOf(r.Line)
+		c.unanchored.add(n, ts, dated)
+	}
+}
+
 // isWhole tells a last record that only lacks its newline from one that is still being written.
 func (c *scan) isWhole(r *oatr.Record, claimed bool) bool {
-	if json.Valid(r.Line) {
+	if !isTorn(r.Line) {
 		return true
 	}
 	if !claimed {
@@ -162,8 +175,14 @@ func (c *scan) reach(ctx context.Context) error {
 	c.due = math.MaxUint64
 	for _, s := range c.series {
 		for ; len(s.queue) > 0 && s.queue[0].Seq == c.tree.Size(); s.advance(ctx) {
-			if err := c.times.reach(s, s.queue[0], s.compare(s.queue[0], root, c.head)); err != nil {
+			m := s.queue[0]
+			if err := c.times.reach(s, m, s.compare(m, root, c.head)); err != nil {
 				return err
+			}
+			if c.MaxSilence > 0 && s.live == nil && !m.latest {
+				p := pulseOf(s, m)
+				p.recorded = c.recorded
+				s.pulses = append(s.pulses, p)
 			}
 		}
 		if len(s.queue) > 0 {

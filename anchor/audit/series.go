@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -44,8 +45,14 @@ func markOf(s *anchor.Statement, index uint64, c *policy.Checkpoint) *mark {
 // A series is one install's statements in one log, walked in step with the chain.
 type series struct {
 	*question
-	latest  *mark
+	latest *mark
+	// shown is the latest statement in the report.
+	shown   *Statement
 	history history
+	// receipts are a pack's, which are checked even if the history comes from the log.
+	receipts *packHistory
+	// live asks the log, and is nil offline.
+	live *client.Client
 
 	// queue ends with latest once the history has no more to give. It is empty after the walk.
 	queue    []*mark
@@ -59,23 +66,61 @@ type series struct {
 
 	// good is the last statement that matched the chain, and bad the first after it that did not.
 	good, bad *mark
+
+	// lastTime is when the latest statement was made, if a receipt shows it.
+	lastTime time.Time
+	// pulses has the statements that were reached, if silence is to be judged offline.
+	pulses []pulse
 }
 
-func (a *audit) newSeries(q *question) *series {
-	s := &series{question: q, latest: markOf(q.answer.Statement, q.answer.Index, q.answer.Checkpoint)}
+func (a *audit) newSeries(q *question, shown *Statement) *series {
+	s := &series{question: q, shown: shown, live: q.client, latest: markOf(q.answer.Statement, q.answer.Index, q.answer.Checkpoint)}
 	s.latest.latest = true
-	if q.client == nil {
-		s.history = &packHistory{evidence: a.evidence, policy: a.Policy, question: q}
-	} else {
-		s.sampled = a.MaxLag == 0 && a.Range == nil
-		s.history = &logHistory{question: q, hurried: s.sampled}
+	needsEveryTime := a.MaxLag > 0 || a.Range != nil
+	if q.client != nil {
+		s.sampled = !needsEveryTime
+		s.history = &logHistory{question: q, from: s.live, hurried: s.sampled}
+		return s
+	}
+	s.receipts = &packHistory{evidence: a.evidence, policy: a.Policy, question: q}
+	s.history = s.receipts
+	if !a.Offline {
+		s.live, _ = client.New(a.Policy, q.log, a.Client) // asking the log for its lookup reports the error
+	}
+	// Whoever carried the pack could have swapped its receipts for later ones.
+	if s.live != nil && needsEveryTime {
+		s.history = &logHistory{question: q, from: s.live}
 	}
 	return s
 }
 
 func (s *series) close() {
-	if h, ok := s.history.(*packHistory); ok {
-		h.close()
+	if s.receipts != nil {
+		s.receipts.close()
+	}
+}
+
+// fromPack reports whether the statements that were walked are a pack's, and not the log's.
+func (s *series) fromPack() bool { return s.history == history(s.receipts) }
+
+// dateLatest sets lastTime. Online it takes only the log's word, which is the earliest receipt.
+func (s *series) dateLatest(ctx context.Context) {
+	var logged time.Time
+	walkedToIt := s.lastLeaf == anchor.LeafHash(s.lookup.Statement)
+	switch {
+	case walkedToIt && (s.live == nil || !s.fromPack()):
+		logged = s.last.time
+	// A log that gave no answer about the history is not waited for again.
+	case s.live != nil && !errors.Is(s.historyErr, client.ErrUnreachable):
+		var l *client.Logged
+		err := retry(ctx, func() (err error) { l, err = s.live.Receipt(ctx, s.latest.index, 0); return err })
+		if err == nil && bytes.Equal(l.Receipt.Leaf, s.lookup.Statement) {
+			logged, _ = l.Checkpoint.Time()
+		}
+	}
+	s.lastTime = logged
+	if logged.After(s.latest.time) {
+		s.lastTime = s.latest.time
 	}
 }
 
@@ -130,16 +175,21 @@ func (s *series) fetch(ctx context.Context) bool {
 
 // settle ends the walk of a pack's receipts, over a chain of the given length.
 func (s *series) settle(ctx context.Context, records uint64) error {
-	h, ok := s.history.(*packHistory)
-	if !ok {
+	if s.receipts == nil {
 		return nil
 	}
-	for s.historyErr == nil && !h.done {
+	for s.fromPack() && s.historyErr == nil && !s.receipts.done {
 		s.queue = nil
 		s.fetch(ctx)
 	}
-	if s.historyErr != nil && !errors.Is(s.historyErr, errFalse) {
-		return s.historyErr
+	err := s.historyErr
+	if !s.fromPack() {
+		err = s.receipts.check(ctx)
+	}
+	if errors.Is(err, errFalse) {
+		s.historyErr = err
+	} else if err != nil {
+		return err
 	}
 	// The pack's maker chose these statements, and an inert one would point away from the change.
 	if !s.holds() && !s.complete() {

@@ -1,58 +1,58 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
-
-	"github.com/anchorlog/anchorlog/anchor"
-	"github.com/anchorlog/anchorlog/anchor/client"
-	"github.com/anchorlog/anchorlog/anchor/oatr"
-	"github.com/anchorlog/anchorlog/anchor/registry"
 )
 
 const (
 	maxRanges = 512
-	// maxSearchedLeaves is many times what a log takes in between two epochs.
-	maxSearchedLeaves = 1 << 16
+	// clockSkew is how far a recorder's clock may be ahead of the witnesses' without remark.
+	clockSkew = time.Minute
 )
 
 // A stretch is a run of records that one receipt gives a time to.
 type stretch struct {
 	first, last uint64
-	// oldest is the record with the earliest ts, or 0 if none has one.
-	oldest           uint64
+	// oldest is the record with the earliest ts and youngest the one with the latest, or 0 if none has one.
+	oldest, youngest uint64
 	earliest, newest time.Time
-	// loose says that a statement without a usable time may have covered them sooner.
+	// undated counts the records without a ts.
+	undated, firstUndated uint64
+	// loose says that they may have been anchored sooner: by a statement without a usable
+	// time, or under an earlier receipt than a pack's.
 	loose  bool
 	series *series
 	mark   *mark
 }
 
-// add takes record n, and reports whether it has a ts.
-func (s *stretch) add(n uint64, line []byte) bool {
-	if s.last = n; s.first == 0 {
-		s.first = n
+// add takes record n, with its ts if it is dated.
+func (s *stretch) add(n uint64, ts time.Time, dated bool) {
+	s.first, s.last = cmp.Or(s.first, n), n
+	if !dated {
+		s.undated++
+		s.firstUndated = cmp.Or(s.firstUndated, n)
+		return
 	}
-	ts, ok := oatr.Time(line)
-	if ok && (s.oldest == 0 || ts.Before(s.earliest)) {
+	if s.oldest == 0 || ts.Before(s.earliest) {
 		s.oldest, s.earliest = n, ts
 	}
-	if ok && ts.After(s.newest) {
-		s.newest = ts
+	if s.youngest == 0 || ts.After(s.newest) {
+		s.youngest, s.newest = n, ts
 	}
-	return ok
 }
 
 func (s *stretch) lag() time.Duration { return max(0, s.mark.time.Sub(s.earliest)) }
 
 // A timeline gives each record the earliest time that a matching statement proves, in constant memory.
 type timeline struct {
-	series  []*series
-	maxLag  time.Duration
-	onRange func(Range) error
+	series []*series
+	// tolerance is how long after its anchor a ts may lie.
+	maxLag, tolerance time.Duration
+	onRange           func(Range) error
 
 	open   stretch
 	ranges []Range
@@ -60,17 +60,13 @@ type timeline struct {
 	stride, joined int
 	// longest has the longest lag, and late the longest of those that are not loose.
 	longest, late stretch
-	// undated counts the records without a ts, and postdated says that one's lies after its anchor.
-	undated, firstUndated uint64
-	postdated             bool
+	// all holds every record, and postdated is the first stretch with a ts too long after its anchor.
+	all, postdated stretch
 }
 
-func (t *timeline) add(n uint64, line []byte) {
-	if !t.open.add(n, line) {
-		if t.undated++; t.undated == 1 {
-			t.firstUndated = n
-		}
-	}
+func (t *timeline) add(n uint64, ts time.Time, dated bool) {
+	t.open.add(n, ts, dated)
+	t.all.add(n, ts, dated)
 }
 
 // reach takes a statement about the records added so far.
@@ -86,7 +82,7 @@ func (t *timeline) reach(s *series, m *mark, matches bool) error {
 		t.open.loose = true
 		return nil
 	}
-	loose := m.latest
+	loose := m.latest || s.fromPack()
 	for _, other := range t.series {
 		if other == s || len(other.queue) == 0 {
 			continue
@@ -107,7 +103,9 @@ func (t *timeline) reach(s *series, m *mark, matches bool) error {
 		if !done.loose && (t.late.oldest == 0 || done.lag() > t.late.lag()) {
 			t.late = done
 		}
-		t.postdated = t.postdated || done.newest.Sub(m.time) > time.Minute
+		if t.postdated.youngest == 0 && done.newest.Sub(m.time) > t.tolerance {
+			t.postdated = done
+		}
 	}
 	r := Range{First: done.first, Last: done.last, By: m.time, Log: s.log.Origin, Index: m.index, Oldest: done.earliest, Newest: done.newest}
 	t.keep(r)
@@ -167,88 +165,11 @@ func (c *scan) judgeTimes(ctx context.Context) {
 	if t.longest.oldest != 0 {
 		r.LongestLag = &Lag{Record: t.longest.oldest, Seconds: t.longest.lag().Seconds(), Exact: complete && !t.longest.loose}
 	}
-	if t.postdated {
+	if t.postdated.youngest != 0 && c.MaxLag == 0 {
 		r.notef("Some records have a ts later than their anchor, so the recorder's clock is wrong and lags mean little.")
 	}
 	if c.MaxLag > 0 {
 		// A log that did not answer may hold an earlier anchor.
 		c.judgeLag(ctx, r.WholeHistory)
 	}
-}
-
-// judgeLag passes on any receipts that are early enough, but accuses only if no earlier one can exist.
-func (c *scan) judgeLag(ctx context.Context, complete bool) {
-	t := &c.times
-	if t.undated > 0 {
-		c.report.add(Finding{
-			Reason: Untrusted, First: t.firstUndated, Last: t.firstUndated,
-			Detail: fmt.Sprintf("the lag cannot be checked: record %d has no readable ts (%d in all have none)", t.firstUndated, t.undated),
-			Advice: `--max-lag needs a top-level "ts" in ISO 8601, with a zone, in every record. Audit without it.`,
-		})
-	}
-	if t.longest.oldest == 0 || t.longest.lag() <= c.MaxLag {
-		return
-	}
-	doubt := errors.New("earlier receipts are missing, or lack the policy's quorum")
-	if late := &t.late; complete && late.oldest != 0 && !late.loose && late.lag() > c.MaxLag {
-		if doubt = c.confirmEarliest(ctx, late); doubt == nil {
-			c.report.add(Finding{
-				Reason: Late, Install: late.series.id, Log: late.series.log.Origin, First: late.oldest, Last: late.oldest,
-				Detail: fmt.Sprintf("record %d has the ts %s and was anchored at %s, %v later; the limit is %v",
-					late.oldest, stamp(late.earliest), stamp(late.mark.time), late.lag().Round(time.Millisecond), c.MaxLag),
-				Advice: adviceLate,
-			})
-			return
-		}
-	}
-	for _, s := range c.series {
-		if s.historyErr != nil && !errors.Is(s.historyErr, errFalse) {
-			doubt = s.historyErr
-		}
-	}
-	f := t.longest.series.failure(fmt.Errorf("no receipt shows that record %d was anchored within %v, and nothing proves that it was not: %w", t.longest.oldest, c.MaxLag, doubt))
-	if f.First, f.Last = t.longest.oldest, t.longest.oldest; f.Reason == Untrusted {
-		f.Advice = "Audit the home online, or ask for a new pack. If witnesses have been replaced, use the policy of that time."
-	}
-	c.report.add(f)
-}
-
-// confirmEarliest looks for an epoch that dates a late statement in time after all,
-// as there is one if its receipt was swapped for a later one.
-func (c *scan) confirmEarliest(ctx context.Context, late *stretch) error {
-	m, head := late.mark, late.series.answer.Checkpoint.Head
-	if c.Offline || m.checkpoint.Size == m.index+1 {
-		return nil
-	}
-	log, err := client.New(c.Policy, late.series.log, c.Client)
-	if err != nil {
-		return err
-	}
-	from, err := registry.NewTiles(log).Tree(ctx, m.index, head.Size)
-	if err != nil {
-		return err
-	}
-	searched := errors.New("searched")
-	err = registry.Read(ctx, log, from, head, false, func(leaves []registry.Leaf) error {
-		for _, leaf := range leaves {
-			if leaf.Index >= min(m.checkpoint.Size, m.index+maxSearchedLeaves) {
-				return searched
-			}
-			if !anchor.IsEpoch(leaf.Data) {
-				continue
-			}
-			if epoch, of, err := anchor.ParseEpoch(leaf.Data); err == nil && of.Size > m.index && of.Origin == head.Origin {
-				if checkpoint, err := c.Policy.Verify(epoch.Checkpoint); err == nil {
-					if at, _ := checkpoint.Time(); at.Sub(late.earliest) <= c.MaxLag {
-						return fmt.Errorf("the receipt that was given is not the earliest, as the epoch at index %d shows", leaf.Index)
-					}
-				}
-			}
-		}
-		return nil
-	})
-	if errors.Is(err, searched) {
-		return nil
-	}
-	return err
 }

@@ -40,7 +40,9 @@ func TestTimesAndLag(t *testing.T) {
 	opts.MaxLag = time.Hour
 	expectBoth(t, "ok", home, o.ids(), opts)
 	opts.MaxLag = time.Hour - time.Second
-	expectBoth(t, "late 3-3", home, o.ids(), opts)
+	expect(t, "late 3-3", home, o.ids(), opts)
+	expect(t, "late 3-3", packOf(t, home, o.ids(), opts), o.ids(), opts)
+	expect(t, "untrusted 3-3", packOf(t, home, o.ids(), opts), o.ids(), offline(opts))
 	expect(t, "ok", disclosureOf(t, home, 2, o.ids(), options(l)), o.ids(), offline(opts))
 	expect(t, "untrusted 4-4", disclosureOf(t, home, 4, o.ids(), options(l)), o.ids(), offline(opts))
 
@@ -66,6 +68,56 @@ func TestLateNeedsProofThatNoReceiptIsEarlier(t *testing.T) {
 	// The first statement is given under today's checkpoint, but the second's receipt clears its records.
 	l.under[0], opts.MaxLag = uint64(len(l.leaves)), 5*time.Hour
 	expect(t, "untrusted 1-1", pack.with(receiptsSuffix, l.receiptLines(0, 1, 2)).zip(t), o.ids(), offline(opts))
+}
+
+func TestACourierCannotMakeARecordLate(t *testing.T) {
+	t.Parallel()
+	l, o, _ := threeAnchors()
+	opts := options(l)
+	opts.MaxLag = 2 * time.Hour
+	pack := unzip(packOf(t, o.home(t), o.ids(), opts))
+	l.under[2] = uint64(len(l.leaves))
+	swapped := pack.with(receiptsSuffix, l.receiptLines(0, 1, 2)).zip(t)
+	delete(l.under, 2)
+	expect(t, "untrusted 6-6", swapped, o.ids(), offline(opts))
+	expect(t, "ok", swapped, o.ids(), opts)
+
+	// The log's receipts do not excuse false ones in the pack.
+	expect(t, "bad-proof", pack.with(receiptsSuffix, l.receiptLines(1, 0, 2)).zip(t), o.ids(), opts)
+
+	for _, online := range []bool{false, true} {
+		opts, exact := options(l), false
+		opts.Offline, opts.Range = !online, func(r Range) error { exact = exact || r.Exact; return nil }
+		if expect(t, "ok", swapped, o.ids(), opts); exact != online {
+			t.Errorf("online is %v, and a range's Exact is %v", online, exact)
+		}
+	}
+}
+
+func TestMaxLagNeedsOneTimeInEveryRecord(t *testing.T) {
+	t.Parallel()
+	now := stamp(time.Now())
+	for _, members := range []string{
+		`"ts":"` + now + `","ts":"2020-01-01T00:00:00Z"`,
+		`"ts":"` + now + `","t\u0073":"2020-01-01T00:00:00Z"`,
+		`"ts":"` + now + `","TS":null`,
+		`"ts":"` + now + `"}{"ts":"2020-01-01T00:00:00Z"`,
+		`"ts":"` + now + "\",\"a\":\r{\"ts\":\"2020-01-01T00:00:00Z\"}\r",
+		`"event":"undated"`,
+		`"ts":"2020-01-01T00:00:00"`,
+		`"ts":"2099-01-01T00:00:00Z"`,
+	} {
+		l, o := newScripted("log.test"), newOwner("a").record(1)
+		l.accept(o)
+		o.line(fmt.Sprintf(`{"prevHash":"%x",%s}`, new(o.head())[:], members))
+		opts := options(l)
+		opts.MaxLag = time.Hour
+		expectBoth(t, "untrusted 2-2", o.home(t), o.ids(), opts)
+		l.accept(o)
+		expectBoth(t, "untrusted 2-2", o.home(t), o.ids(), opts)
+		expect(t, "untrusted 2-2", disclosureOf(t, o.home(t), 2, o.ids(), options(l)), o.ids(), offline(opts))
+		expectBoth(t, "ok", o.home(t), o.ids(), options(l))
+	}
 }
 
 func TestALogCannotMakeARecordLate(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -17,8 +16,12 @@ func auditVerdict(reason audit.Reason) string { return verdict.ClassOf(reason).S
 
 func printAuditFindings(w io.Writer, r *audit.Report) {
 	for _, f := range r.Findings {
-		fmt.Fprintf(w, "%s %s: %s\n", auditVerdict(f.Reason), f.Reason, printable(f.Detail))
+		printAuditFinding(w, f)
 	}
+}
+
+func printAuditFinding(w io.Writer, f audit.Finding) {
+	fmt.Fprintf(w, "%s %s: %s\n", auditVerdict(f.Reason), f.Reason, printable(f.Detail))
 }
 
 func printAuditSection(w io.Writer, title string, lines []string) {
@@ -44,8 +47,14 @@ func printAuditAdvice(w io.Writer, r *audit.Report) {
 }
 
 func printAuditReport(w io.Writer, r *audit.Report) {
-	if printAuditFindings(w, r); r.OK {
-		fmt.Fprintf(w, "OK: %s\n", auditSummary(r))
+	if r.OK {
+		fmt.Fprintf(w, "OK: %s\n", printable(auditSummary(r)))
+	}
+	for i, f := range r.Findings {
+		if i == 0 {
+			f.Detail += "; " + describeActivity(r)
+		}
+		printAuditFinding(w, f)
 	}
 	if r.OK && r.Disclosed != nil {
 		fmt.Fprintf(w, "  %s\n", printable(r.Disclosed.Text))
@@ -56,21 +65,57 @@ func printAuditReport(w io.Writer, r *audit.Report) {
 	printAuditAdvice(w, r)
 }
 
-// auditSummary says what a report that is OK proves.
+// auditSummary says what a report that is OK proves. It may hold a stranger's text.
 func auditSummary(r *audit.Report) string {
-	text := fmt.Sprintf("complete as of %s: %s as anchored, %s unanchored", formatTime(r.AsOf), count(r.Anchored, "record"), grouped(r.Unanchored))
-	if r.Disclosed != nil {
+	text := fmt.Sprintf("as of %s: %s as anchored, %s unanchored", formatTime(r.AsOf), count(r.Anchored, "record"), grouped(r.Unanchored))
+	switch {
+	case r.Disclosed != nil:
 		text = fmt.Sprintf("this is record %d of the %s anchored as of %s", r.Disclosed.Number, grouped(r.Anchored), formatTime(r.AsOf))
+	case r.Unanchored == 0:
+		text = "complete " + text
 	}
+	text += "; " + describeActivity(r)
 	if r.AnchoredSince != nil && *r.AnchoredSince > 0 {
 		text += fmt.Sprintf("; %s more anchored since", grouped(*r.AnchoredSince))
+		// Otherwise a reader would take the unanchored records for those.
+		if r.Unanchored > 0 {
+			text += fmt.Sprintf(", of which the pack is shown to hold %s", grouped(r.MatchedSince))
+		}
+	}
+	if r.Evidence != nil && r.Evidence.NamedBy != "" {
+		text += fmt.Sprintf("; the file is %s, as its owner chose", r.Evidence.File)
 	}
 	return text
+}
+
+// describeActivity says when the install was last heard from. Records made after that could be deleted unseen.
+func describeActivity(r *audit.Report) string {
+	when := "at an unknown time"
+	if !r.LastStatement.IsZero() {
+		when = "by " + formatTime(r.LastStatement)
+	}
+	switch {
+	case r.AsOf.IsZero():
+		return "the last statement is unknown"
+	case r.Closed:
+		return "closed " + when
+	case r.Anchored > 0:
+		return "last statement " + when
+	case slices.ContainsFunc(r.Anchors, func(a audit.Anchor) bool { return a.Latest != nil }):
+		return "the install has anchored nothing, and made its last statement " + when
+	}
+	return "the install has anchored nothing"
 }
 
 func auditChecked(r *audit.Report) (lines []string) {
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	add("The %s %s, with %s.", r.Evidence.Kind, r.Evidence.Path, count(r.Records, "record"))
+	if r.Evidence.File != "" {
+		add("The records were read from %s, whose SHA-256 is %s.", r.Evidence.File, r.Evidence.FileSHA256)
+	}
+	if r.Evidence.NamedBy != "" {
+		add("That file is the one that the owner's %s names. Make sure that it is the one that you mean.", r.Evidence.NamedBy)
+	}
 	for _, a := range r.Anchors {
 		var names []string
 		for _, c := range a.Cosigners {
@@ -81,13 +126,14 @@ func auditChecked(r *audit.Report) (lines []string) {
 	for _, g := range fewerRanges(r.Ranges, 8) {
 		add("%s existed by %s (index %d).", recordSpan(g.First, g.Last), formatTime(g.By), g.Index)
 	}
+	if r.MatchedSince > 0 {
+		add("%s: as anchored since the pack was made.", recordSpan(r.Anchored+1, r.Anchored+r.MatchedSince))
+	}
 	if r.LongestLag != nil {
 		add("The longest lag is %s.", describeLag(r.LongestLag))
 	}
-	if r.Evidence.SHA256 != "" {
+	if r.Evidence.SHA256 != r.Evidence.FileSHA256 {
 		add("Evidence SHA-256 %s", r.Evidence.SHA256)
-	} else if r.Records > 0 {
-		add("Evidence root %s", r.Evidence.Root)
 	}
 	add("Policy SHA-256 %s", r.PolicySHA256)
 	return lines
@@ -99,24 +145,27 @@ func auditNotChecked(r *audit.Report) (lines []string) {
 	if last := min(r.Records, r.Anchored); !disclosure && r.Matched < last {
 		add("%s: no anchor that matches shows them unchanged.", recordSpan(r.Matched+1, last))
 	}
-	if r.Unanchored > 0 {
-		add("%s after the last anchor that was seen.", count(r.Unanchored, "record"))
+	if r.Unanchored > r.MatchedSince {
+		add("%s after the last anchor that could be compared.", count(r.Unanchored-r.MatchedSince, "record"))
+	}
+	if !r.Closed && len(r.Anchors) > 0 {
+		add("Whether records were made after the last statement, and deleted.")
+	}
+	if r.Offline && !r.LastStatement.IsZero() {
+		add("That the last statement is not older than its receipt in the pack: only the log gives the earliest.")
 	}
 	switch {
 	case r.Offline:
 		add("What has been anchored since: the log was not asked.")
 	case r.AnchoredSince == nil && (disclosure || r.Evidence.Kind == "pack"):
 		add("What has been anchored since: the log did not say.")
-	case r.AnchoredSince != nil && *r.AnchoredSince > 0:
-		add("%s anchored since the %s was made.", count(*r.AnchoredSince, "record"), r.Evidence.Kind)
+	case r.AnchoredSince != nil && *r.AnchoredSince > r.MatchedSince:
+		add("%s anchored since the %s was made.", count(*r.AnchoredSince-r.MatchedSince, "record"), r.Evidence.Kind)
 	}
 	if disclosure {
 		add("Any other record.")
 	} else if !r.Evidence.LinksChecked && r.Records > 0 {
 		add("Links between records: this was read as a plain log.")
-	}
-	if info, err := os.Stat(r.Evidence.Path); err == nil && !info.IsDir() && r.Evidence.Kind == "pack" {
-		add("That an unzip tool shows these same bytes. To read the records, unzip the pack and audit that folder.")
 	}
 	return append(lines, auditNeverChecked)
 }

@@ -27,12 +27,12 @@ type conformanceCase struct {
 	*testing.T
 	dir   string
 	Given struct {
-		Installs      []string
-		Now           time.Time
-		AsOf, Origin  string
-		MaxLag        int
-		Strict, Plain bool
-		AcceptBreaks  []int
+		Installs           []string
+		Now                time.Time
+		AsOf, Origin       string
+		MaxLag, MaxSilence int
+		Strict, Plain      bool
+		AcceptBreaks       []int
 	}
 }
 
@@ -143,6 +143,9 @@ func (c *conformanceCase) audit(path string) map[string]any {
 	}
 	if g.MaxLag != 0 {
 		args = append(args, fmt.Sprintf("--max-lag=%ds", g.MaxLag))
+	}
+	if g.MaxSilence != 0 {
+		args = append(args, fmt.Sprintf("--max-silence=%ds", g.MaxSilence))
 	}
 	return c.command(args...)
 }

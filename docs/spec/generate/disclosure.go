@@ -33,8 +33,8 @@ func (s suite) disclosures() {
 		return []object{fails(at("bad-proof", n, n)), {"disclosed": nil, "matched": 0}, ranges()}
 	}
 
-	add("good", "7.8", "Record 3 of six, with the receipt that first covered it.", good, nil, holds, proved, counts(1, 6, 0, 1), ranges(span(3, 3, 300, 2)), lag(3, 120, false), object{"asOf": stamp(599)})
-	add("no-receipt", "7.8", "Without a receipt, the lookup dates the record.", bare, nil, holds, proved, byLookup, lag(3, 420, false))
+	add("good", "7.8", "Record 3 of six, with the receipt that first covered it.", good, nil, holds, proved, counts(1, 6, 0, 1), ranges(span(3, 3, 300, 2)), lag(3, 120), object{"asOf": stamp(599)})
+	add("no-receipt", "7.8", "Without a receipt, the lookup dates the record.", bare, nil, holds, proved, byLookup, lag(3, 420))
 	add("no-final-newline", "6.3", "The record lacks its LF.", strings.TrimSuffix(bare, "\n"), nil, holds, proved)
 	add("blank-lines-at-end", "6.3", "White space follows the record.", bare+"\n \n", nil, holds, proved)
 	add("receipt-without-quorum", "7.8", "The receipt misses today's quorum, and gives no time.", withReceipt(l.receipt(2, witness("a", 300)), 4), nil, holds, byLookup)
@@ -53,6 +53,12 @@ func (s suite) disclosures() {
 	add("unknown-install", "7.2 audit-known", "The lookup proves that the log does not know the install.", disclose(six, 3, item("lookup", crowd().lookup(agent), six, 0)), nil, fails("never-anchored"), object{"disclosed": nil})
 	add("lag-at-limit", "7.8", "The receipt is just early enough.", good, object{"maxLag": 120}, holds)
 	add("lag-not-shown", "7.8", "The receipt is too late, which is not proof that the record was.", good, object{"maxLag": 119}, fails(at("untrusted", 3, 3)))
+	ahead := chain(6, stamp(180), stamp(900))
+	add("lag-postdated", "7.8", "The record's ts is five minutes after its time.",
+		disclose(ahead, 3, item("lookup", story(ahead).epoch(epochTime).lookup(agent), ahead, 6)), object{"maxLag": 120}, fails(at("untrusted", 3, 3)))
+	add("strict", "7.8 disclosure-demands", "One record cannot show that all are anchored.", good, object{"strict": true}, fails("untrusted"), proved)
+	add("silence", "7.8 disclosure-demands", "One receipt cannot show that the install was never silent.", good, object{"maxSilence": 900},
+		fails("untrusted"), proved, object{"lastStatement": nil})
 
 	add("crlf", "1.3 exact-lines", "The line ends became CRLF.", crlf(bare), nil, refused)
 	add("record-zero", "6.3 disclosure-layout", "The record's number is 0.", swap(bare, "record 3", "record 0"), nil, refused)

@@ -175,6 +175,11 @@ func (l *log) receipt(index int, cosigners ...cosigner) string {
 	return receipt(t, index, checkpoint(headOf(l.origin, t), cosigners...))
 }
 
+// latestReceipt is under the checkpoint of the whole log.
+func (l *log) latestReceipt(index int) string {
+	return receipt(l.leaves, index, checkpoint(headOf(l.origin, l.leaves), quorum(l.times[len(l.leaves)-1])...))
+}
+
 func (l *log) receipts(k key) (all []string) {
 	for _, index := range l.series[k] {
 		all = append(all, l.receipt(index))

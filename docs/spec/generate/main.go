@@ -48,7 +48,11 @@ func generate() suite {
 	s.lookups()
 	s.packs()
 	s.timelines()
+	s.tails()
+	s.dates()
+	s.silences()
 	s.zips()
+	s.zipLayouts()
 	s.disclosures()
 	return s
 }

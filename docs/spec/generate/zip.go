@@ -93,6 +93,13 @@ func (s suite) zips() {
 	add("zip-chain-by-second-name", "6.2 zip-second-name", "Another file's Unicode Path field gives it the chain's name.", plus("notes.txt", func(h *zip.FileHeader) {
 		h.Extra = append(binary.LittleEndian.AppendUint32([]byte{0x75, 0x70, byte(5 + len(chainFile)), 0, 1}, crc32.ChecksumIEEE([]byte(h.Name))), chainFile...)
 	}), refused)
+	add("zip-chain-with-control", "6.2 zip-lookalike", "Info-ZIP drops a control character from a name, which leaves the chain's.",
+		plus("audit\x01.jsonl", nil), refused)
+	add("zip-chain-with-version", "6.2 zip-lookalike", "Info-ZIP drops a version from a name, which leaves the chain's.", plus(chainFile+";1", nil), refused)
+	add("zip-chain-by-short-name", "6.2 zip-lookalike", "A file has the chain's short name on Windows.", plus("AUDIT~1.JSO", nil), refused)
+	add("zip-chain-in-clutter", "6.2 zip-lookalike", "A tool that drops folders would save this file over the chain.", plus("__MACOSX/"+chainFile, nil), refused)
+	add("zip-backup-of-chain", "6.2", "A longer name does not look like the chain's.", plus(chainFile+".bak", nil), holds, whole)
+	add("zip-clutter-link", "6.2 zip-regular", "Clutter is a symbolic link.", plus("__MACOSX", func(h *zip.FileHeader) { h.SetMode(fs.ModeSymlink | 0o777) }), refused)
 	add("zip-chain-twice", "6.2 zip-twice", "There are two chains.", plus(chainFile, nil), refused)
 	add("zip-chain-twice-on-windows", "6.2 zip-twice", "A second name differs from the chain's by case and a final dot.", plus("Audit.jsonl.", nil), refused)
 	add("zip-encrypted", "6.2 zip-encrypted", "An entry is marked as encrypted.", plus("notes.txt", func(h *zip.FileHeader) { h.Flags = 1 }), refused)
