@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
@@ -57,10 +59,9 @@ func newExportCommand(use, short string, record *uint64) *cobra.Command {
 				path = in.ChainPath()
 			}
 			if len(ids) == 0 {
-				if ids, err = in.RetiredIDs(); err != nil {
+				if ids, err = chainIDs(cmd, in); err != nil {
 					return err
 				}
-				ids = append(ids, in.ID())
 			}
 		} else if len(ids) == 0 || *policyPath == "" {
 			return fmt.Errorf("%w\nWithout an install's state, give --policy and --install", err)
@@ -96,13 +97,32 @@ func newExportCommand(use, short string, record *uint64) *cobra.Command {
 		if record == nil && r.OK && r.Unanchored > 0 {
 			warnf(cmd, `no anchor covers %s at the chain's end; to prove all, run "anchorlog submit" and pack again`, count(r.Unanchored, "record"))
 		}
-		var named string
-		for _, id := range ids {
-			named += " --install " + id.String()
-		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s, as of %s. An auditor checks it with:\n  anchorlog audit %s --offline --as-of %[2]s --policy FILE%[4]s\n",
-			printable(out), formatTime(r.AsOf), shellQuote(out), named)
+		fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s, as of %s. An auditor checks it with:\n  anchorlog audit %s --policy FILE%s\n",
+			printable(out), formatTime(r.AsOf), shellQuote(out), installArguments(r, ids))
+		// Suggesting this evidence's own time would let its maker choose what it has to cover.
+		fmt.Fprintln(cmd.OutOrStdout(), "After 15 minutes, the auditor adds --as-of with the time that it has to cover. With --offline, no log is asked.")
 		return nil
 	}
 	return cmd
+}
+
+// chainIDs returns the install's present id, and the retired ones that anchored the same chain.
+func chainIDs(cmd *cobra.Command, in *install.Install) ([]anchor.ID, error) {
+	ids, others, err := in.ChainIDs(cmd.Context())
+	if len(others) > 0 {
+		warnf(cmd, "left out: %s that did not anchor today's %s, such as %s; for a rotated file, give its path, --policy and --install",
+			count(len(others), "retired id"), in.ChainPath(), others[0])
+	}
+	return ids, err
+}
+
+// installArguments names the ids for an audit, without retired keys that never made a statement.
+func installArguments(r *audit.Report, ids []anchor.ID) (arguments string) {
+	for i, id := range ids {
+		used := slices.ContainsFunc(r.Anchors, func(a audit.Anchor) bool { return a.Install == id && a.Latest != nil })
+		if used || i == len(ids)-1 {
+			arguments += " --install " + id.String()
+		}
+	}
+	return arguments
 }
