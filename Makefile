@@ -18,7 +18,8 @@ run: build
 
 test:
 	go test ./...
-	@command -v "$${ANCHORLOG_CHROMIUM:-chromium}" >/dev/null || echo 'Skipped: the browser tests, which need chromium on the PATH, or ANCHORLOG_CHROMIUM.'
+	@command -v "$${ANCHORLOG_CHROMIUM:-chromium}" >/dev/null || echo 'Skipped: the tests in Chromium, which need chromium on the PATH, or ANCHORLOG_CHROMIUM.'
+	@command -v "$${ANCHORLOG_FIREFOX:-firefox-esr}" >/dev/null || echo 'Skipped: the tests in Firefox, which need firefox-esr on the PATH, or ANCHORLOG_FIREFOX.'
 	@command -v litewitness >/dev/null || echo 'Skipped: the tests against other programs, which need "make peers".'
 	@test -n "$$ANCHORLOG_VECTORS" || echo 'Skipped: the tests on public vectors, which need ANCHORLOG_VECTORS.'
 	@echo 'The tests on MariaDB and MinIO are in "make test-cluster".'

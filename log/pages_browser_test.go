@@ -7,9 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
-
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/log/internal/browser"
@@ -26,11 +23,11 @@ func wantText(t *testing.T, tab *browser.Tab, selector, want string) {
 func tabTo(t *testing.T, tab *browser.Tab, selector string) {
 	t.Helper()
 	for range 60 {
-		tab.Do(chromedp.KeyEvent(kb.Tab))
-		if browser.Get(tab, chromedp.Evaluate[bool](`document.activeElement !== document.body && getComputedStyle(document.activeElement).outlineStyle === "none"`)) {
+		tab.Press(browser.KeyTab)
+		if browser.Get[bool](tab, `document.activeElement !== document.body && getComputedStyle(document.activeElement).outlineStyle === "none"`) {
 			t.Fatalf("the focus does not show on the way to %s", selector)
 		}
-		if browser.Get(tab, chromedp.Evaluate[bool](fmt.Sprintf("document.activeElement.matches(%q)", selector))) {
+		if browser.Get[bool](tab, fmt.Sprintf("document.activeElement.matches(%q)", selector)) {
 			return
 		}
 	}
@@ -38,8 +35,9 @@ func tabTo(t *testing.T, tab *browser.Tab, selector string) {
 }
 
 // The log is behind a proxy that puts it under a path, and its visitor has no mouse.
-func TestPagesInABrowser(t *testing.T) {
-	tab := browser.Open(t)
+func TestPagesInABrowser(t *testing.T) { browser.Each(t, testPagesInABrowser) }
+
+func testPagesInABrowser(t *testing.T, tab *browser.Tab) {
 	r := newRig(t)
 	r.witnesses[0].line = strings.Replace(r.witnesses[0].line, "witness w0", `witness <img/src=x>`, 1)
 	r.setPolicy(3, r.witnesses...)
@@ -59,7 +57,7 @@ func TestPagesInABrowser(t *testing.T) {
 		return strings.Contains(page, "Not cosigning") && strings.Contains(page, `id="installs">4<`)
 	})
 
-	tab.Load(chromedp.Navigate(root))
+	tab.Open(root)
 	tab.Inspect("log")
 	wantText(t, tab, "#state", "Taking statements")
 	wantText(t, tab, "#statements", "29")
@@ -67,26 +65,27 @@ func TestPagesInABrowser(t *testing.T) {
 	wantText(t, tab, ".witnesses li:last-child", "Not cosigning")
 	background := func(s browser.Screen) string {
 		tab.Look(s)
-		return browser.Get(tab, chromedp.Evaluate[string]("getComputedStyle(document.body).backgroundColor"))
+		return browser.Get[string](tab, "getComputedStyle(document.body).backgroundColor")
 	}
 	if background(browser.Dark) == background(browser.Light) {
 		t.Error("the dark page is the light one")
 	}
 	tabTo(t, tab, "a[download='policy.txt']")
-	tab.Do(chromedp.KeyEvent(kb.Enter))
+	tab.Press(browser.KeyEnter)
 	downloaded := must(policy.Parse(tab.Downloaded("policy.txt")))
 
-	tab.Load(chromedp.Navigate(root))
+	tab.Open(root)
 	search := func(typed string) int {
 		tabTo(t, tab, "input[name=id]") // which selects what is in it
-		return tab.Load(chromedp.KeyEvent(typed + kb.Enter))
+		return tab.Follow(typed + browser.KeyEnter)
 	}
 	const hostile = `"><script>alert(1)</script>`
 	if status := search(hostile); status != http.StatusBadRequest {
 		t.Errorf("a wrong id gave HTTP %d", status)
 	}
 	wantText(t, tab, "#state", "64 hex digits")
-	if kept := browser.Get(tab, chromedp.Value(chromedp.CSS("input[name=id]"))); kept != hostile {
+	kept := browser.Get[string](tab, `document.querySelector("input[name=id]").value`)
+	if kept != hostile {
 		t.Errorf("the search box has %q", kept)
 	}
 	if status := search(strings.Repeat("0", 64)); status != http.StatusNotFound {
@@ -99,16 +98,16 @@ func TestPagesInABrowser(t *testing.T) {
 	wantText(t, tab, "h1", in.id().String())
 	wantText(t, tab, "#records", "3,601")
 	tabTo(t, tab, "a[rel=next]")
-	tab.Load(chromedp.KeyEvent(kb.Enter))
+	tab.Follow(browser.KeyEnter)
 	wantText(t, tab, "tbody tr:last-child", "Joined with no records")
 
 	tabTo(t, tab, "input[name=record]")
-	tab.Load(chromedp.KeyEvent("1,201" + kb.Enter))
+	tab.Follow("1,201" + browser.KeyEnter)
 	tab.Inspect("record")
 	wantText(t, tab, "#found", "Record 1,201 was first anchored by statement 10")
 	wantText(t, tab, "tr.found", "Records 1,201 to 1,300")
 	tabTo(t, tab, "tr.found a")
-	tab.Do(chromedp.KeyEvent(kb.Enter))
+	tab.Press(browser.KeyEnter)
 	receipt := must(anchor.ParseReceipt(tab.Downloaded(in.id().String()[:12] + "-10.tlog-proof")))
 	must(receipt.Verify(downloaded))
 	if s := must(anchor.OpenStatement(receipt.Leaf)); s.ID != in.id() || s.Seq != 1300 {
@@ -123,8 +122,8 @@ func TestPagesInABrowser(t *testing.T) {
 	if complaints := tab.Complaints(); len(complaints) > 0 {
 		t.Errorf("the browser complains: %q", complaints)
 	}
-	tab.Do(chromedp.Evaluate[chromedp.Void](`document.body.append(Object.assign(document.createElement("script"), {text: "window.ran = true"}))`))
-	if browser.Get(tab, chromedp.Evaluate[bool]("window.ran === true")) {
+	tab.Run(`document.body.append(Object.assign(document.createElement("script"), {text: "window.ran = true"}))`)
+	if browser.Get[bool](tab, "window.ran === true") {
 		t.Error("the content security policy lets a script run")
 	}
 	r.eventually("the browser reports the script", func() bool { return len(tab.Complaints()) > 0 })

@@ -9,9 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/cdproto/runtime"
-	"github.com/chromedp/chromedp"
-
 	"github.com/anchorlog/anchorlog/log/internal/browser"
 )
 
@@ -34,15 +31,9 @@ func onDisk() string {
 	return (&url.URL{Scheme: "file", Path: filepath.ToSlash(must(filepath.Abs("verify.html")))}).String()
 }
 
-// evaluate runs JavaScript in the tab, and waits if that gives a promise.
-func evaluate[T any](tab *browser.Tab, script string) T {
-	return browser.Get(tab, chromedp.Evaluate[T](script, func(p *runtime.EvaluateParams) { p.AwaitPromise = new(true) }))
-}
-
 // openSuite opens verify.html, and adds to it the modules of suite that it lacks.
-func openSuite(t *testing.T) *browser.Tab {
-	tab := browser.Open(t)
-	tab.Do(chromedp.Navigate(onDisk()))
+func openSuite(t *testing.T, tab *browser.Tab) {
+	tab.Open(onDisk())
 	script := &bundle{has: map[string]bool{}}
 	for _, entry := range []string{"src/page.js", "suite/run.js"} {
 		script.Reset()
@@ -50,14 +41,13 @@ func openSuite(t *testing.T) *browser.Tab {
 			t.Fatal(err)
 		}
 	}
-	evaluate[bool](tab, script.String()+"true")
-	return tab
+	tab.Run(script.String())
 }
 
 type object = map[string]any
 
 func runCase(tab *browser.Tab, kind string, files map[string][]byte, given any) (verdict object) {
-	text := evaluate[string](tab, fmt.Sprintf("$run.runCase(...%s)", must(json.Marshal([]any{kind, files, given}))))
+	text := browser.Get[string](tab, fmt.Sprintf("$run.runCase(...%s)", must(json.Marshal([]any{kind, files, given}))))
 	if err := json.Unmarshal([]byte(text), &verdict); err != nil {
 		panic(err)
 	}
@@ -101,13 +91,15 @@ func differences(path string, want, got any) (found []string) {
 	return []string{fmt.Sprintf("%s is %v, want %v", path, got, want)}
 }
 
-func TestConformance(t *testing.T) {
-	tab := openSuite(t)
+func TestConformance(t *testing.T) { browser.Each(t, testConformance) }
+
+func testConformance(t *testing.T, tab *browser.Tab) {
+	openSuite(t, tab)
 	cases := must(filepath.Glob(suite + "/*/*/expect.json"))
 	if len(cases) < 40 {
 		t.Fatalf("only %d cases in %s", len(cases), suite)
 	}
-	hasMLDSA := evaluate[bool](tab, `crypto.subtle.generateKey("ML-DSA-44", false, ["sign"]).then(() => true, () => false)`)
+	hasMLDSA := browser.Get[bool](tab, `crypto.subtle.generateKey("ML-DSA-44", false, ["sign"]).then(() => true, () => false)`)
 	for _, file := range cases {
 		dir := filepath.Dir(file)
 		kind := filepath.Base(filepath.Dir(dir))

@@ -19,6 +19,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/log/internal/browser"
 )
 
 // damage changes a file in one of the ways that a cheat or an editor might.
@@ -72,7 +73,11 @@ func damagePack(rng *rand.Rand, pack []byte) (damaged []byte, name string) {
 // The suite has the faults that somebody thought of. On others too, the two verifiers must agree.
 // ANCHORLOG_MUTANTS sets how many to try.
 func TestBothVerifiersAgreeOnDamagedEvidence(t *testing.T) {
-	tab := openSuite(t)
+	browser.Each(t, testBothVerifiersAgreeOnDamagedEvidence)
+}
+
+func testBothVerifiersAgreeOnDamagedEvidence(t *testing.T, tab *browser.Tab) {
+	openSuite(t, tab)
 	cases := []string{
 		"pack/good", "pack/closed", "pack/heartbeats", "pack/private", "pack/plain-log", "pack/two-keys", "pack/two-logs",
 		"pack/unanchored", "pack/rewritten", "pack/late", "pack/lag-at-limit", "disclosure/good", "disclosure/two-logs",

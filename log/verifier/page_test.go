@@ -11,9 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
-
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
@@ -34,9 +31,9 @@ type auditor struct {
 	t *testing.T
 }
 
-func openForm(t *testing.T, address string) auditor {
-	a := auditor{browser.Open(t), t}
-	a.Do(chromedp.Navigate(address))
+func openForm(t *testing.T, tab *browser.Tab, address string) auditor {
+	a := auditor{tab, t}
+	a.Open(address)
 	t.Cleanup(func() {
 		for _, asked := range a.Requests() {
 			if asked != address && !strings.HasPrefix(asked, "blob:") {
@@ -50,13 +47,10 @@ func openForm(t *testing.T, address string) auditor {
 	return a
 }
 
-func (a auditor) choose(field, path string) {
-	a.Do(chromedp.SetUploadFiles(chromedp.CSS(field), []string{must(filepath.Abs(path))}))
-}
-
 func (a auditor) enter(field, text string) {
-	evaluate[bool](a.Tab, fmt.Sprintf("document.querySelector(%q).select(), true", field))
-	a.Do(chromedp.Focus(chromedp.CSS(field)), chromedp.KeyEvent(kb.Backspace+text))
+	a.Run(fmt.Sprintf("document.querySelector(%q).select()", field))
+	a.Focus(field)
+	a.Press(browser.KeyBackspace + text)
 }
 
 func (a auditor) want(selector, want string) {
@@ -68,21 +62,24 @@ func (a auditor) want(selector, want string) {
 
 func (a auditor) check(verdict string) {
 	a.t.Helper()
-	if evaluate[bool](a.Tab, `document.querySelector("#verdict") !== null`) {
+	if browser.Get[bool](a.Tab, `document.querySelector("#verdict") !== null`) {
 		a.t.Error("a verdict stands beside inputs that it is not about")
 	}
-	a.Do(chromedp.Focus(chromedp.CSS("#check")), chromedp.KeyEvent(kb.Enter))
+	a.Focus("#check")
+	a.Press(browser.KeyEnter)
 	a.want("#verdict", verdict)
 }
 
-func TestThePageFromDisk(t *testing.T) {
-	a := openForm(t, onDisk())
+func TestThePageFromDisk(t *testing.T) { browser.Each(t, testThePageFromDisk) }
+
+func testThePageFromDisk(t *testing.T, tab *browser.Tab) {
+	a := openForm(t, tab, onDisk())
 	a.Inspect("verifier")
 	a.want("#warning", "Do not trust a copy of this page that came from the log under audit")
 	a.check("Choose a pack")
 
-	a.choose("#evidence", suite+"/pack/good/pack.zip")
-	a.choose("#policy-file", suite+"/pack/good/policy")
+	a.Choose("#evidence", suite+"/pack/good/pack.zip")
+	a.Choose("#policy-file", suite+"/pack/good/policy")
 	a.check("Give the install's id")
 	a.enter("#installs", " "+strings.ToUpper(suiteInstall))
 	a.check("Not established: stale")
@@ -92,31 +89,36 @@ func TestThePageFromDisk(t *testing.T) {
 	a.check("OK Complete as of 2026-08-02T09:09:59Z: 6 records as anchored, 0 unanchored")
 	a.want("#result table", "3 to 4 2026-08-02T09:05:00Z")
 	a.Inspect("verifier-good")
-	a.Do(chromedp.Click(chromedp.CSS("#save")))
+	a.Focus("#save")
+	a.Press(browser.KeyEnter)
 	var saved object
 	if err := json.Unmarshal(a.Downloaded("anchorlog-report.json"), &saved); err != nil || saved["ok"] != true || saved["anchored"] != 6.0 {
 		t.Errorf("the saved report is %v: %v", saved, err)
 	}
 
-	a.choose("#evidence", suite+"/pack/truncated/pack.zip")
+	a.Choose("#evidence", suite+"/pack/truncated/pack.zip")
 	a.check("Failed: truncated")
 	a.want("#legend", "record 6: anchored, but gone")
 	a.Inspect("verifier-cut")
 
-	a.choose("#evidence", suite+"/disclosure/hostile-text/disclosure")
+	a.Choose("#evidence", suite+"/disclosure/hostile-text/disclosure")
 	a.check("OK Record 3 is as anchored")
 	a.want("#record", `</script><img src=x onerror=alert(1)>\u001b[2J\u{202e}`)
-	if evaluate[bool](a.Tab, `document.querySelector("#result img") !== null`) {
+	if browser.Get[bool](a.Tab, `document.querySelector("#result img") !== null`) {
 		t.Error("a record's text became markup")
 	}
 	a.Inspect("verifier-disclosure")
 
-	a.choose("#evidence", suite+"/receipt/good/receipt.tlog-proof")
+	a.Choose("#evidence", suite+"/receipt/good/receipt.tlog-proof")
 	a.check("OK A statement of 4 records is in the log at index 2, witnessed by 2026-08-02T09:05:00Z")
 	a.Inspect("verifier-receipt")
 }
 
 func TestTheServedPageChecksAPackOfItsLog(t *testing.T) {
+	browser.Each(t, testTheServedPageChecksAPackOfItsLog)
+}
+
+func testTheServedPageChecksAPackOfItsLog(t *testing.T, tab *browser.Tab) {
 	dev := must(devlog.Start(t.TempDir()))
 	defer dev.Close()
 	address := dev.URL + "/verify.html"
@@ -129,7 +131,7 @@ func TestTheServedPageChecksAPackOfItsLog(t *testing.T) {
 		t.Fatal("the log serves something other than verify.html")
 	}
 
-	a := openForm(t, address)
+	a := openForm(t, tab, address)
 	a.want("#served", "This copy came from a server")
 	home, lines, pack := t.TempDir(), filepath.Join(t.TempDir(), "app.log"), filepath.Join(t.TempDir(), "trail.zip")
 	if err := os.WriteFile(lines, bytes.Repeat([]byte("something happened\n"), 5000), 0o644); err != nil {
@@ -141,12 +143,12 @@ func TestTheServedPageChecksAPackOfItsLog(t *testing.T) {
 		t.Fatalf("no pack: %v", err)
 	}
 
-	evaluate[bool](a.Tab, fmt.Sprintf(`(() => {
+	browser.Get[bool](a.Tab, fmt.Sprintf(`(() => {
 		const dataTransfer = new DataTransfer();
 		for (const [name, data] of Object.entries(%s)) dataTransfer.items.add(new File([Uint8Array.from(atob(data), c => c.charCodeAt(0))], name));
 		return document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
 	})()`, must(json.Marshal(map[string][]byte{"trail.zip": must(os.ReadFile(pack)), "policy.txt": dev.Policy.Source}))))
-	a.Do(chromedp.WaitReady(chromedp.CSS("#chosen:not(:empty)")))
+	a.want("#chosen:not(:empty)", "trail.zip")
 	a.enter("#installs", in.ID().String())
 	a.check("5,000 records as anchored, 0 unanchored")
 }

@@ -28,7 +28,7 @@ function banner(outcome) {
   const { ok, exit, reason, findings } = outcome, [look, word] = classes[exit];
   return html('section', { id: 'verdict', class: `card ${look}` },
     html('h2', {}, ok || exit === 2 ? word : `${word}: ${reason}`),
-    html('p', {}, ok ? whatHolds(outcome) : findings[0].detail),
+    html('p', { id: 'summary' }, ok ? whatHolds(outcome) : findings[0].detail),
     exit === 3 && html('p', { class: 'quiet' }, 'Nothing here shows that the evidence is wrong, but it does not prove what you asked.'),
     findings.length > 1 && list(findings.slice(1).map((finding) => html('span', {}, html('strong', {}, finding.reason + ': '), finding.detail))));
 }
