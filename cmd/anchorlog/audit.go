@@ -1,19 +1,14 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
-	"github.com/anchorlog/anchorlog/anchor/durable"
 )
 
 func init() {
@@ -54,20 +49,6 @@ func parseInstallIDs(cmd *cobra.Command, texts []string) (ids []anchor.ID, err e
 	return ids, nil
 }
 
-// checkReplaceable lets output replace only an earlier one of its kind: a mistyped name could be the evidence's or a key's.
-func checkReplaceable(path, start string) error {
-	if path == "" {
-		return nil
-	}
-	if _, err := os.Stat(filepath.Dir(path)); err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, err)
-	}
-	if info, err := os.Lstat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > 0 && !bytes.HasPrefix(startOfFile(path, 24), []byte(start))) {
-		return fmt.Errorf("%s exists, and is not an earlier output of this command; remove it or choose another name", path)
-	}
-	return nil
-}
-
 func newAuditCommand() *cobra.Command {
 	var (
 		f        auditFlags
@@ -76,6 +57,7 @@ func newAuditCommand() *cobra.Command {
 		breaks   []uint
 		roster   string
 		page     string
+		asCSV    bool
 	)
 	cmd := &cobra.Command{
 		Use:   "audit {PATH --install ID | --roster FILE} --policy FILE",
@@ -86,11 +68,24 @@ that the install anchored, are they all of them, and by when did they exist?
 Bring the policy and the install's id yourself. Evidence vouches for neither.`,
 		Example: `  anchorlog audit ~/agent --policy policy --install $ID
   anchorlog audit trail.zip --offline --as-of 48h --policy policy --install $ID --html report.html
-  anchorlog audit --roster fleet.txt --policy policy --max-lag 10m`,
-		Args: positional(cobra.MaximumNArgs(1)),
+  anchorlog audit --roster fleet.txt --policy policy --max-lag 10m --csv > fleet.csv`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if single := roster == ""; single != (len(args) == 1) || single != (len(installs) > 0) {
+			// This comes before every check, that of the arguments too.
+			if err := withdrawReport(page); err != nil {
+				return err
+			}
+			if err := positional(cobra.MaximumNArgs(1))(cmd, args); err != nil {
+				return err
+			}
+			single := roster == ""
+			if single != (len(args) == 1) || single != (len(installs) > 0) {
 				return usagef(cmd, "give either PATH and --install ID, or --roster FILE")
+			}
+			if asCSV && *f.json {
+				return usagef(cmd, "choose one of --csv and --json")
+			}
+			if asCSV && single {
+				return usagef(cmd, `--csv is the table of a fleet, and needs --roster; "anchorlog show --csv" lists a chain's records`)
 			}
 			if cmd.Flags().Changed("max-lag") && o.MaxLag <= 0 {
 				return usagef(cmd, "--max-lag must be more than zero")
@@ -111,16 +106,14 @@ Bring the policy and the install's id yourself. Evidence vouches for neither.`,
 			if err := f.fill(cmd, &o); err != nil {
 				return err
 			}
-			if err := checkReplaceable(page, pageStart); err != nil {
-				return err
-			}
-			if roster != "" {
-				return auditFleet(cmd, roster, page, o, *f.json)
+			if !single {
+				return reportFleet(cmd, roster, o, fleetOutput{page: page, asJSON: *f.json, asCSV: asCSV})
 			}
 			update, finish := newProgress("auditing")
 			o.Progress = update
 			r, err := audit.Audit(cmd.Context(), args[0], ids, o)
-			if finish(); err != nil {
+			finish()
+			if err != nil {
 				return err
 			}
 			if err := writeAuditPage(page, newAuditPage(r, ids, o)); err != nil {
@@ -133,15 +126,17 @@ Bring the policy and the install's id yourself. Evidence vouches for neither.`,
 			return exitFor(r.Reason)
 		},
 	}
+	cmd.SetFlagErrorFunc(withdrawAfterFlagError)
 	f.add(cmd)
 	flags := cmd.Flags()
+	flags.BoolVar(&asCSV, "csv", false, "print a fleet's table as CSV")
 	flags.StringSliceVar(&installs, "install", nil, "the install's `ID`; repeat it for every key that the chain has had")
 	flags.StringVar(&roster, "roster", "", "audit the fleet in this `FILE`, with lines \"ID LABEL [PATH]\"")
 	flags.StringVar(&page, "html", "", "also write the report to this `FILE`, as one page that prints well")
 	flags.BoolVar(&o.Offline, "offline", false, "judge a pack or a disclosure without the log")
 	flags.Var(durationFlag{&o.MaxLag}, "max-lag", "fail if a record was anchored more than this `DURATION` after its own ts")
 	flags.Var(durationFlag{&o.MaxSilence}, "max-silence", "fail if the install ever made no statement for longer than this `DURATION`")
-	flags.BoolVar(&o.Strict, "strict", false, "fail if records follow the last anchor")
+	flags.BoolVar(&o.Strict, "strict", false, "fail if records follow the last anchor; exit 3 if a roster's line has no path")
 	flags.UintSliceVar(&breaks, "accept-break", nil, "acknowledge the broken link on this `LINE`")
 	flags.BoolVar(&o.Plain, "plain", false, "check no links, for a log whose prevHash is not OATR's")
 	return cmd
@@ -160,6 +155,12 @@ func newLookupCommand() *cobra.Command {
   anchorlog lookup $ID --policy policy --record 42 -o 42.tlog-proof`,
 		Args: positional(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			saved := false
+			defer func() {
+				if !saved {
+					warnOfOldReceipt(cmd, out)
+				}
+			}()
 			ids, err := parseInstallIDs(cmd, args)
 			if err != nil {
 				return err
@@ -171,20 +172,18 @@ func newLookupCommand() *cobra.Command {
 			if err := f.fill(cmd, &o); err != nil {
 				return err
 			}
-			if err := checkReplaceable(out, "c2sp.org/tlog-proof"); err != nil {
+			if err := checkReplaceable(out, isStatementReceipt); err != nil {
 				return err
 			}
 			r, found, err := audit.Lookup(cmd.Context(), ids[0], record, o)
 			if err != nil {
 				return err
 			}
-			if out != "" && r.OK {
-				if found.Receipt == nil {
-					return fail(exitUnknown, errors.New("the log gave no receipt with the policy's quorum; try again"))
-				}
-				if err := durable.WriteFile(out, found.Receipt, 0o644); err != nil {
+			if r.OK {
+				if err := saveReceipt(out, found.Receipt); err != nil {
 					return err
 				}
+				saved = true
 			}
 			if *f.json {
 				doc := struct {

@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -25,79 +23,97 @@ const (
 	fleetParallel = 8
 	// auditError stands for a row that has no verdict.
 	auditError audit.Reason = verdict.Error
+	// notAudited is the reason of a line without a path, under a demand that only its records could meet.
+	notAudited audit.Reason = "not-audited"
 )
 
-// A fleetRow is a roster's line, or all those that share a path: the keys of one chain.
+// A fleetRow is a roster's line, or all those that name one chain: the keys that it has had.
 type fleetRow struct {
 	Labels   []string    `json:"labels"`
 	Installs []anchor.ID `json:"installs"`
 	Path     string      `json:"path,omitempty"`
+	// Audited says that records were read. Without it, the report's counts of records in the evidence mean nothing.
+	Audited bool `json:"audited"`
 	// SilentSeconds, for a line without a path, is how long before the lookup its latest statement is known to have existed.
 	SilentSeconds *float64 `json:"silentSeconds,omitempty"`
 	*audit.Report
 }
 
-func fleetRows(roster []audit.RosterLine) (rows []*fleetRow) {
-	byPath := map[string]*fleetRow{}
-	for _, line := range roster {
-		row := byPath[line.Path]
-		if row == nil || line.Path == "" {
-			row = &fleetRow{Path: line.Path}
-			rows, byPath[line.Path] = append(rows, row), row
-		}
-		if row.Installs = append(row.Installs, line.ID); !slices.Contains(row.Labels, line.Label) {
-			row.Labels = append(row.Labels, line.Label)
-		}
-	}
-	return rows
-}
-
-func (row *fleetRow) run(ctx context.Context, o audit.Options) (err error) {
+// run gives the row its report. What keeps it from having a verdict becomes a finding.
+func (row *fleetRow) run(ctx context.Context, o audit.Options) {
+	var err error
+	var advice string
 	switch {
 	case row.Path != "":
-		row.Report, err = audit.Audit(ctx, row.Path, row.Installs, o)
-		if err == nil && row.Evidence.Kind == "disclosure" {
-			err = errors.New(row.Path + " is a disclosure of one record; a fleet needs homes, chains or packs")
-		}
+		err = row.auditPath(ctx, o)
+		advice = "Check this line's path in the roster, or ask the owner for the evidence, and audit again."
 	case o.Offline:
 		err = errors.New("a line without a path cannot be audited offline")
+		advice = "Ask the owner for a pack, and add its path to this line of the roster."
 	default:
-		if row.Report, _, err = audit.Lookup(ctx, row.Installs[0], 0, o); err != nil {
-			return err
-		}
-		for _, a := range row.Anchors {
-			if a.Latest != nil {
-				if silent := max(0, a.AsOf.Sub(a.Latest.Time)).Seconds(); row.SilentSeconds == nil || silent < *row.SilentSeconds {
-					row.SilentSeconds = &silent
-				}
-			}
-		}
+		err = row.lookUp(ctx, o)
+		advice = "Check the policy, and audit again."
 	}
-	return err
+	if err != nil {
+		row.Report = &audit.Report{Reason: auditError, Findings: []audit.Finding{{Reason: auditError, Detail: err.Error(), Advice: advice}}}
+	}
 }
 
-// describe gives the row's cells in a table.
-func (row *fleetRow) describe() (result, detail string) {
-	switch {
-	case !row.OK:
-		if detail = row.Findings[0].Detail; len(row.Findings) > 1 {
-			detail += fmt.Sprintf(" (and %d more)", len(row.Findings)-1)
+func (row *fleetRow) auditPath(ctx context.Context, o audit.Options) error {
+	r, err := audit.Audit(ctx, row.Path, row.Installs, o)
+	if err != nil {
+		return err
+	}
+	if r.Evidence.Kind == "disclosure" {
+		return errors.New(row.Path + " is a disclosure of one record; a fleet needs homes, chains or packs")
+	}
+	row.Report, row.Audited = r, true
+	return nil
+}
+
+// lookUp does what can be done for a line without a path.
+func (row *fleetRow) lookUp(ctx context.Context, o audit.Options) error {
+	r, _, err := audit.Lookup(ctx, row.Installs[0], 0, o)
+	if err != nil {
+		return err
+	}
+	row.Report = r
+	for _, a := range r.Anchors {
+		if a.Latest == nil || a.Latest.Time.IsZero() {
+			continue
 		}
-		return string(row.Reason), detail
-	case row.SilentSeconds == nil:
-		return "ok", auditSummary(row.Report)
+		silent := max(0, a.AsOf.Sub(a.Latest.Time)).Seconds()
+		if row.SilentSeconds == nil || silent < *row.SilentSeconds {
+			row.SilentSeconds = &silent
+		}
 	}
-	state := "closed"
-	if slices.ContainsFunc(row.Anchors, func(a audit.Anchor) bool { return a.Latest != nil && !a.Latest.Closed }) {
-		state = "silent"
+
+	var unchecked []string
+	if o.Strict {
+		unchecked = append(unchecked, "--strict")
 	}
-	return "not audited", fmt.Sprintf("%s for at least %s as of %s", state, formatSeconds(*row.SilentSeconds), formatTime(row.AsOf))
+	if o.MaxLag > 0 {
+		unchecked = append(unchecked, "--max-lag")
+	}
+	if len(unchecked) > 0 {
+		r.Findings = append(r.Findings, audit.Finding{
+			Reason: notAudited, Install: row.Installs[0], Advice: adviceAddPath,
+			Detail: fmt.Sprintf("the roster gives no path, so no record was read and %s could not be checked", strings.Join(unchecked, " and ")),
+		})
+		r.Reason = verdict.Conclude(r.Findings, func(f audit.Finding) audit.Reason { return f.Reason })
+		r.OK = false
+	}
+	return nil
 }
 
 // A fleet is the result of a roster's audit.
 type fleet struct {
 	envelope[audit.Finding]
-	Rows []*fleetRow `json:"installs"`
+	// Audited is the number of rows whose records were read.
+	Audited int `json:"audited"`
+	// Warnings are about the roster, and change no verdict.
+	Warnings []string    `json:"warnings"`
+	Rows     []*fleetRow `json:"installs"`
 }
 
 func (f *fleet) conclude() {
@@ -109,47 +125,33 @@ func (f *fleet) conclude() {
 			findings = append(findings, finding)
 		}
 		reason = verdict.Merge(reason, row.Reason)
+		if row.Audited {
+			f.Audited++
+		}
 	}
 	f.envelope = newEnvelope(reason, findings)
 }
 
-func (f *fleet) summary() string {
-	var passed, wrong, open, bare int
-	for _, row := range f.Rows {
-		switch {
-		case row.Reason.Wrong():
-			wrong++
-		case !row.OK:
-			open++
-		case row.Path == "":
-			bare++
-		default:
-			passed++
-		}
-	}
-	text := fmt.Sprintf("%d of %d pass", passed, len(f.Rows))
-	for i, n := range []int{wrong, open, bare} {
-		if n > 0 {
-			text += fmt.Sprintf(", %d %s", n, []string{"failed", "not established", "only looked up"}[i])
-		}
-	}
-	return text
-}
-
-// gravestFirst returns the rows in the order in which a person should read them.
+// gravestFirst returns the rows in the order in which a person should read them, which ends with those that pass.
 func (f *fleet) gravestFirst() []*fleetRow {
-	return slices.SortedStableFunc(slices.Values(f.Rows), func(a, b *fleetRow) int { return a.Reason.Compare(b.Reason) })
+	return slices.SortedStableFunc(slices.Values(f.Rows), func(a, b *fleetRow) int {
+		return cmp.Or(cmp.Compare(a.outcome(), b.outcome()), a.Reason.Compare(b.Reason))
+	})
 }
 
-func auditFleet(cmd *cobra.Command, path, page string, o audit.Options, asJSON bool) error {
+func auditFleet(cmd *cobra.Command, path string, o audit.Options) (*fleet, error) {
 	roster, err := audit.ReadRoster(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	warnOfPathAsLabel(cmd, path, roster)
 	f := &fleet{Rows: fleetRows(roster)}
+	f.Warnings = rosterWarnings(f.Rows)
+	for _, warning := range f.Warnings {
+		warnf(cmd, "roster %s: %s", path, warning)
+	}
 	o.Client.HTTP.Transport = &impatient{next: o.Client.HTTP.Transport, timeouts: map[string]int{}}
 	update, finish := newProgress("auditing the fleet")
+	defer finish()
 	var (
 		g    errgroup.Group
 		mu   sync.Mutex
@@ -158,9 +160,7 @@ func auditFleet(cmd *cobra.Command, path, page string, o audit.Options, asJSON b
 	g.SetLimit(fleetParallel)
 	for _, row := range f.Rows {
 		g.Go(func() error {
-			if err := row.run(cmd.Context(), o); err != nil {
-				row.Report = &audit.Report{Reason: auditError, Findings: []audit.Finding{{Reason: auditError, Detail: err.Error()}}}
-			}
+			row.run(cmd.Context(), o)
 			mu.Lock()
 			defer mu.Unlock()
 			done++
@@ -168,37 +168,11 @@ func auditFleet(cmd *cobra.Command, path, page string, o audit.Options, asJSON b
 			return cmd.Context().Err()
 		})
 	}
-	err = g.Wait()
-	if finish(); err != nil {
-		return err
+	if err := g.Wait(); err != nil {
+		return nil, err
 	}
 	f.conclude()
-	if err := writeAuditPage(page, newFleetPage(f, path, o)); err != nil {
-		return err
-	}
-	if asJSON {
-		return cmp.Or(printJSON(cmd, f), exitFor(f.Reason))
-	}
-	w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "%s: %s\n\nLABEL\tINSTALL\tRESULT\tANCHORED\tDETAIL\n", verdict.ClassOf(f.Reason), f.summary())
-	for _, row := range f.gravestFirst() {
-		result, detail := row.describe()
-		fmt.Fprintf(w, "%.100s\t%.8s\t%s\t%d\t%s\n", printable(strings.Join(row.Labels, ", ")), row.Installs[0], result, row.Anchored, printable(detail))
-	}
-	if !f.OK {
-		fmt.Fprintln(w, "\nAudit one install by its path to see all its findings, and what to do.")
-	}
-	return cmp.Or(w.Flush(), exitFor(f.Reason))
-}
-
-// warnOfPathAsLabel catches "ID PATH", which reads as a label and no path, and would pass unaudited.
-func warnOfPathAsLabel(cmd *cobra.Command, path string, roster []audit.RosterLine) {
-	for _, line := range roster {
-		if ext := filepath.Ext(line.Label); line.Path == "" && (strings.ContainsAny(line.Label, `/\`) || ext == ".zip" || ext == ".jsonl") {
-			warnf(cmd, `roster %s: %q is read as a label, so install %.8s is only looked up; to audit a path, write "ID LABEL PATH"`, path, line.Label, line.ID)
-			return
-		}
-	}
+	return f, nil
 }
 
 // impatient gives up on a log that hangs, where each of hundreds of rows would wait for its own timeout.

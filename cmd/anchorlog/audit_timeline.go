@@ -26,10 +26,41 @@ type plotMark struct {
 	Label string
 }
 
-// A plotBand marks the records of a finding, or those without an anchor.
+// A plotBand marks records First to Last, which are not proved or are those of a finding.
 type plotBand struct {
-	Y, Height, LabelY float64
-	Class, Label      string
+	First, Last  uint64
+	Class, Label string
+	Y, Height    float64
+}
+
+// markedRecords covers every record after the matched ones, since a finding may name only
+// where a change begins. Findings about matched records, such as a late one, are marked too.
+func markedRecords(r *audit.Report) []plotBand {
+	var bands []plotBand
+	for _, f := range r.Findings {
+		if f.Reason.Wrong() && f.First > 0 && f.First <= r.Matched {
+			bands = append(bands, plotBand{First: f.First, Last: min(max(f.First, f.Last), r.Matched), Class: "finding", Label: string(f.Reason)})
+		}
+	}
+	marked := r.Matched
+	markUpTo := func(last uint64, class, label string) {
+		if last > marked {
+			bands = append(bands, plotBand{First: marked + 1, Last: last, Class: class, Label: label})
+			marked = last
+		}
+	}
+	if r.Reason.Wrong() {
+		markUpTo(r.Anchored, "wrong", "not proved")
+	} else {
+		markUpTo(r.Anchored, "open", "not proved")
+	}
+	markUpTo(r.Anchored+r.MatchedSince, "since", "anchored as they stand after the pack was made; the pack alone does not prove them")
+	if r.AsOf.IsZero() || r.Matched < r.Anchored {
+		markUpTo(r.Records, "open", "not proved")
+	} else {
+		markUpTo(r.Records, "open", "unanchored, and so not proved")
+	}
+	return bands
 }
 
 // drawTimeline returns nil if there is nothing to draw.
@@ -62,25 +93,14 @@ func drawTimeline(r *audit.Report) *timelinePicture {
 		}
 	}
 	if !r.AsOf.IsZero() {
-		if p.AsOf = (&plotMark{X: x(r.AsOf), Label: "as of " + formatTime(r.AsOf)}); p.Anchors != "" && r.Matched == r.Anchored {
+		p.AsOf = &plotMark{X: x(r.AsOf), Label: "as of " + formatTime(r.AsOf)}
+		if p.Anchors != "" && r.Matched == r.Anchored {
 			p.Anchors += fmt.Sprintf("H%.1f", p.AsOf.X)
 		}
 	}
-	band := func(first, last uint64, class, label string) {
-		b := plotBand{Y: y(last), Height: max(2, y(first-1)-y(last)), Class: class}
-		b.LabelY = min(b.Y+13, plotBottom-4)
-		if !slices.ContainsFunc(p.Bands, func(o plotBand) bool { return o.Label != "" && max(o.LabelY-b.LabelY, b.LabelY-o.LabelY) < 13 }) {
-			b.Label = recordSpan(first, last) + ": " + label
-		}
+	for _, b := range markedRecords(r) {
+		b.Y, b.Height = y(b.Last), max(2, y(b.First-1)-y(b.Last))
 		p.Bands = append(p.Bands, b)
-	}
-	for _, f := range r.Findings {
-		if f.First > 0 && f.Reason.Wrong() {
-			band(f.First, f.Last, "wrong", string(f.Reason))
-		}
-	}
-	if r.Unanchored > 0 {
-		band(r.Anchored+1, r.Records, "open", "unanchored")
 	}
 	for i := range uint64(5) {
 		if n := records * i / 4; i == 0 || n > records*(i-1)/4 {
@@ -101,7 +121,8 @@ func timeRange(r *audit.Report) (start, end time.Time) {
 		witnessed = append(witnessed, a.AsOf)
 	}
 	for _, g := range r.Ranges {
-		if witnessed = append(witnessed, g.By); !g.Oldest.IsZero() {
+		witnessed = append(witnessed, g.By)
+		if !g.Oldest.IsZero() {
 			claimed = append(claimed, g.Oldest)
 		}
 	}
