@@ -9,6 +9,7 @@ import (
 type Reason string
 
 // The reasons, gravest first. Unverified and Untimed say that something could not be established.
+// Each serves for several doubts, since a released client takes a word that it does not know for an accusation.
 const (
 	BadSignature       Reason = "bad-signature"
 	Late               Reason = "late"
@@ -35,7 +36,7 @@ const (
 var causes = map[Reason]string{
 	BadSignature:       "The record was edited after signing, was signed with the wrong key, or was copied from another party. With did:web, a key may also have been replaced under the same id.",
 	Late:               "The record was written or changed once the dispute was known, or its install was not anchoring at the time. Either way it is not credible, unless the party hands over an earlier receipt.",
-	Equivocation:       "The party told two stories, a request was sent again under the same callId, or its chain was copied and both copies were used.",
+	Equivocation:       "The party told two stories, or as the caller it used one callId twice.",
 	PartyMismatch:      "The call reached another agent than the caller meant, somebody used the caller's name or callId, or one side is configured with the wrong identity.",
 	InputMismatch:      "Something between the two changed the request, one side hashes another form of it, or one side misreports it. Replay shows both.",
 	OutputMismatch:     "Something between the two changed or lost the response, one side hashes another form of it, or one side misreports it. Replay shows both.",
@@ -43,17 +44,25 @@ var causes = map[Reason]string{
 	CapabilityMismatch: "One side was upgraded before the other, or the call was routed to another capability.",
 	PactMismatch:       "The terms were renewed on one side only.",
 	ExtensionMismatch:  "The two sides saw different results outside the call, such as two settlements.",
-	Withheld:           "The party has stopped handing over its chain, or nobody has imported it.",
-	CallerOnly:         "The request never arrived, the callee did not record it, or the callee's record is not anchored and imported yet.",
-	CalleeOnly:         "The caller crashed before it recorded, somebody used its name, or its record is not anchored and imported yet.",
+	Withheld:           "The party has stopped handing over its chain, or the store has stopped taking it. Import it again: nothing here shows which.",
+	CallerOnly:         "The request never arrived, the callee did not record it, or the caller made it up. Nothing here shows which.",
+	CalleeOnly:         "The caller crashed before it recorded, somebody used its name, or the callee made it up. Nothing here shows which.",
 	SequenceGap:        "A record was numbered and then dropped, or removed before the chain was anchored.",
 	Duplicate:          "A recorder retried a write that had succeeded.",
 	TimeOrder:          "A clock is wrong or was stepped, or a time was made up.",
 	Malformed:          "The party's recorder does not follow the record format.",
 	Unverified:         "The party's DID document could not be fetched, or the key was rotated out before the store first fetched it.",
-	Untimed:            "Receipts are missing from the evidence, or were cosigned by witnesses that the policy no longer names, or within a second of the time that was given.",
+	Untimed:            "Receipts are missing, came from a pack while the log was away, lack the policy's quorum, or are within a second of the time that was given. Import again.",
 	Matched:            "Both sides signed the same account of the call.",
 }
+
+// These take the place of the usual cause where Unverified or Untimed stands for another doubt.
+const (
+	causeNotImported = "A chain is not on the roster, was not imported, or was imported before its records were anchored. Import it, and ask again."
+	causeSentAgain   = "A request was sent again under the same callId, or the callee told two stories."
+	causeSharedID    = "Somebody who learned the callId used it too. Check that the parties shown are the ones that you mean."
+	causeNearDispute = "The call was under way when the dispute began, or was made so close to it that the clocks cannot tell."
+)
 
 // Cause says what usually causes the finding.
 func (r Reason) Cause() string { return causes[r] }

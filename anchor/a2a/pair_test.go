@@ -24,6 +24,33 @@ func pairOne(chains []Chain, entries ...Entry) []Finding {
 	return slices.Collect(Pair(slices.Values([][]Entry{entries}), chains, Rules{Before: dispute, Skew: time.Minute}))
 }
 
+// complete says that each party's one install was searched until long after the dispute.
+func complete() (chains []Chain) {
+	for _, p := range []testParty{alice, bob, carol} {
+		chains = append(chains, Chain{Party: p.did, Install: anchor.IDOf(p.key), Records: 9, AsOf: dispute.Add(time.Hour)})
+	}
+	return chains
+}
+
+func reasonsOf(findings []Finding) string {
+	var all []string
+	for _, f := range findings {
+		all = append(all, string(f.Reason))
+	}
+	return strings.Join(all, " ")
+}
+
+// madeAt moves a record's call in time.
+func madeAt(request time.Time) func(*Record) {
+	return func(r *Record) {
+		if r.Role() == Caller {
+			r.RequestSentAt, r.ResponseReceivedAt = request, request.Add(3*time.Second)
+		} else {
+			r.RequestReceivedAt, r.ResponseSentAt = request.Add(time.Second), request.Add(2*time.Second)
+		}
+	}
+}
+
 func TestPair(t *testing.T) {
 	a, b := entry(Caller, alice), entry(Callee, bob)
 	callee := func(edit func(*Record)) []Entry { return []Entry{a, entry(Callee, bob, edit)} }
@@ -39,6 +66,13 @@ func TestPair(t *testing.T) {
 	copied := func(role Role, from, to testParty) Entry {
 		return entry(role, map[Role]testParty{Caller: from, Callee: to}[role], func(r *Record) { r.CallerDID, r.CalleeDID = from.did, to.did }).with(func(e *Entry) { e.AnchoredBy = noon })
 	}
+	again := func(r *Record) { r.CalleeSequence = 2 }
+	afterDispute := func(e *Entry) { e.AnchoredBy = dispute.Add(10 * time.Minute) }
+	exactly := func(r *Record) { r.RequestReceivedAt = r.RequestReceivedAt.Add(time.Millisecond) }
+	both := func(edit func(*Record), anchored func(*Entry)) []Entry {
+		return []Entry{entry(Caller, alice, edit).with(anchored), entry(Callee, bob, edit).with(anchored)}
+	}
+	asAnchored := func(*Entry) {}
 	seen := map[Reason]bool{Withheld: true}
 	for name, c := range map[string]struct {
 		entries []Entry
@@ -50,12 +84,12 @@ func TestPair(t *testing.T) {
 		"output":               {callee(func(r *Record) { r.OutputHash = hashOf("other") }), "output-mismatch"},
 		"caller gave up":       {[]Entry{entry(Caller, alice, timedOut), b}, "status-mismatch"},
 		"both gave up":         {[]Entry{entry(Caller, alice, timedOut), entry(Callee, bob, timedOut)}, "matched"},
-		"another caller":       {callee(func(r *Record) { r.CallerDID = carol.did }), "party-mismatch"},
+		"another caller":       {callee(func(r *Record) { r.CallerDID = carol.did }), "party-mismatch unverified"},
 		"another network":      {callee(func(r *Record) { r.CallerNetworkID = "m" }), "party-mismatch"},
 		"two parents":          {[]Entry{entry(Caller, alice, func(r *Record) { r.ParentCallID = "p" }), entry(Callee, bob, func(r *Record) { r.ParentCallID = "q" })}, "party-mismatch"},
-		"a stranger's claim":   {[]Entry{a, b, entry(Callee, carol, otherInput, func(r *Record) { r.CalleeDID = carol.did }).with(func(e *Entry) { e.AnchoredBy = noon })}, "party-mismatch"},
-		"a stranger to itself": {[]Entry{a, copied(Caller, carol, carol), copied(Callee, carol, carol)}, "party-mismatch party-mismatch caller-only"},
-		"strangers first":      {append(callee(otherInput), copied(Caller, carol, alice), copied(Callee, carol, alice)), "party-mismatch party-mismatch input-mismatch"},
+		"a stranger's claim":   {[]Entry{a, b, entry(Callee, carol, otherInput, func(r *Record) { r.CalleeDID = carol.did }).with(func(e *Entry) { e.AnchoredBy = noon })}, "unverified matched"},
+		"a stranger to itself": {[]Entry{a, copied(Caller, carol, carol), copied(Callee, carol, carol)}, "unverified"},
+		"strangers first":      {append(callee(otherInput), copied(Caller, carol, alice), copied(Callee, carol, alice)), "input-mismatch unverified"},
 		"archived a second on": {[]Entry{a, b.with(func(e *Entry) { e.AnchoredBy = dispute })}, "untimed"},
 		"versions":             {callee(func(r *Record) { r.CapabilityVersion, r.PactVersion = "2", "2" }), "capability-mismatch pact-mismatch"},
 		"names":                {callee(func(r *Record) { r.Capability, r.PactReference = "x", hashOf("x") }), "capability-mismatch pact-mismatch"},
@@ -70,7 +104,7 @@ func TestPair(t *testing.T) {
 		"malformed":            {[]Entry{{CallID: "c1", Party: bob.did, Fault: Malformed}}, "malformed"},
 		"gap":                  {[]Entry{a, entry(Callee, bob, func(r *Record) { r.CalleeSequence = 4 }).with(func(e *Entry) { e.Missing = 2 })}, "sequence-gap matched"},
 		"twice":                {[]Entry{a, b, b.with(second)}, "duplicate"},
-		"twice, numbered anew": {[]Entry{a, b, entry(Callee, bob, func(r *Record) { r.CalleeSequence = 2 }).with(second)}, "duplicate"},
+		"twice, numbered anew": {[]Entry{a, entry(Callee, bob, exactly), entry(Callee, bob, exactly, again).with(second)}, "duplicate"},
 		"under a new key":      {[]Entry{a, b, b.with(func(e *Entry) { e.Install, e.AnchoredBy = anchor.ID{9}, dispute })}, "matched"},
 		"two stories":          {[]Entry{a, b, entry(Callee, bob, tx("s", "1")).with(second)}, "equivocation"},
 		"a late second story":  {[]Entry{a, b, entry(Callee, bob, otherInput).with(late)}, "late equivocation"},
@@ -78,16 +112,36 @@ func TestPair(t *testing.T) {
 		"own clock":            {callee(func(r *Record) { r.ResponseSentAt = noon }), "time-order"},
 		"within the skew":      {callee(func(r *Record) { r.RequestReceivedAt = noon.Add(-time.Minute) }), "matched"},
 		"request early":        {callee(func(r *Record) { r.RequestReceivedAt = noon.Add(-61 * time.Second) }), "time-order"},
-		"response early":       {callee(func(r *Record) { r.ResponseSentAt = noon.Add(time.Hour) }), "time-order"},
-		"just in time":         {[]Entry{a, b.with(func(e *Entry) { e.AnchoredBy = dispute.Add(-time.Second) })}, "matched"},
-		"late":                 {[]Entry{a, b.with(late)}, "late"},
-		"perhaps late":         {[]Entry{a, b.with(late).with(func(e *Entry) { e.Earliest = false })}, "untimed"},
-		"no time":              {[]Entry{a, b.with(func(e *Entry) { e.AnchoredBy = time.Time{} })}, "untimed"},
+		"response early":       {callee(func(r *Record) { r.ResponseSentAt = noon.Add(100 * time.Second) }), "time-order"},
+
+		"dated after its anchor":   {both(madeAt(noon.Add(time.Hour)), asAnchored), "time-order time-order"},
+		"a clock a little ahead":   {both(madeAt(noon.Add(100*time.Second)), asAnchored), "matched"},
+		"made after the dispute":   {both(madeAt(dispute), afterDispute), "matched"},
+		"under way at the dispute": {both(madeAt(dispute.Add(-time.Second)), afterDispute), "untimed untimed"},
+		"a clock a little behind":  {both(madeAt(dispute.Add(-50*time.Second)), afterDispute), "untimed untimed"},
+		"both anchored late":       {both(madeAt(noon), afterDispute), "late late"},
+		"one side says after":      {[]Entry{entry(Caller, alice, timedOut), entry(Callee, bob, madeAt(dispute), timedOut).with(afterDispute)}, "untimed"},
+		"late by a pack's word":    {[]Entry{a, b.with(late).with(func(e *Entry) { e.Unconfirmed = true })}, "untimed"},
+
+		"sent twice":                {[]Entry{a, b, entry(Callee, bob, again, madeAt(noon.Add(time.Second)), otherInput).with(second)}, "unverified"},
+		"sent twice in one second":  {[]Entry{a, b, entry(Callee, bob, again).with(second)}, "unverified"},
+		"the second one answered":   {append(callee(timedOut), entry(Callee, bob, again).with(second)), "unverified"},
+		"one arrival, two stories":  {append(callee(exactly), entry(Callee, bob, exactly, again, otherInput).with(second)), "equivocation"},
+		"too many arrivals to read": {[]Entry{a, entry(Callee, bob, otherInput).with(func(e *Entry) { e.MoreUnread = true })}, "unverified"},
+
+		"a stranger calls the callee": {[]Entry{a, b, copied(Caller, carol, bob), entry(Callee, bob, again, func(r *Record) { r.CallerDID = carol.did }).with(second)}, "unverified matched"},
+		"a stranger names the callee": {[]Entry{a, b, copied(Caller, carol, bob)}, "unverified matched"},
+		"strangers cover a lone side": {[]Entry{a, copied(Caller, carol, alice), copied(Callee, carol, alice).with(second)}, "unverified matched"},
+		"a stranger's false record":   {[]Entry{a, b, copied(Caller, carol, bob).with(func(e *Entry) { e.Fault = BadSignature })}, "bad-signature matched"},
+		"just in time":                {[]Entry{a, b.with(func(e *Entry) { e.AnchoredBy = dispute.Add(-time.Second) })}, "matched"},
+		"late":                        {[]Entry{a, b.with(late)}, "late"},
+		"perhaps late":                {[]Entry{a, b.with(late).with(func(e *Entry) { e.Earliest = false })}, "untimed"},
+		"no time":                     {[]Entry{a, b.with(func(e *Entry) { e.AnchoredBy = time.Time{} })}, "untimed"},
 	} {
 		for range 6 {
 			rand.New(rand.NewPCG(1, 2)).Shuffle(len(c.entries), func(i, j int) { c.entries[i], c.entries[j] = c.entries[j], c.entries[i] })
 			var got []string
-			for _, f := range pairOne(nil, c.entries...) {
+			for _, f := range pairOne(complete(), c.entries...) {
 				if got, seen[f.Reason] = append(got, string(f.Reason)), true; f.CallID != "c1" || f.Cause == "" {
 					t.Errorf("%s: %+v", name, f)
 				}
@@ -114,6 +168,47 @@ func TestSingletonSaysHowFarTheSearchWent(t *testing.T) {
 	}
 }
 
+func TestWhatIsNotImportedAccusesNobody(t *testing.T) {
+	a, b := entry(Caller, alice), entry(Callee, bob)
+	lateB := b.with(func(e *Entry) { e.AnchoredBy = dispute.Add(time.Hour) })
+	own, other := b.Install, anchor.ID{9}
+	after := dispute.Add(time.Hour)
+	for name, c := range map[string]struct {
+		entries []Entry
+		chains  []Chain
+		want    string
+	}{
+		"not on the roster":         {[]Entry{a}, nil, "unverified"},
+		"not imported":              {[]Entry{a}, []Chain{{Install: own}}, "unverified"},
+		"imported before the call":  {[]Entry{a}, []Chain{{Install: own, AsOf: noon.Add(10 * time.Second)}}, "unverified"},
+		"records were waiting":      {[]Entry{a}, []Chain{{Install: own, AsOf: after, SearchedUntil: noon}}, "unverified"},
+		"more was anchored":         {[]Entry{a}, []Chain{{Install: own, AsOf: after, Logged: 1, NextAnchoredBy: after}}, "unverified"},
+		"one of two is imported":    {[]Entry{a}, []Chain{{Install: own, AsOf: after}, {Install: other}}, "unverified"},
+		"both are imported":         {[]Entry{a}, []Chain{{Install: own, AsOf: after}, {Install: other, AsOf: after}}, "caller-only"},
+		"an earlier id is missing":  {[]Entry{a, lateB}, []Chain{{Install: own, AsOf: after}, {Install: other}}, "untimed"},
+		"an earlier id is outdated": {[]Entry{a, lateB}, []Chain{{Install: own, AsOf: after}, {Install: other, AsOf: noon}}, "untimed"},
+		"an earlier id lacks it":    {[]Entry{a, lateB}, []Chain{{Install: own, AsOf: after}, {Install: other, AsOf: after}}, "late"},
+	} {
+		for i := range c.chains {
+			c.chains[i].Party = bob.did
+		}
+		if got := reasonsOf(pairOne(c.chains, c.entries...)); got != c.want {
+			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestOnlyTheCallerAnswersForACallIDThatItSentTwice(t *testing.T) {
+	retry := func(role Role, p testParty) Entry {
+		numbered := func(r *Record) { r.CallerSequence, r.CalleeSequence = 2*r.CallerSequence, 2*r.CalleeSequence }
+		return entry(role, p, numbered, madeAt(noon.Add(5*time.Second))).with(func(e *Entry) { e.Line = 2 })
+	}
+	got := pairOne(complete(), entry(Caller, alice), entry(Callee, bob), retry(Caller, alice), retry(Callee, bob))
+	if reasonsOf(got) != "equivocation unverified" || got[0].Party != alice.did {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestAReceiptFromTheDisputesSecondProvesNeither(t *testing.T) {
 	a := entry(Caller, alice)
 	got := slices.Collect(Pair(slices.Values([][]Entry{{a}}), nil, Rules{Before: a.AnchoredBy.Add(time.Second / 2)}))
@@ -128,8 +223,9 @@ func TestWithheld(t *testing.T) {
 		{Party: "within the grace period", Records: 3, Logged: 5, NextAnchoredBy: dispute},
 		{Party: "up to date", Records: 5, Logged: 5, NextAnchoredBy: noon},
 		{Party: "no receipt", Records: 3, Logged: 5},
+		{Party: "never imported", Logged: 5, NextAnchoredBy: noon},
 	}, Rules{Due: dispute}))
-	if len(got) != 2 || got[0].Reason != Withheld || got[0].Party != "overdue" || got[1].Reason != Untimed || got[1].Party != "no receipt" {
+	if reasonsOf(got) != "withheld untimed unverified" || got[0].Party != "overdue" || got[1].Party != "no receipt" {
 		t.Errorf("got %v", got)
 	}
 }

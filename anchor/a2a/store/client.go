@@ -189,6 +189,8 @@ func (c *Client) Import(ctx context.Context, path string, id anchor.ID, opts Imp
 		return nil, err
 	}
 	defer pack.Close()
+	// The open file is all that is needed, and a killed push must not leave it behind. Windows refuses this.
+	_ = os.RemoveAll(dir)
 	info, err := pack.Stat()
 	if err != nil {
 		return nil, err

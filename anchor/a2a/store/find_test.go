@@ -186,6 +186,7 @@ func TestCommittedStoresOpen(t *testing.T) {
 		expect(t, "find", ids(must(s.Find(ctx, Query{Extension: "0xab"})).Calls), "right")
 		shown := must(s.Show(ctx, "leaf", a2a.Rules{}))
 		expect(t, "show", shown.Caller.Record.Verify(nil) == nil && shown.Callee.Earliest, true)
+		expect(t, "a time that the first version took from a pack", shown.Callee.Unconfirmed, version == 0)
 		must(s.Policy(ctx))
 
 		must(s.db.Exec(`PRAGMA user_version = 99`))

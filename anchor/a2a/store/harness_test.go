@@ -1,12 +1,16 @@
 package store
 
 import (
+	"archive/zip"
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,20 +23,22 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/log/devlog"
 )
 
 var (
-	testLog *devlog.Server
-	noon    = time.Date(2026, 3, 2, 12, 0, 0, 0, time.UTC)
-	ctx     = context.Background()
+	// Installs anchor in testLog. Few tests need otherLog.
+	testLog, otherLog *devlog.Server
+	noon              = time.Date(2026, 3, 2, 12, 0, 0, 0, time.UTC)
+	ctx               = context.Background()
 )
 
 func TestMain(m *testing.M) {
 	dir := must(os.MkdirTemp("", "store-test"))
-	testLog = must(devlog.Start(dir))
+	testLog, otherLog = must(devlog.Start(filepath.Join(dir, "log"))), must(devlog.Start(filepath.Join(dir, "other")))
 	m.Run()
-	_ = testLog.Close()
+	_, _ = testLog.Close(), otherLog.Close()
 	_ = os.RemoveAll(dir)
 }
 
@@ -131,6 +137,38 @@ func (p *party) pack(t *testing.T) string {
 		t.Fatalf("no pack: %v", err)
 	}
 	return path
+}
+
+// elsewhere returns a copy of the party, whose install has the same key and anchors in otherLog.
+func (p *party) elsewhere(t *testing.T) *party {
+	twin := *p
+	twin.home, twin.lines, twin.numbers = t.TempDir(), slices.Clone(p.lines), maps.Clone(p.numbers)
+	must(0, os.Mkdir(filepath.Join(twin.home, "anchor"), 0o700))
+	must(0, os.WriteFile(filepath.Join(twin.home, "anchor", "key"), must(os.ReadFile(filepath.Join(p.home, "anchor", "key"))), 0o600))
+	twin.in = must(install.Init(ctx, twin.home, otherLog.Policy, install.InitOptions{}))
+	return &twin
+}
+
+// bothLogs is a policy that takes either log, with its own witnesses.
+func bothLogs() *policy.Policy {
+	first := strings.ReplaceAll(string(testLog.Policy.Source), "quorum dev", "")
+	renamed := strings.NewReplacer(" w1", " v1", " w2", " v2", " w3", " v3", " w4", " v4", "group dev", "group other", "quorum dev", "")
+	return must(policy.Parse([]byte(first + renamed.Replace(string(otherLog.Policy.Source)) + "group either any dev other\nquorum either\n")))
+}
+
+type noNetwork struct{}
+
+func (noNetwork) RoundTrip(*http.Request) (*http.Response, error) {
+	return nil, errors.New("no network")
+}
+
+var logsAway = ImportOptions{Client: client.Options{HTTP: &http.Client{Transport: noNetwork{}}}}
+
+func unzip(t *testing.T, pack string) string {
+	dir := filepath.Join(t.TempDir(), "pack")
+	z := must(zip.OpenReader(pack))
+	defer z.Close()
+	return must(dir, os.CopyFS(dir, z))
 }
 
 func enrol(s *Store, parties ...*party) *Store {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"archive/zip"
 	"bytes"
 	"context"
 	"crypto/sha256"
@@ -9,9 +8,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -29,7 +26,8 @@ var ErrNotFound = errors.New("not found")
 
 // ImportOptions are an import's optional settings.
 type ImportOptions struct {
-	// Client reaches the logs, which a home needs and a pack does not. Its TLS settings also serve for DID documents.
+	// Client reaches the logs, which a home needs. A pack is held against them if they answer.
+	// Its TLS settings also serve for DID documents.
 	Client client.Options
 	// Policy is for a [Client] that has to pack a home. A store uses its own.
 	Policy *policy.Policy
@@ -56,45 +54,12 @@ func (r *Imported) addAudit(findings []audit.Finding) {
 	}
 }
 
+func (r *Imported) notef(format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
+
 // anyAge accepts old evidence: a chain's AsOf says how old it is.
 var anyAge = time.Unix(1, 0)
-
-// writePack makes out a zipped pack of the evidence at path. If no log answers, the findings say so.
-func writePack(ctx context.Context, out, path string, id anchor.ID, p *policy.Policy, opts client.Options) ([]audit.Finding, error) {
-	_, isPack, err := audit.PackInstalls(path)
-	if err != nil {
-		return nil, err
-	}
-	if !isPack {
-		if p == nil {
-			return nil, fmt.Errorf("%s is not a pack, and making one needs --policy FILE", path)
-		}
-		report, written, err := audit.Pack(ctx, out, path, []anchor.ID{id}, audit.Options{Policy: p, Client: opts, AsOf: anyAge})
-		if err != nil || written {
-			return nil, err
-		}
-		return report.Findings, nil
-	}
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return nil, copyFile(out, path)
-	}
-	return nil, durable.Write(out, 0o600, func(w io.Writer) error {
-		z := zip.NewWriter(w)
-		return errors.Join(z.AddFS(os.DirFS(path)), z.Close())
-	})
-}
-
-func copyFile(to, from string) error {
-	f, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return durable.Write(to, 0o600, func(w io.Writer) error {
-		_, err := io.Copy(w, f)
-		return err
-	})
-}
 
 // Import audits the home, chain file or pack at path as the chain of an install on
 // the roster, and takes the records that an anchor covers and that are new. A record
@@ -141,19 +106,23 @@ func (s *Store) importPack(ctx context.Context, id anchor.ID, opts ImportOptions
 	if m.policy, err = s.Policy(ctx); err != nil {
 		return nil, err
 	}
-	staged := filepath.Join(filepath.Dir(kept), "new-"+filepath.Base(kept))
-	durable.Sweep(staged)
-	durable.Sweep(kept)
-	defer func() { _ = os.Remove(staged) }()
-	findings, err := write(staged, m.policy)
+	removeLeftovers(kept)
+	defer removeLeftovers(kept)
+	findings, err := write(stagedName(kept), m.policy)
 	if err != nil {
 		return nil, err
 	}
-	m.result.addAudit(findings)
-	if m.result.Refused = len(findings) > 0; !m.result.Refused {
-		err = m.run(ctx, staged, kept)
+	if len(findings) > 0 {
+		m.result.addAudit(findings)
+		m.result.Refused = true
+		return m.result, nil
 	}
-	return m.result, err
+	staged, err := openStaged(stagedName(kept))
+	if err != nil {
+		return nil, err
+	}
+	defer staged.file.Close()
+	return m.result, m.run(ctx, staged, kept)
 }
 
 func (m *importer) load(ctx context.Context, id anchor.ID) error {
@@ -171,10 +140,6 @@ func (m *importer) load(ctx context.Context, id anchor.ID) error {
 // errUnusable marks evidence that cannot be read, as opposed to a failure of the store.
 var errUnusable = errors.New("the evidence cannot be read")
 
-func (m *importer) audit(ctx context.Context, path string, record func(uint64, []byte) error, onRange func(audit.Range) error) (*audit.Report, error) {
-	return audit.Audit(ctx, path, []anchor.ID{m.result.Chain.Install}, audit.Options{Policy: m.policy, Offline: true, AsOf: anyAge, Record: record, Range: onRange})
-}
-
 func extend(digest, line []byte) []byte {
 	h := sha256.New()
 	_, _ = h.Write(digest)
@@ -182,92 +147,97 @@ func extend(digest, line []byte) []byte {
 	return h.Sum(nil)
 }
 
-func (m *importer) run(ctx context.Context, staged, kept string) error {
+func (m *importer) run(ctx context.Context, staged *stagedPack, kept string) error {
 	r := m.result
-	var digest []byte
-	var ranges []audit.Range
-	report, err := m.audit(ctx, staged, func(n uint64, line []byte) error {
-		if n <= m.lines {
-			digest = extend(digest, line)
-		}
-		return nil
-	}, func(found audit.Range) error { ranges = append(ranges, found); return nil })
-	if err != nil {
-		return fmt.Errorf("%w: %w", errUnusable, err)
-	}
-	r.addAudit(report.Findings)
-	// A broken link among the anchored bytes is a finding, but must not hide a party's records.
-	r.Refused = report.Matched < report.Anchored || report.AsOf.IsZero() ||
-		slices.ContainsFunc(report.Findings, func(f audit.Finding) bool { return f.Reason != audit.BrokenLink })
+	found, err := m.judge(ctx, staged)
 	switch {
-	case r.Refused:
-		return nil
-	case report.Anchored < m.lines:
-		r.Notes = append(r.Notes, fmt.Sprintf("The evidence is older than what the store has: it covers %d records, and the store has %d.", report.Anchored, m.lines))
-		return nil
-	case !bytes.Equal(digest, m.digest):
-		r.Refused = true
-		r.addAudit([]audit.Finding{{
-			Reason: audit.Rewritten, Detail: fmt.Sprintf("the first %d records are not those that the store took before, though both are anchored", m.lines),
-			Advice: "The install has anchored two chains, in two logs or under two policies. Keep this evidence, and export the store's.",
-		}})
+	case err != nil || r.Refused:
+		return err
+	case found.Anchored < m.lines:
+		return m.takeOlder(ctx, found, kept)
+	case !bytes.Equal(found.digest, m.digest):
+		m.refuseFork(m.lines)
 		return nil
 	}
-	r.Unanchored = report.Unanchored
+	r.Unanchored = found.Unanchored
 
 	// Each step leaves a store that is true, and that the next import completes.
 	// The pack and the times come before the records that they prove.
 	// A pack that adds no records must not take the receipts out of the one that is exported.
-	newer := report.Anchored > r.Chain.Records || !report.AsOf.Before(r.Chain.AsOf) && (report.WholeHistory || r.Chain.AsOf.IsZero())
+	newer := found.Anchored > r.Chain.Records || !found.AsOf.Before(r.Chain.AsOf) && (found.WholeHistory || r.Chain.AsOf.IsZero())
 	if newer {
-		if err := copyFile(kept, staged); err != nil {
+		if err := copyFile(kept, staged.path); err != nil {
 			return err
 		}
 	}
-	if err := m.keepTimes(ctx, ranges, report.WholeHistory); err != nil {
+	if err := m.keepTimes(ctx, found); err != nil {
 		return err
 	}
 	if err := m.fetchDocument(ctx); err != nil {
 		return err
 	}
-	if report.Anchored > m.lines {
-		if err := m.takeRecords(ctx, kept, report.Anchored); err != nil {
+	if found.Anchored > m.lines {
+		if err := m.takeRecords(ctx, kept, found.Anchored); err != nil {
 			return err
 		}
 	}
 	if !newer {
 		return nil
 	}
-	r.Chain.Records, r.Chain.AsOf = report.Anchored, report.AsOf.UTC()
+	return m.keepExtent(ctx, found, kept)
+}
+
+// takeOlder takes only the times from evidence that covers fewer records than the store has. They may be earlier ones.
+func (m *importer) takeOlder(ctx context.Context, found *audited, kept string) error {
+	r := m.result
+	r.notef("The evidence is older than what the store has: it covers %d records, and the store has %d.", found.Anchored, m.lines)
+	if found.Anchored == 0 {
+		return nil
+	}
+	roots, err := readRoots(ctx, kept, m.lines, m.digest, []uint64{found.Anchored})
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err != nil:
+		r.add(unreadableCopy(r.Chain, err), DefaultLimit)
+		return nil
+	case roots[found.Anchored] != found.root():
+		m.refuseFork(found.Anchored)
+		return nil
+	}
+	return m.keepTimes(ctx, found)
+}
+
+func (m *importer) refuseFork(records uint64) {
+	m.result.Refused = true
+	m.result.addAudit([]audit.Finding{{
+		Reason: audit.Rewritten,
+		Detail: fmt.Sprintf("the first %d records are not those that the store took before, though both are anchored", records),
+		Advice: "The install has anchored two chains, in two logs or under two policies. Keep this evidence, and export the store's.",
+	}})
+}
+
+// keepExtent records how much of the chain the store holds, once it does.
+func (m *importer) keepExtent(ctx context.Context, found *audited, kept string) error {
+	first, err := readFirstLeaf(kept)
+	if err != nil {
+		return err
+	}
+	root := found.root()
+	m.result.Chain.Records, m.result.Chain.AsOf = found.Anchored, found.AsOf.UTC()
 	return m.write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `UPDATE installs SET covered = ?, as_of = ? WHERE id = ?`, report.Anchored, report.AsOf.UnixMicro(), m.install)
+		_, err := tx.ExecContext(ctx, `UPDATE installs SET covered = ?, as_of = ?, root = ?, first_leaf = ?, looked_up = ?, waiting = ? WHERE id = ?`,
+			found.Anchored, found.AsOf.UnixMicro(), root[:], first[:], found.lookedUp().UnixMicro(), found.Unanchored > 0, m.install)
 		return err
 	})
 }
 
 // keepTimes gives each record the earliest time that any import has proved.
-func (m *importer) keepTimes(ctx context.Context, ranges []audit.Range, whole bool) error {
-	for batch := range slices.Chunk(ranges, batchSize) {
+func (m *importer) keepTimes(ctx context.Context, found *audited) error {
+	for batch := range slices.Chunk(found.ranges, batchSize) {
 		err := m.write(ctx, func(tx *sql.Tx) error {
 			for _, r := range batch {
-				var last uint64
-				var known int64
-				var wasEarliest bool
-				by, earliest := r.By.UnixMicro(), whole && r.Exact
-				found, err := one(ctx, tx, `SELECT last, time, earliest FROM anchors WHERE install = ? AND last >= ? ORDER BY last LIMIT 1`, []any{m.install, r.Last}, &last, &known, &wasEarliest)
-				if err != nil {
-					return err
-				}
-				if found && known <= by && (last != r.Last || wasEarliest || !earliest) {
-					continue
-				} else if found {
-					by = min(by, known)
-				}
-				// Steps below that are no earlier are now redundant. They are the last few, as times rise.
-				if _, err := tx.ExecContext(ctx, `
-					DELETE FROM anchors WHERE install = ?1 AND last <= ?2 AND last > coalesce(
-						(SELECT last FROM anchors WHERE install = ?1 AND last <= ?2 AND time <= ?3 ORDER BY last DESC LIMIT 1), 0);
-					REPLACE INTO anchors VALUES (?1, ?2, ?3, ?4)`, m.install, r.Last, by, earliest); err != nil {
+				if err := m.keepTime(ctx, tx, r); err != nil {
 					return err
 				}
 			}
@@ -278,6 +248,28 @@ func (m *importer) keepTimes(ctx context.Context, ranges []audit.Range, whole bo
 		}
 	}
 	return nil
+}
+
+// keepTime merges one range into the anchors. Its time also bounds all earlier records,
+// but that no earlier receipt exists is known only of the range's own.
+func (m *importer) keepTime(ctx context.Context, tx *sql.Tx, r audit.Range) error {
+	by := r.By.UnixMicro()
+	last, known := uint64(0), by
+	var wasEarliest, unconfirmed bool
+	_, err := one(ctx, tx, `SELECT last, time, earliest, unconfirmed FROM anchors WHERE install = ? AND last >= ? ORDER BY last LIMIT 1`,
+		[]any{m.install, r.Last}, &last, &known, &wasEarliest, &unconfirmed)
+	nothingNew := last == r.Last && known <= by && (!r.Exact || wasEarliest && !unconfirmed)
+	if err != nil || nothingNew {
+		return err
+	}
+	// First a row is made to end where the range does. The rows whose time improves are the last few up to there, as times rise.
+	_, err = tx.ExecContext(ctx, `
+		INSERT OR IGNORE INTO anchors VALUES (?1, ?3, ?5, ?6, ?7);
+		UPDATE anchors SET time = ?4, earliest = 0, unconfirmed = 0 WHERE install = ?1 AND last <= ?3 AND time > ?4 AND last > coalesce(
+			(SELECT last FROM anchors WHERE install = ?1 AND last < ?3 AND time <= ?4 ORDER BY last DESC LIMIT 1), 0);
+		UPDATE anchors SET earliest = 1, unconfirmed = 0 WHERE ?8 AND install = ?1 AND last BETWEEN ?2 AND ?3`,
+		m.install, r.First, r.Last, by, known, wasEarliest, unconfirmed, r.Exact)
+	return err
 }
 
 func tlsConfig(opts client.Options) *tls.Config {

@@ -1,11 +1,12 @@
 package store
 
 import (
-	"archive/zip"
 	"context"
 	"crypto/ed25519"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -31,6 +32,7 @@ func TestImportTakesOnlyWhatIsAnchoredAndNew(t *testing.T) {
 	expect(t, "first", gather(s, a, b)[0].Added, 1)
 	old := a.pack(t)
 
+	nextSecond(time.Now().Add(time.Second / 2))
 	call("2", a, b)
 	a.write()
 	r := must(s.Import(ctx, a.home, a.in.ID(), ImportOptions{}))
@@ -44,12 +46,12 @@ func TestImportTakesOnlyWhatIsAnchoredAndNew(t *testing.T) {
 	r = must(s.Import(ctx, old, a.in.ID(), ImportOptions{}))
 	expect(t, "an older pack", fmt.Sprint(r.OK, r.Added, len(r.Notes), r.Chain.Records), "true 0 1 3")
 	c := must(s.Check(ctx, CheckOptions{Rules: a2a.Rules{Due: time.Now().Add(-time.Hour)}}))
-	expect(t, "within the grace period", describe(c.Verdict), "2:caller-only")
+	expect(t, "within the grace period", describe(c.Verdict), "2:unverified")
 	if want := fmt.Sprintf("not among the first 1 records of install %s, complete as of 20", b.in.ID()); !strings.Contains(c.Findings[0].Detail, want) {
 		t.Error(c.Findings[0].Detail)
 	}
 	due := CheckOptions{Rules: a2a.Rules{Due: time.Now()}}
-	expect(t, "after it", describe(must(s.Check(ctx, due)).Verdict), "2:caller-only withheld")
+	expect(t, "after it", describe(must(s.Check(ctx, due)).Verdict), "2:unverified withheld")
 	gather(s, b)
 	c = must(s.Check(ctx, due))
 	expect(t, "at last", fmt.Sprint(c.OK, c.Calls, c.Counts), "true 2 map[matched:2]")
@@ -133,7 +135,7 @@ func TestAnInterruptedImportResumes(t *testing.T) {
 		t.Fatal("not interrupted")
 	}
 	c := must(s.Check(ctx, CheckOptions{}))
-	expect(t, "meanwhile", fmt.Sprint(describe(c.Verdict), " ", c.Chains[0].Records), "first:caller-only 0")
+	expect(t, "meanwhile", fmt.Sprint(describe(c.Verdict), " ", c.Chains[0].Records), "first:unverified 0")
 	expect(t, "added", must(s.Import(ctx, a.home, a.in.ID(), ImportOptions{})).Added, 1)
 	expect(t, "resumed", describe(must(s.Show(ctx, "first", a2a.Rules{})).Verdict), "first:matched")
 }
@@ -152,26 +154,156 @@ func TestLateNeedsTheEarliestReceipt(t *testing.T) {
 	b.anchor()
 
 	// Without its receipts, a pack shows only that all of it existed in the end.
-	unzipped := filepath.Join(t.TempDir(), "pack")
-	z := must(zip.OpenReader(b.pack(t)))
-	defer z.Close()
-	must(0, os.CopyFS(unzipped, z))
-	must(0, os.Remove(must(filepath.Glob(filepath.Join(unzipped, "anchors/*/*.receipts")))[0]))
+	whole := b.pack(t)
+	bare := unzip(t, whole)
+	must(0, os.Remove(must(filepath.Glob(filepath.Join(bare, "anchors/*/*.receipts")))[0]))
 	s := newStore(t, a, b)
 	gather(s, a)
-	for _, step := range [][2]string{{unzipped, "early:untimed late:untimed"}, {b.home, "late:late"}, {unzipped, "late:late"}} {
-		must(s.Import(ctx, step[0], b.in.ID(), ImportOptions{}))
-		expect(t, "findings", describe(must(s.Check(ctx, rules)).Verdict), step[1])
+	for _, step := range []struct {
+		path string
+		opts ImportOptions
+		want string
+	}{
+		{bare, logsAway, "early:untimed late:untimed"},
+		{whole, logsAway, "late:untimed"},
+		{b.home, ImportOptions{}, "late:late"},
+		{bare, logsAway, "late:late"},
+		{bare, ImportOptions{}, "late:late"},
+	} {
+		expect(t, "import", must(s.Import(ctx, step.path, b.in.ID(), step.opts)).OK, true)
+		expect(t, "findings", describe(must(s.Check(ctx, rules)).Verdict), step.want)
 	}
 
 	rebuilt := newStore(t, a, b)
-	must(rebuilt.Import(ctx, must(s.Export(ctx, b.did, t.TempDir()))[0], b.in.ID(), ImportOptions{}))
-	expect(t, "the export keeps its receipts", must(rebuilt.Check(ctx, rules)).Reason, a2a.Late)
+	gather(rebuilt, a)
+	exported := must(s.Export(ctx, b.did, t.TempDir()))[0]
+	must(rebuilt.Import(ctx, exported, b.in.ID(), logsAway))
+	expect(t, "the export keeps its receipts", describe(must(rebuilt.Check(ctx, rules)).Verdict), "late:untimed")
+	must(rebuilt.Import(ctx, exported, b.in.ID(), ImportOptions{}))
+	expect(t, "and the log confirms them", describe(must(rebuilt.Check(ctx, rules)).Verdict), "late:late")
 
 	// A new key anchors the same records again, which makes them neither late nor duplicates.
+	old := *b
 	b.in = must(install.Init(ctx, b.home, testLog.Policy, install.InitOptions{NewKey: true}))
 	gather(enrol(s, b), b)
 	expect(t, "with a new key", describe(must(s.Check(ctx, rules)).Verdict), "late:late")
+
+	partial := newStore(t, a, &old, b)
+	gather(partial, a, b)
+	expect(t, "without the earlier id", describe(must(partial.Check(ctx, rules)).Verdict), "early:untimed late:untimed")
+	expect(t, "shown without it", describe(must(partial.Show(ctx, "early", rules.Rules)).Verdict), "early:untimed")
+	expect(t, "shown to the other party", describe(must(partial.as(a.did).Show(ctx, "early", rules.Rules)).Verdict), "early:untimed")
+}
+
+func TestASwappedReceiptMakesNoRecordLate(t *testing.T) {
+	t.Parallel()
+	a := newParty(t)
+	call("early", a, a)
+	a.anchor()
+	older := a.pack(t)
+	rules := CheckOptions{Rules: a2a.Rules{Before: nextSecond(time.Now())}}
+	nextSecond(rules.Rules.Before)
+	a.lines = append(a.lines, `"event":"tick","detail":{}`)
+	a.anchor()
+
+	swapped := unzip(t, a.pack(t))
+	file := must(filepath.Glob(filepath.Join(swapped, "anchors/*/*.receipts")))[0]
+	first, rest, _ := strings.Cut(string(must(os.ReadFile(file))), "\n")
+	var text string
+	must(0, json.Unmarshal([]byte(first), &text))
+	resp := must(http.Get(fmt.Sprintf("%s/v1/receipts/%d?size=latest", testLog.URL, must(anchor.ParseReceipt([]byte(text))).Index)))
+	defer resp.Body.Close()
+	later := must(json.Marshal(string(must(io.ReadAll(resp.Body)))))
+	must(0, os.WriteFile(file, fmt.Appendf(nil, "%s\n%s", later, rest), 0o600))
+
+	// The log gives a better time, and so does a pack with fewer records than the store has.
+	for better, opts := range map[string]ImportOptions{swapped: {}, older: logsAway} {
+		s := newStore(t, a)
+		must(s.Import(ctx, swapped, a.in.ID(), logsAway))
+		expect(t, "by the pack alone", describe(must(s.Check(ctx, rules)).Verdict), "early:untimed early:untimed")
+		must(s.Import(ctx, better, a.in.ID(), opts))
+		expect(t, "with a better time", must(s.Check(ctx, rules)).OK, true)
+	}
+}
+
+func TestARangeIsEarliestOnlyForItsOwnRecords(t *testing.T) {
+	t.Parallel()
+	a := newParty(t)
+	m := &importer{Store: newStore(t, a)}
+	for _, step := range []struct {
+		r    audit.Range
+		want string
+	}{
+		{audit.Range{First: 1, Last: 5, By: time.UnixMicro(9)}, "5:9:0"},
+		{audit.Range{First: 6, Last: 10, By: time.UnixMicro(7), Exact: true}, "5:7:0 10:7:1"},
+		{audit.Range{First: 1, Last: 3, By: time.UnixMicro(8), Exact: true}, "3:7:1 5:7:0 10:7:1"},
+		{audit.Range{First: 1, Last: 8, By: time.UnixMicro(2)}, "3:2:0 5:2:0 8:2:0 10:7:1"},
+	} {
+		must(0, m.keepTimes(ctx, &audited{ranges: []audit.Range{step.r}}))
+		var got string
+		must(0, m.db.QueryRow(`SELECT group_concat(last || ':' || time || ':' || earliest, ' ') FROM anchors`).Scan(&got))
+		expect(t, "anchors", got, step.want)
+	}
+}
+
+func TestChangingKeysIsNoFault(t *testing.T) {
+	t.Parallel()
+	a, b := newParty(t), newParty(t)
+	newKey := func() *party {
+		old := *b
+		b.in = must(install.Init(ctx, b.home, testLog.Policy, install.InitOptions{NewKey: true}))
+		return &old
+	}
+	call("1", a, b)
+	b.write()
+	unused := newKey()
+	must(b.in.Close(ctx, client.Options{}))
+	closed := newKey()
+	call("2", a, b)
+	a.add(a.sign(a2a.Caller, "lost", b))
+	a.anchor()
+	b.anchor()
+
+	imported := func(s *Store, p *party) string {
+		r := must(s.Import(ctx, b.home, p.in.ID(), ImportOptions{}))
+		return fmt.Sprintf("%s, added %d", r.Reason, r.Added)
+	}
+	expect(t, "the unused key alone", imported(newStore(t, unused), unused), "untrusted, added 0")
+	expect(t, "the closed key alone", imported(newStore(t, closed), closed), "untrusted, added 1")
+	s := newStore(t, a, unused, closed, b)
+	expect(t, "the unused key", imported(s, unused), ", added 0")
+	expect(t, "the closed key", imported(s, closed), ", added 1")
+	expect(t, "the new key", imported(s, b), ", added 2")
+	gather(s, a)
+	expect(t, "check", describe(must(s.Check(ctx, online())).Verdict), "lost:caller-only")
+}
+
+func TestARecordThatWaitsForItsAnchorIsNotMissing(t *testing.T) {
+	t.Parallel()
+	a, b := newParty(t), newParty(t)
+	s := newStore(t, a, b)
+	call("1", a, b)
+	gather(s, b)
+	nextSecond(time.Now())
+	call("2", a, b)
+	b.write()
+	gather(s, a)
+	expect(t, "imported before the call", describe(must(s.Check(ctx, online())).Verdict), "2:unverified")
+	must(s.Import(ctx, b.home, b.in.ID(), ImportOptions{}))
+	expect(t, "imported before its anchor", describe(must(s.Check(ctx, online())).Verdict), "2:unverified")
+}
+
+func TestAFloodOfOneCallIDAccusesNobody(t *testing.T) {
+	t.Parallel()
+	a, b, stranger := newParty(t), newParty(t), newParty(t)
+	for range maxPerInstall {
+		b.add(b.sign(a2a.Callee, "1", stranger))
+	}
+	call("1", a, b)
+	s := newStore(t, a, b, stranger)
+	stranger.lines = append(stranger.lines, `"event":"tick","detail":{}`)
+	gather(s, a, b, stranger)
+	expect(t, "reason", must(s.Check(ctx, online())).Reason, a2a.Unverified)
 }
 
 func TestKeyRotationAndRebuilding(t *testing.T) {

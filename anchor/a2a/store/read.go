@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
@@ -12,7 +13,7 @@ import (
 )
 
 // maxPerInstall bounds the records of one call that are read from one install, of those that
-// count and again of those that do not. Two are a finding already.
+// count and again of those that do not. Two are a finding already, and so is leaving any out.
 const maxPerInstall = 16
 
 // A Verdict is what a check found.
@@ -99,7 +100,7 @@ func (v *snapshot) partyID(did string) (int64, error) {
 // one number, which is a finding already, from taking quadratic time.
 const entriesQuery = `
 	SELECT r.call_id, r.body, p.did, i.key, r.line, coalesce(r.fault, ''), coalesce(r.fault_detail, ''),
-		coalesce(a.time, 0), coalesce(a.earliest, 0),
+		coalesce(a.time, 0), coalesce(a.earliest, 0), coalesce(a.unconfirmed, 0),
 		coalesce(d.sha256, ''), coalesce(d.first_seen, 0), coalesce(d.supplied, 0),
 		d.id IS NOT NULL AND d.last_fetched < (SELECT max(last_fetched) FROM documents WHERE party = d.party),
 		iif(?1 IN (0, i.party) AND r.number IS NOT NULL, r.number - 1 - coalesce((SELECT max(number) FROM records INDEXED BY records_number
@@ -145,7 +146,10 @@ func (v *snapshot) calls(query string, args []any, visit func([]a2a.Entry) error
 		counts  bool
 	}
 	taken := map[source]int{}
-	to := []any{&e.CallID, &body, &e.Party, &key, &e.Line, &e.Fault, &e.FaultDetail, &by, &e.Earliest, &doc.SHA256, &fetchedAt, &doc.Supplied, &doc.Replaced, &e.Missing, &e.NumberAlsoIn}
+	to := []any{
+		&e.CallID, &body, &e.Party, &key, &e.Line, &e.Fault, &e.FaultDetail, &by, &e.Earliest, &e.Unconfirmed,
+		&doc.SHA256, &fetchedAt, &doc.Supplied, &doc.Replaced, &e.Missing, &e.NumberAlsoIn,
+	}
 	err := each(v.ctx, v, query, append([]any{v.viewer}, args...), to, func() (err error) {
 		if len(call) > 0 && (e.CallID != call[0].CallID || e.CallID == "") {
 			err, call = visit(call), nil
@@ -154,7 +158,12 @@ func (v *snapshot) calls(query string, args []any, visit func([]a2a.Entry) error
 			}
 		}
 		from := source{key, e.Fault == ""}
-		if taken[from]++; taken[from] > maxPerInstall {
+		taken[from]++
+		if taken[from] == maxPerInstall+1 {
+			own := slices.IndexFunc(call, func(kept a2a.Entry) bool { return kept.Party == e.Party })
+			call[own].MoreUnread = true
+		}
+		if taken[from] > maxPerInstall {
 			return nil
 		}
 		e := e
@@ -181,45 +190,85 @@ func (v *snapshot) entries(callID string) (found []a2a.Entry, err error) {
 	return found, err
 }
 
+// chainsQuery also gives the time up to which each install had written nothing more. If records were waiting for
+// an anchor, that is the time of its last one, unless another install of the party has carried the same chain on.
+const chainsQuery = `
+	SELECT party, did, key, covered, as_of,
+		iif(waiting AND NOT EXISTS (SELECT 1 FROM installs next WHERE next.party = i.party AND next.first_leaf = i.first_leaf AND next.covered > i.covered),
+			coalesce((SELECT time FROM anchors WHERE install = i.id ORDER BY last DESC LIMIT 1), 1), max(looked_up, as_of))
+	FROM installs i JOIN parties p ON p.id = i.party `
+
 // chains returns those of one party, or of all for "". A party learns neither the installs nor the
 // sizes of another's, by which it could count that party's calls: they become one, as old as the oldest.
 func (v *snapshot) chains(party string) ([]a2a.Chain, error) {
-	query, args := `SELECT party, did, key, covered, as_of FROM installs i JOIN parties p ON p.id = i.party `, []any{}
+	query, args := chainsQuery, []any{}
 	if party != "" {
 		query, args = query+`WHERE did = ? `, []any{party}
 	}
 	all := []a2a.Chain{}
 	var c a2a.Chain
 	var key string
-	var owner, asOf int64
+	var owner, asOf, searched int64
 	others := map[int64]int{}
-	err := each(v.ctx, v, query+`ORDER BY i.id`, args, []any{&owner, &c.Party, &key, &c.Records, &asOf}, func() (err error) {
-		c.AsOf = fromMicros(asOf)
+	err := each(v.ctx, v, query+`ORDER BY i.id`, args, []any{&owner, &c.Party, &key, &c.Records, &asOf, &searched}, func() (err error) {
+		c.AsOf, c.SearchedUntil = fromMicros(asOf), fromMicros(searched)
 		if v.viewer == 0 || v.viewer == owner {
 			c.Install, err = anchor.ParseID(key)
 			all = append(all, c)
-		} else if i, seen := others[owner]; !seen {
-			others[owner], all = len(all), append(all, a2a.Chain{Party: c.Party, AsOf: c.AsOf})
-		} else if c.AsOf.Before(all[i].AsOf) {
-			all[i].AsOf = c.AsOf
+			return err
 		}
-		return err
+		i, seen := others[owner]
+		if !seen {
+			others[owner] = len(all)
+			all = append(all, a2a.Chain{Party: c.Party, AsOf: c.AsOf, SearchedUntil: c.SearchedUntil})
+			return nil
+		}
+		all[i].AsOf = earlier(all[i].AsOf, c.AsOf)
+		all[i].SearchedUntil = earlier(all[i].SearchedUntil, c.SearchedUntil)
+		return nil
 	})
 	return all, err
 }
 
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
 // judge pairs one call.
 func (v *snapshot) judge(entries []a2a.Entry, rules a2a.Rules) (Verdict, error) {
-	var chains []a2a.Chain
-	var err error
-	if caller, callee := a2a.Sides(entries); caller == nil && callee != nil {
-		chains, err = v.chains(callee.Record.CallerDID)
-	} else if caller != nil && callee == nil {
-		chains, err = v.chains(caller.Record.CalleeDID)
-	}
 	verdict := newVerdict()
+	var chains []a2a.Chain
+	for _, party := range partiesToSearch(entries, rules) {
+		own, err := v.chains(party)
+		if err != nil {
+			return verdict, err
+		}
+		chains = append(chains, own...)
+	}
 	for f := range a2a.Pair(slices.Values([][]a2a.Entry{entries}), chains, rules) {
 		verdict.add(f, DefaultLimit)
 	}
-	return verdict, err
+	return verdict, nil
+}
+
+// partiesToSearch returns those whose chains could change a call's findings. Most calls have both sides, and need none.
+func partiesToSearch(entries []a2a.Entry, rules a2a.Rules) (parties []string) {
+	named := map[[2]string]a2a.Role{}
+	for _, e := range entries {
+		if !e.Counts() {
+			continue
+		}
+		pair := [2]string{e.Record.CallerDID, e.Record.CalleeDID}
+		role, seen := named[pair]
+		if seen && role != e.Record.Role() && rules.Before.IsZero() {
+			return nil
+		}
+		named[pair] = e.Record.Role()
+		parties = append(parties, pair[:]...)
+	}
+	slices.Sort(parties)
+	return slices.Compact(parties)
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -239,17 +238,12 @@ func (h *server) putChain(s *Store, w http.ResponseWriter, r *http.Request) (any
 	if r.ContentLength > limit {
 		return nil, &http.MaxBytesError{Limit: limit}
 	}
-	result, err := s.importPack(r.Context(), id, ImportOptions{Client: h.Client}, func(out string, _ *policy.Policy) ([]audit.Finding, error) {
+	return s.importPack(r.Context(), id, ImportOptions{Client: h.Client}, func(out string, _ *policy.Policy) ([]audit.Finding, error) {
 		return nil, durable.Write(out, 0o600, func(file io.Writer) error {
 			_, err := io.Copy(file, http.MaxBytesReader(w, r.Body, limit))
 			return err
 		})
 	})
-	if errors.Is(err, errUnusable) {
-		// The server's paths are its own business.
-		return nil, &remoteError{errUnusable, strings.ReplaceAll(err.Error(), filepath.Dir(s.packPath(id))+string(filepath.Separator), "")}
-	}
-	return result, err
 }
 
 func putPayload(s *Store, w http.ResponseWriter, r *http.Request) (any, error) {

@@ -90,6 +90,19 @@ CREATE TABLE payloads (
 	PRIMARY KEY (hash, party)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX payloads_used ON payloads (used) WHERE removed IS NULL;
+`, `
+-- Version 1 took a pack's word that a receipt was the earliest.
+ALTER TABLE anchors ADD COLUMN unconfirmed INTEGER NOT NULL DEFAULT 0;
+UPDATE anchors SET unconfirmed = earliest;
+
+-- root is that of the first 'covered' records. first_leaf is the leaf hash of the first
+-- record, which the installs of one chain share. Both are empty if they are not known.
+ALTER TABLE installs ADD COLUMN root BLOB NOT NULL DEFAULT x'';
+ALTER TABLE installs ADD COLUMN first_leaf BLOB NOT NULL DEFAULT x'';
+-- looked_up is the time of the lookups in the logs that know the install.
+-- waiting says that the evidence had further records, which no anchor covered.
+ALTER TABLE installs ADD COLUMN looked_up INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE installs ADD COLUMN waiting INTEGER NOT NULL DEFAULT 0;
 `}
 
 // A Store is an open folder. It is safe for concurrent use, by several processes too.
@@ -147,6 +160,7 @@ func open(dir string) (*Store, error) {
 		_ = db.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	s.sweep()
 	return s, nil
 }
 

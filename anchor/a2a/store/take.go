@@ -12,7 +12,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
+	"github.com/anchorlog/anchorlog/anchor/audit"
 )
 
 const (
@@ -52,7 +54,8 @@ func (m *importer) takeRecords(ctx context.Context, pack string, total uint64) e
 	g.Go(func() error {
 		defer close(queue)
 		b, digest := &batch{}, m.digest
-		_, err := m.audit(ctx, pack, func(n uint64, line []byte) error {
+		opts := audit.Options{Policy: m.policy, Offline: true, AsOf: anyAge}
+		opts.Record = func(n uint64, line []byte) error {
 			if n <= from {
 				return nil
 			}
@@ -71,7 +74,8 @@ func (m *importer) takeRecords(ctx context.Context, pack string, total uint64) e
 			checkers <- struct{}{}
 			g.Go(func() error { m.check(full); <-checkers; return nil })
 			return nil
-		}, nil)
+		}
+		_, err := audit.Audit(ctx, pack, []anchor.ID{m.result.Chain.Install}, opts)
 		return err
 	})
 	g.Go(func() error {

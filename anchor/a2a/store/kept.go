@@ -1,0 +1,87 @@
+package store
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/a2a"
+	"github.com/anchorlog/anchorlog/anchor/oatr"
+)
+
+// readKept visits the records of a pack that an import has audited and kept. It does not
+// audit the pack again, as the policy that it was imported under may have been replaced.
+func readKept(pack string, visit func(*oatr.Record) error) error {
+	z, err := zip.OpenReader(pack)
+	if err != nil {
+		return err
+	}
+	defer z.Close()
+	for _, entry := range z.File {
+		name := strings.ReplaceAll(entry.Name, `\`, "/")
+		if path.Base(name) != oatr.ChainFile || strings.Contains(name, "__MACOSX/") {
+			continue
+		}
+		chain, err := entry.Open()
+		if err != nil {
+			return err
+		}
+		_, err = oatr.Read(chain, oatr.ReadOptions{Plain: true}, visit)
+		return errors.Join(err, chain.Close())
+	}
+	return nil
+}
+
+// readFirstLeaf returns the leaf hash of a kept pack's first record, or zero if it has none.
+func readFirstLeaf(pack string) (first anchor.Hash, err error) {
+	err = readKept(pack, func(r *oatr.Record) error {
+		first = r.Leaf
+		return oatr.SkipRest
+	})
+	if _, unreadable := errors.AsType[*oatr.Fault](err); unreadable {
+		return anchor.Hash{}, nil
+	}
+	return first, err
+}
+
+// readRoots returns the roots of a kept pack's chain at some sizes up to lines.
+// The digest shows that the first so many records are the ones that the store took.
+func readRoots(ctx context.Context, pack string, lines uint64, digest []byte, sizes []uint64) (map[uint64]anchor.Hash, error) {
+	roots := map[uint64]anchor.Hash{}
+	var tree anchor.Tree
+	var read []byte
+	err := readKept(pack, func(r *oatr.Record) error {
+		tree.Append(r.Leaf)
+		read = extend(read, r.Line)
+		if slices.Contains(sizes, tree.Size()) {
+			roots[tree.Size()] = tree.Root()
+		}
+		if tree.Size() == lines {
+			return oatr.SkipRest
+		}
+		return ctx.Err()
+	})
+	if err == nil && !bytes.Equal(read, digest) {
+		err = errors.New("it does not hold the records that were taken")
+	}
+	return roots, err
+}
+
+// unreadableCopy is the finding for an error of readRoots, which is the store's trouble and not the party's.
+func unreadableCopy(c a2a.Chain, err error) a2a.Finding {
+	// A server's paths are its own business.
+	if cause := errors.Unwrap(err); cause != nil {
+		err = cause
+	}
+	return a2a.Finding{
+		Reason: a2a.Unverified, Party: c.Party, Install: c.Install,
+		Detail: fmt.Sprintf("the store's pack of install %s cannot be compared with its anchors: %v", c.Install, err),
+		Cause:  "The file in the store's chains folder was removed or damaged. Import the party's home, or a new pack.",
+	}
+}
