@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -95,32 +96,38 @@ type callFlags struct {
 func (f *callFlags) add(cmd *cobra.Command) {
 	f.clientFlags.add(cmd)
 	f.asJSON, f.rules.Skew = addJSONFlag(cmd), defaultSkew
-	cmd.Flags().Var(timeFlag{&f.rules.Before}, "before", "the `TIME` at which the dispute began; a record that was not anchored before it is late")
+	cmd.Flags().Var(timeFlag{&f.rules.Before}, "before", "the `TIME` at which the dispute began; a record of an earlier call that was not anchored before it is late")
 	cmd.Flags().Var(durationFlag{&f.rules.Skew}, "skew", "the `DURATION` by which the two sides' clocks may differ")
 }
 
-// printCallFindings gives each reason's cause once, after its findings.
+// printCallFindings gives each reason's causes once, after its findings.
 func printCallFindings(w io.Writer, v store.Verdict, withCallID bool) {
 	listed := uint64(0)
+	var causes []string
 	for i, f := range v.Findings {
 		subject := ""
 		if withCallID && f.CallID != "" {
 			subject = "call " + f.CallID + ": "
 		}
 		fmt.Fprintf(w, "%s: %s\n", printable(string(f.Reason)), printable(subject+f.Detail))
-		if listed++; i+1 < len(v.Findings) && v.Findings[i+1].Reason == f.Reason {
+		listed++
+		if f.Cause != "" && f.Reason != a2a.Matched && !slices.Contains(causes, f.Cause) {
+			causes = append(causes, f.Cause)
+		}
+		if i+1 < len(v.Findings) && v.Findings[i+1].Reason == f.Reason {
 			continue
 		}
 		if total := v.Counts[f.Reason]; total > listed {
 			fmt.Fprintf(w, "  … and %s.\n", count(total-listed, "more such finding"))
 		}
-		if listed = 0; f.Cause != "" && f.Reason != a2a.Matched {
-			label := "Usual cause: "
-			if f.Reason.Cause() == "" {
-				label = ""
-			}
-			fmt.Fprintf(w, "  %s%s\n", label, printable(f.Cause))
+		label := "Usual cause: "
+		if f.Reason.Cause() == "" {
+			label = ""
 		}
+		for _, cause := range causes {
+			fmt.Fprintf(w, "  %s%s\n", label, printable(cause))
+		}
+		listed, causes = 0, nil
 	}
 }
 

@@ -148,13 +148,14 @@ func newA2ACheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check STORE",
 		Short: "Pair every call's records, and report what does not match",
-		Long: `Pair every call's records, and report what does not match. It also asks the logs of the
-store's policy whether a party has anchored records that the store lacks.`,
+		Long: `Pair every call's records, and report what does not match. It also holds every chain
+in the store against every log of the store's policy: a party may have anchored
+records that the store lacks, or another chain.`,
 		Args: positional(cobra.ExactArgs(1)),
 	}
 	flags.add(cmd)
 	cmd.Flags().Var(durationFlag{&grace}, "grace", "the `DURATION` that a party has to hand over what it has anchored")
-	offline := cmd.Flags().Bool("offline", false, "do not ask the logs, and so do not look for withheld records")
+	offline := cmd.Flags().Bool("offline", false, "do not ask the logs, and so look neither for withheld records nor for a second chain")
 	limit := cmd.Flags().Int("limit", store.DefaultLimit, fmt.Sprintf("list at most `N` findings of each reason, up to %d; all are counted", store.MaxLimit))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !*offline {
@@ -183,6 +184,9 @@ func printChecked(w io.Writer, c *store.Checked) {
 		}
 	}
 	fmt.Fprintln(w, printable(summary))
+	for _, note := range c.Notes {
+		fmt.Fprintf(w, "  %s\n", printable(note))
+	}
 	for _, chain := range c.Chains {
 		held := "nothing imported"
 		if !chain.AsOf.IsZero() {
@@ -194,7 +198,7 @@ func printChecked(w io.Writer, c *store.Checked) {
 		fmt.Fprintf(w, "  %s, install %.8s…: %s\n", abbreviateDID(chain.Party), chain.Install, held)
 	}
 	if !c.LogsAsked {
-		fmt.Fprintln(w, "  The logs were not asked, so withheld records would not show.")
+		fmt.Fprintln(w, "  The logs were not asked, so withheld records would not show, and nor would a second chain.")
 	}
 	printCallFindings(w, c.Verdict, true)
 }

@@ -37,13 +37,15 @@ type callImport struct {
 // An importedPath is one install's chain, and what came of importing it.
 type importedPath struct {
 	Path    string    `json:"path"`
-	Install anchor.ID `json:"install"`
+	Install anchor.ID `json:"install,omitzero"`
 	*store.Imported
 	Payloads uint64 `json:"payloads"`
 
-	policy  *policy.Policy
-	percent atomic.Int64
-	outcome chan error // nil until the job starts
+	// unusable is why the path has no install.
+	unusable error
+	policy   *policy.Policy
+	percent  atomic.Int64
+	outcome  chan error // nil until the job starts
 }
 
 func newA2AImportCommand() *cobra.Command {
@@ -89,11 +91,13 @@ and policy, so a party pushes with just: anchorlog a2a import URL HOME`,
 				warnf(cmd, "the roster's label of install %.8s…, %.80q, is not a DID, so that install is no party here", line.ID, line.Label)
 			}
 		}
-		jobs, err := m.plan(args[1:])
-		if err != nil {
-			return err
-		} else if len(jobs) == 0 {
+		jobs := m.plan(cmd, args[1:])
+		if len(jobs) == 0 {
 			return usagef(cmd, "nothing to import; name a PATH, or give the roster's lines one")
+		}
+		// With nothing to judge, no store is made.
+		if !slices.ContainsFunc(jobs, func(job *importedPath) bool { return job.unusable == nil }) {
+			return jobs[0].unusable
 		}
 		return withStore(args[0], &flags, store.Create, func(s callStore, opts client.Options) error {
 			return m.run(cmd, s, opts, jobs, *asJSON)
@@ -129,48 +133,71 @@ func (m *callImport) readInputs(rosterPath string, ids, documents []string) (err
 	return nil
 }
 
-// plan finds the installs of each path. What evidence says of itself only picks a line of
-// the roster: the audit then proves that it is that install's chain.
-func (m *callImport) plan(paths []string) (jobs []*importedPath, err error) {
+// plan gives each path a job for each of its installs. A path that cannot
+// be used gets a job that has failed, so that the others are still judged.
+func (m *callImport) plan(cmd *cobra.Command, paths []string) (jobs []*importedPath) {
 	for _, line := range m.roster {
 		if len(paths) == 0 && line.Path != "" && a2a.CheckDID(line.Label) == nil {
 			jobs = append(jobs, &importedPath{Path: line.Path, Install: line.ID, policy: m.policy})
 		}
 	}
 	for _, path := range paths {
-		claimed, isPack, err := audit.PackInstalls(path)
+		ids, p, err := m.installsOf(cmd, path)
 		if err != nil {
-			return nil, err
-		}
-		p := m.policy
-		if in, err := install.Open(path, ""); err == nil && !isPack {
-			retired, err := in.RetiredIDs()
-			if err != nil {
-				return nil, err
-			}
-			claimed, p = append(retired, in.ID()), cmp.Or(p, in.Policy())
-		}
-		ids := slices.Clone(m.named)
-		here, _ := os.Stat(path)
-		for _, line := range m.roster {
-			there, _ := os.Stat(line.Path)
-			if len(m.named) == 0 && (slices.Contains(claimed, line.ID) || os.SameFile(here, there)) {
-				ids = append(ids, line.ID)
-			}
-		}
-		if len(ids) == 0 && m.roster == nil {
-			ids = claimed
-		}
-		if len(ids) == 0 && len(claimed) > 0 {
-			return nil, fmt.Errorf("%s says that it is install %s, which is not on the roster; if you know that to be a party's, add the line \"ID DID\"", path, claimed[len(claimed)-1])
-		} else if len(ids) == 0 {
-			return nil, fmt.Errorf("%s does not say which install it is; add its path to that install's line on the roster, or give --install ID", path)
+			jobs = append(jobs, &importedPath{Path: path, unusable: err})
 		}
 		for _, id := range ids {
 			jobs = append(jobs, &importedPath{Path: path, Install: id, policy: p})
 		}
 	}
-	return jobs, nil
+	return jobs
+}
+
+// installsOf also returns the policy to pack the path with. What evidence says of itself
+// only picks a line of the roster: the audit then proves that it is that install's chain.
+func (m *callImport) installsOf(cmd *cobra.Command, path string) ([]anchor.ID, *policy.Policy, error) {
+	claimed, isPack, err := audit.PackInstalls(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	p := m.policy
+	var retired []anchor.ID
+	if in, err := install.Open(path, ""); err == nil && !isPack {
+		retired, err = in.RetiredIDs()
+		if err != nil {
+			return nil, nil, err
+		}
+		claimed, p = append(slices.Clone(retired), in.ID()), cmp.Or(p, in.Policy())
+	}
+	if len(m.named) > 0 {
+		return m.named, p, nil
+	}
+	if m.roster == nil && len(claimed) > 0 {
+		return claimed, p, nil
+	}
+	var ids []anchor.ID
+	here, _ := os.Stat(path)
+	for _, line := range m.roster {
+		there, _ := os.Stat(line.Path)
+		// A home that was cloned lists the original's id as retired, though their chains have parted.
+		livesElsewhere := slices.Contains(retired, line.ID) && there != nil
+		if os.SameFile(here, there) || slices.Contains(claimed, line.ID) && !livesElsewhere {
+			ids = append(ids, line.ID)
+		}
+	}
+	switch {
+	case len(ids) == 0 && len(claimed) > 0:
+		return nil, nil, fmt.Errorf(`%s says that it is install %s, which is not on the roster; if you know that to be a party's, add the line "ID DID"`,
+			path, claimed[len(claimed)-1])
+	case len(ids) == 0:
+		return nil, nil, fmt.Errorf("%s does not say which install it is; add its path to that install's line on the roster, or give --install ID", path)
+	}
+	for _, id := range claimed {
+		if !slices.ContainsFunc(m.roster, func(line audit.RosterLine) bool { return line.ID == id }) {
+			warnf(cmd, "%s also names the install %s, which is not on the roster; if it is the party's, add it, or its records may seem late or missing", path, id)
+		}
+	}
+	return ids, p, nil
 }
 
 func (m *callImport) run(cmd *cobra.Command, s callStore, opts client.Options, jobs []*importedPath, asJSON bool) error {
@@ -214,7 +241,11 @@ func (m *callImport) run(cmd *cobra.Command, s callStore, opts client.Options, j
 			if errors.Is(err, client.ErrUnreachable) {
 				reason = a2a.Reason(audit.Unreachable)
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "anchorlog: %s\n", printableLines(job.Path+": "+err.Error()))
+			message := err.Error()
+			if !strings.HasPrefix(message, job.Path) {
+				message = job.Path + ": " + message
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "anchorlog: %s\n", printableLines(message))
 			all.Merge(store.Verdict{Reason: reason, Findings: []a2a.Finding{{Reason: reason, Detail: err.Error(), Install: job.Install}}, Counts: map[a2a.Reason]uint64{reason: 1}})
 		}
 	}
@@ -241,6 +272,9 @@ func (job *importedPath) await() error {
 }
 
 func (m *callImport) importOne(ctx context.Context, s callStore, opts client.Options, job *importedPath) error {
+	if job.unusable != nil {
+		return job.unusable
+	}
 	progress := func(done, total int64) { job.percent.Store(100 * done / max(1, total)) }
 	result, err := s.Import(ctx, job.Path, job.Install, store.ImportOptions{Client: opts, Policy: job.policy, Progress: progress})
 	if err != nil {
@@ -266,7 +300,8 @@ func (job *importedPath) print(w io.Writer) {
 			count(job.Added, "new call record"), count(job.Payloads, "payload"), count(job.Chain.Records, "record"), job.Install, formatTime(job.Chain.AsOf))
 	}
 	if job.Unanchored > 0 {
-		fmt.Fprintf(w, "  Left out: %s that no anchor covers yet. Run \"anchorlog submit\", and import again.\n", count(job.Unanchored, "record"))
+		fmt.Fprintf(w, "  Left out: %s that no anchor covers yet. Unless a newer key has anchored them, run \"anchorlog submit\", and import again.\n",
+			count(job.Unanchored, "record"))
 	}
 	for _, note := range job.Notes {
 		fmt.Fprintf(w, "  %s\n", printable(note))
