@@ -1,9 +1,12 @@
 // Package durable writes files so that a crash or a power cut leaves either
 // the old content or the new, and locks folders against a second process.
+//
+// On Linux a file has no name until it is whole, so a killed process leaves no
+// piece of it. Where the system or the file system cannot do that, it is written
+// as .NAME.tmp123, which the next [Write] or [Sweep] of the same path removes.
 package durable
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -15,18 +18,18 @@ import (
 
 // WriteFile replaces path atomically. When it returns nil, the data is on disk.
 func WriteFile(path string, data []byte, perm fs.FileMode) error {
-	return Write(path, perm, writeAll(data))
+	return publication{path: path, perm: perm, replace: true}.publish(writeAll(data))
 }
 
-// Write is WriteFile for content that is streamed.
+// Write is WriteFile for content that is streamed. If write fails, path stays as it was.
 func Write(path string, perm fs.FileMode, write func(io.Writer) error) error {
-	return publish(path, perm, write, rename)
+	return publication{path: path, perm: perm, replace: true, streamed: true}.publish(write)
 }
 
 // Create is WriteFile for a file that must never be overwritten, such as a key.
 // If path exists, the error wraps [fs.ErrExist].
 func Create(path string, data []byte, perm fs.FileMode) error {
-	return publish(path, perm, writeAll(data), os.Link)
+	return publication{path: path, perm: perm}.publish(writeAll(data))
 }
 
 func writeAll(data []byte) func(io.Writer) error {
@@ -34,29 +37,6 @@ func writeAll(data []byte) func(io.Writer) error {
 		_, err := w.Write(data)
 		return err
 	}
-}
-
-// publish has one commit point, the call of place. A crash before it leaves a
-// temporary file for Sweep, and nothing else.
-func publish(path string, perm fs.FileMode, write func(io.Writer) error, place func(from, to string) error) error {
-	f, err := os.CreateTemp(filepath.Dir(path), tempPrefix(path))
-	if err != nil {
-		return writeError(path, err)
-	}
-	defer func() { _ = os.Remove(f.Name()) }()
-	if err = write(f); err == nil {
-		err = cmp.Or(f.Chmod(perm), f.Sync())
-	}
-	if err := cmp.Or(err, f.Close()); err != nil {
-		if own, ok := errors.AsType[*fs.PathError](err); ok && own.Path == f.Name() {
-			return writeError(path, own)
-		}
-		return err
-	}
-	if err := place(f.Name(), path); err != nil {
-		return writeError(path, err)
-	}
-	return syncDir(filepath.Dir(path))
 }
 
 // writeError names the file that the caller knows, not the temporary one.
@@ -72,12 +52,21 @@ func tempPrefix(path string) string { return "." + filepath.Base(path) + ".tmp" 
 // Sweep removes the temporary files that crashes left while writing path.
 // Call it only while holding the lock that covers path.
 func Sweep(path string) {
+	for _, temp := range tempFiles(path) {
+		_ = os.Remove(temp)
+	}
+}
+
+// tempFiles lists the temporary files of path, whether or not somebody still writes them.
+func tempFiles(path string) (temps []string) {
 	entries, _ := os.ReadDir(filepath.Dir(path))
 	for _, e := range entries {
-		if strings.HasPrefix(e.Name(), tempPrefix(path)) {
-			_ = os.Remove(filepath.Join(filepath.Dir(path), e.Name()))
+		number, ok := strings.CutPrefix(e.Name(), tempPrefix(path))
+		if ok && number != "" && strings.Trim(number, "0123456789") == "" {
+			temps = append(temps, filepath.Join(filepath.Dir(path), e.Name()))
 		}
 	}
+	return temps
 }
 
 // MkdirAll is [os.MkdirAll] whose new folders survive a power cut.

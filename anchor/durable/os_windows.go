@@ -33,3 +33,14 @@ func rename(from, to string) error {
 }
 
 func syncDir(string) error { return nil }
+
+// markInUse has nothing to do: Windows refuses to remove a file that its writer has open.
+func markInUse(string) (release func()) { return func() {} }
+
+// removeIfAbandoned spares a fresh file, whose writer may have closed it in order to rename it.
+func removeIfAbandoned(temp string) {
+	info, err := os.Lstat(temp)
+	if err == nil && time.Since(info.ModTime()) > time.Minute {
+		_ = os.Remove(temp)
+	}
+}
