@@ -60,6 +60,7 @@ type RecorderOptions struct {
 	NetworkID string
 	// OnError is told of an HTTP call that took place and could not be recorded. The
 	// call does not fail, since a retry might repeat its effect. The default logs it.
+	// If the error wraps [oatr.ErrUnsealed], the call is recorded and only its seal is missing.
 	OnError func(*Record, error)
 }
 
@@ -104,7 +105,7 @@ func NewRecorder(home string, key ed25519.PrivateKey, opts RecorderOptions) (*Re
 		return nil, fmt.Errorf("the key is %s, not %s", own, opts.KeyID)
 	}
 	if opts.OnError == nil {
-		opts.OnError = func(r *Record, err error) { slog.Error("a call was not recorded", "callId", r.CallID, "cause", err) }
+		opts.OnError = logFailure
 	}
 	rec := &Recorder{home: home, key: key, opts: opts}
 	if file, err := durable.ReadFile(filepath.Join(home, numbersFile), 4096); err != nil || json.Unmarshal(file, &rec.numbers) != nil || rec.numbers.Version != 1 || rec.numbers.Party != did {
@@ -112,6 +113,14 @@ func NewRecorder(home string, key ed25519.PrivateKey, opts RecorderOptions) (*Re
 	}
 	rec.savedAt = rec.numbers.At.Records
 	return rec, nil
+}
+
+func logFailure(r *Record, err error) {
+	if errors.Is(err, oatr.ErrUnsealed) {
+		slog.Warn("a call was recorded, and is not sealed yet", "callId", r.CallID, "cause", err)
+		return
+	}
+	slog.Error("a call was not recorded", "callId", r.CallID, "cause", err)
 }
 
 // DID returns the party's DID.
@@ -129,6 +138,7 @@ func (rec *Recorder) Keep(payload []byte) (hash string, err error) {
 
 // Append gives r the role's next number, signs it and appends it. It fills in the
 // party's own DID and network if r lacks them. When it returns nil, r is on disk.
+// After any error but [oatr.ErrUnsealed], r is not in the chain and never will be.
 func (rec *Recorder) Append(ctx context.Context, role Role, r *Record) error {
 	draft := *r
 	did, network, number, last := &draft.CallerDID, &draft.CallerNetworkID, &draft.CallerSequence, &rec.numbers.Caller
@@ -154,7 +164,11 @@ func (rec *Recorder) Append(ctx context.Context, role Role, r *Record) error {
 	if err := draft.Sign(rec.key, rec.opts.KeyID, time.Now()); err != nil {
 		return &schemaError{err}
 	}
-	if err := w.AppendVerbatim(Event, draft.Bytes()); err != nil {
+	err = w.AppendVerbatim(Event, draft.Bytes())
+	if errors.Is(err, oatr.ErrUnsealed) {
+		*r = draft // the next call finds its number in the chain
+	}
+	if err != nil {
 		return err
 	}
 	*r, *last, rec.numbers.At = draft, draft.Sequence(), w.Position()

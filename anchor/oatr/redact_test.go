@@ -15,9 +15,9 @@ func digest(secret string) string { return fmt.Sprintf("%x", mac(new(Key)[:], []
 
 func prepared(t *testing.T, record string, secret ...string) string {
 	t.Helper()
-	_, rest, err := prepare(new(Key), []byte(record), secret)
+	d, err := prepare(new(Key), []byte(record), Marks{Payload: secret})
 	must(t, err)
-	return string(rest)
+	return string(d.rest)
 }
 
 func TestRecognisedSecrets(t *testing.T) {
@@ -114,7 +114,7 @@ func TestBadRecordsAreNotQuoted(t *testing.T) {
 		`hunter2`, `["hunter2"]`, `{"a":"hunter2"`, "{\"a\":\"hunter2\xff\"}", `{"v":"hunter2"}`, `{"ts":"hunter2"}`, ``,
 		`{"detail":{"pin":"hunter2"},"redactPaths":["/hunter2"]}`, `{"redactPaths":["hunter2"]}`, `{"redactPaths":"hunter2"}`,
 	} {
-		if _, _, err := prepare(new(Key), []byte(record), nil); err == nil || strings.Contains(err.Error(), "hunter") {
+		if _, err := prepare(new(Key), []byte(record), Marks{}); err == nil || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%s: %v", record, err)
 		}
 	}
@@ -122,7 +122,7 @@ func TestBadRecordsAreNotQuoted(t *testing.T) {
 
 func TestBadJSONIsLocated(t *testing.T) {
 	for record, want := range map[string]string{`{"a":NaN}`: "byte 6", `{`: "pretty-printed", `{}{}`: "more follows", `[{}]`: "array", `[`: "array"} {
-		if _, _, err := prepare(new(Key), []byte(record), nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := prepare(new(Key), []byte(record), Marks{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", record, err)
 		}
 	}
@@ -134,7 +134,11 @@ func FuzzPrepare(f *testing.F) {
 	f.Fuzz(func(t *testing.T, record, around string) {
 		token := sample("ghp_", 36)
 		for i, input := range []string{record, fmt.Sprintf(`{"detail":{%[1]s:%[1]s}}`, quote(around+" "+token+" "+around))} {
-			_, rest, err := prepare(new(Key), []byte(input), nil)
+			var rest []byte
+			d, err := prepare(new(Key), []byte(input), Marks{})
+			if err == nil {
+				rest = d.rest
+			}
 			if err == nil && !json.Valid([]byte(`{"v":1`+string(rest)+"}")) || i == 1 && (err != nil || strings.Contains(string(rest), token)) {
 				t.Fatalf("%s became %s: %v", input, rest, err)
 			}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,11 +13,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/durable"
 )
 
-const (
-	repairEvent = "anchorlog.repair"
-	// maxUnsealed allows for crashes during a repair, each of which leaves its own record.
-	maxUnsealed = 16
-)
+const repairEvent = "anchorlog.repair"
 
 // findEnd finds the sealed record from the end of the file, and repairs what lies beyond it.
 func (w *Writer) findEnd(seal Seal) error {
@@ -50,25 +47,37 @@ func (w *Writer) findEnd(seal Seal) error {
 	}
 	w.at.Records = seal.Seq + unsealed
 
+	needsRepair := torn != nil || unsealed > 0
+	if needsRepair {
+		// While no seal can be replaced, each try would leave one more unsealed record.
+		durable.Sweep(w.path(SealFile))
+		if err := w.writeSeal(seal); err != nil {
+			return err
+		}
+	}
 	// Empty lines at the end go too: with a record after them they would be inside the chain.
 	if w.size < info.Size() {
 		if err := os.Truncate(w.path(ChainFile), w.size); err != nil {
 			return err
 		}
 	}
-	if torn == nil && unsealed == 0 {
+	if !needsRepair {
 		return nil
 	}
-	durable.Sweep(w.path(SealFile))
 	detail := fmt.Appendf(nil, `{"sealedRecords":%d,"unsealedRecords":%d,"removedBytes":%d`, seal.Seq, unsealed, len(torn))
 	if torn != nil {
 		detail = fmt.Appendf(detail, `,"removedSha256":"%x"`, sha256.Sum256(torn))
 	}
-	return w.AppendVerbatim(repairEvent, append(detail, '}'))
+	err = w.AppendVerbatim(repairEvent, append(detail, '}'))
+	if errors.Is(err, ErrUnsealed) {
+		return w.failed // the caller must not take this for news of its own record
+	}
+	return err
 }
 
 // countUnsealed follows the links from the last line, which starts at start, back to the
-// sealed one. A crash leaves at most one record there, and those of its repairs after it.
+// sealed one. A crash leaves at most one record there, and after it those of any number
+// of repairs that failed in their turn.
 func (w *Writer) countUnsealed(seal Seal, line []byte, start int64) (n uint64, err error) {
 	for hash, isRepair := w.at.Head, true; ; n++ {
 		if hash == seal.Head && (line == nil) == (seal.Seq == 0) {
@@ -82,7 +91,7 @@ func (w *Writer) countUnsealed(seal Seal, line []byte, start int64) (n uint64, e
 			return 0, f
 		}
 		prev, ok := PrevHash(line)
-		if !ok || !isRepair || n == maxUnsealed || !json.Valid(line) {
+		if !ok || !isRepair || !json.Valid(line) {
 			break
 		}
 		isRepair = string(text(field(line, "event"))) == repairEvent

@@ -8,12 +8,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 	"unicode/utf8"
 
+	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 )
 
@@ -21,6 +24,10 @@ const (
 	lockFile   = "anchorlog.lock"
 	timeLayout = "2006-01-02T15:04:05.000Z"
 )
+
+// ErrUnsealed means that a record is in the chain, though its seal could not be
+// written. Do not send it again: close the writer, and the next one seals it.
+var ErrUnsealed = errors.New("the record is in the chain, but not sealed yet")
 
 // A Writer appends to a home's chain. It holds the home's lock from OpenWriter to
 // Close, so other processes wait meanwhile: keep it open only while there is
@@ -33,7 +40,7 @@ type Writer struct {
 	at     Position
 	size   int64       // of the file: at.Offset, and one more if the last record has its newline
 	perm   fs.FileMode // the chain's, which seals take, so that whoever may read one may read both
-	failed error
+	failed error       // why nothing more can be appended before the home is opened again
 }
 
 // OpenWriter locks a home, waiting until ctx ends, and creates it if need be.
@@ -101,7 +108,7 @@ func (w *Writer) readSeal() (Seal, error) {
 	// is made again; in the other order it would leave what looks like an erased home.
 	w.key = new(Key)
 	_, _ = rand.Read(w.key[:]) // it never fails
-	if err := w.seal(); err != nil {
+	if err := w.writeSeal(NewSeal(w.key, 0, anchor.Hash{})); err != nil {
 		return seal, err
 	}
 	return Seal{}, durable.Create(w.path(KeyFile), w.key[:], 0o600)
@@ -116,17 +123,46 @@ func (w *Writer) Position() Position { return w.at }
 // into the payload, or an event's detail, to a value to redact whatever it holds.
 // The record may list more in a member "redactPaths", which is not written.
 //
-// When it returns nil, the record and its seal are on disk.
+// When it returns nil, the record and its seal are on disk. After any error but
+// [ErrUnsealed], the record is not in the chain and never will be.
 func (w *Writer) Append(record []byte, secret ...string) error {
-	ts, rest, err := prepare(w.key, record, secret)
-	if err != nil {
-		return err
+	if len(record) > MaxRecordSize {
+		return errTooLarge
 	}
-	return w.append(ts, rest)
+	_, err := w.AppendWith(record, Marks{Payload: secret})
+	return err
+}
+
+// Marks are RFC 6901 pointers to values that are redacted whatever they hold.
+type Marks struct {
+	// Payload points into the payload, or an event's detail.
+	Payload []string
+	// Record points into the whole record. It is for other places where the same
+	// values may stand, so nothing is said about one that names nothing.
+	Record []string
+}
+
+// An Outcome says where a record was not stored as its sender may expect.
+type Outcome struct {
+	// Unmatched lists the pointers into the payload that named nothing.
+	Unmatched []string
+	// Shortened says that the longest values were cut, to keep the line within MaxRecordSize.
+	Shortened bool
+}
+
+// AppendWith is Append for a caller that wants to know the outcome. It refuses no
+// record for its size, so the caller must bound what it reads.
+func (w *Writer) AppendWith(record []byte, marks Marks) (Outcome, error) {
+	d, err := prepare(w.key, record, marks)
+	if err != nil {
+		return Outcome{}, err
+	}
+	return d.Outcome, w.append(d.ts, d.rest)
 }
 
 // AppendVerbatim adds an event record whose detail, one line of JSON, is written
-// byte for byte and never redacted. It is for content that is signed.
+// byte for byte and never redacted. It is for content that is signed. Its errors
+// mean what those of Append do.
 func (w *Writer) AppendVerbatim(event string, detail []byte) error {
 	if !json.Valid(detail) || !utf8.Valid(detail) || bytes.ContainsAny(detail, "\r\n") {
 		return errors.New("an event's detail must be UTF-8 JSON on one line")
@@ -134,16 +170,20 @@ func (w *Writer) AppendVerbatim(event string, detail []byte) error {
 	return w.append(nil, fmt.Appendf(nil, `,"event":%s,"detail":%s`, quote(event), detail))
 }
 
+// lineStart returns the members that the writer puts first. A nil ts is the present time.
+func lineStart(prev anchor.Hash, ts []byte) []byte {
+	if ts == nil {
+		ts = quote(time.Now().UTC().Format(timeLayout))
+	}
+	return fmt.Appendf(nil, `{"v":1,"prevHash":"%x","ts":%s`, prev[:], ts)
+}
+
 // append writes a record, given its ts, if any, and its other members, each after a comma.
 func (w *Writer) append(ts, rest []byte) error {
 	if w.failed != nil {
 		return w.failed
 	}
-	if ts == nil {
-		ts = quote(time.Now().UTC().Format(timeLayout))
-	}
-	data := fmt.Appendf(make([]byte, 0, 128+len(rest)), "\n"+`{"v":1,"prevHash":"%x","ts":%s`, w.at.Head[:], ts)
-	data = append(append(data, rest...), "}\n"...)
+	data := slices.Concat([]byte("\n"), lineStart(w.at.Head, ts), rest, []byte("}\n"))
 	line := data[1 : len(data)-1]
 	if len(line) > MaxRecordSize {
 		return errTooLarge
@@ -151,22 +191,53 @@ func (w *Writer) append(ts, rest []byte) error {
 	if w.size == 0 || w.size > w.at.Offset {
 		data = data[1:]
 	}
-	// A crash leaves half a line, or a whole one that is not sealed. findEnd repairs both.
-	_, err := w.chain.Write(data)
+	next := Position{Records: w.at.Records + 1, Head: sha256.Sum256(line), Offset: w.size + int64(len(data)) - 1}
+	// The new seal is written before the line and takes its place after it, so a full
+	// disk or a read-only folder shows while the chain is still untouched. A crash
+	// leaves half a line, or a whole one that is not sealed, and findEnd repairs both.
+	inChain := false
+	err := durable.Write(w.path(SealFile), w.perm, func(seal io.Writer) error {
+		_, err := seal.Write(NewSeal(w.key, next.Records, next.Head).Bytes())
+		if err != nil {
+			return err
+		}
+		inChain, err = w.writeLine(data)
+		return err
+	})
+	if !inChain {
+		return err
+	}
+	w.at, w.size = next, next.Offset+1
+	if err != nil {
+		// A second unsealed record would be more than a crash can explain.
+		w.failed = err
+		return fmt.Errorf("%w: %w", ErrUnsealed, err)
+	}
+	return nil
+}
+
+// writeLine appends a line with its newline, or takes back what it wrote of it.
+// If that fails too, the record may be in the chain in spite of the error.
+func (w *Writer) writeLine(data []byte) (inChain bool, err error) {
+	written, err := w.chain.Write(data)
 	if err == nil {
 		err = w.chain.Sync()
 	}
-	if err == nil {
-		w.size += int64(len(data))
-		w.at = Position{Records: w.at.Records + 1, Head: sha256.Sum256(line), Offset: w.size - 1}
-		err = w.seal()
+	if err == nil || written == 0 {
+		return err == nil, err
+	}
+	if os.Truncate(w.path(ChainFile), w.size) == nil {
+		// Or a power cut could bring back a record that was reported as not written.
+		_ = w.chain.Sync()
+		return false, err
 	}
 	w.failed = err
-	return err
+	// A line that lacks only its newline is a record.
+	return written >= len(data)-1, err
 }
 
-func (w *Writer) seal() error {
-	return durable.WriteFile(w.path(SealFile), NewSeal(w.key, w.at.Records, w.at.Head).Bytes(), w.perm)
+func (w *Writer) writeSeal(seal Seal) error {
+	return durable.WriteFile(w.path(SealFile), seal.Bytes(), w.perm)
 }
 
 // Close releases the home. Every append is on disk already.

@@ -1,6 +1,7 @@
 package oatr
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -151,5 +152,41 @@ func TestAppendVerbatim(t *testing.T) {
 	}
 	if v := verify(t, home); !v.OK || v.Records != 1 {
 		t.Errorf("%+v", v)
+	}
+}
+
+func TestAnyNumberOfFailedRepairsIsRepaired(t *testing.T) {
+	home := newHome(t, 2)
+	seal := read(t, home, SealFile)
+	record(t, home, event(3))
+	for range 40 {
+		write(t, home, SealFile, seal)
+		record(t, home)
+	}
+	if v := verify(t, home); !v.OK || v.Records != 43 {
+		t.Fatalf("%+v", v)
+	}
+}
+
+func TestARecordWhoseSealCannotTakeItsPlace(t *testing.T) {
+	home := newHome(t, 1)
+	seal, sealPath := read(t, home, SealFile), filepath.Join(home, SealFile)
+	w, err := OpenWriter(t.Context(), home)
+	must(t, err)
+	must(t, os.Remove(sealPath))
+	must(t, os.Mkdir(sealPath, 0o700))
+	if err := w.Append([]byte(event(2))); !errors.Is(err, ErrUnsealed) || w.Position().Records != 2 {
+		t.Fatal(err)
+	}
+	if err := w.Append([]byte(event(3))); err == nil || errors.Is(err, ErrUnsealed) {
+		t.Fatal(err)
+	}
+	must(t, w.Close())
+	must(t, os.Remove(sealPath))
+	write(t, home, SealFile, seal)
+	record(t, home)
+	chain := read(t, home, ChainFile)
+	if v := verify(t, home); !v.OK || strings.Count(chain, `"e2"`) != 1 || strings.Contains(chain, `"e3"`) {
+		t.Fatalf("%+v\n%s", v, chain)
 	}
 }

@@ -35,7 +35,10 @@ func newA2AKeygenCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			fmt.Fprintln(cmd.OutOrStdout(), a2a.KeyDID(key.Public().(ed25519.PublicKey)))
+			surviveClosedPipes()
+			if _, err := fmt.Fprintln(cmd.OutOrStdout(), a2a.KeyDID(key.Public().(ed25519.PublicKey))); err != nil {
+				return fmt.Errorf("the key is in %s, but its did:key could not be printed: %w; run the same command again to print it", args[0], err)
+			}
 			return nil
 		},
 	}
@@ -70,14 +73,16 @@ other bytes. They are hashed and kept in HOME/payloads.`,
 		if err != nil {
 			return usageError(cmd, err)
 		}
-		return faultError(recordCalls(cmd, rec, a2a.Role(*role)))
+		surviveClosedPipes()
+		return faultError(recordCalls(cmd, args[0], rec, a2a.Role(*role)))
 	}
 	return cmd
 }
 
-func recordCalls(cmd *cobra.Command, rec *a2a.Recorder, role a2a.Role) error {
+func recordCalls(cmd *cobra.Command, home string, rec *a2a.Recorder, role a2a.Role) error {
 	s := scanLines(stdinText(cmd), oatr.MaxRecordSize)
 	line, done := 1, 0
+	var printErr error
 	stop := func(err error) error {
 		if errors.Is(err, bufio.ErrTooLong) {
 			err = fmt.Errorf("longer than %d MiB, the limit", oatr.MaxRecordSize>>20)
@@ -99,11 +104,19 @@ func recordCalls(cmd *cobra.Command, rec *a2a.Recorder, role a2a.Role) error {
 			err = rec.Append(ctx, role, r)
 			cancel()
 		}
-		if err != nil {
+		if errors.Is(err, oatr.ErrUnsealed) {
+			warnUnsealed(cmd, fmt.Sprint("stdin line ", line), home, err)
+		} else if err != nil {
 			return stop(cmp.Or(s.Err(), err))
 		}
-		fmt.Fprintln(cmd.OutOrStdout(), printable(r.CallID))
 		done++
+		if printErr != nil {
+			continue
+		}
+		_, printErr = fmt.Fprintln(cmd.OutOrStdout(), printable(r.CallID))
+		if printErr != nil {
+			warnf(cmd, "stdin line %d: recorded, but its callId could not be printed: %v. Recording goes on, and prints no more", line, printErr)
+		}
 	}
 	if s.Err() != nil {
 		return stop(s.Err())

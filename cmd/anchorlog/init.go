@@ -42,8 +42,9 @@ new policy, or to rebuild the state around a key: the key and the settings stay.
 		if err != nil {
 			return err
 		}
+		surviveClosedPipes()
 		if _, err := fmt.Fprintln(cmd.OutOrStdout(), in.ID()); err != nil {
-			return err
+			return fmt.Errorf("the install is ready, but its id %s could not be printed: %w; init without --new-key prints it again", in.ID(), err)
 		}
 		out := cmd.ErrOrStderr()
 		if old != nil && old.ID() != in.ID() {

@@ -51,12 +51,14 @@ recognises. It makes the home if need be. Many may record in one home at once.`,
 	cmd.Flags().StringArrayVar(&r.secret, "redact", nil, "also redact the value at this RFC 6901 `POINTER` into the payload; may be repeated")
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return neverBlockAgent(usageError(cmd, err)) })
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		r.ctx, r.home = cmd.Context(), args[0]
+		r.cmd, r.home = cmd, args[0]
 		switch {
 		case *from != "" && *from != claudeCode:
 			return neverBlockAgent(usagef(cmd, "--from knows only %s", claudeCode))
 		case *printSettings && *from == "":
 			return usagef(cmd, "--print-settings needs --from %s", claudeCode)
+		case slices.ContainsFunc(r.secret, func(pointer string) bool { return pointer != "" && pointer[0] != '/' }):
+			return neverBlockAgent(usagef(cmd, "--redact takes an RFC 6901 pointer into the payload, such as /env/PIN"))
 		case *printSettings:
 			return printClaudeSettings(cmd, r.home, r.secret)
 		}
@@ -67,8 +69,9 @@ recognises. It makes the home if need be. Many may record in one home at once.`,
 		if *from != "" {
 			read = r.hookInput
 		}
-		err := read(stdinText(cmd))
-		return neverBlockAgent(faultError(cmp.Or(err, r.release())))
+		surviveClosedPipes()
+		defer r.release()
+		return neverBlockAgent(faultError(read(stdinText(cmd))))
 	}
 	return cmd
 }
@@ -98,22 +101,20 @@ func neverBlockAgent(err error) error {
 
 // A recorder holds a home's lock only while it has something to write.
 type recorder struct {
-	ctx    context.Context
+	cmd    *cobra.Command
 	home   string
-	secret []string
+	secret []string // the pointers of --redact
 	w      *oatr.Writer
 	since  time.Time
 }
 
 func (r *recorder) acquire() (err error) {
 	if r.w != nil && time.Since(r.since) > recordTurn {
-		if err := r.release(); err != nil {
-			return err
-		}
+		r.release()
 		time.Sleep(15 * time.Millisecond)
 	}
 	if r.w == nil {
-		ctx, cancel := context.WithTimeout(r.ctx, recordLockWait)
+		ctx, cancel := context.WithTimeout(r.cmd.Context(), recordLockWait)
 		defer cancel()
 		r.w, err = oatr.OpenWriter(ctx, r.home)
 		r.since = time.Now()
@@ -121,19 +122,38 @@ func (r *recorder) acquire() (err error) {
 	return err
 }
 
-func (r *recorder) release() error {
-	w := r.w
-	if r.w = nil; w == nil {
-		return nil
+func (r *recorder) release() {
+	if r.w != nil {
+		_ = r.w.Close() // every record is on disk already, so a failure here must not invite a retry
+		r.w = nil
 	}
-	return w.Close()
 }
 
-func (r *recorder) append(record []byte) error {
+// append returns an error only if the record is not in the chain. Otherwise it
+// returns the pointers into the payload that named nothing. source names the input in warnings.
+func (r *recorder) append(source string, record []byte, marks oatr.Marks) (unmatched []string, err error) {
 	if err := r.acquire(); err != nil {
-		return err
+		return nil, err
 	}
-	return r.w.Append(record, r.secret...)
+	outcome, err := r.w.AppendWith(record, marks)
+	if errors.Is(err, oatr.ErrUnsealed) {
+		r.release() // the next writer tries to seal it
+		warnUnsealed(r.cmd, source, r.home, err)
+	} else if err != nil {
+		return nil, err
+	}
+	if outcome.Shortened {
+		warnf(r.cmd, "%s: recorded, with its longest values cut to keep the record within %d MiB", source, oatr.MaxRecordSize>>20)
+	}
+	return outcome.Unmatched, nil
+}
+
+func warnUnsealed(cmd *cobra.Command, source, home string, err error) {
+	warnf(cmd, "%s: %v. Do not send it again; once the cause is gone, the next record in %s seals it", source, err, home)
+}
+
+func (r *recorder) warnUnmatched(source, pointer, hint string) {
+	warnf(r.cmd, "%s: --redact %s names nothing, so it hid nothing in this record. %s", source, shellQuote(pointer), hint)
 }
 
 // readFunc is an io.Reader.
@@ -143,27 +163,47 @@ func (f readFunc) Read(p []byte) (int, error) { return f(p) }
 
 func (r *recorder) lines(in io.Reader) error {
 	s := scanLines(readFunc(func(p []byte) (int, error) {
-		if err := r.release(); err != nil { // more input may be long in coming
-			return 0, err
-		}
+		r.release() // more input may be long in coming
 		return in.Read(p)
 	}), oatr.MaxRecordSize+len("\r\n"))
 	line, done := 1, 0
 	stop := func(err error) error {
+		if errors.Is(err, bufio.ErrTooLong) {
+			err = fmt.Errorf("longer than %d MiB, the limit for a record", oatr.MaxRecordSize>>20)
+		}
 		return fmt.Errorf("stdin line %d: %w; %s before it recorded, and none from there on", line, err, count(done, "record"))
 	}
+	pointers := slices.Compact(slices.Sorted(slices.Values(r.secret)))
+	// A pointer is reported at its first miss, since the input may never end, and with its total at the end.
+	misses := map[string]int{}
+	defer func() {
+		for _, pointer := range pointers {
+			if misses[pointer] > 1 {
+				warnf(r.cmd, "--redact %s named nothing in %s of %s", shellQuote(pointer), grouped(misses[pointer]), count(done, "record"))
+			}
+		}
+	}()
 	for ; s.Scan(); line++ {
 		if len(bytes.TrimSpace(s.Bytes())) == 0 {
 			continue
 		}
-		if err := r.append(s.Bytes()); err != nil {
+		if len(s.Bytes()) > oatr.MaxRecordSize {
+			return stop(bufio.ErrTooLong)
+		}
+		source := fmt.Sprint("stdin line ", line)
+		unmatched, err := r.append(source, quoteDeepValues(s.Bytes()), oatr.Marks{Payload: pointers})
+		if err != nil {
 			return stop(cmp.Or(s.Err(), err))
 		}
 		done++
+		for _, pointer := range unmatched {
+			misses[pointer]++
+			if misses[pointer] == 1 {
+				r.warnUnmatched(source, pointer, `A pointer starts inside "action.payload", or inside an event's "detail"`)
+			}
+		}
 	}
-	if errors.Is(s.Err(), bufio.ErrTooLong) {
-		return stop(fmt.Errorf("longer than %d MiB, the limit for a record", oatr.MaxRecordSize>>20))
-	} else if s.Err() != nil {
+	if s.Err() != nil {
 		return stop(s.Err())
 	}
 	if done == 0 {

@@ -73,24 +73,47 @@ func (r *recorder) hookInput(in io.Reader) error {
 		return fmt.Errorf("the hook's input is longer than %d MiB, the limit for a record", oatr.MaxRecordSize>>20)
 	}
 	// A tool's output can hold any bytes, and the action is worth more than they are.
-	d := json.NewDecoder(bytes.NewReader(bytes.ToValidUTF8(input, []byte("\ufffd"))))
-	for first := true; ; first = false {
+	input = quoteDeepValues(bytes.ToValidUTF8(input, []byte("\ufffd")))
+	d := json.NewDecoder(bytes.NewReader(input))
+	for done := 0; ; done++ {
 		var hook jsonObject
-		if err := d.Decode(&hook); errors.Is(err, io.EOF) && !first {
+		err := d.Decode(&hook)
+		switch {
+		case errors.Is(err, io.EOF) && done > 0:
 			return nil
-		} else if err != nil || hook.text("hook_event_name") == "" && hook.text("tool_name") == "" {
-			return errors.New("stdin is not a hook's JSON object, with a hook_event_name")
+		case err != nil || hook.text("hook_event_name") == "" && hook.text("tool_name") == "":
+			err = errors.New("stdin is not a hook's JSON object, with a hook_event_name")
+		default:
+			err = r.appendHook(hook)
 		}
-		var record bytes.Buffer
-		e := json.NewEncoder(&record)
-		e.SetEscapeHTML(false)
-		if err := e.Encode(claudeRecord(hook, time.Now())); err != nil {
-			return err
+		if err != nil && done > 0 {
+			return fmt.Errorf("stdin object %d: %w; %s before it recorded, and none from there on", done+1, err, count(done, "record"))
 		}
-		if err := r.append(record.Bytes()); err != nil {
+		if err != nil {
 			return err
 		}
 	}
+}
+
+func (r *recorder) appendHook(hook jsonObject) error {
+	const source = "the hook's input"
+	hasResult, hasError := hook["tool_response"] != nil, hook["error"] != nil
+	record := claudeRecord(hook, time.Now())
+	var line bytes.Buffer
+	e := json.NewEncoder(&line)
+	e.SetEscapeHTML(false)
+	if err := e.Encode(record); err != nil {
+		return err
+	}
+	unmatched, err := r.append(source, line.Bytes(), claudeMarks(record, r.secret))
+	for _, pointer := range unmatched {
+		// One command line serves every event, and most events have no result or error to hide.
+		if pointsInto(pointer, "/result") && !hasResult || pointsInto(pointer, "/error") && !hasError {
+			continue
+		}
+		r.warnUnmatched(source, pointer, "A pointer starts inside the tool's input or, for an MCP tool, with /arguments")
+	}
+	return err
 }
 
 // A jsonObject keeps its values as they were written.

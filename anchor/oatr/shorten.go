@@ -1,0 +1,127 @@
+package oatr
+
+import (
+	"fmt"
+	"iter"
+	"sort"
+	"unicode/utf8"
+)
+
+const (
+	// shortened stands where something was left out to make a record fit its line.
+	shortened = "***SHORTENED***"
+	// noteRoom is enough for that word with a count of bytes, as a member of its own.
+	noteRoom = 64
+	// A value of up to minShare bytes is never cut: it stays whole or is left out.
+	minShare = 256
+	// Each level reads all that is inside it again, so values below maxShortenDepth are cut as text.
+	maxShortenDepth = 8
+)
+
+// shorten appends a compact JSON value to out in at most room bytes, which is minShare or more.
+// The longest parts are cut first, so that a long result never pushes out its command.
+func shorten(out, value []byte, room, depth int) []byte {
+	switch {
+	case len(value) <= room:
+		return append(out, value...)
+	case value[0] == '"':
+		return cutString(out, value, room)
+	case (value[0] == '{' || value[0] == '[') && depth < maxShortenDepth:
+		return shortenContainer(out, value, room, depth)
+	}
+	return cutString(out, quote(string(value)), room)
+}
+
+func shortenContainer(out, value []byte, room, depth int) []byte {
+	isObject := value[0] == '{'
+	room -= len("{}") + noteRoom
+	share := fairShare(value, room)
+	out = append(out, value[0])
+	end, leftOut := len(out)+room, 0
+	for name, child := range children(value) {
+		start := len(out)
+		if isObject {
+			out = append(append(out, name...), ':')
+		}
+		out = append(shorten(out, child, share, depth+1), ',')
+		if len(out) > end {
+			out = out[:start]
+			leftOut += len(name) + len(child)
+		}
+	}
+	switch {
+	case leftOut == 0:
+		out = out[:len(out)-len(",")]
+	case isObject:
+		out = fmt.Appendf(out, `"%s":"%d bytes"`, shortened, leftOut)
+	default:
+		out = fmt.Appendf(out, `"%s %d bytes"`, shortened, leftOut)
+	}
+	return append(out, value[len(value)-1])
+}
+
+// fairShare returns the greatest size to which a container's children can be cut
+// so that all fit in room, or minShare if there is none.
+func fairShare(container []byte, room int) int {
+	var long []int
+	for name, child := range children(container) {
+		room -= len(name) + len(":,")
+		if len(child) > minShare {
+			long = append(long, len(child))
+		} else {
+			room -= len(child)
+		}
+	}
+	tooLarge := sort.Search(max(room, 0), func(share int) bool {
+		total := 0
+		for _, size := range long {
+			total += min(size, share)
+		}
+		return total > room
+	})
+	return max(tooLarge-1, minShare)
+}
+
+// cutString keeps the start of a raw string that is longer than room, up to a whole character.
+func cutString(out, raw []byte, room int) []byte {
+	end := len(`"`)
+	for end < room-noteRoom {
+		end += characterSize(raw[end:])
+	}
+	return fmt.Appendf(append(out, raw[:end]...), `%s %d bytes"`, shortened, len(raw)-len(`"`)-end)
+}
+
+// characterSize returns the size of the character or the escape that a string's raw content starts with.
+func characterSize(raw []byte) int {
+	const escape = len(`\u0000`)
+	if raw[0] != '\\' {
+		_, size := utf8.DecodeRune(raw)
+		return size
+	}
+	if raw[1] != 'u' {
+		return len(`\n`)
+	}
+	// The two halves of a surrogate pair stay together. The first is from D800 to DBFF.
+	third := raw[3] | 0x20
+	isFirstHalf := raw[2]|0x20 == 'd' && '8' <= third && third <= 'b'
+	if isFirstHalf && raw[escape] == '\\' && raw[escape+1] == 'u' {
+		return 2 * escape
+	}
+	return escape
+}
+
+// children yields the raw names and values of a compact, valid object, or the elements of such an array with no names.
+func children(container []byte) iter.Seq2[[]byte, []byte] {
+	if container[0] == '{' {
+		return members(container)
+	}
+	return func(yield func(name, value []byte) bool) {
+		for rest := container[1:]; len(rest) > len("]"); {
+			size := valueSize(rest)
+			if !yield(nil, rest[:size]) {
+				return
+			}
+			rest = rest[size+len(","):]
+		}
+	}
+}
