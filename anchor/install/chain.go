@@ -22,6 +22,9 @@ const (
 	settleTime = 500 * time.Millisecond
 	maxSettle  = 3 * time.Second
 
+	// sealDelay is how long after an append a live recorder may take to seal it.
+	sealDelay = 2 * time.Second
+
 	maxBrokenLinks = 20
 )
 
@@ -56,6 +59,8 @@ type reading struct {
 	hmac   bool // the seal's HMAC was checked
 	whole  bool // no record was skipped
 	stale  bool // the seal is older than the anchor, though the chain is not
+	// unsealed counts the records after end.
+	unsealed uint64
 }
 
 // A pass reads a chain against what is anchored.
@@ -76,6 +81,9 @@ func (p *pass) read(ctx context.Context, whole bool) (reading, error) {
 	for deadline := time.Now().Add(maxSettle); ; {
 		before := p.stamps()
 		err := p.readOnce(ctx, whole)
+		if err == nil && p.unsealed > 0 && !p.staysUnsealed(ctx, before) {
+			p.unsealed = 0
+		}
 		if !isAlarm(err) {
 			return p.reading, err
 		}
@@ -90,6 +98,25 @@ func (p *pass) read(ctx context.Context, whole bool) (reading, error) {
 			}
 		}
 	}
+}
+
+// staysUnsealed tells records that were left unsealed from one that a recorder is busy with,
+// given the stamps from before they were read. A pass that anchors does not wait to find out.
+func (p *pass) staysUnsealed(ctx context.Context, before [2]stamp) bool {
+	age := max(time.Since(time.Unix(0, before[0].Modified)), 0)
+	if p.toAnchor && age < sealDelay {
+		return false
+	}
+	deadline := time.Now().Add(sealDelay - age)
+	for p.stamps() == before {
+		if !time.Now().Before(deadline) {
+			return true
+		}
+		if !sleep(ctx, 5*time.Millisecond) {
+			break
+		}
+	}
+	return false
 }
 
 func (p *pass) readOnce(ctx context.Context, whole bool) (err error) {
@@ -185,7 +212,11 @@ func (p *pass) scan(ctx context.Context, from frontier, now stamp) error {
 	}
 	at := oatr.Position{Records: from.Records, Head: from.Head, Offset: from.Offset}
 	_, err = oatr.Read(r, oatr.ReadOptions{From: at, Plain: p.Plain()}, func(r *oatr.Record) error {
-		if r.Records > last && (r.Unterminated || !p.Plain()) {
+		if r.Records > last && !p.Plain() {
+			p.unsealed++
+			return ctx.Err()
+		}
+		if r.Records > last && r.Unterminated {
 			return oatr.SkipRest
 		}
 		if p.prover != nil {
@@ -263,6 +294,11 @@ func (r *reading) report(s *Status) {
 	s.Records, s.Checked.HMAC, s.Checked.WholeChain = r.end.Records, r.hmac, r.whole
 	for _, line := range r.broken {
 		s.warn("broken-link", line, "prevHash is not the hash of the line before, as two racing recorders leave it; that does not stop anchoring, and an audit will need --accept-break %d", line)
+	}
+	s.Unsealed = r.unsealed
+	if r.unsealed > 0 {
+		s.warn("unsealed", r.end.Records+1, `from here on the chain is not sealed, so it cannot be anchored: the recorder crashed or could not write, `+
+			`or somebody else added to it. The next "anchorlog record" seals what a failed one left, even with no input`)
 	}
 	if r.stale {
 		s.warn("seal-behind", 0, "the seal counts fewer records than are anchored, as a power cut can leave it; the chain still holds them all")

@@ -12,7 +12,8 @@
 //
 // The log is the only source of truth, so nothing is written before a statement
 // is sent. After a lost answer or a crash, the next statement is refused as not
-// following the latest, and the install looks that up and builds on it.
+// following the latest, and the install looks that up and builds on it. For the
+// same reason anchoring goes on, with a warning, while the folder cannot be written.
 //
 // An error that is an [oatr.Fault] is an alarm: the chain cannot be anchored
 // until somebody acts. One that wraps [client.ErrUnreachable] may pass unaided.
@@ -126,6 +127,9 @@ type Status struct {
 	Records  uint64 `json:"records"`
 	Anchored uint64 `json:"anchored"`
 	Added    uint64 `json:"added"`
+	// Unsealed counts the records after the sealed ones that no recorder is busy sealing.
+	// They cannot be anchored until one does.
+	Unsealed uint64 `json:"unsealed,omitempty"`
 	// Index is the latest statement's place in the log, and Time is its receipt's. Either may be missing.
 	Index *uint64   `json:"index,omitempty"`
 	Time  time.Time `json:"anchoredAt,omitzero"`

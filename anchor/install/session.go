@@ -31,6 +31,8 @@ type session struct {
 	known  bool        // latest may be relied on, until the log says otherwise
 	saved  frontier
 	status Status
+	// unsaved is why the latest statement's receipt could not be saved, if it could not.
+	unsaved error
 }
 
 func (in *Install) newSession(opts client.Options) (*session, error) {

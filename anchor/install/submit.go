@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
@@ -102,9 +104,13 @@ func (in *Install) attempt(ctx context.Context, opts client.Options, req request
 	unlock, err := in.store.lock(ctx)
 	if err != nil {
 		if _, cause := in.reload(); cause != nil {
-			err = cause
+			return nil, cause
 		}
-		return nil, err
+		// Nobody holds a lock whose file cannot be made, and the log takes only one of two rival statements anyway.
+		if _, missing := os.Stat(in.store.path(lockFile)); !errors.Is(missing, fs.ErrNotExist) {
+			return nil, err
+		}
+		unlock = func() {}
 	}
 	defer unlock()
 	s, err := in.newSession(opts)
@@ -122,16 +128,25 @@ func (in *Install) attempt(ctx context.Context, opts client.Options, req request
 	if req.whole {
 		durable.Sweep(s.ReceiptPath())
 	}
+	err = s.run(ctx, key, req)
+	if s.unsaved != nil {
+		s.status.warn("receipt-not-saved", 0, "%v; the statement is in the log, and a later submit fetches its receipt once that can be saved", s.unsaved)
+	}
+	return &s.status, err
+}
+
+// run sends what the request calls for, and builds on the log's latest statement if that is news.
+func (s *session) run(ctx context.Context, key installKey, req request) error {
 	for conflicts := 0; ; conflicts++ {
 		if !s.known || conflicts > 0 {
 			if err := s.catchUp(ctx); err != nil {
-				return &s.status, err
+				return err
 			}
 		}
-		err := s.send(ctx, key, req)
+		err := s.sendAndBeat(ctx, key, req)
 		// A refusal is not authenticated, so a lookup says what the conflict is.
 		if p, ok := errors.AsType[*client.Problem](err); !ok || p.Status != http.StatusConflict || conflicts == maxConflicts {
-			return &s.status, err
+			return err
 		}
 	}
 }
@@ -146,13 +161,39 @@ func (s *session) catchUp(ctx context.Context) error {
 	if s.config.Log != s.log.Origin || s.config.Private != s.status.Private {
 		s.config.Log, s.config.Private = s.log.Origin, s.status.Private
 		if err := s.store.writeConfig(s.config); err != nil {
-			return err
+			s.status.warn("settings-not-saved", 0, "%v; anchoring goes on without them", err)
 		}
 	}
-	if receipt == nil {
+	if receipt != nil {
+		s.saveReceipt(receipt)
+	}
+	return nil
+}
+
+// saveReceipt never stops anchoring, since the log has every receipt and only the key is needed to go on.
+func (s *session) saveReceipt(receipt *anchor.Receipt) {
+	s.unsaved = s.store.write(receiptFile, receipt.Bytes())
+}
+
+// isBeatDue reports whether a statement is called for even with nothing new.
+func (s *session) isBeatDue(req request) bool {
+	return req.beat || req.maxAge > 0 && time.Since(s.status.Time).Abs() > req.maxAge
+}
+
+// sendAndBeat is send for a state folder that may have stopped taking receipts. What
+// follows the saved receipt is then the same statement each time, which the log takes
+// as a repeat. So a heartbeat that is due goes on top, or the install would fall silent.
+func (s *session) sendAndBeat(ctx context.Context, key installKey, req request) error {
+	mayRepeat, beatDue := !s.status.Checked.Log, s.isBeatDue(req)
+	if err := s.send(ctx, key, req); err != nil {
+		return err
+	}
+	if !mayRepeat || !beatDue || s.unsaved == nil || s.status.Closed {
 		return nil
 	}
-	return s.store.write(receiptFile, receipt.Bytes())
+	last := s.anchored()
+	heartbeat := anchor.Statement{Seq: last.Seq, Root: last.Root, Head: last.Head, Prev: anchor.LeafHash(last.Bytes())}
+	return s.post(ctx, key, &heartbeat)
 }
 
 // send makes the next statement, if one is called for, and sends it.
@@ -178,9 +219,8 @@ func (s *session) send(ctx context.Context, key installKey, req request) (err er
 		}
 	}
 
-	isOld := req.maxAge > 0 && time.Since(s.status.Time).Abs() > req.maxAge
 	switch {
-	case s.latest == nil, !before.Close && (next.Seq > before.Seq || req.close || req.beat || isOld):
+	case s.latest == nil, !before.Close && (next.Seq > before.Seq || req.close || s.isBeatDue(req)):
 		err = s.post(ctx, key, &next)
 	case req.confirm && !s.status.Checked.Log:
 		// Only the latest statement can be sent again, so this finds out a restored backup.
@@ -190,7 +230,9 @@ func (s *session) send(ctx context.Context, key installKey, req request) (err er
 		return err
 	}
 	r.report(&s.status)
-	if r.end.File == s.saved.File && r.end.Records == s.saved.Records && !r.whole {
+	unchanged := r.end.File == s.saved.File && r.end.Records == s.saved.Records && !r.whole
+	// A frontier that is ahead of the saved receipt would be of no use.
+	if unchanged || s.unsaved != nil {
 		return nil
 	}
 	if err := s.store.writeFrontier(r.end); err != nil {
@@ -209,11 +251,10 @@ func (s *session) post(ctx context.Context, key installKey, next *anchor.Stateme
 	if err != nil {
 		return err
 	}
-	s.status.Added, s.status.Logged = next.Seq-s.status.Anchored, true
+	s.status.Added += next.Seq - s.status.Anchored
+	s.status.Logged = true
 	s.adopt(&latest{next, logged.Receipt.Index, logged.Checkpoint})
-	if err := s.store.write(receiptFile, logged.Receipt.Bytes()); err != nil {
-		return fmt.Errorf("the statement is in the log, but its receipt could not be saved: %w; the next submit fetches it again", err)
-	}
+	s.saveReceipt(logged.Receipt)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,7 +71,7 @@ func (f *installFlags) run(cmd *cobra.Command, home string, a installAction) err
 			envelope[*oatr.Fault]
 			*install.Status
 			Unanchored uint64 `json:"unanchored"`
-		}{result, status, status.Records - min(status.Anchored, status.Records)}
+		}{result, status, status.Records - min(status.Anchored, status.Records) + status.Unsealed}
 		doc.Findings = append(doc.Findings, status.Warnings...)
 		return cmp.Or(printJSON(cmd, doc), exitFor(result.Reason))
 	}
@@ -114,6 +115,13 @@ func witnessedAt(s *install.Status) string {
 	return where + ", witnessed " + formatTime(s.Time)
 }
 
+// printReceiptPath names no file that holds an older receipt, or none.
+func printReceiptPath(w io.Writer, in *install.Install, s *install.Status) {
+	if !slices.ContainsFunc(s.Warnings, func(f *oatr.Fault) bool { return f.Reason == "receipt-not-saved" }) {
+		fmt.Fprintf(w, "Receipt: %s\n", printable(in.ReceiptPath()))
+	}
+}
+
 func newSubmitCommand() *cobra.Command {
 	var f installFlags
 	cmd := &cobra.Command{
@@ -147,7 +155,7 @@ needs ANCHORLOG_TOKEN for the first statement.`,
 				default:
 					fmt.Fprintf(w, "Nothing new: %s anchored at %s.\n", total, witnessedAt(s))
 				}
-				fmt.Fprintf(w, "Receipt: %s\n", printable(in.ReceiptPath()))
+				printReceiptPath(w, in, s)
 			},
 		})
 	}
@@ -182,7 +190,8 @@ new series with "anchorlog init --new-key".`,
 				if s.Logged {
 					verb = "Closed"
 				}
-				fmt.Fprintf(w, "%s with %s, at %s.\nReceipt: %s\n", verb, count(s.Anchored, "record"), witnessedAt(s), printable(in.ReceiptPath()))
+				fmt.Fprintf(w, "%s with %s, at %s.\n", verb, count(s.Anchored, "record"), witnessedAt(s))
+				printReceiptPath(w, in, s)
 			},
 		})
 	}
@@ -224,6 +233,11 @@ behind is not a failure; a chain that cannot be anchored is.`,
 
 func printStatus(w io.Writer, in *install.Install, s *install.Status) {
 	switch records := count(s.Records, "record"); {
+	case s.Unsealed > 0 && s.Closed:
+		fmt.Fprintf(w, "Closed: %s anchored, and %s after them not sealed.\n", records, count(s.Unsealed, "record"))
+	case s.Unsealed > 0:
+		total := s.Records + s.Unsealed
+		fmt.Fprintf(w, "Behind by %s: %d of %d anchored, and %d not sealed.\n", count(total-s.Anchored, "record"), s.Anchored, total, s.Unsealed)
 	case s.Index == nil:
 		fmt.Fprintf(w, "Never anchored: %s waiting.\n", records)
 	case s.Closed:
@@ -239,6 +253,8 @@ func printStatus(w io.Writer, in *install.Install, s *install.Status) {
 	switch {
 	case in.Plain():
 		row("seal", "none: a plain log")
+	case s.Unsealed > 0:
+		row("seal", "covers "+count(s.Records, "record")+" of "+grouped(s.Records+s.Unsealed))
 	case s.Checked.HMAC:
 		row("seal", "matches, HMAC included")
 	case s.Records > 0:
