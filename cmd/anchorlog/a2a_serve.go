@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -40,11 +39,7 @@ Its holder puts it in ANCHORLOG_TOKEN. To revoke it, delete its line.`,
 		if *payloads {
 			words = append(words, "payloads")
 		}
-		token, err := addToken(cmd.Context(), args[0], words...)
-		if err == nil {
-			fmt.Fprintln(cmd.OutOrStdout(), token)
-		}
-		return err
+		return addToken(cmd.Context(), cmd.OutOrStdout(), args[0], words...)
 	}
 	return cmd
 }

@@ -214,12 +214,7 @@ func newLogTokenCommand() *cobra.Command {
 Give it to an install as ANCHORLOG_TOKEN. To revoke it, delete its line.`,
 		Args: positional(cobra.ExactArgs(2)),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			token, err := addToken(cmd.Context(), args[0], args[1])
-			if err != nil {
-				return err
-			}
-			fmt.Fprintln(cmd.OutOrStdout(), token)
-			return nil
+			return addToken(cmd.Context(), cmd.OutOrStdout(), args[0], args[1])
 		},
 	}
 }

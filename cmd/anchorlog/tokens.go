@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"strings"
@@ -68,28 +69,41 @@ func parseTokens(text string) (tokens, error) {
 	return set, nil
 }
 
-// addToken makes a token, and adds its hash and words to a tokens file.
-func addToken(ctx context.Context, path string, words ...string) (string, error) {
+// addToken makes a token, prints it to out, and adds its hash and words to a tokens file.
+// A token that could not be printed is not added, since nobody would know who holds it.
+func addToken(ctx context.Context, out io.Writer, path string, words ...string) error {
 	// Replacing a link would leave the file that the log reads as it was.
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
 	unlock, err := durable.Lock(ctx, path+".lock")
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer unlock()
 	text, err := readText(path, maxTokensFileSize)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", err
+		return err
 	}
 	if _, err := parseTokens(text); err != nil {
-		return "", fmt.Errorf("tokens %s: %w", path, err)
+		return fmt.Errorf("tokens %s: %w", path, err)
 	}
 	if text != "" && !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}
 	token := "alt_" + rand.Text()
 	text += fmt.Sprintf("%x %s\n", sha256.Sum256([]byte(token)), printable(strings.Join(words, " ")))
-	return token, durable.WriteFile(path, []byte(text), 0o644)
+	surviveClosedPipes()
+	// The new file is written before the token is printed, and takes its place after.
+	err = durable.Write(path, 0o644, func(file io.Writer) error {
+		if _, err := io.WriteString(file, text); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintln(out, token)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("no token was added to %s: %w; run the command again once that is put right", path, err)
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -33,13 +34,35 @@ func TestTokensFilesAsPeopleSaveThem(t *testing.T) {
 		if err != nil {
 			t.Fatal(name, err)
 		}
-		added, err := addToken(t.Context(), path, "two\nlines")
-		if err != nil {
+		var printed strings.Builder
+		if err := addToken(t.Context(), &printed, path, "two\nlines"); err != nil {
 			t.Fatal(name, err)
 		}
+		added := strings.TrimSpace(printed.String())
 		for token, want := range map[string][]string{"a": {"build", "farm"}, "b": nil, "c": {}, "": nil, added: {`two\nlines`}} {
 			if words, ok := find(token); ok != (want != nil) || !slices.Equal(words, want) {
 				t.Errorf("%s: token %q gives %q, %v", name, token, words, ok)
+			}
+		}
+	}
+}
+
+func TestATokenThatCouldNotBePrintedIsNotAdded(t *testing.T) {
+	reader, closedPipe := io.Pipe()
+	_ = reader.Close()
+	for _, args := range [][]string{{"log", "token", "FILE", "label"}, {"a2a", "token", "FILE", "--auditor", "name"}} {
+		args[2] = filepath.Join(t.TempDir(), "tokens")
+		for _, out := range []io.Writer{closedPipe, io.Discard, closedPipe} {
+			before, _ := os.ReadFile(args[2])
+			root := newRoot()
+			root.SetArgs(args)
+			root.SetOut(out)
+			err := root.ExecuteContext(t.Context())
+			after, _ := os.ReadFile(args[2])
+			printed := out == io.Discard
+			added := len(after) > len(before)
+			if added != printed || (err == nil) != printed {
+				t.Errorf("%s: printed %t, added %t: %v", args[0], printed, added, err)
 			}
 		}
 	}
