@@ -39,6 +39,7 @@ cheated or an install of the roster lapsed, and 3 if that could not be establish
 	once := cmd.Flags().Bool("once", false, "catch up, print the verdict and exit")
 	roster := cmd.Flags().String("roster", "", "also alarm on installs in this `FILE` that go silent or close")
 	addDurationFlag(cmd, &cfg.MaxSilence, "max-silence", monitor.DefaultMaxSilence, "how long an install of the roster may anchor nothing")
+	addDurationFlag(cmd, &cfg.MaxIdle, "max-idle", 0, "also alarm on an install of the roster that anchors no new record for this `DURATION`")
 	addDurationFlag(cmd, &cfg.MaxAge, "max-age", monitor.DefaultMaxAge, "how old a log's checkpoint and latest epoch may be")
 	addDurationFlag(cmd, &cfg.Interval, "interval", monitor.DefaultInterval, "the pause between two checks")
 	cmd.Flags().StringVar(&cfg.Webhook, "webhook", "", "post the report to this `URL` whenever the alarms change (or set ANCHORLOG_WEBHOOK)")
@@ -49,6 +50,10 @@ cheated or an install of the roster lapsed, and 3 if that could not be establish
 		switch {
 		case min(cfg.MaxSilence, cfg.MaxAge, cfg.Interval) <= 0:
 			return usagef(cmd, "--max-silence, --max-age and --interval must be above zero")
+		case cmd.Flags().Changed("max-idle") && cfg.MaxIdle <= 0:
+			return usagef(cmd, "--max-idle must be above zero; leave it out for no such alarm")
+		case cfg.MaxIdle > 0 && *roster == "":
+			return usagef(cmd, "--max-idle is about the installs of a roster, so it needs --roster FILE")
 		case *once && (cfg.Webhook != "" || daemon.metricsAddr != ""):
 			return usagef(cmd, "--once answers with its exit code; leave it out to use --webhook or --metrics-listen")
 		case *asJSON && !*once:

@@ -47,6 +47,10 @@ groups:
         expr: anchorlog_monitor_alarms{reason=~"fork|forged-statement|wrong-epoch|rollback"} > 0
         labels: {severity: page}
         annotations: {summary: "A log cheated: {{ $labels.reason }}"}
+      - alert: InstallIsIdle
+        expr: anchorlog_monitor_alarms{reason="idle"} > 0
+        labels: {severity: ticket}
+        annotations: {summary: "An install has sent only heartbeats for --max-idle. Check that its agent and its recorder run"}
       - alert: MonitorIsNotContent
         expr: anchorlog_monitor_ok == 0 or absent(anchorlog_monitor_ok)
         for: 5m

@@ -119,6 +119,15 @@ func (f *follower) round(ctx context.Context, sightings []sighting, interim func
 	if err == nil {
 		err = f.follow(ctx, s, sightings, interim)
 	}
+	if err == nil && len(s.findings) == 0 {
+		// A failure here must not keep the checked leaves from being committed.
+		cause := f.findGrowths(ctx)
+		if cause != nil && ctx.Err() != nil {
+			s.add(reasonBehind, "it is not known yet when each install last anchored a record")
+		} else if cause != nil {
+			s.add(reasonStorage, "the monitor cannot tell when each install last anchored a record: %v", cause)
+		}
+	}
 	if err == nil {
 		err = f.commit()
 	}

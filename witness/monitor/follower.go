@@ -195,6 +195,7 @@ func (f *follower) isOlder(checkpoint *policy.Checkpoint) bool {
 
 func (f *follower) visit(leaf *registry.Leaf) {
 	f.mirror.append(leaf)
+	f.state.noteGrowth(leaf)
 	if fault := leaf.Fault; fault != nil {
 		if !f.hasProved(fault.Reason) && !slices.ContainsFunc(f.faults, func(l registry.Leaf) bool { return l.Fault.Reason == fault.Reason }) {
 			f.faults = append(f.faults, *leaf)

@@ -44,6 +44,8 @@ type Config struct {
 	// Roster names installs that must keep anchoring, at least every MaxSilence.
 	Roster     []Install
 	MaxSilence time.Duration
+	// MaxIdle, if set, is how long one of them may send only heartbeats, and anchor no new record.
+	MaxIdle time.Duration
 	// MaxAge is how old a log's checkpoint and latest epoch may be.
 	MaxAge time.Duration
 	// Interval is Run's pause between two checks of a log.

@@ -14,6 +14,7 @@ const (
 	reasonNeverAnchored = "never-anchored"
 	reasonClosed        = "closed"
 	reasonSilent        = "silent"
+	reasonIdle          = "idle"
 	reasonUntrusted     = "untrusted"
 	reasonUnreachable   = "unreachable"
 	reasonStorage       = "storage"
@@ -23,7 +24,7 @@ const (
 
 // reasons are all that a monitor can give, so that each has a metric before its first alarm.
 var reasons = []string{
-	reasonFork, reasonForged, reasonWrongEpoch, reasonRollback, reasonNeverAnchored, reasonClosed, reasonSilent,
+	reasonFork, reasonForged, reasonWrongEpoch, reasonRollback, reasonNeverAnchored, reasonClosed, reasonSilent, reasonIdle,
 	reasonUntrusted, reasonUnreachable, reasonStorage, reasonStalled, reasonBehind,
 }
 

@@ -20,19 +20,29 @@ type activity struct {
 	closed bool
 	// silentSince is set if the latest statement is older than MaxSilence.
 	silentSince time.Time
+	// idleSince is set if the latest statement that added records is older than MaxIdle.
+	idleSince time.Time
 }
 
-// activity measures silence by the witnesses' clocks, up to asOf.
+// activity measures silence and idleness by the witnesses' clocks, up to asOf.
 func (f *follower) activity(asOf time.Time) map[anchor.ID]activity {
+	// overdue returns the time of a leaf if it is older than limit, and the zero time otherwise.
+	overdue := func(index uint64, limit time.Duration) time.Time {
+		logged, ok := f.state.loggedBy(index)
+		if !ok || asOf.Sub(logged) <= limit {
+			return time.Time{}
+		}
+		return logged
+	}
 	installs := map[anchor.ID]activity{}
 	for _, install := range f.cfg.Roster {
 		latest, ok := f.replayer.Latest(install.ID)
 		if !ok {
 			continue
 		}
-		a := activity{seq: latest.Seq, closed: latest.Closed}
-		if t, ok := f.state.loggedBy(latest.Index); ok && asOf.Sub(t) > f.cfg.MaxSilence {
-			a.silentSince = t
+		a := activity{seq: latest.Seq, closed: latest.Closed, silentSince: overdue(latest.Index, f.cfg.MaxSilence)}
+		if f.cfg.MaxIdle > 0 {
+			a.idleSince = overdue(f.state.Growths[install.ID].Index, f.cfg.MaxIdle)
 		}
 		installs[install.ID] = a
 	}
@@ -42,7 +52,8 @@ func (f *follower) activity(asOf time.Time) map[anchor.ID]activity {
 // judgeRoster goes by each log's latest known activity, which is nil if the log was never current.
 func judgeRoster(roster []Install, logs []*status) (findings []Finding) {
 	var lapsed []Finding
-	live := map[string]bool{} // by label
+	// These say, by label, whether some install sends statements, and whether one also adds records.
+	live, busy := map[string]bool{}, map[string]bool{}
 	for _, install := range roster {
 		absent := true
 		for _, log := range logs {
@@ -56,8 +67,13 @@ func judgeRoster(roster []Install, logs []*status) (findings []Finding) {
 				finding.Reason, finding.Detail = reasonClosed, fmt.Sprintf("the install closed its series at record %d", a.seq)
 			case !a.silentSince.IsZero():
 				finding.Reason, finding.Detail = reasonSilent, fmt.Sprintf("the install has anchored nothing since %s, at record %d", a.silentSince.Format(time.RFC3339), a.seq)
-			default:
+			case !a.idleSince.IsZero():
 				live[install.Label] = true
+				finding.Reason = reasonIdle
+				finding.Detail = fmt.Sprintf("the install has anchored no new record since %s, at record %d; check that its agent and its recorder run",
+					a.idleSince.Format(time.RFC3339), a.seq)
+			default:
+				live[install.Label], busy[install.Label] = true, true
 				continue
 			}
 			lapsed = append(lapsed, finding)
@@ -72,7 +88,11 @@ func judgeRoster(roster []Install, logs []*status) (findings []Finding) {
 		last[install.Label] = install.ID.String()
 	}
 	for _, finding := range lapsed {
-		if !live[finding.Label] || last[finding.Label] == finding.Install {
+		succeeded := live[finding.Label]
+		if finding.Reason == reasonIdle {
+			succeeded = busy[finding.Label]
+		}
+		if !succeeded || last[finding.Label] == finding.Install {
 			findings = append(findings, finding)
 		}
 	}

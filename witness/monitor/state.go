@@ -10,12 +10,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 )
 
 const (
-	stateFormat  = "anchorlog/monitor/v1"
-	maxStateSize = 64 << 20
+	stateFormat = "anchorlog/monitor/v1"
+	// maxStateSize has room for the growths of the largest roster.
+	maxStateSize = 256 << 20
 	maxMarks     = 2048
 )
 
@@ -33,6 +35,8 @@ type state struct {
 	Proved []Finding `json:"proved"`
 	// Partials are the mirror's folders that hold partial tiles.
 	Partials []string `json:"partials"`
+	// Growths are kept for Config.MaxIdle. Without them, they are looked up in the mirror.
+	Growths map[anchor.ID]growth `json:"growths,omitempty"`
 }
 
 // A mark says that a quorum had cosigned the first Size leaves by Time.
