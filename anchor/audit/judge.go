@@ -234,6 +234,7 @@ func (c *scan) judgeUnanchored() {
 	}
 	switch {
 	case !r.Closed:
+	case c.endsTorn && r.Records == anchored+1: // a close leaves out the half line of a writer that crashed
 	case len(c.unused) > 0:
 		add(Untrusted, fmt.Sprintf("the series is closed before %s, and the key %.8s…, which could go on from there, has anchored nothing", tail, c.unused[0]), advice)
 	default:

@@ -38,6 +38,8 @@ type scan struct {
 	recorded time.Time
 	// mayGrow says that the last record is a plain log's unfinished line.
 	mayGrow bool
+	// endsTorn says that it is also one that a crash could have left.
+	endsTorn bool
 	// fault is why reading stopped early, and torn says that the last line was not taken.
 	fault *oatr.Fault
 	torn  bool
@@ -136,6 +138,7 @@ func (c *scan) takeUnanchored(n uint64, r *oatr.Record) {
 	c.hidden += max(1, countObjects(r.Line)) - 1
 	if r.Unterminated && !c.linked {
 		c.mayGrow = r.Line[0] != '{' || !json.Valid(r.Line)
+		c.endsTorn = isTorn(r.Line)
 	}
 	if c.MaxLag > 0 {
 		ts, dated := c.timeOf(r.Line)

@@ -36,6 +36,12 @@ func (s suite) tails() {
 	closed := func() *log { return story(six).close(agent, six, 400) }
 	add("after-close", "7.5 audit-closed", "Two records follow the close.", pack(eight, closed().epoch(epochTime)), nil,
 		fails(at("after-close", 7, 8)), object{"closed": true, "lastStatement": stamp(400)})
+	plain := []string{`{"n":1}`, `{"n":2}`}
+	closedPlain := pack(plain, newLog(origin).anchor(agent, plain, 100).close(agent, plain, 400).epoch(epochTime))
+	add("torn-before-close", "7.5", "A plain log was closed after its writer crashed in the middle of a line.",
+		closedPlain.with(chainFile, "{\"n\":1}\n{\"n\":2}\n{\"n\":"), nil, holds, counts(3, 2, 1, 2))
+	add("after-close-unterminated", "7.5 audit-closed", "A whole record without its LF follows the close of a plain log.",
+		closedPlain.with(chainFile, "{\"n\":1}\n{\"n\":2}\n{\"n\":3}"), nil, fails(at("after-close", 3, 3)))
 	renewed := closed().anchor(successor, eight[:7], 450).epoch(epochTime)
 	add("after-close-new-key", "7.5", "A new key goes on after the close.", pack(eight, renewed).and(renewed, successor), bothKeys(object{}),
 		holds, counts(8, 7, 1, 7), object{"closed": false, "lastStatement": stamp(450)})
