@@ -293,6 +293,47 @@ func TestARecordThatWaitsForItsAnchorIsNotMissing(t *testing.T) {
 	expect(t, "imported before its anchor", describe(must(s.Check(ctx, online())).Verdict), "2:unverified")
 }
 
+// A busy party always has records that wait, and some were written while its last statement was under way.
+func TestABusyPartyIsSearchedUpToItsLastStatementButOne(t *testing.T) {
+	t.Parallel()
+	a, b := newParty(t), newParty(t)
+	tick := func() { b.lines = append(b.lines, `"event":"tick","detail":{}`) }
+	findings := func(s *Store, path string, opts ImportOptions) string {
+		must(s.Import(ctx, path, b.in.ID(), opts))
+		return describe(must(s.Check(ctx, CheckOptions{})).Verdict)
+	}
+	tick()
+	b.anchor()
+	a.add(a.sign(a2a.Caller, "waits", b))
+	a.add(a.sign(a2a.Caller, "lost", b))
+	s, offline := newStore(t, a, b), newStore(t, a, b)
+	anchored := gather(s, a)[0].Chain.AsOf
+	gather(offline, a)
+	nextSecond(anchored.Add(2 * time.Second))
+	tick()
+	b.anchor()
+	b.add(b.sign(a2a.Callee, "waits", a))
+	b.write()
+	expect(t, "a statement that may have been under way", findings(s, b.home, ImportOptions{}), "lost:unverified waits:unverified")
+
+	for range 2 {
+		nextSecond(time.Now().Add(time.Second))
+		b.anchor()
+		tick()
+	}
+	b.write()
+	// An import keeps the times first, so a check can see them without their records.
+	m := &importer{Store: s, result: &Imported{}}
+	must(0, m.load(ctx, b.in.ID()))
+	later := time.Now()
+	ahead := []audit.Range{{First: 3, Last: 3, By: later, Exact: true}, {First: 4, Last: 4, By: later.Add(time.Second), Exact: true}}
+	must(0, m.keepTimes(ctx, &audited{ranges: ahead}))
+	expect(t, "during an import", describe(must(s.Check(ctx, CheckOptions{})).Verdict), "lost:unverified waits:unverified")
+
+	expect(t, "after further statements", findings(s, b.home, ImportOptions{}), "lost:caller-only")
+	expect(t, "by a pack's times", findings(offline, b.pack(t), logsAway), "lost:unverified")
+}
+
 func TestAFloodOfOneCallIDAccusesNobody(t *testing.T) {
 	t.Parallel()
 	a, b, stranger := newParty(t), newParty(t), newParty(t)

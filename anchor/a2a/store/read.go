@@ -190,13 +190,21 @@ func (v *snapshot) entries(callID string) (found []a2a.Entry, err error) {
 	return found, err
 }
 
-// chainsQuery also gives the time up to which each install had written nothing more. If records were waiting for
-// an anchor, that is the time of its last one, unless another install of the party has carried the same chain on.
+// chainsQuery also gives the time up to which the store has all that each install had written. That is
+// the time of its lookups, unless records were waiting for an anchor and no newer key has anchored them.
 const chainsQuery = `
 	SELECT party, did, key, covered, as_of,
 		iif(waiting AND NOT EXISTS (SELECT 1 FROM installs next WHERE next.party = i.party AND next.first_leaf = i.first_leaf AND next.covered > i.covered),
-			coalesce((SELECT time FROM anchors WHERE install = i.id ORDER BY last DESC LIMIT 1), 1), max(looked_up, as_of))
+			coalesce((` + beforeLastStatement + `), 1), max(looked_up, as_of))
 	FROM installs i JOIN parties p ON p.id = i.party `
+
+// beforeLastStatement gives a time by which install i had not yet read its chain for the last statement that the store has.
+// A statement can be long under way, so its own time is too late; but it is made only once the one before has its receipt.
+// Only the log's time for that counts, less a second for rounding and one by which the log's archive may trail.
+const beforeLastStatement = `
+	SELECT iif(earliest AND NOT unconfirmed, time - 2000000, NULL) FROM anchors WHERE install = i.id AND last < i.covered
+		AND time < (SELECT time FROM anchors WHERE install = i.id AND last >= i.covered ORDER BY last LIMIT 1)
+	ORDER BY last DESC LIMIT 1`
 
 // chains returns those of one party, or of all for "". A party learns neither the installs nor the
 // sizes of another's, by which it could count that party's calls: they become one, as old as the oldest.
