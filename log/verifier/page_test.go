@@ -67,7 +67,10 @@ func (a auditor) check(verdict string) {
 	}
 	a.Focus("#check")
 	a.Press(browser.KeyEnter)
-	a.want("#verdict", verdict)
+	got := a.Text("#verdict h2") + ": " + a.Text("#summary")
+	if !strings.Contains(got, verdict) {
+		a.t.Errorf("the verdict is %q, want %q", got, verdict)
+	}
 }
 
 func TestThePageFromDisk(t *testing.T) { browser.Each(t, testThePageFromDisk) }
@@ -86,7 +89,7 @@ func testThePageFromDisk(t *testing.T, tab *browser.Tab) {
 	a.Inspect("verifier-stale")
 
 	a.enter("#as-of", suiteAsOf)
-	a.check("OK Complete as of 2026-08-02T09:09:59Z: 6 records as anchored, 0 unanchored")
+	a.check("OK: Complete as of 2026-08-02T09:09:59Z: 6 records as anchored, 0 unanchored")
 	a.want("#result table", "3 to 4 2026-08-02T09:05:00Z")
 	a.Inspect("verifier-good")
 	a.Focus("#save")
@@ -98,11 +101,11 @@ func testThePageFromDisk(t *testing.T, tab *browser.Tab) {
 
 	a.Choose("#evidence", suite+"/pack/truncated/pack.zip")
 	a.check("Failed: truncated")
-	a.want("#legend", "record 6: anchored, but gone")
+	a.want("#legend", "record 5: not shown to be as anchored 1 record: gone; nothing shows which")
 	a.Inspect("verifier-cut")
 
 	a.Choose("#evidence", suite+"/disclosure/hostile-text/disclosure")
-	a.check("OK Record 3 is as anchored")
+	a.check("OK: Record 3 is as anchored")
 	a.want("#record", `</script><img src=x onerror=alert(1)>\u001b[2J\u{202e}`)
 	if browser.Get[bool](a.Tab, `document.querySelector("#result img") !== null`) {
 		t.Error("a record's text became markup")
@@ -110,7 +113,7 @@ func testThePageFromDisk(t *testing.T, tab *browser.Tab) {
 	a.Inspect("verifier-disclosure")
 
 	a.Choose("#evidence", suite+"/receipt/good/receipt.tlog-proof")
-	a.check("OK A statement of 4 records is in the log at index 2, witnessed by 2026-08-02T09:05:00Z")
+	a.check("OK: A statement of 4 records is in the log at index 2, witnessed by 2026-08-02T09:05:00Z")
 	a.Inspect("verifier-receipt")
 }
 

@@ -17,6 +17,7 @@ import { findingOf } from './verdict.js';
  * @property {number} now
  * @property {number} asOf
  * @property {bigint | null} maxLag
+ * @property {bigint | null} maxSilence
  * @property {boolean} strict
  * @property {Set<number>} acceptBreaks
  * @property {boolean} plain
@@ -37,6 +38,9 @@ import { findingOf } from './verdict.js';
  * @property {number} unanchored
  * @property {number} matched
  * @property {string} [asOf]
+ * @property {boolean} closed
+ * @property {string} [lastStatement]
+ * @property {{file: string, fileSha256: string}} [chain] the file in a pack that was read
  * @property {Anchor[]} anchors
  * @property {Range[]} ranges
  * @property {{record: number, seconds: number, exact: boolean}} [longestLag]
@@ -55,14 +59,34 @@ function anchorOf({ id, origin, asOf, cosigners, latest }) {
 }
 
 /** @returns {Report} */
-export const emptyReport = () => ({ findings: [], notes: [], records: 0, anchored: 0, unanchored: 0, matched: 0, anchors: [], ranges: [], wholeHistory: false });
+export function emptyReport() {
+  return { findings: [], notes: [], records: 0, anchored: 0, unanchored: 0, matched: 0, closed: false, anchors: [], ranges: [], wholeHistory: false };
+}
+
+/**
+ * Tells a wrong id from a wrong policy.
+ * @param {string} id @param {string} origin @param {string[]} ids all that were given @param {string[]} installs those of the evidence
+ * @returns {Finding}
+ */
+function missingLookup(id, origin, ids, installs) {
+  if (installs.includes(id)) {
+    const detail = `The evidence is about the install ${id.slice(0, 8)}…, but has no lookup from the log ${rawToText(origin)}, which your policy names.`;
+    return { reason: 'untrusted', cause: 'other-log', detail };
+  }
+  const detail = `The evidence has no lookup for ${describe(id, origin)}.`;
+  if (installs.length === 0) return { reason: 'untrusted', cause: 'no-lookups', detail };
+  if (ids.some((given) => installs.includes(given))) return { reason: 'untrusted', cause: 'missing-install', detail };
+  // Only the start of the other id is shown, so that nobody copies it into the form.
+  return { reason: 'untrusted', cause: 'other-install', detail: `${detail} It names the install ${installs[0].slice(0, 8)}… instead.` };
+}
 
 /**
  * Starts the report.
  * @param {Question} question
  * @param {(id: string, origin: string) => Promise<Lookup | undefined>} find
+ * @param {string[]} installs those for which the evidence has any lookup
  */
-export async function checkLookups({ policy, ids, now, asOf }, find) {
+export async function checkLookups({ policy, ids, now, asOf }, find, installs) {
   const report = emptyReport();
   /** @type {Answer[]} */
   const answers = [];
@@ -72,8 +96,7 @@ export async function checkLookups({ policy, ids, now, asOf }, find) {
         const lookup = await find(id, origin);
         return lookup && verifyLookup(lookup, id, origin, policy, now);
       });
-      const missing = `The evidence has no lookup for ${describe(id, origin)}, so that log could hold more. Check the id and the policy, or ask for evidence that covers them.`;
-      if (!answer) report.findings.push({ reason: 'untrusted', detail: missing });
+      if (!answer) report.findings.push(missingLookup(id, origin, ids, installs));
       else if (answer instanceof Failure) report.findings.push(findingOf(answer, `The lookup for ${describe(id, origin)}`));
       else answers.push(answer);
     }
@@ -82,15 +105,19 @@ export async function checkLookups({ policy, ids, now, asOf }, find) {
   const oldest = answers.reduce((time, answer) => Math.min(time, answer.asOf), Infinity);
   if (allVerified) report.asOf = formatTime(oldest);
   if (oldest < asOf) {
-    const detail = `The evidence speaks only up to ${formatTime(oldest)}, and you asked for ${formatTime(asOf)} or later. More could have been anchored since. Ask for newer evidence, or set "As of" to the time that matters to you.`;
+    const detail = `The evidence speaks only up to ${formatTime(oldest)}, and you asked for ${formatTime(asOf)} or later.`;
     report.findings.push({ reason: 'stale', detail });
   }
   const current = report.findings.length === 0;
   const series = answers.flatMap(({ latest, ...answer }) => (latest ? [{ ...answer, latest }] : []));
-  for (const id of current ? ids : []) {
-    if (!series.some((one) => one.id === id)) report.findings.push({ reason: 'never-anchored', detail: `No log of the policy has a statement of ${id}.` });
+  const unused = ids.filter((id) => !series.some((one) => one.id === id));
+  if (current && series.length === 0) {
+    for (const id of ids) report.findings.push({ reason: 'never-anchored', detail: `No log of the policy has a statement of ${id}.` });
+  } else if (current) {
+    for (const id of unused) report.notes.push(`The install ${id.slice(0, 8)}… has made no statement. That is so if its key was replaced before it was used.`);
   }
+  report.closed = allVerified && series.length > 0 && series.every(({ latest }) => latest.closed);
   report.anchors = answers.map(anchorOf);
   report.anchored = series.reduce((most, { latest }) => Math.max(most, latest.seq), 0);
-  return { report, series, current, allVerified, oldest };
+  return { report, series, current, allVerified, oldest, unused };
 }

@@ -3,19 +3,31 @@
 /** @import { Question, Report } from './anchors.js' */
 /** @import { Series } from './marks.js' */
 /** @import { Pack } from './pack.js' */
+/** @import { Cause } from './verdict.js' */
 import { checkLookups, describe } from './anchors.js';
-import { toRaw } from './bytes.js';
-import { readable } from './errors.js';
+import { toHex, toRaw } from './bytes.js';
+import { Refusal, readable } from './errors.js';
 import { formFaults, lineLimit, parseSeal, sealLimit } from './form.js';
 import { lookupLimit, parseLookup } from './lookup.js';
 import { readMarks } from './marks.js';
 import { anchorName } from './pack.js';
 import { Reading } from './reading.js';
+import { Hasher } from './sha256.js';
+import { judgeSilence, lastStatementOf } from './silence.js';
 import { linesOf } from './stream.js';
+import { formatTime } from './time.js';
 import { count, figure, span } from './verdict.js';
 
 /** @param {Series} series */
 const holds = (series) => series.good?.final === true;
+
+/** A chain that lost its start is as short as one that lost its end. @param {number} records @param {number} proved @param {number} anchored */
+function describeLoss(records, proved, anchored) {
+  const loss = `The chain has ${figure(records)} of the ${count(anchored, 'anchored record')}`;
+  if (proved === records) return `${loss}: it ends at record ${figure(records)}`;
+  if (proved === 0) return `${loss}, or others in their place. None of them is proved, and nothing shows which are missing`;
+  return `${loss}, or others in their place. The proof reaches only ${span(1, proved)}, and nothing shows which of the later ones are missing`;
+}
 
 /**
  * Step 1, for a series that does not hold. Returns whether damage to the file accounts for that.
@@ -23,19 +35,19 @@ const holds = (series) => series.good?.final === true;
  */
 function judgeSeries(report, { id, origin, latest: { seq: n }, good, bad }, damage) {
   const g = Math.min(good?.seq ?? 0, n - 1), { records } = report, whose = describe(id, origin);
-  /** @param {string} reason @param {number} first @param {number} last @param {string} detail */
-  const find = (reason, first, last, detail) => report.findings.push({ reason, first, last, detail });
+  /** @param {string} reason @param {number} first @param {number} last @param {string} detail @param {Cause} [cause] */
+  const find = (reason, first, last, detail, cause) => report.findings.push({ reason, cause, first, last, detail });
   report.matched = Math.min(report.matched, g);
 
   if (damage && damage.line > g && damage.line <= (bad?.seq ?? n) && (bad || g === 0 || damage.reason === 'record-too-large')) {
-    const cause = `Line ${figure(damage.line)} ${formFaults[damage.reason]}. Ask for a copy of the original, byte for byte.`;
-    find('rewritten', g + 1, n, `The chain is not as anchored, from ${span(g + 1, n)} (${whose}). ${cause}`);
+    const fault = `Line ${figure(damage.line)} ${formFaults[damage.reason]}.`;
+    find('rewritten', g + 1, n, `The chain is not as anchored, from ${span(g + 1, n)} (${whose}). ${fault}`, 'damaged');
     return true;
   }
   if (records === 0) {
     find('erased', 1, n, `There are no records, but the log holds an anchor for ${span(1, n)} (${whose}).`);
   } else if (records < n) {
-    find('truncated', records + 1, n, `${count(n - records, 'anchored record')} gone: the chain ends at record ${figure(records)} of ${figure(n)} (${whose}).`);
+    find('truncated', g + 1, n, `${describeLoss(records, g, n)} (${whose}).`);
   }
   if (bad) {
     const first = Math.min(g + 1, bad.seq);
@@ -44,11 +56,49 @@ function judgeSeries(report, { id, origin, latest: { seq: n }, good, bad }, dama
   return false;
 }
 
-/** @param {Report} report @param {boolean} strict */
-function judgeUnanchored({ findings, anchored, records }, strict) {
-  const detail = `No anchor covers ${span(anchored + 1, records)}.`;
-  if (anchored === 0) findings.push({ reason: 'never-anchored', first: 1, last: records, detail });
-  else if (strict) findings.push({ reason: 'unanchored', first: anchored + 1, last: records, detail });
+/** Step 4. @param {Report} report @param {boolean} strict @param {string[]} unused the ids that have no statement */
+function judgeUnanchored({ findings, anchored, records, closed }, strict, unused) {
+  const tail = { first: anchored + 1, last: records }, named = span(anchored + 1, records);
+  if (anchored === 0) findings.push({ reason: 'never-anchored', ...tail, detail: `No anchor covers ${named}.` });
+  else if (strict) findings.push({ reason: 'unanchored', ...tail, detail: `No anchor covers ${named}.` });
+  if (!closed) return;
+  if (unused.length === 0) {
+    findings.push({ reason: 'after-close', ...tail, detail: `The install closed the chain after ${count(anchored, 'record')}, yet it goes on with ${named}.` });
+    return;
+  }
+  const detail = `The chain was closed before ${named}, and the install ${unused[0].slice(0, 8)}…, which could go on from there, has anchored nothing.`;
+  findings.push({ reason: 'untrusted', cause: 'handover', ...tail, detail });
+}
+
+/** Gives the reading every line, and returns the hash of the file. @param {Pack} pack @param {Reading} reading */
+async function readChain(pack, reading) {
+  const hasher = new Hasher();
+  async function* hashed() {
+    for await (const piece of pack.pieces('audit.jsonl', 'Reading the chain')) {
+      hasher.add(piece);
+      yield piece;
+    }
+  }
+  for await (const lines of linesOf(hashed(), lineLimit)) for (const line of lines) reading.read(line);
+  return toHex(hasher.finish());
+}
+
+/** A seal is never the cause of a finding, so one that cannot be read is as good as none. @param {Pack} pack */
+async function hasSeal(pack) {
+  try {
+    return parseSeal(await pack.whole('chain-head.json', sealLimit)) !== null;
+  } catch (error) {
+    if (error instanceof Refusal) return false;
+    throw error;
+  }
+}
+
+/** @param {Report} report @param {Pack} pack @param {Reading} reading */
+function addNotes({ notes }, pack, reading) {
+  const unread = pack.unread();
+  if (reading.halfWritten) notes.push('The last line is half-written, and was not taken as a record.');
+  if (reading.hidden > 0) notes.push('Some lines after the last anchor hold several records, as other programs read them. Each is counted.');
+  if (unread.length > 0) notes.push(`The verdict says nothing of ${count(unread.length, 'other file')} in the pack, such as "${unread[0]}".`);
 }
 
 /** @param {Pack} pack @param {Question} question @returns {Promise<Report>} */
@@ -57,45 +107,49 @@ export async function auditPack(pack, question) {
     const name = anchorName(id, origin) + '.lookup';
     if (!pack.has(name)) return undefined;
     const bytes = await pack.whole(name, lookupLimit);
-    readable(bytes, `${name} is over the limit of 416 KiB.`);
+    readable(bytes, `${name} is over the limit of 416 KiB. Ask for the pack as "anchorlog pack" wrote it.`);
     return parseLookup(toRaw(bytes));
-  });
-  const { report, current } = lookups;
+  }, pack.installs());
+  const { report, current, allVerified, oldest: asOf } = lookups, { maxLag, maxSilence } = question;
   const all = [];
   for (const answer of lookups.series) {
     const receipts = pack.pieces(anchorName(answer.id, answer.origin) + '.receipts', 'Checking receipts');
     all.push(await readMarks(receipts, answer, question.policy, report.findings));
   }
   const reading = new Reading(all, report.anchored, question);
-  for await (const lines of linesOf(pack.pieces('audit.jsonl', 'Reading the chain'), lineLimit)) for (const line of lines) reading.read(line);
+  const fileSha256 = await readChain(pack, reading), file = pack.pathOf('audit.jsonl');
+  if (file) report.chain = { file, fileSha256 };
 
-  const sealed = parseSeal(await pack.whole('chain-head.json', sealLimit)) !== null;
+  const sealed = await hasSeal(pack);
   const tooLarge = reading.cutShort ? { reason: 'record-too-large', line: reading.tree.size + 1 } : null;
   const damage = tooLarge ?? (reading.linked || sealed ? reading.form.fault : null);
   const allHold = all.every(holds);
-  report.records = reading.tree.size + (reading.cutShort && allHold ? 1 : 0);
+  report.records = reading.tree.size + reading.hidden + (reading.cutShort && allHold ? 1 : 0);
   report.unanchored = Math.max(0, report.records - report.anchored);
   report.matched = report.anchored;
   report.linksChecked = reading.linked;
 
   const damaged = all.filter((series) => !holds(series)).map((series) => judgeSeries(report, series, damage)).includes(true);
   for (const record of reading.linked && !damaged ? reading.breaks : []) {
-    const detail = `The prevHash of record ${figure(record)} is not the hash of the record before it. If you know why, list it under "Accepted breaks".`;
+    const detail = `The prevHash of record ${figure(record)} is not the hash of the record before it.`;
     report.findings.push({ reason: 'broken-link', first: record, last: record, detail });
   }
   const established = current && all.length > 0;
-  if (established && report.unanchored > 0) judgeUnanchored(report, question.strict);
+  if (established && report.unanchored > 0) judgeUnanchored(report, question.strict, lookups.unused);
 
-  report.ranges = reading.timeline.ranges(report.matched);
+  const { timeline } = reading, lastStatement = lastStatementOf(all);
+  report.ranges = timeline.ranges(report.matched);
+  if (allVerified && lastStatement !== null) report.lastStatement = formatTime(lastStatement);
   if (allHold) {
-    const complete = all.every((series) => series.complete);
-    report.wholeHistory = lookups.allVerified && complete;
-    report.longestLag = reading.timeline.longestLag(complete);
-    reading.timeline.judgeLateness(report, question, established ? lookups.oldest : null);
+    report.wholeHistory = allVerified && all.every((series) => series.complete);
+    report.longestLag = timeline.longestLag();
   }
-
-  const unread = pack.unread();
-  if (reading.halfWritten) report.notes.push('The last line is half-written, and was not taken as a record.');
-  if (unread.length > 0) report.notes.push(`The verdict says nothing of ${count(unread.length, 'other file')} in the pack, such as "${unread[0]}".`);
+  if (maxLag !== null) {
+    if (allHold) timeline.judgeAnchored(report.findings, maxLag);
+    timeline.judgeTailDates(report.findings, question.now, allVerified ? asOf : null);
+    if (established) timeline.judgeOverdue(report.findings, maxLag, asOf);
+  }
+  if (maxSilence !== null && allVerified && all.length > 0 && allHold) judgeSilence(report, all, asOf, maxSilence);
+  addNotes(report, pack, reading);
   return report;
 }

@@ -5,7 +5,7 @@
 /** @import { Policy } from './policy.js' */
 /** @import { ReceiptFacts } from './receipt.js' */
 /** @import { Progress } from './stream.js' */
-/** @import { Verdict } from './verdict.js' */
+/** @import { Finding, Verdict } from './verdict.js' */
 import { auditPack } from './audit.js';
 import { checkBrowser } from './browser.js';
 import { KiB, ordinary, readBlob, startsWith, toHex, toText } from './bytes.js';
@@ -17,14 +17,16 @@ import { judgeReceipt, receiptLimit } from './receipt.js';
 import { Hasher, sha256 } from './sha256.js';
 import { importMLDSA } from './signatures.js';
 import { breathe, piecesOf } from './stream.js';
-import { formatTime, parseDuration, parseTimestamp, second } from './time.js';
+import { formatTime, second } from './time.js';
+import { parseDuration, parseTime } from './typed.js';
 import { noVerdict, verdict } from './verdict.js';
+import { wordingOf } from './wording.js';
 
 /**
  * @typedef {'pack' | 'disclosure' | 'receipt'} Kind
- * @typedef {{installs: string, asOf: string, maxLag: string, acceptBreaks: string, strict: boolean, plain: boolean}} Typed
+ * @typedef {{installs: string, asOf: string, maxLag: string, maxSilence: string, acceptBreaks: string, strict: boolean, plain: boolean}} Typed
  * @typedef {object} Inputs
- * @property {{name: string, kind: Kind, sha256: string}} evidence
+ * @property {{name: string, kind: Kind, sha256: string, file?: string, fileSha256?: string}} evidence
  * @property {string} policySha256
  * @property {string} checkedAt
  * @property {Typed} given
@@ -44,30 +46,41 @@ export async function kindOf(file) {
 /** @param {string} text */
 export const words = (text) => text.split(/[\s,;]+/).filter(Boolean);
 
-/** @param {string} text @param {number} now */
+/** Witnessed times are whole seconds, so the demand is rounded up to one. @param {string} text @param {number} now */
 function parseAsOf(text, now) {
-  const ago = parseDuration(text || '15m');
-  if (ago !== null) return Math.floor(now) - ago;
-  const time = parseTimestamp(text.toUpperCase().replace(' ', 'T'));
-  readable(time !== null, `"As of" takes a time with its zone, such as 2026-08-02T09:00:00Z, or a duration such as 24h, not "${text}".`);
+  const time = parseTime(text.trim() || '15m', now);
+  readable(time !== null, `"As of" takes a time with its zone, such as 2026-08-02 09:00 UTC, a date, such as 2026-08-02, or an age, such as 30d, not "${text}".`);
   return Number((time + second - 1n) / second);
 }
 
+/** @param {string} text @param {string} field its label @returns {bigint | null} null if nothing was typed */
+function parseLimit(text, field) {
+  if (!text.trim()) return null;
+  const limit = parseDuration(text);
+  readable(limit, `"${field}" takes a duration above zero, such as 90s, 1h30m or 30d, not "${text}".`);
+  return limit;
+}
+
+/** @param {string} text */
+function parseIDs(text) {
+  const ids = [...new Set(words(text.toLowerCase()))];
+  for (const id of ids) readable(/^[0-9a-f]{64}$/.test(id), `An install's id is 64 characters from 0 to 9 and a to f, and "${id.slice(0, 80)}" is not.`);
+  return ids;
+}
+
 /** @param {Policy} policy @param {Typed} typed @param {number} now @returns {Question} */
-export function parseQuestion(policy, { installs, asOf, maxLag, acceptBreaks, strict, plain }, now) {
+export function parseQuestion(policy, { installs, asOf, maxLag, maxSilence, acceptBreaks, strict, plain }, now) {
   readable(policy.logs.size > 0, 'The policy names no log.');
-  const ids = [...new Set(words(installs.toLowerCase()))];
+  const ids = parseIDs(installs);
   readable(ids.length > 0, "Give the install's id. Take it from your own records, and not from the evidence.");
-  for (const id of ids) readable(/^[0-9a-f]{64}$/.test(id), `An install's id is 64 hex digits, and "${id.slice(0, 80)}" is not.`);
-  const lag = parseDuration(maxLag.trim());
-  readable(lag || !maxLag.trim(), `"Longest lag" takes a duration above zero, such as 90s or 5m, not "${maxLag}".`);
   // A comma between digits could as well mark thousands.
   readable(!/\d,\d{3}(?!\d)/.test(acceptBreaks) && words(acceptBreaks).every((word) => /^[1-9]\d{0,14}$/.test(word)),
     `"Accepted breaks" takes record numbers with spaces between them, such as 17 1204, not "${acceptBreaks}".`);
   return {
     policy, ids, now, strict, plain,
-    asOf: parseAsOf(asOf.trim(), now),
-    maxLag: lag ? BigInt(Math.round(lag * 1000)) * 1_000_000n : null,
+    asOf: parseAsOf(asOf, now),
+    maxLag: parseLimit(maxLag, 'Longest lag'),
+    maxSilence: parseLimit(maxSilence, 'Longest silence'),
     acceptBreaks: new Set(words(acceptBreaks).map(Number)),
   };
 }
@@ -84,9 +97,31 @@ async function fingerprint(file, progress) {
   return toHex(hasher.finish());
 }
 
+/**
+ * The verdict on a receipt (4.5) takes no id and no demands. A green OK beside them would seem to say that they were met.
+ * @param {File} file @param {Policy} policy @param {Typed} typed @returns {Promise<Outcome>}
+ */
+async function judgeReceiptAsAsked(file, policy, { installs, asOf, maxLag, maxSilence, strict }) {
+  const ids = parseIDs(installs);
+  const outcome = await judgeReceipt(await readBlob(file.slice(0, receiptLimit + 1)), policy);
+  if (!outcome.ok) return outcome;
+  /** @type {Finding[]} */
+  const findings = [];
+  const install = outcome.statement?.install;
+  if (ids.length > 0 && !ids.includes(install ?? '')) {
+    const detail = install ? `The receipt is for a statement of the install ${install.slice(0, 8)}… instead.` : 'The receipt is not for a statement of any install.';
+    findings.push({ reason: 'untrusted', cause: 'other-install', detail });
+  }
+  const demands = { 'As of': asOf.trim(), 'Longest lag': maxLag.trim(), 'Longest silence': maxSilence.trim(), Strict: strict };
+  for (const [field, demand] of Object.entries(demands)) {
+    if (demand) findings.push({ reason: 'untrusted', cause: 'needs-pack', detail: `A receipt cannot show what you require under "${field}".` });
+  }
+  return { ...outcome, ...verdict(findings) };
+}
+
 /** @param {File} file @param {Kind} kind @param {Policy} policy @param {Typed} typed @param {number} now @param {Progress} progress @returns {Promise<Outcome>} */
 async function judge(file, kind, policy, typed, now, progress) {
-  if (kind === 'receipt') return judgeReceipt(await readBlob(file.slice(0, receiptLimit + 1)), policy);
+  if (kind === 'receipt') return judgeReceiptAsAsked(file, policy, typed);
   const question = parseQuestion(policy, typed, now);
   readable(kind === 'pack' || file.size <= disclosureLimit, 'The disclosure is over the limit of 72 MiB.');
   const report = kind === 'pack' ? await auditPack(await openPack(file, progress), question) : await auditDisclosure(await readBlob(file), question);
@@ -116,11 +151,12 @@ export async function check(file, policyBytes, typed, now, progress) {
     readable(policyBytes.length > 0, 'Give the policy that names the logs and witnesses that you trust.');
     const policy = parsePolicy(policyBytes);
     for (const { key } of policy.witnesses) if (key.type === keyTypes.mldsa) await importMLDSA(key.key);
-    const outcome = await judge(file, kind, policy, typed, now, progress);
+    const { chain, ...outcome } = await judge(file, kind, policy, typed, now, progress);
     return {
       ...outcome,
+      findings: outcome.findings.map((finding) => ({ ...finding, advice: wordingOf(finding).advice })),
       notes: [...policyWarnings(policy), ...(outcome.notes ?? [])],
-      evidence: { name: file.name, kind, sha256: await fingerprint(file, progress) },
+      evidence: { name: file.name, kind, sha256: await fingerprint(file, progress), ...chain },
       policySha256: toHex(sha256(policyBytes)),
       checkedAt: formatTime(Math.floor(now)),
       given: typed,

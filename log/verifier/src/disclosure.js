@@ -3,17 +3,20 @@
 /** @import { Question, Report } from './anchors.js' */
 /** @import { Bytes } from './bytes.js' */
 /** @import { Lookup } from './lookup.js' */
+/** @import { Cause } from './verdict.js' */
 import { checkLookups, describe, emptyReport } from './anchors.js';
 import { MiB, isWhiteSpace, rawToText, toRaw, toText } from './bytes.js';
 import { Failure, Refusal, attempt, proved, wellFormed } from './errors.js';
 import { Cursor, exactCount, exactHash } from './exact.js';
 import { tsOf } from './form.js';
+import { agreedTsOf } from './lines.js';
 import { parseLookup } from './lookup.js';
 import { consistent, included } from './merkle.js';
 import { leafOf, openReceipt, parseReceipt } from './receipt.js';
 import { sha256 } from './sha256.js';
 import { openStatement } from './statement.js';
-import { formatDuration, formatTime, lagOf, toSeconds } from './time.js';
+import { formatDuration, formatTime, lagOf, toNanoseconds, toSeconds } from './time.js';
+import { toleranceOf } from './timeline.js';
 
 /** @typedef {ReturnType<typeof parseDisclosure>} Disclosure */
 
@@ -54,7 +57,8 @@ async function prove(report, { number, tree, proof, lookups, receipt, record }, 
     proved(!found.has(key), 'it has two lookups for one install in one log');
     found.set(key, { lookup, proof: item.proof });
   }
-  const { series, report: started } = await checkLookups(question, async (id, origin) => found.get(id + origin)?.lookup);
+  const installs = Array.from(found.values(), ({ lookup }) => lookup.id);
+  const { series, report: started } = await checkLookups(question, async (id, origin) => found.get(id + origin)?.lookup, installs);
   Object.assign(report, started, { records: 1 });
   proved(included(BigInt(number - 1), BigInt(tree.seq), sha256(record), proof, tree.root), `its text is not that of record ${number} in its tree`);
 
@@ -78,26 +82,38 @@ async function prove(report, { number, tree, proof, lookups, receipt, record }, 
   return sooner ? { time: /** @type {number} */ (opened.time), origin: parsed.checkpoint.origin, index: parsed.index } : dated;
 }
 
+/** Step 8. @param {bigint | null} ts @param {number} time @param {bigint} maxLag @returns {{cause: Cause, detail: string} | null} */
+function doubtAboutLag(ts, time, maxLag) {
+  if (ts === null) return { cause: 'undated', detail: 'The record has no readable ts, or more than one, so its lag is unknown.' };
+  if (ts - toNanoseconds(time) > toleranceOf(maxLag)) {
+    return { cause: 'postdated', detail: 'The record has a ts after a time at which it already existed, so its lag is unknown.' };
+  }
+  const lag = lagOf(time, ts);
+  if (lag <= maxLag) return null;
+  const detail = `The record is shown to be anchored only ${formatDuration(toSeconds(lag))} after its ts. An earlier receipt could exist.`;
+  return { cause: 'lag-unknown', detail };
+}
+
 /** @param {Bytes} bytes @param {Question} question @returns {Promise<Report>} */
 export async function auditDisclosure(bytes, question) {
   const disclosure = await attempt(() => parseDisclosure(bytes));
   if (disclosure instanceof Failure) throw new Refusal(`The disclosure cannot be read: ${disclosure.message}. Get it again, as a file.`);
   const { number, record } = disclosure, report = { ...emptyReport(), records: 1 };
-  /** @param {string} reason @param {string} detail */
-  const find = (reason, detail) => report.findings.push({ reason, first: number, last: number, detail });
+  const itself = { first: number, last: number }, { maxLag, maxSilence, strict } = question;
 
   const dated = await attempt(() => prove(report, disclosure, question));
-  if (dated instanceof Failure) find('bad-proof', `The disclosure does not hold: ${dated.message}.`);
+  if (dated instanceof Failure) report.findings.push({ reason: 'bad-proof', ...itself, detail: `The disclosure does not hold: ${dated.message}.` });
   if (dated instanceof Failure || !dated) return report;
 
   report.matched = 1;
   report.ranges = [{ first: number, last: number, by: formatTime(dated.time), log: rawToText(dated.origin), index: dated.index }];
   report.disclosed = { number, text: toText(record) };
-  const ts = tsOf(record), lag = ts === null ? null : lagOf(dated.time, ts);
-  if (lag !== null) report.longestLag = { record: number, seconds: toSeconds(lag), exact: false };
-  if (question.maxLag !== null && lag === null) find('untrusted', 'The record has no ts, so its lag is unknown.');
-  if (question.maxLag !== null && lag !== null && lag > question.maxLag) {
-    find('untrusted', `The record is shown to be anchored only ${formatDuration(toSeconds(lag))} after its ts. An earlier receipt could exist; a pack would show.`);
-  }
+  const ts = maxLag === null ? tsOf(record) : agreedTsOf(record);
+  if (ts !== null) report.longestLag = { record: number, seconds: toSeconds(lagOf(dated.time, ts)), exact: false };
+  const doubt = maxLag === null ? null : doubtAboutLag(ts, dated.time, maxLag);
+  if (doubt) report.findings.push({ reason: 'untrusted', ...itself, ...doubt });
+  const unmet = (/** @type {string} */ what) => report.findings.push({ reason: 'untrusted', cause: 'needs-pack', detail: `A disclosure cannot show ${what}.` });
+  if (strict) unmet('that every record is anchored');
+  if (maxSilence !== null) unmet('that the install was never silent');
   return report;
 }

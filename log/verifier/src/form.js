@@ -32,7 +32,7 @@ export const formFaults = {
   'empty-line': 'is blank',
   'byte-order-mark': 'starts with a byte-order mark, which an editor adds',
   'utf-16': 'was saved as UTF-16',
-  'crlf-line-ends': 'has CR in its line end, which an editor, git or a transfer as text adds',
+  'crlf-line-ends': 'has an extra character (CR) at its end, which an editor, git or a transfer as text adds',
   'pretty-printed': 'starts a record that is spread over several lines',
 };
 

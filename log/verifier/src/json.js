@@ -1,9 +1,12 @@
 // JSON as bytes: whether some are JSON at all (1.3), and the skimming of members (2.2).
 
 /** @import { Bytes } from './bytes.js' */
-import { startsWith, toText } from './bytes.js';
+import { join, startsWith, toText } from './bytes.js';
 
-const [quote, backslash, comma, colon, openObject, closeObject, openArray, closeArray] = Array.from('"\\,:{}[]', (c) => c.charCodeAt(0));
+export const quote = 0x22;
+export const openObject = 0x7b;
+export const closeObject = 0x7d;
+const [backslash, comma, colon, openArray, closeArray] = Array.from('\\,:[]', (c) => c.charCodeAt(0));
 
 /** @param {number} byte */
 const isSpace = (byte) => byte === 32 || byte === 9 || byte === 13 || byte === 10;
@@ -15,7 +18,7 @@ function skipSpace(bytes, at) {
 }
 
 /** Where the string that starts here ends, or 0. @param {Bytes} bytes @param {number} at */
-function stringEnd(bytes, at) {
+export function stringEnd(bytes, at) {
   if (bytes[at++] !== quote) return 0;
   for (; at < bytes.length; at++) {
     if (bytes[at] === quote) return at + 1;
@@ -62,8 +65,11 @@ function spells(bytes, start, end, name) {
   return end - start === name.length + 2 && startsWith(bytes, name, start + 1);
 }
 
-/** The values of the members with this name, in order. @param {Bytes} bytes @param {string} name @param {number} most */
-export function members(bytes, name, most) {
+/**
+ * The values of the members whose name, which lies from start to end, passes a test.
+ * @param {Bytes} bytes @param {(bytes: Bytes, start: number, end: number) => boolean} test @param {number} most
+ */
+export function membersWhere(bytes, test, most) {
   const values = [];
   let at = skipSpace(bytes, 0);
   for (let before = openObject; values.length < most && bytes[at] === before; before = comma) {
@@ -71,11 +77,14 @@ export function members(bytes, name, most) {
     if (!nameEnd || bytes[(at = skipSpace(bytes, nameEnd))] !== colon) break;
     const start = skipSpace(bytes, at + 1), end = valueEnd(bytes, start);
     if (!end) break;
-    if (spells(bytes, nameStart, nameEnd, name)) values.push(bytes.subarray(start, end));
+    if (test(bytes, nameStart, nameEnd)) values.push(bytes.subarray(start, end));
     at = skipSpace(bytes, end);
   }
   return values;
 }
+
+/** The values of the members with this name, in order. @param {Bytes} bytes @param {string} name @param {number} most */
+export const members = (bytes, name, most) => membersWhere(bytes, (_, start, end) => spells(bytes, start, end, name), most);
 
 /** @param {Bytes} bytes @param {string} name */
 export const member = (bytes, name) => members(bytes, name, 1).at(0);
@@ -98,30 +107,52 @@ function scalarEnd(bytes, at) {
   return good ? end : 0;
 }
 
-/** Unlike JSON.parse this builds nothing, and knows the limit on nesting. @param {Bytes} bytes */
-export function isJSON(bytes) {
+/** Whether more bytes would make these one string, number or word. @param {Bytes} start */
+function startsScalar(start) {
+  // One of the first two ends a string wherever it was cut, in an escape too.
+  const endings = start[0] === quote ? ['n"', '0000"'] : ['0'];
+  const isScalar = (/** @type {Bytes} */ bytes) => scalarEnd(bytes, 0) === bytes.length;
+  return endings.some((ending) => isScalar(join([start, ending]))) || ['true', 'false', 'null'].some((word) => word.startsWith(toText(start)));
+}
+
+/**
+ * Unlike JSON.parse this builds nothing, and knows the limit on nesting. Unfinished bytes would be JSON with some more at their end.
+ * @param {Bytes} bytes @returns {'whole' | 'unfinished' | 'wrong'}
+ */
+export function readJSON(bytes) {
   /** @type {number[]} */
   const closers = [];
+  const stopAt = (/** @type {number} */ at) => (at === bytes.length ? 'unfinished' : 'wrong');
+  const stopInScalar = (/** @type {number} */ at) => (startsScalar(bytes.subarray(at)) ? 'unfinished' : 'wrong');
   for (let at = 0; ; at++) {
     at = skipSpace(bytes, at);
     if (closers.at(-1) === closeObject) {
-      const end = bytes[at] === quote && scalarEnd(bytes, at);
-      if (!end || bytes[(at = skipSpace(bytes, end))] !== colon) return false;
+      if (bytes[at] !== quote) return stopAt(at);
+      const nameEnd = scalarEnd(bytes, at);
+      if (!nameEnd) return stopInScalar(at);
+      at = skipSpace(bytes, nameEnd);
+      if (bytes[at] !== colon) return stopAt(at);
       at = skipSpace(bytes, at + 1);
     }
     if (bytes[at] === openObject || bytes[at] === openArray) {
-      if (closers.push(bytes[at] === openObject ? closeObject : closeArray) > 10000) return false;
+      closers.push(bytes[at] === openObject ? closeObject : closeArray);
+      if (closers.length > 10000) return 'wrong';
       const next = skipSpace(bytes, at + 1);
       if (bytes[next] !== closers.at(-1)) continue;
       at = next;
-    } else if (!(at = scalarEnd(bytes, at))) {
-      return false;
+    } else {
+      const end = scalarEnd(bytes, at);
+      if (!end) return stopInScalar(at);
+      at = end;
     }
     for (at = skipSpace(bytes, at); closers.length > 0 && bytes[at] === closers.at(-1); at = skipSpace(bytes, at + 1)) closers.pop();
-    if (closers.length === 0) return at === bytes.length;
-    if (bytes[at] !== comma) return false;
+    if (closers.length === 0) return at === bytes.length ? 'whole' : 'wrong';
+    if (bytes[at] !== comma) return stopAt(at);
   }
 }
+
+/** @param {Bytes} bytes */
+export const isJSON = (bytes) => readJSON(bytes) === 'whole';
 
 /** @param {Bytes} bytes */
 export const isJSONObject = (bytes) => bytes[skipSpace(bytes, 0)] === openObject && isJSON(bytes);

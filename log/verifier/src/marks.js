@@ -14,13 +14,24 @@ import { openStatement } from './statement.js';
 import { breathe, linesOf } from './stream.js';
 
 /**
- * @typedef {{seq: number, root: Bytes, index: bigint, time: number | null, final: boolean}} Mark
+ * @typedef {object} Mark
+ * @property {number} seq
+ * @property {Bytes} root
+ * @property {bigint} index
+ * @property {number | null} time
+ * @property {bigint} size of the checkpoint that gave the time, for a mark that is not final
+ * @property {bigint | null} ts of record seq, once the mark is reached
+ * @property {boolean} final
+ */
+
+/**
  * @typedef {object} Series
  * @property {string} id
  * @property {string} origin
  * @property {Latest} latest
  * @property {Mark[]} marks
  * @property {boolean} complete
+ * @property {number | null} lastTime by which its latest statement was in the log
  * @property {number} reached how many marks have been
  * @property {Mark | null} good
  * @property {Mark | null} bad
@@ -37,7 +48,7 @@ async function openLine(line, { id, origin }, policy) {
   const opened = await attempt(() => openReceipt(receipt, policy));
   if (opened instanceof Failure && opened.kind !== 'untrusted') throw opened;
   proved(opened instanceof Failure || receipt.checkpoint.origin === origin, "it is another log's");
-  return { ...statement, index: receipt.index, time: opened instanceof Failure ? null : opened.time };
+  return { ...statement, index: receipt.index, size: receipt.checkpoint.size, time: opened instanceof Failure ? null : opened.time };
 }
 
 /** @param {Pieces} receipts @param {Answer & {latest: Latest}} answer @param {Policy} policy @param {Finding[]} findings @returns {Promise<Series>} */
@@ -61,12 +72,14 @@ export async function readMarks(receipts, answer, policy, findings) {
         break;
       }
       linked &&= before ? next.prev !== null && equal(next.prev, before.hash) : next.log !== null;
-      marks.push({ seq: next.seq, root: next.root, index: next.index, time: next.time, final: false });
+      marks.push({ seq: next.seq, root: next.root, index: next.index, time: next.time, size: next.size, ts: null, final: false });
       before = next;
     }
     await breathe();
   }
-  marks.push({ seq: latest.seq, root: latest.root, index: latest.index, time: answer.time, final: true });
-  const complete = linked && before !== null && equal(before.hash, latest.hash);
-  return { id, origin, latest, marks, complete, reached: 0, good: null, bad: null };
+  const endsWithLatest = before !== null && equal(before.hash, latest.hash);
+  const receiptTime = endsWithLatest ? marks[marks.length - 1].time : null;
+  const lastTime = receiptTime === null ? null : Math.min(receiptTime, answer.time ?? Infinity);
+  marks.push({ seq: latest.seq, root: latest.root, index: latest.index, time: answer.time, size: 0n, ts: null, final: true });
+  return { id, origin, latest, marks, complete: linked && endsWithLatest, lastTime, reached: 0, good: null, bad: null };
 }

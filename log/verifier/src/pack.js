@@ -6,8 +6,9 @@
 import { MiB, fromRaw, rawToText, toHex } from './bytes.js';
 import { readable } from './errors.js';
 import { isJSONObject, members, stringOf } from './json.js';
+import { flagDescriptor, flagEncrypted, twoFaced } from './layout.js';
 import { sha256 } from './sha256.js';
-import { gather } from './stream.js';
+import { breathe, gather } from './stream.js';
 import { listZip, readEntry } from './zip.js';
 
 const unix = [3, 19], dos = [0, 11, 14];
@@ -26,34 +27,56 @@ function folded(name) {
   return Array.from(name.slice(0, end), (c) => String.fromCodePoint(c.toLowerCase().codePointAt(0) ?? 0)).join('');
 }
 
-/** @param {Blob} file @returns {Promise<Map<string, ZipEntry>>} by name within the pack's folder */
-async function listPack(file) {
+/** The entry's name as step 1 leaves it, and whether it is a folder. @param {ZipEntry} entry */
+function nameOf(entry) {
+  const path = rawToText(entry.name).replaceAll('\\', '/').replace(/^\.\//, ''), name = path.replace(/\/$/, '');
+  return { name, folder: path === '' || path !== name };
+}
+
+/** Whether some tool or file system would save a file of this name over the chain. @param {string} name */
+function looksLikeChain(name) {
+  const lastPart = name.slice(name.lastIndexOf('/') + 1);
+  const [saved] = lastPart.replaceAll('\u017f', 's').replace(/[^ -~]/g, '').split(/[;:]/);
+  return /^audit(\.jsonl|~\d+\.jso)$/.test(folded(saved));
+}
+
+/** @param {ZipEntry[]} entries @param {ZipEntry | undefined} chain */
+function refuseOtherChains(entries, chain) {
+  for (const entry of entries.filter((other) => other !== chain)) {
+    const { name, folder } = nameOf(entry);
+    readable(!entry.hasChainsSecondName, twoFaced(`its entry "${name}" has the name of the chain as its second name`));
+    readable(folder || !looksLikeChain(name), twoFaced(`its entry "${name}" is named like the chain`));
+  }
+}
+
+/** @param {ZipEntry[]} entries @param {number} zipSize @returns {Map<string, ZipEntry>} by name within the pack's folder */
+function listPack(entries, zipSize) {
   /** @type {[string, ZipEntry][]} */
   const files = [];
   const seen = new Set();
   let total = 0;
-  const entries = await listZip(file);
   for (const entry of entries) {
-    const path = rawToText(entry.name).replaceAll('\\', '/').replace(/^\.\//, ''), name = path.replace(/\/$/, '');
-    const folder = path === '' || path !== name;
-    const refuse = (/** @type {string} */ why) => `The zip's entry "${path}" ${why}. Ask for the pack as "anchorlog pack" wrote it.`;
+    const { name, folder } = nameOf(entry);
+    const refuse = (/** @type {string} */ why) => `The zip's entry "${name}" ${why}. Ask for the pack as "anchorlog pack" wrote it.`;
     const escapes = name.includes('\0') || /^[\0-\x7f]:/.test(name) || name.split('/').some((part) => part === '' || part === '..' || part === '.');
     readable(name === '' || name === '.' || !escapes, refuse('could lead out of its folder'));
-    if (folder || clutter.test(name)) continue;
+    total += entry.size;
+    readable(total <= 16 * MiB + 100 * zipSize, refuse('unzips to more than 100 times the size of the zip'));
+    if (folder) continue;
     readable(isRegular(entry), refuse('is marked as a folder, a link or a device'));
+    if (clutter.test(name)) continue;
     readable(!seen.has(folded(name)), refuse('is there twice'));
     seen.add(folded(name));
-    readable(!(entry.flags & 1), refuse('is encrypted'));
-    readable((total += entry.size) <= 16 * MiB + 100 * file.size, refuse('unzips to more than 100 times the size of the zip'));
+    readable(!(entry.flags & flagEncrypted), refuse('is encrypted'));
     files.push([name, entry]);
   }
   const manifests = files.filter(([name]) => /^([^/]+\/){0,3}manifest\.json$/.test(name));
-  readable(manifests.length === 1, manifests.length ? 'The zip holds more than one pack. Check one at a time.' : 'The zip has no manifest.json, so it is not a pack.');
+  readable(manifests.length > 0, 'The zip has no manifest.json, so it is not a pack. Ask for one, which "anchorlog pack" makes.');
+  readable(manifests.length === 1, 'The zip holds more than one pack. Check one at a time.');
   const root = manifests[0][0].slice(0, -'manifest.json'.length);
-  for (const [name] of files) readable(name.startsWith(root), `The zip's entry "${name}" lies outside the pack's folder.`);
+  for (const [name] of files) readable(name.startsWith(root), `The zip's entry "${name}" lies outside the pack's folder. Zip that folder alone.`);
   const pack = new Map(files.map(([name, entry]) => [name.slice(root.length), entry]));
-  readable(entries.every((entry) => entry === pack.get('audit.jsonl') || !/audit\.jsonl/i.test(entry.extra)),
-    'An entry of the zip has the name of the chain as its second name. Ask for the pack as "anchorlog pack" wrote it.');
+  refuseOtherChains(entries, pack.get('audit.jsonl'));
   return pack;
 }
 
@@ -73,6 +96,17 @@ export class Pack {
   /** @param {string} name */
   has(name) {
     return this.#entries.has(name);
+  }
+
+  /** A file's whole name in the zip, if it is there. @param {string} name */
+  pathOf(name) {
+    const entry = this.#entries.get(name);
+    return entry && nameOf(entry).name;
+  }
+
+  /** The ids of the installs for which the pack seems to have lookups. Nothing vouches for them. */
+  installs() {
+    return [...this.#entries.keys()].flatMap((name) => /^anchors\/([0-9a-f]{64})\/\w+\.lookup$/.exec(name)?.[1] ?? []);
   }
 
   /** A missing file is an empty one. @param {string} name @param {string} step @returns {AsyncGenerator<Bytes>} */
@@ -98,9 +132,27 @@ export class Pack {
   }
 }
 
+/**
+ * Rule 5: some tools find the end of an entry with a descriptor by reading it, so it has to be sound even if the audit never reads it.
+ * @param {Blob} file @param {ZipEntry[]} entries @param {Progress} progress
+ */
+async function checkDescribed(file, entries, progress) {
+  for (const entry of entries.filter(({ flags }) => flags & flagDescriptor)) {
+    let done = 0;
+    for await (const piece of readEntry(file, entry)) {
+      done += piece.length;
+      progress('Opening the pack', done / entry.size);
+      await breathe();
+    }
+  }
+}
+
 /** @param {Blob} file @param {Progress} progress */
 export async function openPack(file, progress) {
-  const pack = new Pack(file, await listPack(file), progress);
+  const entries = await listZip(file), files = listPack(entries, file.size);
+  // The chain is always read, and is too large to read twice.
+  await checkDescribed(file, entries.filter((entry) => entry !== files.get('audit.jsonl')), progress);
+  const pack = new Pack(file, files, progress);
   const manifest = await pack.whole('manifest.json', 16 * MiB);
   const format = manifest && isJSONObject(manifest) && stringOf(members(manifest, 'format', Infinity).at(-1));
   readable(format === 'anchorlog/pack/v1', 'The manifest is not that of an anchorlog/pack/v1. A newer pack needs a newer verifier.');

@@ -6,6 +6,7 @@ import { checkBrowser } from './browser.js';
 import { fromText, ordinary, readBlob, toText } from './bytes.js';
 import { check, explain, kindOf, toJSON } from './check.js';
 import { byID, html, visible } from './dom.js';
+import { readable } from './errors.js';
 import { policyLimit } from './policy.js';
 import { show } from './show.js';
 import { count, noVerdict } from './verdict.js';
@@ -57,14 +58,31 @@ function takePolicy(file) {
   }, (error) => present(noVerdict(explain(error))));
 }
 
+/** What was dropped was meant to replace these, so a check must not fall back on them. @param {boolean} policyToo */
+function forgetFiles(policyToo) {
+  evidence = undefined;
+  element('chosen').textContent = '';
+  if (!policyToo) return;
+  policyFile = null;
+  policyText.value = '';
+}
+
 /** @param {File[]} files @param {boolean} onPolicy */
 async function takeDropped(files, onPolicy) {
-  const kinds = await Promise.all(files.map(kindOf));
-  const policies = files.filter((file, i) => !kinds[i] && (onPolicy || /policy/i.test(file.name)));
-  const others = files.filter((file) => !policies.includes(file));
-  if (policies.length > 1 || others.length > 1) return present(noVerdict('Drop one piece of evidence and one policy at a time.'));
-  policies.forEach(takePolicy);
-  others.forEach(takeEvidence);
+  reset();
+  const couldBePolicy = (/** @type {File} */ file) => onPolicy || /policy/i.test(file.name);
+  try {
+    const kinds = await Promise.all(files.map(kindOf));
+    const policies = files.filter((file, i) => !kinds[i] && couldBePolicy(file));
+    const others = files.filter((file) => !policies.includes(file));
+    readable(files.length > 0, 'Nothing arrived. Save the file to your disk, and choose it from there.');
+    readable(policies.length <= 1 && others.length <= 1, 'Drop one piece of evidence and one policy at a time.');
+    policies.forEach(takePolicy);
+    others.forEach(takeEvidence);
+  } catch (error) {
+    forgetFiles(files.some(couldBePolicy));
+    throw error;
+  }
 }
 
 async function run() {
@@ -83,6 +101,7 @@ async function run() {
     installs: byID('installs', HTMLTextAreaElement).value,
     asOf: input('as-of').value,
     maxLag: input('max-lag').value,
+    maxSilence: input('max-silence').value,
     acceptBreaks: input('accept-breaks').value,
     strict: input('strict').checked,
     plain: input('plain').checked,

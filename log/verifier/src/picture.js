@@ -5,14 +5,16 @@
 import { card, html, svg } from './dom.js';
 import { count, figure, span } from './verdict.js';
 
-/** @typedef {{first: number, last: number, look: string, meaning: string}} Part */
+/** @typedef {{first: number, last: number, look: string, meaning: string, name?: string}} Part name is for records whose numbers are not known */
 
 /** @param {Outcome} outcome @returns {Part[]} */
 function partsOf({ records = 0, anchored = 0, matched = 0 }) {
+  // Unless all that are left are proved, the missing ones need not be the last.
+  const missing = matched === records ? { meaning: 'anchored, but gone' } : { name: count(anchored - records, 'record'), meaning: 'gone; nothing shows which' };
   return [
     { first: 1, last: matched, look: 'held', meaning: 'as anchored' },
     { first: matched + 1, last: Math.min(records, anchored), look: 'unmatched', meaning: 'not shown to be as anchored' },
-    { first: records + 1, last: anchored, look: 'gone', meaning: 'anchored, but gone' },
+    { first: records + 1, last: anchored, look: 'gone', ...missing },
     { first: anchored + 1, last: records, look: 'open', meaning: 'not checked against any anchor' },
   ].filter(({ first, last }) => first <= last);
 }
@@ -38,6 +40,9 @@ function table(ranges) {
     html('table', {}, html('thead', {}, row('th', ['Records', 'Existed by', 'Anchor'])), html('tbody', {}, ...rows)));
 }
 
+/** @param {Part} part */
+const legendLine = ({ first, last, look, meaning, name = span(first, last) }) => html('li', {}, html('span', { class: look }), `${name}: ${meaning}`);
+
 /** @param {Outcome} outcome of a pack */
 export function timelineCard(outcome) {
   const parts = partsOf(outcome), total = parts.at(-1)?.last, { ranges = [] } = outcome;
@@ -49,6 +54,6 @@ export function timelineCard(outcome) {
   }));
   return card('Timeline', ...(ranges.length ? stairs(ranges, total) : []), bar,
     html('p', { class: 'axis ends', 'aria-hidden': 'true' }, html('span', {}, 'record 1'), html('span', {}, figure(total))),
-    html('ul', { id: 'legend' }, ...parts.map(({ first, last, look, meaning }) => html('li', {}, html('span', { class: look }), `${span(first, last)}: ${meaning}`))),
+    html('ul', { id: 'legend' }, ...parts.map(legendLine)),
     ranges.length > 0 && table(ranges));
 }

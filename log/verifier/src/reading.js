@@ -6,7 +6,7 @@
 /** @import { Line } from './stream.js' */
 import { equal, isWhiteSpace } from './bytes.js';
 import { Form, firstLink, prevHashOf, tsOf } from './form.js';
-import { isJSON } from './json.js';
+import { agreedTsOf, countObjects, isTorn } from './lines.js';
 import { Tree } from './merkle.js';
 import { sha256 } from './sha256.js';
 import { Timeline } from './timeline.js';
@@ -16,16 +16,20 @@ const emptyLine = new Uint8Array(0);
 export class Reading {
   tree = new Tree();
   form = new Form();
-  timeline = new Timeline();
+  timeline;
   linked = false;
   cutShort = false;
   /** Whether an unterminated last line was passed over. */
   halfWritten = false;
+  /** The further records that other programs could find in the lines that are not claimed. */
+  hidden = 0;
   /** @type {number[]} the first 20 */
   breaks = [];
   /** Empty lines that count only if something follows them. */
   #empties = 0;
   #head = firstLink;
+  /** @type {bigint | null} of the last record */
+  #ts = null;
   #series;
   #anchored;
   #question;
@@ -35,6 +39,7 @@ export class Reading {
     this.#series = series;
     this.#anchored = anchored;
     this.#question = question;
+    this.timeline = new Timeline(question.maxLag);
     this.#reachMarks();
   }
 
@@ -53,10 +58,10 @@ export class Reading {
 
   /** @param {Bytes} line @param {boolean} terminated @param {Bytes | null} prevHash */
   #consider(line, terminated, prevHash) {
-    const claimed = this.tree.size < this.#anchored, { plain, acceptBreaks } = this.#question;
+    const claimed = this.tree.size < this.#anchored, { plain, acceptBreaks, maxLag } = this.#question;
     if (!claimed && this.linked && !prevHash && isWhiteSpace(line)) return;
     const hash = sha256(line);
-    if (!terminated && !isJSON(line) && !(claimed ? this.#completesMark(hash) : !this.linked)) {
+    if (!terminated && isTorn(line) && !(claimed ? this.#completesMark(hash) : !this.linked)) {
       this.halfWritten = true;
       return;
     }
@@ -68,7 +73,9 @@ export class Reading {
       if (broken && this.breaks.length < 20 && !acceptBreaks.has(record)) this.breaks.push(record);
     }
     this.#head = hash;
-    this.timeline.add(record, tsOf(line), claimed);
+    this.#ts = maxLag === null ? tsOf(line) : agreedTsOf(line);
+    this.timeline.add(record, this.#ts, claimed);
+    if (!claimed) this.hidden += Math.max(0, countObjects(line) - 1);
     this.#reachMarks();
   }
 
@@ -83,6 +90,7 @@ export class Reading {
     for (const series of this.#series) {
       while (series.marks[series.reached]?.seq === this.tree.size) {
         const mark = series.marks[series.reached++], { head } = series.latest;
+        mark.ts = this.#ts;
         root ??= this.tree.root();
         const matches = equal(mark.root, root) && (!mark.final || !head || equal(head, this.#head));
         if (series.complete || mark.final) {

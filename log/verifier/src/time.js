@@ -1,6 +1,7 @@
 // Timestamps (2.2) and durations. A witnessed time is a number of seconds; a record's ts and a lag are nanoseconds, as bigint.
 
 export const second = 1_000_000_000n;
+export const minute = 60n * second;
 
 const timestamp = /^(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?:Z|([+-])(\d\d):?(\d\d))$/;
 
@@ -30,18 +31,8 @@ export function lagOf(time, ts) {
 /** @param {bigint} lag */
 export const toSeconds = (lag) => Number(lag / second) + Number(lag % second) / 1e9;
 
-/** @type {Record<string, number>} */
-const units = { d: 86400, h: 3600, m: 60, s: 1, ms: 0.001 };
-
-/** Reads the likes of "90s" and "1h30m". @param {string} text @returns {number | null} seconds */
-export function parseDuration(text) {
-  let seconds = 0;
-  const rest = text.replace(/(\d+(?:\.\d+)?) *(ms|[dhms]) */gy, (_, n, unit) => {
-    seconds += Number(n) * units[unit];
-    return '';
-  });
-  return text && !rest && seconds < 1e10 ? seconds : null;
-}
+/** @param {number} seconds to the millisecond */
+export const toNanoseconds = (seconds) => BigInt(Math.round(seconds * 1000)) * 1_000_000n;
 
 /** @param {number} seconds */
 export function formatDuration(seconds) {

@@ -1,66 +1,94 @@
 // When each stretch of records was anchored (7.6), and whether that was late (7.7).
 
-/** @import { Question, Report } from './anchors.js' */
 /** @import { Mark, Series } from './marks.js' */
+/** @import { Cause, Finding } from './verdict.js' */
 import { rawToText } from './bytes.js';
-import { formatDuration, formatTime, lagOf, toSeconds } from './time.js';
+import { formatDuration, formatTime, lagOf, minute, toNanoseconds, toSeconds } from './time.js';
 import { figure } from './verdict.js';
 
-/**
- * @typedef {{record: number, ts: bigint}} Oldest
- * @typedef {Oldest & {lag: bigint, loose: boolean, soonest: number}} Wait soonest is the earliest time of a later mark that matched
- */
+/** @typedef {{record: number, ts: bigint}} Dated */
 
-/** @param {Oldest | null} oldest @param {number} record @param {bigint | null} ts */
-const older = (oldest, record, ts) => (ts !== null && (!oldest || ts < oldest.ts) ? { record, ts } : oldest);
+/** How far ahead a ts may be. @param {bigint} maxLag */
+export const toleranceOf = (maxLag) => (maxLag > minute ? maxLag : minute);
+
+/** @param {bigint} lag */
+const spell = (lag) => formatDuration(toSeconds(lag));
+
+/** @param {string} reason @param {Cause | undefined} cause @param {number} record @param {string} what @returns {Finding} */
+const about = (reason, cause, record, what) => ({ reason, cause, first: record, last: record, detail: `Record ${figure(record)} ${what}.` });
+
+/** @param {number} record */
+const undated = (record) => about('untrusted', 'undated', record, 'has no readable ts, or more than one, so its lag is unknown');
+
+/** @param {Dated} dated @param {bigint} existed */
+function postdated({ record, ts }, existed) {
+  return about('untrusted', 'postdated', record, `has a ts ${spell(ts - existed)} after a time at which it already existed, so its lag is unknown`);
+}
+
+/** The extremes of the ts in a run of records. Of records that are alike, each is the first. */
+class Dates {
+  /** @type {Dated | null} */
+  oldest = null;
+  /** @type {Dated | null} */
+  newest = null;
+  firstUndated = 0;
+
+  /** @param {number} record @param {bigint | null} ts */
+  add(record, ts) {
+    if (ts === null) {
+      this.firstUndated ||= record;
+      return;
+    }
+    if (!this.oldest || ts < this.oldest.ts) this.oldest = { record, ts };
+    if (!this.newest || ts > this.newest.ts) this.newest = { record, ts };
+  }
+}
 
 export class Timeline {
   /** @type {{first: number, last: number, time: number, origin: string, index: bigint}[]} */
   #closed = [];
+  /** The open stretch runs from first to last. */
   #first = 1;
   #last = 0;
-  #loose = false;
-  #undated = 0;
-  /** @type {Oldest | null} */
-  #oldest = null;
-  /** @type {Oldest | null} */
-  #oldestUnanchored = null;
-  /** @type {Wait | null} */
+  #open = new Dates();
+  #unanchored = new Dates();
+  #firstUndated = 0;
+  /** @type {Finding | null} about the first stretch with a ts that is too far ahead */
+  #postdated = null;
+  /** @type {{record: number, lag: bigint} | null} */
   #longest = null;
-  /** @type {Wait | null} the longest of those that are not loose */
-  #longestFirm = null;
+  #tolerance;
+
+  /** @param {bigint | null} maxLag */
+  constructor(maxLag) {
+    this.#tolerance = toleranceOf(maxLag ?? 0n);
+  }
 
   /** @param {number} record @param {bigint | null} ts @param {boolean} claimed */
   add(record, ts, claimed) {
     if (!claimed) {
-      this.#oldestUnanchored = older(this.#oldestUnanchored, record, ts);
+      this.#unanchored.add(record, ts);
       return;
     }
     this.#last = record;
-    this.#oldest = older(this.#oldest, record, ts);
-    if (ts === null) this.#undated ||= record;
+    this.#open.add(record, ts);
+    this.#firstUndated ||= this.#open.firstUndated;
   }
 
   /** @param {Mark} mark @param {boolean} matches @param {Series} its @param {Series[]} all */
-  reach({ time, final, index }, matches, its, all) {
-    if (matches && time !== null && this.#longestFirm) this.#longestFirm.soonest = Math.min(this.#longestFirm.soonest, time);
-    if (this.#last < this.#first) return;
-    if (!matches || time === null) {
-      this.#loose = true;
-      return;
-    }
+  reach({ time, index }, matches, its, all) {
+    if (this.#last < this.#first || !matches || time === null) return;
     const others = all.flatMap((series) => (series === its ? [] : (series.marks.at(series.reached) ?? [])));
     if (others.some((next) => next.time !== null && next.time < time)) return;
-    if (this.#oldest) {
-      const loose = this.#loose || final || others.some((next) => next.time === null);
-      const wait = { ...this.#oldest, lag: lagOf(time, this.#oldest.ts), loose, soonest: time };
-      if (!this.#longest || wait.lag > this.#longest.lag) this.#longest = wait;
-      if (!loose && (!this.#longestFirm || wait.lag > this.#longestFirm.lag)) this.#longestFirm = wait;
+    const { oldest, newest } = this.#open;
+    if (oldest && newest) {
+      const lag = lagOf(time, oldest.ts), existed = toNanoseconds(time);
+      if (!this.#longest || lag > this.#longest.lag) this.#longest = { record: oldest.record, lag };
+      if (newest.ts - existed > this.#tolerance) this.#postdated ??= postdated(newest, existed);
     }
     this.#closed.push({ first: this.#first, last: this.#last, time, origin: its.origin, index });
     this.#first = this.#last + 1;
-    this.#loose = false;
-    this.#oldest = null;
+    this.#open = new Dates();
   }
 
   /** At most 512, and none after the record given. @param {number} matched */
@@ -74,28 +102,35 @@ export class Timeline {
     return ranges;
   }
 
-  /** @param {boolean} complete whether every series is */
-  longestLag(complete) {
-    const wait = this.#longest;
-    return wait ? { record: wait.record, seconds: toSeconds(wait.lag), exact: complete && !wait.loose } : undefined;
+  /** It is never exact, since nothing in a pack shows that there is no earlier receipt. */
+  longestLag() {
+    return this.#longest ? { record: this.#longest.record, seconds: toSeconds(this.#longest.lag), exact: false } : undefined;
   }
 
-  /** @param {Report} report @param {Question} question @param {number | null} asOf if the lookups are current and there is a series */
-  judgeLateness({ findings, wholeHistory }, { maxLag }, asOf) {
-    if (maxLag === null) return;
-    /** @param {string} reason @param {number} record @param {string} detail */
-    const find = (reason, record, detail) => findings.push({ reason, first: record, last: record, detail: `Record ${figure(record)} ${detail}.` });
-    const took = (/** @type {bigint} */ lag) => formatDuration(toSeconds(lag));
-    const longest = this.#longest, firm = this.#longestFirm, waiting = this.#oldestUnanchored;
+  /** Steps 1 to 3, for when every series holds. @param {Finding[]} findings @param {bigint} maxLag */
+  judgeAnchored(findings, maxLag) {
+    const longest = this.#longest;
+    if (this.#firstUndated) findings.push(undated(this.#firstUndated));
+    if (this.#postdated) findings.push(this.#postdated);
+    if (longest && longest.lag > maxLag) {
+      const what = `is shown to be anchored only ${spell(longest.lag)} after its ts, and you allow ${spell(maxLag)}. An earlier receipt could exist`;
+      findings.push(about('untrusted', 'lag-unknown', longest.record, what));
+    }
+  }
 
-    if (this.#undated) find('untrusted', this.#undated, 'has no ts, so its lag is unknown');
-    if (wholeHistory && firm && lagOf(firm.soonest, firm.ts) > maxLag) {
-      find('late', firm.record, `was anchored ${took(firm.lag)} after its ts, and you allow ${took(maxLag)}`);
-    } else if (longest && longest.lag > maxLag) {
-      find('untrusted', longest.record, `is shown to be anchored only ${took(longest.lag)} after its ts, but an earlier receipt could exist`);
-    }
-    if (asOf !== null && waiting && lagOf(asOf, waiting.ts) > maxLag) {
-      find('late', waiting.record, `was still not anchored ${took(lagOf(asOf, waiting.ts))} after its ts, and you allow ${took(maxLag)}`);
-    }
+  /** Step 4. @param {Finding[]} findings @param {number} now @param {number | null} asOf if the report has one */
+  judgeTailDates(findings, now, asOf) {
+    const { firstUndated, newest } = this.#unanchored;
+    const existed = toNanoseconds(asOf === null ? now : Math.min(now, asOf + 15 * 60));
+    if (firstUndated) findings.push(undated(firstUndated));
+    else if (newest && newest.ts - existed > this.#tolerance) findings.push(postdated(newest, existed));
+  }
+
+  /** Step 5, for when the lookups are current and there is a series. @param {Finding[]} findings @param {bigint} maxLag @param {number} asOf */
+  judgeOverdue(findings, maxLag, asOf) {
+    const { oldest } = this.#unanchored;
+    if (!oldest || lagOf(asOf, oldest.ts) <= maxLag) return;
+    const what = `was still not anchored ${spell(lagOf(asOf, oldest.ts))} after its ts, and you allow ${spell(maxLag)}`;
+    findings.push(about('late', undefined, oldest.record, what));
   }
 }

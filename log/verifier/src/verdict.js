@@ -1,14 +1,17 @@
 // Findings and verdicts (1.2, 7.1).
 
 /** @import { Failure } from './errors.js' */
+/** @import { causes } from './wording.js' */
 
 /**
- * @typedef {{reason: string, detail: string, first?: number, last?: number}} Finding
+ * @typedef {keyof typeof causes} Cause tells apart the findings of one reason that call for different steps
+ * @typedef {{reason: string, cause?: Cause, detail: string, advice?: string, first?: number, last?: number}} Finding
  * @typedef {{ok: boolean, exit: 0 | 1 | 2 | 3, reason?: string, findings: Finding[]}} Verdict
  */
 
+const wrong = ['erased', 'truncated', 'rewritten', 'never-anchored', 'bad-proof', 'broken-link', 'after-close', 'late', 'unanchored', 'silent'];
 const notEstablished = ['stale', 'untrusted', 'unreachable'];
-const gravity = ['erased', 'truncated', 'rewritten', 'never-anchored', 'bad-proof', 'broken-link', 'late', 'unanchored', ...notEstablished];
+const gravity = [...wrong, ...notEstablished];
 
 /** Reasons that have no gravity, which are those of the local check, keep their order. @param {Finding[]} found @returns {Verdict} */
 export function verdict(found) {
@@ -24,7 +27,7 @@ export const noVerdict = (detail) => ({ ok: false, exit: 2, reason: 'error', fin
 /** @param {Failure} failure @param {string} subject @returns {Finding} */
 export function findingOf({ kind, message }, subject) {
   return kind === 'untrusted'
-    ? { reason: 'untrusted', detail: `${subject} cannot be trusted under this policy: ${message}.` }
+    ? { reason: 'untrusted', cause: 'policy', detail: `${subject} cannot be trusted under this policy: ${message}.` }
     : { reason: 'bad-proof', detail: `${subject} does not hold: ${message}.` };
 }
 

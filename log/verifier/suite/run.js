@@ -11,7 +11,13 @@ import { noVerdict, verdict } from '../src/verdict.js';
 import { checkHome } from './local.js';
 import { replay } from './replay.js';
 
-/** @typedef {{installs?: string[], now?: string, asOf?: string, maxLag?: number, strict?: boolean, acceptBreaks?: number[], plain?: boolean, origin?: string}} Given */
+/**
+ * @typedef {{maxLag?: number, maxSilence?: number, strict?: boolean, acceptBreaks?: number[], plain?: boolean}} Demands
+ * @typedef {Demands & {installs?: string[], now?: string, asOf?: string, origin?: string}} Given
+ */
+
+/** @param {number | undefined} seconds */
+const typeSeconds = (seconds) => (seconds ? `${seconds}s` : '');
 
 /** @param {string} kind @param {Record<string, File>} files @param {Given} given */
 async function judge(kind, files, given) {
@@ -20,12 +26,18 @@ async function judge(kind, files, given) {
     const lines = (await files['leaves.jsonl'].text()).split('\n').filter(Boolean);
     return replay(lines.map((line) => fromText(JSON.parse(line))), toRaw(fromText(given.origin ?? '')));
   }
-  const { installs = [], asOf = '', maxLag, strict = false, acceptBreaks = [], plain = false } = given;
-  const typed = { installs: installs.join(' '), asOf, maxLag: maxLag ? `${maxLag}s` : '', acceptBreaks: acceptBreaks.join(' '), strict, plain };
+  const { installs = [], asOf = '', maxLag, maxSilence, strict = false, acceptBreaks = [], plain = false } = given;
+  const typed = {
+    asOf, strict, plain,
+    installs: installs.join(' '),
+    maxLag: typeSeconds(maxLag),
+    maxSilence: typeSeconds(maxSilence),
+    acceptBreaks: acceptBreaks.join(' '),
+  };
   const policy = await readBlob(files.policy), now = (given.now ? Date.parse(given.now) : Date.now()) / 1000;
   if (kind === 'lookup') {
     const raw = toRaw(await readBlob(files.lookup));
-    const { report } = await checkLookups(parseQuestion(parsePolicy(policy), typed, now), async () => parseLookup(raw));
+    const { report } = await checkLookups(parseQuestion(parsePolicy(policy), typed, now), async () => parseLookup(raw), installs);
     return { ...report, ...verdict(report.findings) };
   }
   const name = { pack: 'pack.zip', disclosure: 'disclosure', receipt: 'receipt.tlog-proof' }[kind];

@@ -61,9 +61,11 @@ type Shown struct {
 	// Report is the file that "Save the report" gives. It has the members of section 7.1 of the
 	// specification, with "ok", "exit", "reason" and "findings".
 	Report json.RawMessage
-	// Headline is the verdict's heading and its summary, as in "Failed: truncated 2 anchored records are gone…".
+	// Headline is the verdict's heading and its summary, as in "Failed: truncated: The chain has 4 of the 6 anchored records…".
 	Headline string
-	Colour   Colour
+	// Opening is what the verdict comes to, in plain words.
+	Opening string
+	Colour  Colour
 	// Text is all that the page shows about the case.
 	Text string
 }
@@ -132,7 +134,7 @@ function savedReport() {
 
 func check(t *testing.T, tab *browser.Tab, c Case) Shown {
 	fields, err := json.Marshal(map[string]any{
-		"installs": strings.Join(c.Installs, "\n"), "as-of": c.AsOf, "max-lag": c.MaxLag,
+		"installs": strings.Join(c.Installs, "\n"), "as-of": c.AsOf, "max-lag": c.MaxLag, "max-silence": c.MaxSilence,
 		"accept-breaks": c.AcceptBreaks, "strict": c.Strict, "plain": c.Plain,
 	})
 	if err != nil {
@@ -147,7 +149,8 @@ func check(t *testing.T, tab *browser.Tab, c Case) Shown {
 	tab.Run(fmt.Sprintf("submitForm(%s, %s)", fields, now))
 	return Shown{
 		Browser:  tab.Browser,
-		Headline: tab.Text("#verdict h2") + " " + tab.Text("#summary"),
+		Headline: tab.Text("#verdict h2") + ": " + tab.Text("#summary"),
+		Opening:  tab.Text("#opening"),
 		Colour:   colours[browser.Get[string](tab, `document.getElementById("verdict").classList[1]`)],
 		Text:     tab.Text("#result"),
 		Report:   json.RawMessage(browser.Get[string](tab, "savedReport()")),

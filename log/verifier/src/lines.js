@@ -1,0 +1,59 @@
+// What other programs could take a line for (7.4), and a ts on which they all agree (7.7).
+
+/** @import { Bytes } from './bytes.js' */
+import { tsOf } from './form.js';
+import { closeObject, isJSON, membersWhere, openObject, quote, readJSON, stringEnd, stringOf } from './json.js';
+
+const [tab, carriageReturn, space] = [9, 13, 32];
+
+/** Whether a line is what a crash leaves, from which no reader gets a record. @param {Bytes} line */
+export function isTorn(line) {
+  if (isJSON(line)) return false;
+  if (!line.includes(closeObject)) return true;
+  let end = line.length;
+  while (line[end - 1] === 0) end--;
+  const written = line.subarray(0, end);
+  return written[0] === openObject && written.every((byte) => byte >= space) && readJSON(written) === 'unfinished';
+}
+
+/** @param {Bytes} piece of a line, without a CR */
+function objectsInPiece(piece) {
+  let objects = 0, depth = 0;
+  for (let at = 0; at < piece.length; ) {
+    if (piece[at] === quote) {
+      at = stringEnd(piece, at) || piece.length;
+      continue;
+    }
+    const byte = piece[at++];
+    if (byte === closeObject) depth = Math.max(0, depth - 1);
+    if (byte !== openObject) continue;
+    while (piece[at] === space || piece[at] === tab) at++;
+    if (depth === 0 && piece[at] === quote) objects++;
+    depth++;
+  }
+  return objects;
+}
+
+/** How many records a reader could take a line for. @param {Bytes} line */
+export function countObjects(line) {
+  let objects = 0;
+  for (let start = 0; start < line.length; ) {
+    const found = line.indexOf(carriageReturn, start);
+    const end = found < 0 ? line.length : found;
+    objects += objectsInPiece(line.subarray(start, end));
+    start = end + 1;
+  }
+  return objects;
+}
+
+/** Some readers ignore a name's case, and fold the long s into s. @param {Bytes} bytes @param {number} start @param {number} end */
+function couldBeTs(bytes, start, end) {
+  const longest = '"\\u0074\\u0073"'.length;
+  return end - start <= longest && /^[tT][sS\u017f]$/.test(stringOf(bytes.subarray(start, end)) ?? '');
+}
+
+/** A record's ts, if no reader could find another. @param {Bytes} line */
+export function agreedTsOf(line) {
+  const agreed = isJSON(line) && countObjects(line) <= 1 && membersWhere(line, couldBeTs, 2).length === 1;
+  return agreed ? tsOf(line) : null;
+}

@@ -1,0 +1,101 @@
+// What each finding means to a reader who is no engineer, and what to do next.
+// A meaning uses none of our terms, and so says "registered" for "anchored".
+
+/** @import { Finding } from './verdict.js' */
+
+/** @typedef {{meaning: string, advice: string}} Wording */
+
+const askOwner = 'Keep the evidence exactly as it is, and ask its owner for the original records and an explanation.';
+const auditOnline = 'Have an engineer run "anchorlog audit" on the evidence. It asks the log, which can settle this.';
+
+/** @type {Record<string, Wording>} */
+const reasons = {
+  erased: { meaning: 'Records were registered, but none of them is in what was handed over.', advice: askOwner },
+  truncated: { meaning: 'Some of the records that were registered are missing from what was handed over.', advice: askOwner },
+  rewritten: { meaning: 'What was handed over differs from the records that were registered.', advice: askOwner },
+  'never-anchored': {
+    meaning: 'No record is registered under the name that you gave, so nothing shows whether any was changed.',
+    advice: 'Confirm the id and the policy with whoever gave them to you. If both are right, ask the owner why nothing was anchored.',
+  },
+  'bad-proof': {
+    meaning: 'A proof in the file that was handed over is false.',
+    advice: 'Keep this file exactly as it is, and ask its owner for a new one and an explanation.',
+  },
+  'broken-link': {
+    meaning: 'At least one record does not follow from the one before it.',
+    advice: 'Keep the evidence exactly as it is, and ask its owner what happened at the broken link.',
+  },
+  'after-close': {
+    meaning: 'More records were added after the machine had declared its records finished.',
+    advice: 'Do not rely on the added records. Ask the owner who wrote them, and whether the machine has a newer id.',
+  },
+  late: {
+    meaning: 'At least one record was not registered within the time that you allow.',
+    advice: 'Ask the owner what caused the delay, and look for other support for the records concerned.',
+  },
+  unanchored: {
+    meaning: 'The last records are not registered, and you require that all are.',
+    advice: 'Do not rely on the last records yet. Ask the owner to anchor them, and to send a new pack.',
+  },
+  silent: {
+    meaning: 'The machine gave no sign of life for longer than you allow.',
+    advice: 'Ask the owner what the machine did in that time, and look for other evidence of it.',
+  },
+  stale: {
+    meaning: 'What was handed over is too old to show that no records are missing.',
+    advice: 'Ask the owner for newer evidence. If your question is about an earlier time, enter that under "As of".',
+  },
+  error: {
+    meaning: 'No check was made, so this says nothing about any records.',
+    advice: 'Put that right, and press Check. If the evidence cannot be read, keep it as it is and ask its owner for a new copy.',
+  },
+};
+
+/** Every finding of "untrusted" has one of these. @satisfies {Record<string, Wording>} */
+export const causes = {
+  damaged: {
+    meaning: 'What was handed over differs from the records that were registered, in a way that a program can cause by accident.',
+    advice: 'Such damage can also hide a real change. Keep this file, and ask its owner for a new pack, made from the original records.',
+  },
+  'other-install': {
+    meaning: 'What was handed over is not about the machine that you named.',
+    advice: "Check the id against your own files, and do not take it from the evidence. If it is right, ask the owner for this machine's evidence.",
+  },
+  'missing-install': {
+    meaning: 'What was handed over leaves out one of the names that you gave for the machine.',
+    advice: 'Check each id against your own files. If they are right, ask the owner for evidence that covers them all.',
+  },
+  'no-lookups': {
+    meaning: 'What was handed over comes without the proofs that the check needs.',
+    advice: 'Ask the owner for the evidence again, exactly as the anchorlog command wrote it.',
+  },
+  'other-log': {
+    meaning: 'What was handed over has no proof from a service that you rely on.',
+    advice: 'Check that you gave the right policy. If you did, ask the owner for evidence from every log that it names.',
+  },
+  policy: {
+    meaning: 'The proofs are not confirmed by the parties that you rely on.',
+    advice: 'Check that you gave the right policy for the time of the evidence, from a source that you trust. If you did, ask the owner for new evidence.',
+  },
+  'needs-pack': {
+    meaning: 'This kind of file cannot show all that you require.',
+    advice: 'Ask the owner for a pack, which holds all the records and their history.',
+  },
+  handover: {
+    meaning: 'The last records came after the machine gave up its old name, and are not yet registered under its new one.',
+    advice: 'Do not rely on the last records yet. Ask the owner to anchor them under the new id, and to send a new pack.',
+  },
+  undated: {
+    meaning: 'A record does not say clearly when it was made, so nothing shows that it was registered in time.',
+    advice: 'Ask the owner why that record has no clear time.',
+  },
+  postdated: {
+    meaning: 'A record is dated later than it can have been made, so nothing shows that it was registered in time.',
+    advice: "Ask the owner whether the machine's clock was wrong.",
+  },
+  'lag-unknown': { meaning: 'What was handed over does not show that every record was registered in time.', advice: auditOnline },
+  'silence-unknown': { meaning: 'What was handed over does not show that the machine gave signs of life as often as you require.', advice: auditOnline },
+};
+
+/** @param {Finding} finding @returns {Wording} */
+export const wordingOf = ({ reason, cause }) => (cause ? causes[cause] : reasons[reason]);
