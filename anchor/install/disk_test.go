@@ -2,6 +2,7 @@ package install
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"testing"
 
@@ -50,6 +51,22 @@ func TestAFullStateDiskDoesNotStopAnchoring(t *testing.T) {
 				t.Fatalf("%+v", s)
 			}
 		})
+	}
+}
+
+func TestAnUnsavedFirstReceiptIsNotNeverAnchored(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, InitOptions{})
+	f.record("a")
+	// No file can take the place of a folder.
+	must(t, os.Mkdir(f.ReceiptPath(), 0o700))
+	s, err := f.Submit(t.Context(), client.Options{})
+	if err != nil || !warned(s, "receipt-not-saved") {
+		t.Fatalf("%+v, %v", s, err)
+	}
+	must(t, os.Remove(f.ReceiptPath()))
+	if s, err := f.Status(t.Context(), nil); !errors.Is(err, client.ErrUnreachable) {
+		t.Errorf("%+v, %v", s, err)
 	}
 }
 

@@ -173,6 +173,11 @@ func (s *session) catchUp(ctx context.Context) error {
 // saveReceipt never stops anchoring, since the log has every receipt and only the key is needed to go on.
 func (s *session) saveReceipt(receipt *anchor.Receipt) {
 	s.unsaved = s.store.write(receiptFile, receipt.Bytes())
+	if s.unsaved != nil && s.saved.Unsent {
+		// The state must stop saying that nothing was ever sent. On a full disk even a failed write does that, by emptying the file.
+		s.saved = frontier{}
+		_ = s.store.writeFrontier(s.saved)
+	}
 }
 
 // isBeatDue reports whether a statement is called for even with nothing new.
