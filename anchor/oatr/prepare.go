@@ -13,9 +13,14 @@ import (
 
 var errTooLarge = fmt.Errorf("the record is longer than %d MiB, the limit", MaxRecordSize>>20)
 
-// A draft is a record that is ready to be written.
-type draft struct {
-	Outcome
+// A Draft is a record that is redacted and ready to be written. Its fields say
+// where it will not be stored as its sender may expect.
+type Draft struct {
+	// Unmatched lists the pointers into the payload that named nothing.
+	Unmatched []string
+	// Shortened says that the longest values were cut, to keep the line within MaxRecordSize.
+	Shortened bool
+
 	ts   []byte // nil if it has none
 	rest []byte // its other members, each after a comma
 
@@ -26,7 +31,7 @@ type draft struct {
 
 // prepare redacts a record and makes it fit a line. Order, numbers and escapes
 // stay as given. No error quotes the record.
-func prepare(key *Key, record []byte, marks Marks) (*draft, error) {
+func prepare(key *Key, record []byte, marks Marks) (*Draft, error) {
 	record, err := compact(record)
 	if err != nil {
 		return nil, err
@@ -50,7 +55,7 @@ func prepare(key *Key, record []byte, marks Marks) (*draft, error) {
 			return nil, fmt.Errorf(`pointer %d of "redactPaths" names nothing in the payload, so the record could leak what it was meant to hide`, i+1)
 		}
 	}
-	d := &draft{refsOmitted: r.refsOmitted}
+	d := &Draft{refsOmitted: r.refsOmitted}
 	for _, pointer := range marks.Payload {
 		if !marked.wasMet(payload + pointer) {
 			d.Unmatched = append(d.Unmatched, pointer)
@@ -100,7 +105,7 @@ func ownPointers(record []byte) (all []string, err error) {
 }
 
 // arrange sorts a record's members into what the writer puts first, what it puts last, and the rest.
-func (d *draft) arrange(record []byte) error {
+func (d *Draft) arrange(record []byte) error {
 	d.rest = make([]byte, 0, len(record))
 	for name, value := range members(record) {
 		switch string(text(name)) {
@@ -131,7 +136,7 @@ func (d *draft) arrange(record []byte) error {
 
 // finish adds the references to rest, and keeps the line within limit bytes. The
 // references give way first, since the content is what the record is for.
-func (d *draft) finish(limit int) {
+func (d *Draft) finish(limit int) {
 	room := limit - len(lineStart(anchor.Hash{}, d.ts)) - len("}")
 	end := d.lastMembers()
 	if len(d.rest)+len(end) > room {
@@ -149,7 +154,7 @@ func (d *draft) finish(limit int) {
 	d.rest = append(d.rest, end...)
 }
 
-func (d *draft) lastMembers() (end []byte) {
+func (d *Draft) lastMembers() (end []byte) {
 	if len(d.refs) > 0 {
 		end = fmt.Appendf(end, `,"redactionRefs":[%s]`, d.refs[1:])
 	}
@@ -160,7 +165,7 @@ func (d *draft) lastMembers() (end []byte) {
 }
 
 // keepRefs keeps as many of the first references as fit in size bytes, and counts the others.
-func (d *draft) keepRefs(size int) {
+func (d *Draft) keepRefs(size int) {
 	if len(d.refs) <= size {
 		return
 	}

@@ -78,7 +78,7 @@ func TestAnyRecordIsMadeToFit(t *testing.T) {
 	for range 2000 {
 		rest := `,"action":{"payload":{"a":` + randomValue(r, 3) + `,"b":` + randomValue(r, 3) + `,"command":"kept"}},"decision":{}`
 		refs, limit := r.IntN(100), 1500+r.IntN(8000)
-		d := &draft{rest: []byte(rest), refs: []byte(strings.Repeat(ref, refs))}
+		d := &Draft{rest: []byte(rest), refs: []byte(strings.Repeat(ref, refs))}
 		whole := rest + string(d.lastMembers())
 		d.finish(limit)
 		start := string(lineStart(anchor.Hash{}, nil))

@@ -129,8 +129,11 @@ func (w *Writer) Append(record []byte, secret ...string) error {
 	if len(record) > MaxRecordSize {
 		return errTooLarge
 	}
-	_, err := w.AppendWith(record, Marks{Payload: secret})
-	return err
+	d, err := w.Prepare(record, Marks{Payload: secret})
+	if err != nil {
+		return err
+	}
+	return w.AppendDraft(d)
 }
 
 // Marks are RFC 6901 pointers to values that are redacted whatever they hold.
@@ -142,23 +145,15 @@ type Marks struct {
 	Record []string
 }
 
-// An Outcome says where a record was not stored as its sender may expect.
-type Outcome struct {
-	// Unmatched lists the pointers into the payload that named nothing.
-	Unmatched []string
-	// Shortened says that the longest values were cut, to keep the line within MaxRecordSize.
-	Shortened bool
+// Prepare is the first half of Append, which redacts a record under the home's key. It also
+// works after Close, so that others need not wait while a long record is searched.
+// It refuses no record for its size, so the caller must bound what it reads.
+func (w *Writer) Prepare(record []byte, marks Marks) (*Draft, error) {
+	return prepare(w.key, record, marks)
 }
 
-// AppendWith is Append for a caller that wants to know the outcome. It refuses no
-// record for its size, so the caller must bound what it reads.
-func (w *Writer) AppendWith(record []byte, marks Marks) (Outcome, error) {
-	d, err := prepare(w.key, record, marks)
-	if err != nil {
-		return Outcome{}, err
-	}
-	return d.Outcome, w.append(d.ts, d.rest)
-}
+// AppendDraft is the second half of Append, for a draft from any writer of the same home.
+func (w *Writer) AppendDraft(d *Draft) error { return w.append(d.ts, d.rest) }
 
 // AppendVerbatim adds an event record whose detail, one line of JSON, is written
 // byte for byte and never redacted. It is for content that is signed. Its errors

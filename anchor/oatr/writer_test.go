@@ -1,6 +1,7 @@
 package oatr
 
 import (
+	"encoding/hex"
 	"errors"
 	"os"
 	"path/filepath"
@@ -188,5 +189,25 @@ func TestARecordWhoseSealCannotTakeItsPlace(t *testing.T) {
 	chain := read(t, home, ChainFile)
 	if v := verify(t, home); !v.OK || strings.Count(chain, `"e2"`) != 1 || strings.Contains(chain, `"e3"`) {
 		t.Fatalf("%+v\n%s", v, chain)
+	}
+}
+
+func TestOthersRecordWhileADraftIsPrepared(t *testing.T) {
+	home := newHome(t, 1)
+	first, err := OpenWriter(t.Context(), home)
+	must(t, err)
+	must(t, first.Close())
+	d, err := first.Prepare([]byte(`{"event":"late","detail":{"pin":"1234"}}`), Marks{Payload: []string{"/pin"}})
+	must(t, err)
+	record(t, home, event(2))
+	second, err := OpenWriter(t.Context(), home)
+	must(t, err)
+	must(t, second.AppendDraft(d))
+	must(t, second.Close())
+	key, err := ReadKey(home)
+	must(t, err)
+	digest := hex.EncodeToString(mac(key[:], []byte("1234"))[:8])
+	if v := verify(t, home); !v.OK || v.Records != 3 || !strings.Contains(read(t, home, ChainFile), digest) {
+		t.Fatalf("%+v\n%s", v, read(t, home, ChainFile))
 	}
 }

@@ -29,6 +29,8 @@ const (
 	recordLockWait = 30 * time.Second
 	// A long input gives other recorders a turn this often.
 	recordTurn = 500 * time.Millisecond
+	// A record of more than longRecord bytes is redacted without the lock, since that can take longer than others wait.
+	longRecord = 256 << 10
 )
 
 func newRecordCommand() *cobra.Command {
@@ -135,17 +137,28 @@ func (r *recorder) append(source string, record []byte, marks oatr.Marks) (unmat
 	if err := r.acquire(); err != nil {
 		return nil, err
 	}
-	outcome, err := r.w.AppendWith(record, marks)
+	w := r.w
+	if len(record) > longRecord {
+		r.release()
+	}
+	draft, err := w.Prepare(record, marks)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.acquire(); err != nil {
+		return nil, err
+	}
+	err = r.w.AppendDraft(draft)
 	if errors.Is(err, oatr.ErrUnsealed) {
 		r.release() // the next writer tries to seal it
 		warnUnsealed(r.cmd, source, r.home, err)
 	} else if err != nil {
 		return nil, err
 	}
-	if outcome.Shortened {
+	if draft.Shortened {
 		warnf(r.cmd, "%s: recorded, with its longest values cut to keep the record within %d MiB", source, oatr.MaxRecordSize>>20)
 	}
-	return outcome.Unmatched, nil
+	return draft.Unmatched, nil
 }
 
 func warnUnsealed(cmd *cobra.Command, source, home string, err error) {
