@@ -6,8 +6,10 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/anchorlog/anchorlog/log/internal/browser"
 )
@@ -54,6 +56,11 @@ func runCase(tab *browser.Tab, kind string, files map[string][]byte, given any) 
 	return verdict
 }
 
+// crashed tells a fault of the verifier from a refusal. Both are "no verdict".
+func crashed(verdict object) bool {
+	return strings.Contains(fmt.Sprint(verdict["findings"]), "could not be finished")
+}
+
 func readCase(dir string) (files map[string][]byte, expect object) {
 	files = map[string][]byte{}
 	for _, entry := range must(os.ReadDir(dir)) {
@@ -91,10 +98,15 @@ func differences(path string, want, got any) (found []string) {
 	return []string{fmt.Sprintf("%s is %v, want %v", path, got, want)}
 }
 
-func TestConformance(t *testing.T) { browser.Each(t, testConformance) }
+func TestConformance(t *testing.T) {
+	browser.Each(t, func(t *testing.T, tab *browser.Tab) {
+		openSuite(t, tab)
+		checkCases(t, tab)
+		checkTypedTimes(t, tab)
+	})
+}
 
-func testConformance(t *testing.T, tab *browser.Tab) {
-	openSuite(t, tab)
+func checkCases(t *testing.T, tab *browser.Tab) {
 	cases := must(filepath.Glob(suite + "/*/*/expect.json"))
 	if len(cases) < 40 {
 		t.Fatalf("only %d cases in %s", len(cases), suite)
@@ -112,12 +124,79 @@ func testConformance(t *testing.T, tab *browser.Tab) {
 			delete(want, about)
 		}
 		found := differences("", want, got)
-		if strings.Contains(fmt.Sprint(got["findings"]), "could not be finished") {
+		if crashed(got) {
 			found = append(found, "the verifier crashed")
+		}
+		if got["shown"] != nil {
+			found = append(found, faultsOfWording(got)...)
 		}
 		if len(found) > 0 {
 			t.Errorf("%s/%s: %s\n\t%v", kind, filepath.Base(dir), strings.Join(found, "; "), got["findings"])
 		}
 	}
 	t.Logf("%d cases; the browser has ML-DSA-44: %v", len(cases), hasMLDSA)
+}
+
+var (
+	jargon     = regexp.MustCompile(`(?i)\b((un)?anchor\w*|chain|install|log|lookup|pack|policy|receipt|statement|witness\w*)\b`)
+	activity   = regexp.MustCompile(`last statement by 20|last statement (is|at an) unknown|The install closed|has anchored nothing`)
+	scriptLeak = regexp.MustCompile(`\b(undefined|null|NaN|Infinity)\b|\[object`)
+)
+
+// faultsOfWording holds what the page shows for a verdict against what every report owes its reader.
+func faultsOfWording(verdict object) (found []string) {
+	shown := convert[struct{ Opening, Summary, Next, Glossary, Prose string }](verdict["shown"])
+	require := func(holds bool, fault string) {
+		if !holds {
+			found = append(found, fmt.Sprintf("%s in %+v", fault, shown))
+		}
+	}
+	require(shown.Opening != "" && !jargon.MatchString(shown.Opening), "no plain opening")
+	require(shown.Next != "", "no next step")
+	require(!strings.Contains(strings.ToLower(shown.Summary+shown.Next), "accept"), "an invitation to accept a fault")
+	require(!scriptLeak.MatchString(shown.Prose), "a value that is not text")
+	for _, term := range []string{"Anchor", "Chain", "Install", "Lookup", "Pack", "Policy", "Receipt", "Statement", "Witness"} {
+		used := regexp.MustCompile(`(?i)\b` + term + `(s|es|ed)?\b`).MatchString(shown.Prose)
+		require(!used || strings.Contains(shown.Glossary, term), "no explanation of "+term)
+	}
+	unanchored, isAudit := verdict["unanchored"]
+	if isAudit {
+		require(activity.MatchString(shown.Summary), "nothing about the last statement")
+		require(unanchored == 0.0 || !strings.Contains(strings.ToLower(shown.Prose), "complete"), `"complete" over a tail`)
+	}
+	return found
+}
+
+// checkTypedTimes runs the cases that the command's flags pass too.
+func checkTypedTimes(t *testing.T, tab *browser.Tab) {
+	var cases struct {
+		Now       time.Time
+		Times     map[string]*time.Time
+		Durations map[string]*float64
+	}
+	err := json.Unmarshal(must(os.ReadFile(suite+"/../typed-times.json")), &cases)
+	if err != nil || len(cases.Times) == 0 || len(cases.Durations) == 0 {
+		t.Fatalf("no typed times: %v", err)
+	}
+	want := map[string]string{}
+	for typed, value := range cases.Times {
+		call := fmt.Sprintf("parseTime(%q, %d / 1000)", typed, cases.Now.UnixMilli())
+		want[call] = "null"
+		if value != nil {
+			want[call] = fmt.Sprint(value.UnixNano())
+		}
+	}
+	for typed, seconds := range cases.Durations {
+		call := fmt.Sprintf("parseDuration(%q)", typed)
+		want[call] = "null"
+		if seconds != nil {
+			want[call] = fmt.Sprint(int64(*seconds * 1e9))
+		}
+	}
+	for call, nanoseconds := range want {
+		got := browser.Get[string](tab, "String($typed."+call+")")
+		if got != nanoseconds {
+			t.Errorf("%s is %s, want %s", call, got, nanoseconds)
+		}
+	}
 }

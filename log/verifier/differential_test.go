@@ -5,14 +5,17 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -51,23 +54,104 @@ func damage(rng *rand.Rand, file []byte) []byte {
 	return bytes.Join(lines, nil)
 }
 
-// damagePack damages one file of a pack, and names it.
-func damagePack(rng *rand.Rand, pack []byte) (damaged []byte, name string) {
-	in := must(zip.NewReader(bytes.NewReader(pack), int64(len(pack))))
-	name = in.File[rng.IntN(len(in.File))].Name
+// tails are what a cheat or a crash might add to a chain. Several in a row make the odd cases.
+var tails = []string{
+	`{"ts":"2026-08-02T09:09:00Z"}`, `{"ts":"2026-08-02T08:00:00Z","a":{"b":"}"}}`, `{"ts":"2099-01-01T00:00:00Z"}`,
+	`{"ts":"2026-08-02T09:09:00Z","T\u017f":1}`, `{"a":{"b":[1.5e+3,true,null]},"c":"\u00e9\"","d":-0.1E-2,"e":false}`,
+	`{ "a":NaN}`, `{"a":{},`, "[", "]", "{", "}", `"`, "\\", "\n", "\n", "\r", " ", "\t", "\x00\x00",
+}
+
+// addTail appends some tails to a chain, and may cut the last one short.
+func addTail(rng *rand.Rand, chain []byte) []byte {
+	for range rng.IntN(4) {
+		chain = append(chain, pick(rng, tails...)...)
+	}
+	last := pick(rng, tails[:6]...)
+	return append(chain, pick(rng, last, last+"\n", last[:rng.IntN(len(last))])...)
+}
+
+func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
+
+// rezip writes a pack again, with one file changed.
+func rezip(rng *rand.Rand, in *zip.Reader, name string, change func(*rand.Rand, []byte) []byte) []byte {
 	var buffer bytes.Buffer
 	out := zip.NewWriter(&buffer)
 	for _, f := range in.File {
 		data := must(fs.ReadFile(in, f.Name))
 		if f.Name == name {
-			data = damage(rng, data)
+			data = change(rng, data)
 		}
-		must(must(out.Create(f.Name)).Write(data))
+		header := &zip.FileHeader{Name: f.Name, Method: pick(rng, zip.Store, zip.Deflate)}
+		must(must(out.CreateHeader(header)).Write(data))
 	}
 	if err := out.Close(); err != nil {
 		panic(err)
 	}
-	return buffer.Bytes(), name
+	return buffer.Bytes()
+}
+
+// damageHeader flips a bit in one of a zip's headers or descriptors, or in its end record.
+func damageHeader(rng *rand.Rand, pack []byte) []byte {
+	const longestHeader = 46
+	starts := regexp.MustCompile("PK(\x01\x02|\x03\x04|\x05\x06|\x07\x08)").FindAllIndex(pack, -1)
+	at := min(pick(rng, starts...)[0]+rng.IntN(longestHeader), len(pack)-1)
+	pack[at] ^= 1 << rng.IntN(8)
+	return pack
+}
+
+// damagePack damages a pack in one way, and says where.
+func damagePack(rng *rand.Rand, pack []byte) (damaged []byte, where string) {
+	in := must(zip.NewReader(bytes.NewReader(pack), int64(len(pack))))
+	switch rng.IntN(4) {
+	case 0:
+		return damageHeader(rng, pick(rng, pack, rezip(rng, in, "", nil))), "a header"
+	case 1:
+		chain := slices.IndexFunc(in.File, func(f *zip.File) bool { return strings.HasSuffix(f.Name, "audit.jsonl") })
+		return rezip(rng, in, in.File[chain].Name, addTail), "the tail"
+	}
+	name := pick(rng, in.File...).Name
+	return rezip(rng, in, name, damage), name
+}
+
+// A question is what both verifiers are asked, under the names of the suite's "given".
+type question struct {
+	Installs   []anchor.ID `json:"installs"`
+	AsOf       time.Time   `json:"asOf"`
+	MaxLag     int         `json:"maxLag"`
+	MaxSilence int         `json:"maxSilence"`
+	Strict     bool        `json:"strict"`
+}
+
+// An essence is the part of a report that the specification fixes.
+type essence struct {
+	Reason   string
+	Findings []struct {
+		Reason      string
+		First, Last uint64
+	}
+	Records, Anchored, Unanchored, Matched uint64
+	AsOf, LastStatement                    string
+	Closed                                 bool
+	Evidence                               struct{ SHA256, File, FileSHA256 string }
+}
+
+func convert[T any](from any) (to T) {
+	if err := json.Unmarshal(must(json.Marshal(from)), &to); err != nil {
+		panic(err)
+	}
+	return to
+}
+
+// auditInGo returns what the command's verifier makes of evidence, and why.
+func auditInGo(t *testing.T, path string, policyFile []byte, q question) (essence, any) {
+	report, err := audit.Audit(t.Context(), path, q.Installs, audit.Options{
+		Policy: must(policy.Parse(policyFile)), Offline: true, AsOf: q.AsOf, Strict: q.Strict,
+		MaxLag: time.Duration(q.MaxLag) * time.Second, MaxSilence: time.Duration(q.MaxSilence) * time.Second,
+	})
+	if err != nil {
+		return essence{Reason: "error"}, err
+	}
+	return convert[essence](report), report.Findings
 }
 
 // The suite has the faults that somebody thought of. On others too, the two verifiers must agree.
@@ -80,11 +164,15 @@ func testBothVerifiersAgreeOnDamagedEvidence(t *testing.T, tab *browser.Tab) {
 	openSuite(t, tab)
 	cases := []string{
 		"pack/good", "pack/closed", "pack/heartbeats", "pack/private", "pack/plain-log", "pack/two-keys", "pack/two-logs",
-		"pack/unanchored", "pack/rewritten", "pack/late", "pack/lag-at-limit", "disclosure/good", "disclosure/two-logs",
+		"pack/unanchored", "pack/rewritten", "pack/late", "pack/lag-at-limit", "pack/unused-key", "pack/after-close-unused-key",
+		"pack/silence-between", "pack/silence-bounded-by-ts", "pack/zip-64", "disclosure/good", "disclosure/two-logs",
 	}
+	// Each browser gets other mutants.
+	stream := uint64(crc32.ChecksumIEEE([]byte(tab.Browser)))
+	folder := t.TempDir()
 	seen := map[string]int{}
-	for seed := range must(strconv.Atoi(cmp.Or(os.Getenv("ANCHORLOG_MUTANTS"), "400"))) {
-		rng, name := rand.New(rand.NewPCG(uint64(seed), 0)), cases[seed%len(cases)]
+	for seed := range must(strconv.Atoi(cmp.Or(os.Getenv("ANCHORLOG_MUTANTS"), "300"))) {
+		rng, name := rand.New(rand.NewPCG(uint64(seed), stream)), cases[seed%len(cases)]
 		files, expect := readCase(filepath.Join(suite, name))
 		kind, evidence, damaged := filepath.Dir(name), "disclosure", "disclosure"
 		if kind == "pack" {
@@ -93,32 +181,28 @@ func testBothVerifiersAgreeOnDamagedEvidence(t *testing.T, tab *browser.Tab) {
 		} else {
 			files[evidence] = damage(rng, files[evidence])
 		}
-		var given struct {
-			Installs []anchor.ID `json:"installs"`
-			MaxLag   int         `json:"maxLag"`
-			AsOf     time.Time   `json:"asOf"`
-		}
-		path := filepath.Join(t.TempDir(), evidence)
-		if err := cmp.Or(json.Unmarshal(must(json.Marshal(expect["given"])), &given), os.WriteFile(path, files[evidence], 0o644)); err != nil {
+		path := filepath.Join(folder, evidence)
+		if err := os.WriteFile(path, files[evidence], 0o644); err != nil {
 			t.Fatal(err)
 		}
-		given.AsOf = must(time.Parse(time.RFC3339, suiteAsOf))
+		q := convert[question](expect["given"])
+		q.AsOf = must(time.Parse(time.RFC3339, suiteAsOf))
+		q.MaxLag = pick(rng, q.MaxLag, q.MaxLag, 60, 1800)
+		q.MaxSilence = pick(rng, q.MaxSilence, q.MaxSilence, 200, 400)
+		q.Strict = rng.IntN(4) == 0
 
-		report, err := audit.Audit(t.Context(), path, given.Installs, audit.Options{
-			Policy: must(policy.Parse(files["policy"])), Offline: true, AsOf: given.AsOf, MaxLag: time.Duration(given.MaxLag) * time.Second,
-		})
-		want, why := "unreadable", fmt.Sprint(err)
-		if err == nil {
-			want, why = cmp.Or(string(report.Reason), "ok"), fmt.Sprint(report.Findings)
+		want, why := auditInGo(t, path, files["policy"], q)
+		js := runCase(tab, kind, files, q)
+		got := convert[essence](js)
+		if got.Reason == "error" {
+			got.Findings = nil
 		}
-		js := runCase(tab, kind, files, given)
-		got := map[any]string{0.0: "ok", 2.0: "unreadable"}[js["exit"]]
-		if got = cmp.Or(got, fmt.Sprint(js["reason"])); got != want {
-			t.Errorf("seed %d, %s with %s damaged:\n\tGo: %s %s\n\tJavaScript: %s %v", seed, name, damaged, want, why, got, js["findings"])
+		if !reflect.DeepEqual(got, want) || crashed(js) {
+			t.Errorf("seed %d, %s with %s damaged, asked %+v:\n\tGo: %+v\n\t\t%v\n\tJavaScript: %+v\n\t\t%v", seed, name, damaged, q, want, why, got, js["findings"])
 		}
-		seen[want]++
+		seen[cmp.Or(want.Reason, "ok")]++
 	}
-	if len(seen) < 6 {
+	if len(seen) < 9 {
 		t.Errorf("the damage led only to %q", slices.Collect(maps.Keys(seen)))
 	}
 	t.Log(seen)

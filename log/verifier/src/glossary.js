@@ -43,7 +43,7 @@ const terms = [
 ];
 
 /** @param {Element} element */
-function proseOf(element) {
+export function proseOf(element) {
   const pieces = [], walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
   while (walker.nextNode()) {
     // A word in a record or a code is not ours.

@@ -1,12 +1,16 @@
 // Runs a case of the conformance suite inside verify.html, on the page's own modules. This folder
 // adds the checks that the suite has and the page does not offer: homes, their schema, and replay.
 
+/** @import { Outcome } from '../src/check.js' */
 import { checkLookups } from '../src/anchors.js';
 import { fromRaw, fromText, readBlob, toRaw } from '../src/bytes.js';
 import { check, parseQuestion, toJSON } from '../src/check.js';
+import { html } from '../src/dom.js';
 import { Refusal } from '../src/errors.js';
+import { proseOf } from '../src/glossary.js';
 import { parseLookup } from '../src/lookup.js';
 import { parsePolicy } from '../src/policy.js';
+import { show } from '../src/show.js';
 import { noVerdict, verdict } from '../src/verdict.js';
 import { checkHome } from './local.js';
 import { replay } from './replay.js';
@@ -18,6 +22,13 @@ import { replay } from './replay.js';
 
 /** @param {number | undefined} seconds */
 const typeSeconds = (seconds) => (seconds ? `${seconds}s` : '');
+
+/** What the page would show. @param {Outcome} outcome */
+function textsOf(outcome) {
+  const page = html('div', {}, ...show(outcome));
+  const text = (/** @type {string} */ selector) => page.querySelector(selector)?.textContent;
+  return { opening: text('#opening'), summary: text('#summary'), next: text('#next li'), glossary: text('#glossary dl'), prose: proseOf(page) };
+}
 
 /** @param {string} kind @param {Record<string, File>} files @param {Given} given */
 async function judge(kind, files, given) {
@@ -42,7 +53,8 @@ async function judge(kind, files, given) {
   }
   const name = { pack: 'pack.zip', disclosure: 'disclosure', receipt: 'receipt.tlog-proof' }[kind];
   if (!name) throw new TypeError(`no such kind of case: ${kind}`);
-  return check(files[name], policy, typed, now, () => {});
+  const outcome = await check(files[name], policy, typed, now, () => {});
+  return { ...outcome, shown: textsOf(outcome) };
 }
 
 /** @param {string} kind @param {Record<string, string>} encoded each file in base64 @param {Given | null} given */
