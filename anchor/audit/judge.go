@@ -67,8 +67,8 @@ func (c *scan) judge(ctx context.Context) error {
 			}
 		}
 	}
-	c.judgeTimes(ctx)
 	c.judgeUnanchored()
+	c.judgeTimes(ctx)
 	c.judgeOverdue()
 	c.dateLastStatements(ctx)
 	if len(failed) == 0 {
