@@ -23,10 +23,10 @@ const holds = (series) => series.good?.final === true;
 
 /** A chain that lost its start is as short as one that lost its end. @param {number} records @param {number} proved @param {number} anchored */
 function describeLoss(records, proved, anchored) {
-  const loss = `The chain has ${figure(records)} of the ${count(anchored, 'anchored record')}`;
-  if (proved === records) return `${loss}: it ends at record ${figure(records)}`;
-  if (proved === 0) return `${loss}, or others in their place. None of them is proved, and nothing shows which are missing`;
-  return `${loss}, or others in their place. The proof reaches only ${span(1, proved)}, and nothing shows which of the later ones are missing`;
+  if (proved === records) return `The chain ends at record ${figure(records)} of the ${figure(anchored)} that were anchored`;
+  const loss = `The chain has ${count(records, 'record')}, but ${figure(anchored)} were anchored.`;
+  if (proved === 0) return `${loss} None of them is proved, and nothing shows which are missing`;
+  return `${loss} The proof reaches only ${span(1, proved)}, and nothing shows which of the later ones are missing`;
 }
 
 /**
@@ -56,12 +56,13 @@ function judgeSeries(report, { id, origin, latest: { seq: n }, good, bad }, dama
   return false;
 }
 
-/** Step 4. @param {Report} report @param {boolean} strict @param {string[]} unused the ids that have no statement */
-function judgeUnanchored({ findings, anchored, records, closed }, strict, unused) {
+/** Step 4. @param {Report} report @param {boolean} strict @param {string[]} unused the ids that have no statement @param {boolean} endsTorn */
+function judgeUnanchored({ findings, anchored, unanchored, records, closed }, strict, unused, endsTorn) {
   const tail = { first: anchored + 1, last: records }, named = span(anchored + 1, records);
   if (anchored === 0) findings.push({ reason: 'never-anchored', ...tail, detail: `No anchor covers ${named}.` });
   else if (strict) findings.push({ reason: 'unanchored', ...tail, detail: `No anchor covers ${named}.` });
-  if (!closed) return;
+  const leftByCrash = endsTorn && unanchored === 1;
+  if (!closed || leftByCrash) return;
   if (unused.length === 0) {
     findings.push({ reason: 'after-close', ...tail, detail: `The install closed the chain after ${count(anchored, 'record')}, yet it goes on with ${named}.` });
     return;
@@ -98,7 +99,10 @@ function addNotes({ notes }, pack, reading) {
   const unread = pack.unread();
   if (reading.halfWritten) notes.push('The last line is half-written, and was not taken as a record.');
   if (reading.hidden > 0) notes.push('Some lines after the last anchor hold several records, as other programs read them. Each is counted.');
-  if (unread.length > 0) notes.push(`The verdict says nothing of ${count(unread.length, 'other file')} in the pack, such as "${unread[0]}".`);
+  if (unread.length === 0) return;
+  // An id is cut short, so that nobody copies it from the evidence into the form.
+  const example = unread[0].replace(/([0-9a-f]{8})[0-9a-f]{56}/g, '$1…');
+  notes.push(`The verdict says nothing of ${count(unread.length, 'other file')} in the pack, such as "${example}".`);
 }
 
 /** @param {Pack} pack @param {Question} question @returns {Promise<Report>} */
@@ -135,7 +139,7 @@ export async function auditPack(pack, question) {
     report.findings.push({ reason: 'broken-link', first: record, last: record, detail });
   }
   const established = current && all.length > 0;
-  if (established && report.unanchored > 0) judgeUnanchored(report, question.strict, lookups.unused);
+  if (established && report.unanchored > 0) judgeUnanchored(report, question.strict, lookups.unused, reading.endsTorn);
 
   const { timeline } = reading, lastStatement = lastStatementOf(all);
   report.ranges = timeline.ranges(report.matched);

@@ -21,6 +21,8 @@ export class Reading {
   cutShort = false;
   /** Whether an unterminated last line was passed over. */
   halfWritten = false;
+  /** Whether one was taken as a record though it is torn, as it is in a plain log. */
+  endsTorn = false;
   /** The further records that other programs could find in the lines that are not claimed. */
   hidden = 0;
   /** @type {number[]} the first 20 */
@@ -60,12 +62,13 @@ export class Reading {
   #consider(line, terminated, prevHash) {
     const claimed = this.tree.size < this.#anchored, { plain, acceptBreaks, maxLag } = this.#question;
     if (!claimed && this.linked && !prevHash && isWhiteSpace(line)) return;
-    const hash = sha256(line);
-    if (!terminated && isTorn(line) && !(claimed ? this.#completesMark(hash) : !this.linked)) {
+    const hash = sha256(line), torn = !terminated && isTorn(line);
+    if (torn && !(claimed ? this.#completesMark(hash) : !this.linked)) {
       this.halfWritten = true;
       return;
     }
     this.tree.add(hash);
+    this.endsTorn = torn;
     const record = this.tree.size;
     if (!plain) {
       this.linked ||= prevHash !== null;

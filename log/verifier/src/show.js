@@ -74,8 +74,8 @@ function inputCard({ evidence, policySha256, checkedAt, given, longestLag }) {
   return card('This check', facts([
     ['Evidence', `${evidence.name} (a ${evidence.kind})`],
     ['Its SHA-256', code(evidence.sha256)],
-    ['Records read from', code(evidence.file)],
-    ['Their SHA-256', code(evidence.fileSha256)],
+    ['Records file', code(evidence.file)],
+    ["That file's SHA-256", code(evidence.fileSha256)],
     ["Policy's SHA-256", code(policySha256)],
     ['Installs', code(words(given.installs).join(' '))],
     ['Asked', describeDemands(given, evidence.kind)],

@@ -61,7 +61,7 @@ type Shown struct {
 	// Report is the file that "Save the report" gives. It has the members of section 7.1 of the
 	// specification, with "ok", "exit", "reason" and "findings".
 	Report json.RawMessage
-	// Headline is the verdict's heading and its summary, as in "Failed: truncated: The chain has 4 of the 6 anchored records…".
+	// Headline is the verdict's heading and its summary, as in "Failed: truncated: The chain ends at record 4…".
 	Headline string
 	// Opening is what the verdict comes to, in plain words.
 	Opening string
