@@ -48,9 +48,9 @@ type pageVerdict struct {
 	Reason  audit.Reason
 	// Tone is the class that gives it a colour: ok, failed or open.
 	Tone string
-	// Opening is in plain words, and Summary in those of the command's text.
-	Opening, Summary string
-	Findings         []audit.Finding
+	// Opening and Further are in plain words, and Summary in those of the command's text.
+	Opening, Further, Summary string
+	Findings                  []audit.Finding
 	// Steps are for any reader, and Advice is for whoever runs the command.
 	Steps, Advice []string
 }
@@ -70,6 +70,9 @@ type pageRow struct {
 	Installs []anchor.ID
 	Facts    []pageFact
 	Notes    []string
+	// These are the row's cells in the overview.
+	Counts   recordCounts
+	Activity string
 }
 
 func toneOf(verdict string) string {
@@ -138,8 +141,8 @@ func fileFacts(e *audit.Evidence) []pageFact {
 
 func newAuditPage(r *audit.Report, ids []anchor.ID, o audit.Options) *auditPage {
 	v := pageVerdict{
-		Verdict: auditVerdict(r.Reason), Reason: r.Reason, Opening: openingSentences(r), Summary: describeActivity(r),
-		Findings: r.Findings, Steps: nextSteps(r), Advice: auditAdvice(r),
+		Verdict: auditVerdict(r.Reason), Reason: r.Reason, Opening: openingSentences(r), Further: provedRecords(r),
+		Summary: describeActivity(r), Findings: r.Findings, Steps: nextSteps(r), Advice: auditAdvice(r),
 	}
 	if r.OK {
 		v.Summary = auditSummary(r)
@@ -153,7 +156,6 @@ func newAuditPage(r *audit.Report, ids []anchor.ID, o audit.Options) *auditPage 
 	for _, id := range ids {
 		p.Facts = append(p.Facts, pageFact{Name: "Install id", Code: id.String()})
 	}
-	p.Facts = append(p.Facts, pageFact{Name: "Activity", Text: describeActivity(r)})
 	if r.Evidence.Kind != "disclosure" {
 		p.Facts = append(p.Facts, pageFact{Name: "Records", Text: countsOf(r, grouped).String()})
 	}
@@ -167,8 +169,10 @@ func newAuditPage(r *audit.Report, ids []anchor.ID, o audit.Options) *auditPage 
 }
 
 func newFleetPage(f *fleet, roster string, o audit.Options) *auditPage {
+	sentences := f.openingSentences()
 	p := newPage(roster, pageVerdict{
-		Verdict: f.verdict(), Reason: audit.Reason(f.Reason), Opening: f.openingSentences(), Summary: f.summary(), Steps: f.nextSteps(),
+		Verdict: f.verdict(), Reason: audit.Reason(f.Reason), Opening: sentences[0], Further: strings.Join(sentences[1:], " "),
+		Summary: f.summary(), Steps: f.nextSteps(),
 	})
 	if f.OK && f.Audited > 0 && f.Audited < len(f.Rows) {
 		p.Heading, p.Tone = fmt.Sprintf("OK for %s of %s only", grouped(f.Audited), grouped(len(f.Rows))), "open"
@@ -204,14 +208,16 @@ func newFleetPage(f *fleet, roster string, o audit.Options) *auditPage {
 }
 
 func newPageRow(row *fleetRow) pageRow {
-	shown := pageRow{Label: row.label(), Installs: row.Installs, Notes: row.Notes}
+	shown := pageRow{
+		Label: row.label(), Installs: row.Installs, Notes: row.Notes, Counts: countsOf(row.Report, grouped), Activity: describeActivity(row.Report),
+	}
 	shown.pageVerdict = pageVerdict{
-		Verdict: row.verdict(), Reason: row.Reason, Tone: toneOf(row.verdict()), Opening: row.meaning(), Summary: row.summary(),
-		Findings: row.Findings, Steps: row.nextSteps(), Advice: auditAdvice(row.Report),
+		Verdict: row.verdict(), Reason: row.Reason, Tone: toneOf(row.verdict()), Opening: row.meaning(), Further: provedRecords(row.Report),
+		Summary: row.summary(), Findings: row.Findings, Steps: row.nextSteps(), Advice: auditAdvice(row.Report),
 	}
 	// The summary of a row that passes has its counts.
 	if row.outcome() != rowPassed {
-		shown.Facts = append(shown.Facts, pageFact{Name: "Records", Text: countsOf(row.Report, grouped).String()})
+		shown.Facts = append(shown.Facts, pageFact{Name: "Records", Text: shown.Counts.String()})
 	}
 	for _, id := range row.Installs {
 		shown.Facts = append(shown.Facts, pageFact{Name: idFactName(row.Report, id), Code: id.String()})
@@ -259,7 +265,7 @@ func (p *auditPage) render(w io.Writer) error {
 		Style template.CSS
 		Body  template.HTML
 		Terms []pageTerm
-	}{p, auditPageStyle, template.HTML(body.String()), termsUsedIn(body.String())})
+	}{p, auditPageStyle, template.HTML(body.String()), append(termsUsedIn(body.String()), p.reasonTerms()...)})
 }
 
 // writeAuditPage does nothing if path is empty.

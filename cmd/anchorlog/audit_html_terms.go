@@ -4,6 +4,8 @@ import (
 	"html"
 	"regexp"
 	"slices"
+
+	"github.com/anchorlog/anchorlog/anchor/audit"
 )
 
 // A pageTerm is a word that a report explains if it uses it.
@@ -37,6 +39,7 @@ var pageTerms = []pageTerm{
 	newTerm("Lag", `lag`, "How long a record waited to be registered. For so long, it could be changed unseen."),
 	newTerm("Link", `links?|prevHash`,
 		"Each record holds a fingerprint of the one before it, called its prevHash. A link is broken if that fingerprint does not fit."),
+	newTerm("Line", `lines?`, "A line of a text file. In a chain, each line is one record."),
 	newTerm("Log", `logs?`, "A service outside the machine that keeps fingerprints of records, and can only be added to. It never sees the records."),
 	newTerm("Lookup", `lookups?|looked up`, "A log's signed answer to the question of what a machine has registered. By itself it checks no record."),
 	newTerm("Monitor", `monitors?`, "A program that reads a whole log, and raises an alarm if the log breaks its rules."),
@@ -54,6 +57,7 @@ var pageTerms = []pageTerm{
 	newTerm("Root", `root`, "One fingerprint of all the records together."),
 	newTerm("Roster", `roster`, "The auditor's list of the machines to check, and of where their records are."),
 	newTerm("Seal", `seal(s|ed)?`, "The machine's own note of how many records it has. The machine can rewrite it, so the result does not rest on it."),
+	newTerm("seq", `seq`, "The number of records that a seal or a statement gives."),
 	newTerm("Series", `series`, "All the statements that were made under one id in one log."),
 	newTerm("SHA-256", `SHA-256|hash(es)?`, "A fingerprint of a file, also called its hash. If one character of the file changes, so does this code."),
 	newTerm("Silent", `silent|silence`, "Without any statement. What a machine records in such a time can be changed or deleted unseen."),
@@ -64,6 +68,28 @@ var pageTerms = []pageTerm{
 	newTerm("Unanchored", `unanchored`, "Not registered. Nothing shows whether such a record was changed, or when it was written."),
 	newTerm("Witness", `witness(es|ed)?`,
 		"A separate party that confirms what a log held at a certain time, so that the log cannot rewrite its past."),
+}
+
+// reasonTerms explain the word of every finding on a page. Its opening sentence explains only the gravest.
+func (p *auditPage) reasonTerms() []pageTerm {
+	findings := slices.Clone(p.Findings)
+	for _, group := range p.Groups {
+		for _, row := range group.Rows {
+			findings = append(findings, row.Findings...)
+		}
+	}
+	var reasons []audit.Reason
+	for _, f := range findings {
+		if !slices.Contains(reasons, f.Reason) {
+			reasons = append(reasons, f.Reason)
+		}
+	}
+	slices.SortStableFunc(reasons, audit.Reason.Compare)
+	var terms []pageTerm
+	for _, reason := range reasons {
+		terms = append(terms, pageTerm{Name: "The finding “" + string(reason) + "”", Meaning: plainly(reason).meaning})
+	}
+	return terms
 }
 
 // notProse matches markup, and the elements that hold names, paths and records. A word in those is not ours.

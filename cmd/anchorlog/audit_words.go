@@ -88,13 +88,42 @@ func plainly(reason audit.Reason) plainReason {
 	return plainReasons[audit.Untrusted]
 }
 
+// A wrong id and a wrong policy share the reason "untrusted", and only the finding's advice tells them apart.
+var plainMixUps = []struct {
+	advicePrefix string
+	plainReason
+}{
+	{"Check the id", plainReason{
+		"The file that was handed over is about another machine than the one that was asked for, so nothing could be checked.",
+		"Compare the id below with your own note of it. If it is right, ask the owner for that machine's records.",
+	}},
+	{"The id fits", plainReason{
+		"The file is about the right machine, but is not signed by those whom this audit was told to trust, so nothing could be checked.",
+		"Confirm the policy with whoever gave it to you, and have the audit repeated. Never take a policy from the owner of the records.",
+	}},
+	{"Check that the policy", plainReason{
+		"The service that registers the records gave an answer that this audit could not confirm, so the check could not be finished.",
+		"Confirm the policy with whoever gave it to you, and have the audit repeated. If the policy is right, tell whoever runs the log.",
+	}},
+}
+
+// explain is plainly for one finding, which may say more than its reason.
+func explain(f audit.Finding) plainReason {
+	for _, mixUp := range plainMixUps {
+		if f.Reason == audit.Untrusted && strings.HasPrefix(f.Advice, mixUp.advicePrefix) {
+			return mixUp.plainReason
+		}
+	}
+	return plainly(f.Reason)
+}
+
 // openingSentences say what a report comes to.
 func openingSentences(r *audit.Report) string {
 	switch {
 	case r.Reason.Wrong():
-		return plainly(r.Reason).meaning
+		return explain(r.Findings[0]).meaning
 	case !r.OK:
-		return plainly(r.Reason).meaning + " This accuses nobody."
+		return explain(r.Findings[0]).meaning + " This accuses nobody."
 	case r.Disclosed != nil:
 		return "The one record shown below has not been changed since it was registered. No other record was checked."
 	}
@@ -117,6 +146,21 @@ func openingSentences(r *audit.Report) string {
 	return text
 }
 
+// provedRecords says which records of a chain that failed can still be relied on. It is empty if that is not known.
+func provedRecords(r *audit.Report) string {
+	if !r.Reason.Wrong() || r.Evidence == nil || r.Evidence.Kind == "disclosure" || r.AsOf.IsZero() || r.Records == 0 {
+		return ""
+	}
+	proved := r.Matched + r.MatchedSince
+	switch {
+	case proved == 0:
+		return "No record that was handed over is proved unchanged."
+	case proved < r.Records:
+		return fmt.Sprintf("%s: proved unchanged. %s: not proved.", recordSpan(1, proved), recordSpan(proved+1, r.Records))
+	}
+	return recordSpan(1, proved) + ": proved unchanged."
+}
+
 // unprovedTail is how many records at the end of the evidence no anchor is known to cover.
 func unprovedTail(r *audit.Report) uint64 { return r.Unanchored - min(r.Unanchored, r.MatchedSince) }
 
@@ -132,7 +176,7 @@ func missingSince(r *audit.Report) uint64 {
 func nextSteps(r *audit.Report) []string {
 	var steps []string
 	for _, f := range r.Findings {
-		step := plainly(f.Reason).step
+		step := explain(f).step
 		if !slices.Contains(steps, step) {
 			steps = append(steps, step)
 		}
@@ -176,7 +220,7 @@ func (row *fleetRow) nextSteps() []string {
 }
 
 // openingSentences say what a fleet's report comes to. A row is a "set of records", since a machine may have several.
-func (f *fleet) openingSentences() string {
+func (f *fleet) openingSentences() []string {
 	rows := f.tally()
 	var sentences []string
 	say := func(n int, format string) {
@@ -187,10 +231,10 @@ func (f *fleet) openingSentences() string {
 	if f.Audited == 0 {
 		sentences = append(sentences, "Nothing was audited: no records were read.")
 	}
-	say(rows[rowFailed], "The check found a problem with %s listed sets of records.")
-	say(rows[rowPassed], "In %s listed sets of records, all that was registered is there and unchanged.")
-	say(rows[rowNotEstablished], "For %s, the check could not be finished, which accuses nobody.")
-	say(rows[rowOnlyLookedUp], "For %s, no records were supplied, so none was checked.")
+	say(rows[rowFailed], "The check found a problem with %s sets of records.")
+	say(rows[rowNotEstablished], "For %s sets of records, the check could not be finished, which accuses nobody.")
+	say(rows[rowOnlyLookedUp], "Nothing was handed over for %s sets of records, so those were not checked.")
+	say(rows[rowPassed], "In %s sets of records, all that was registered is there and unchanged.")
 	tails := 0
 	for _, row := range f.Rows {
 		if row.outcome() == rowPassed && unprovedTail(row.Report) > 0 {
@@ -200,7 +244,7 @@ func (f *fleet) openingSentences() string {
 	if tails > 0 {
 		sentences = append(sentences, fmt.Sprintf("In %s of those that passed, nothing vouches for the last records yet.", grouped(tails)))
 	}
-	return strings.Join(sentences, " ")
+	return sentences
 }
 
 func (f *fleet) nextSteps() []string {
@@ -241,7 +285,12 @@ func countsOf(r *audit.Report, format func(uint64) string) recordCounts {
 }
 
 func (c recordCounts) String() string {
-	return fmt.Sprintf("In the evidence: %s. Anchored: %s. Proved unchanged: %s. Unanchored: %s.", c.Records, c.Anchored, c.Matched, c.Unanchored)
+	text := fmt.Sprintf("In the evidence: %s. Anchored: %s. Proved unchanged: %s.", c.Records, c.Anchored, c.Matched)
+	// In a chain that is not as anchored, any record that is not proved may be unanchored, so there is no count of those.
+	if c.Matched != c.Anchored {
+		return text
+	}
+	return fmt.Sprintf("%s Unanchored: %s.", text, c.Unanchored)
 }
 
 func hasStatement(r *audit.Report) bool {
