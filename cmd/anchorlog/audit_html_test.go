@@ -100,7 +100,7 @@ var reportCases = []struct {
 	{"intact", func(*reportRig, string, []string) {}, 0, "OK", nil, "complete as of"},
 	{"tail", func(r *reportRig, home string, _ []string) { r.record(home, 3) }, 0, "OK", []string{"11 13"}, "Nothing vouches for the 3 records"},
 	{"closed", func(r *reportRig, home string, _ []string) { r.run(0, "", "close", r.path(home)) }, 0, "OK", nil, "closed by 2"},
-	{"after-close", func(r *reportRig, home string, lines []string) {
+	{"after-close", func(r *reportRig, home string, _ []string) {
 		r.run(0, "", "close", r.path(home))
 		r.record(home, 2)
 	}, 1, "FAILED after-close", []string{"11 12"}, "Records 1 to 10: proved unchanged. Records 11 to 12: not proved."},
@@ -292,7 +292,7 @@ func TestAPageTellsAWrongIDFromAWrongPolicy(t *testing.T) {
 	r.write(r.path("strangers"), logLine.ReplaceAllLiteralString(manualPage(t, other.log.PolicyPath), ownLog))
 
 	id, wrongID := r.ids["home"], strings.Repeat("ab", 32)
-	const aboutID, aboutPolicy = "is about another machine", "is about the right machine"
+	const aboutID, aboutPolicy = "is about another id", "is about the right id"
 	for _, c := range []struct {
 		evidence, id, policy string
 		code                 int

@@ -94,11 +94,11 @@ var plainMixUps = []struct {
 	plainReason
 }{
 	{"Check the id", plainReason{
-		"The file that was handed over is about another machine than the one that was asked for, so nothing could be checked.",
+		"The file that was handed over is about another id than the one that was asked for, so the check could not be finished.",
 		"Compare the id below with your own note of it. If it is right, ask the owner for that machine's records.",
 	}},
 	{"The id fits", plainReason{
-		"The file is about the right machine, but is not signed by those whom this audit was told to trust, so nothing could be checked.",
+		"The file is about the right id, but lacks signatures that this audit was told to require, so the check could not be finished.",
 		"Confirm the policy with whoever gave it to you, and have the audit repeated. Never take a policy from the owner of the records.",
 	}},
 	{"Check that the policy", plainReason{
@@ -234,15 +234,24 @@ func (f *fleet) openingSentences() []string {
 	say(rows[rowFailed], "The check found a problem with %s sets of records.")
 	say(rows[rowNotEstablished], "For %s sets of records, the check could not be finished, which accuses nobody.")
 	say(rows[rowOnlyLookedUp], "Nothing was handed over for %s sets of records, so those were not checked.")
-	say(rows[rowPassed], "In %s sets of records, all that was registered is there and unchanged.")
-	tails := 0
+	say(rows[rowPassed], "In %s sets of records, what had been registered is there and unchanged.")
+	tails, overtaken := 0, 0
 	for _, row := range f.Rows {
-		if row.outcome() == rowPassed && unprovedTail(row.Report) > 0 {
+		if row.outcome() != rowPassed {
+			continue
+		}
+		if unprovedTail(row.Report) > 0 {
 			tails++
+		}
+		if missingSince(row.Report) > 0 {
+			overtaken++
 		}
 	}
 	if tails > 0 {
 		sentences = append(sentences, fmt.Sprintf("In %s of those that passed, nothing vouches for the last records yet.", grouped(tails)))
+	}
+	if overtaken > 0 {
+		sentences = append(sentences, fmt.Sprintf("For %s of those that passed, later records exist that could not be checked.", grouped(overtaken)))
 	}
 	return sentences
 }

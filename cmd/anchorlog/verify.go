@@ -155,7 +155,8 @@ func verifyReceipt(cmd *cobra.Command, path, policyPath, leafPath string, asJSON
 		return err
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return usagef(cmd, `with --policy, PATH is a receipt, such as %s; to hold a home against its anchor, use "anchorlog audit"`, filepath.Join(path, "anchor", "receipt.tlog-proof"))
+		receipt := filepath.Join(path, "anchor", "receipt.tlog-proof")
+		return usagef(cmd, `with --policy, PATH is a receipt, such as %s; to hold a home against its anchor, use "anchorlog audit"`, receipt)
 	}
 	file, err := durable.ReadFile(path, anchor.MaxReceiptSize)
 	if err != nil {
@@ -239,5 +240,6 @@ func (v *receiptVerdict) print(w io.Writer) {
 	row("log", v.Log)
 	row("index", v.Index)
 	row("cosigners", cmp.Or(strings.Join(v.Cosigners, ", "), "none"))
-	fmt.Fprintln(w, `A receipt never shows completeness: later statements may exist, and this one may not have been accepted. "anchorlog audit" checks both, and the records.`)
+	fmt.Fprintln(w, `A receipt never shows completeness: later statements may exist, and this one may not have been accepted. `+
+		`"anchorlog audit" checks both, and the records.`)
 }
