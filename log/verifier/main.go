@@ -75,7 +75,8 @@ func build() (string, error) {
 	if err := errors.Join(pageErr, styleErr, script.add("src/page.js")); err != nil {
 		return "", err
 	}
-	security := fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'",
+	security := fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; img-src data:; "+
+		"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'",
 		hashSource(script.String()), hashSource(string(style)))
 	return strings.NewReplacer("{{security}}", security, "{{style}}", string(style), "{{script}}", script.String()).Replace(string(page)), nil
 }

@@ -63,9 +63,13 @@ type Tab struct {
 }
 
 // Each runs a subtest in each browser, one after the other. It skips that of a browser that is not installed.
+// With -short, which the race tests use, it runs only the first: a race in Go needs no second browser to show.
 func Each(t *testing.T, test func(*testing.T, *Tab)) {
-	for _, browser := range browsers {
+	for i, browser := range browsers {
 		t.Run(browser.name, func(t *testing.T) {
+			if i > 0 && testing.Short() {
+				t.Skip("skipped: -short takes one browser")
+			}
 			named := os.Getenv(browser.variable)
 			program, err := exec.LookPath(cmp.Or(named, browser.program))
 			if err != nil && named == "" {

@@ -114,7 +114,7 @@ export async function checkLookups({ policy, ids, now, asOf }, find, installs) {
   if (current && series.length === 0) {
     for (const id of ids) report.findings.push({ reason: 'never-anchored', detail: `No log of the policy has a statement of ${id}.` });
   } else if (current) {
-    for (const id of unused) report.notes.push(`The install ${id.slice(0, 8)}… has made no statement. That is so if its key was replaced before it was used.`);
+    for (const id of unused) report.notes.push(`The install ${id.slice(0, 8)}… has made no statement, as when a key is replaced before it is used.`);
   }
   report.closed = allVerified && series.length > 0 && series.every(({ latest }) => latest.closed);
   report.anchors = answers.map(anchorOf);

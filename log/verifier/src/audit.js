@@ -51,7 +51,8 @@ function judgeSeries(report, { id, origin, latest: { seq: n }, good, bad }, dama
   }
   if (bad) {
     const first = Math.min(g + 1, bad.seq);
-    find('rewritten', first, bad.seq, `The first change is in ${span(first, bad.seq)}: the chain does not match the statement at index ${bad.index} (${whose}).`);
+    const detail = `The first change is in ${span(first, bad.seq)}: the chain does not match the statement at index ${bad.index} (${whose}).`;
+    find('rewritten', first, bad.seq, detail);
   }
   return false;
 }
@@ -64,7 +65,8 @@ function judgeUnanchored({ findings, anchored, unanchored, records, closed }, st
   const leftByCrash = endsTorn && unanchored === 1;
   if (!closed || leftByCrash) return;
   if (unused.length === 0) {
-    findings.push({ reason: 'after-close', ...tail, detail: `The install closed the chain after ${count(anchored, 'record')}, yet it goes on with ${named}.` });
+    const detail = `The install closed the chain after ${count(anchored, 'record')}, yet it goes on with ${named}.`;
+    findings.push({ reason: 'after-close', ...tail, detail });
     return;
   }
   const detail = `The chain was closed before ${named}, and the install ${unused[0].slice(0, 8)}…, which could go on from there, has anchored nothing.`;

@@ -16,7 +16,8 @@ const isAudit = ({ evidence }) => evidence?.kind === 'pack' || evidence?.kind ==
 function whatHoldsPlainly({ evidence, disclosed, statement, matched = 0, unanchored = 0 }) {
   if (disclosed) return 'The one record shown below has not been changed since it was registered. No other record was checked.';
   if (evidence?.kind === 'receipt') {
-    return `This proof is genuine: ${statement ? `a machine registered ${count(statement.records, 'record')}` : 'an entry was registered'}. No record was checked.`;
+    const what = statement ? `a machine reported having ${count(statement.records, 'record')}` : 'an entry was registered';
+    return `This proof is genuine: ${what}. No record was checked.`;
   }
   if (matched === 0) return 'This machine had registered no records, and none was handed over.';
   const held = matched === 1

@@ -49,7 +49,8 @@ export const words = (text) => text.split(/[\s,;]+/).filter(Boolean);
 /** Witnessed times are whole seconds, so the demand is rounded up to one. @param {string} text @param {number} now */
 function parseAsOf(text, now) {
   const time = parseTime(text.trim() || '15m', now);
-  readable(time !== null, `"As of" takes a time with its zone, such as 2026-08-02 09:00 UTC, a date, such as 2026-08-02, or an age, such as 30d, not "${text}".`);
+  readable(time !== null,
+    `"As of" takes a time with its zone, such as 2026-08-02 09:00 UTC, a date, such as 2026-08-02, or an age, such as 30d, not "${text}".`);
   return Number((time + second - 1n) / second);
 }
 
@@ -109,7 +110,9 @@ async function judgeReceiptAsAsked(file, policy, { installs, asOf, maxLag, maxSi
   const findings = [];
   const install = outcome.statement?.install;
   if (ids.length > 0 && !ids.includes(install ?? '')) {
-    const detail = install ? `The receipt is for a statement of the install ${install.slice(0, 8)}… instead.` : 'The receipt is not for a statement of any install.';
+    const detail = install
+      ? `The receipt is for a statement of the install ${install.slice(0, 8)}… instead.`
+      : 'The receipt is not for a statement of any install.';
     findings.push({ reason: 'untrusted', cause: 'other-install', detail });
   }
   const demands = { 'As of': asOf.trim(), 'Longest lag': maxLag.trim(), 'Longest silence': maxSilence.trim(), Strict: strict };
@@ -119,7 +122,10 @@ async function judgeReceiptAsAsked(file, policy, { installs, asOf, maxLag, maxSi
   return { ...outcome, ...verdict(findings) };
 }
 
-/** @param {File} file @param {Kind} kind @param {Policy} policy @param {Typed} typed @param {number} now @param {Progress} progress @returns {Promise<Outcome>} */
+/**
+ * @param {File} file @param {Kind} kind @param {Policy} policy @param {Typed} typed @param {number} now @param {Progress} progress
+ * @returns {Promise<Outcome>}
+ */
 async function judge(file, kind, policy, typed, now, progress) {
   if (kind === 'receipt') return judgeReceiptAsAsked(file, policy, typed);
   const question = parseQuestion(policy, typed, now);
@@ -147,7 +153,8 @@ export async function check(file, policyBytes, typed, now, progress) {
     await checkBrowser();
     readable(file, 'Choose a pack, a disclosure or a receipt.');
     const kind = await kindOf(file);
-    readable(kind, `"${file.name}" is not a pack, a disclosure or a receipt. A chain alone proves nothing without its log: ask for a pack, which "anchorlog pack" makes.`);
+    readable(kind, `"${file.name}" is not a pack, a disclosure or a receipt. ` +
+      'A chain alone proves nothing without its log: ask for a pack, which "anchorlog pack" makes.');
     readable(policyBytes.length > 0, 'Give the policy that names the logs and witnesses that you trust.');
     const policy = parsePolicy(policyBytes);
     for (const { key } of policy.witnesses) if (key.type === keyTypes.mldsa) await importMLDSA(key.key);

@@ -89,7 +89,8 @@ export function cosigners({ cosigned }) {
 
 /** @param {Opened} opened */
 export function requireQuorum(opened) {
-  trusted(opened.hasQuorum, `the checkpoint lacks the policy's quorum: it is cosigned by ${cosigners(opened).map(({ name }) => name).join(', ') || 'none of its witnesses'}`);
+  const names = cosigners(opened).map(({ name }) => name).join(', ');
+  trusted(opened.hasQuorum, `the checkpoint lacks the policy's quorum: it is cosigned by ${names || 'none of its witnesses'}`);
   return opened;
 }
 

@@ -112,7 +112,8 @@ export async function auditDisclosure(bytes, question) {
   if (ts !== null) report.longestLag = { record: number, seconds: toSeconds(lagOf(dated.time, ts)), exact: false };
   const doubt = maxLag === null ? null : doubtAboutLag(ts, dated.time, maxLag);
   if (doubt) report.findings.push({ reason: 'untrusted', ...itself, ...doubt });
-  const unmet = (/** @type {string} */ what) => report.findings.push({ reason: 'untrusted', cause: 'needs-pack', detail: `A disclosure cannot show ${what}.` });
+  /** @param {string} what */
+  const unmet = (what) => report.findings.push({ reason: 'untrusted', cause: 'needs-pack', detail: `A disclosure cannot show ${what}.` });
   if (strict) unmet('that every record is anchored');
   if (maxSilence !== null) unmet('that the install was never silent');
   return report;

@@ -10,7 +10,9 @@ import { count, figure, span } from './verdict.js';
 /** @param {Outcome} outcome @returns {Part[]} */
 function partsOf({ records = 0, anchored = 0, matched = 0 }) {
   // Unless all that are left are proved, the missing ones need not be the last.
-  const missing = matched === records ? { meaning: 'anchored, but gone' } : { name: count(anchored - records, 'record'), meaning: 'gone; nothing shows which' };
+  const missing = matched === records
+    ? { meaning: 'anchored, but gone' }
+    : { name: count(anchored - records, 'record'), meaning: 'gone; nothing shows which' };
   return [
     { first: 1, last: matched, look: 'held', meaning: 'as anchored' },
     { first: matched + 1, last: Math.min(records, anchored), look: 'unmatched', meaning: 'not shown to be as anchored' },
@@ -26,9 +28,11 @@ function stairs(ranges, total) {
   if (earliest === latest) return [html('p', { class: 'axis' }, `All that are as anchored existed by ${ranges[0].by}`)];
   const steps = ranges.map(({ first, last, by }, i) => {
     const y = 99 - (98 * (times[i] - earliest)) / (latest - earliest), from = (1000 * (first - 1)) / total, to = (1000 * last) / total;
-    return { line: `${i ? 'L' : 'M'}${from} ${y}H${to}`, area: svg('rect', { x: from, y, width: to - from, height: 100 - y }, svg('title', {}, `${span(first, last)}, by ${by}`)) };
+    const area = svg('rect', { x: from, y, width: to - from, height: 100 - y }, svg('title', {}, `${span(first, last)}, by ${by}`));
+    return { line: `${i ? 'L' : 'M'}${from} ${y}H${to}`, area };
   });
-  const frame = { class: 'stairs', viewBox: '0 0 1000 100', preserveAspectRatio: 'none', role: 'img', 'aria-label': 'When the records were witnessed; the table below has the times' };
+  const description = 'When the records were witnessed; the table below has the times';
+  const frame = { class: 'stairs', viewBox: '0 0 1000 100', preserveAspectRatio: 'none', role: 'img', 'aria-label': description };
   return [label(latest), svg('svg', frame, ...steps.map(({ area }) => area), svg('path', { d: steps.map(({ line }) => line).join('') })), label(earliest)];
 }
 

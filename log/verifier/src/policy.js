@@ -127,5 +127,6 @@ function splits(entry) {
 /** @param {Policy} policy */
 export function policyWarnings({ quorum }) {
   if (!quorum) return ['The policy says "quorum none", so it takes the log at its word and no time is witnessed.'];
-  return splits(quorum) ? ["Two separate sets of the policy's witnesses can each make its quorum, so a log could show two histories though no witness lies."] : [];
+  const warning = "Two separate sets of the policy's witnesses can each make its quorum, so a log could show two histories though no witness lies.";
+  return splits(quorum) ? [warning] : [];
 }

@@ -15,7 +15,8 @@ import { findingOf, verdict } from './verdict.js';
 
 /**
  * @typedef {{leaf: Bytes | null, index: bigint, proof: Bytes[], checkpoint: Checkpoint}} Receipt not yet authenticated
- * @typedef {{log?: string, index?: bigint, time?: string, cosigners?: string[], cosignatures?: Cosigner[], statement?: {install: string, records: number, closed: boolean}}} ReceiptFacts
+ * @typedef {{install: string, records: number, closed: boolean}} StatementFacts
+ * @typedef {{log?: string, index?: bigint, time?: string, cosigners?: string[], cosignatures?: Cosigner[], statement?: StatementFacts}} ReceiptFacts
  */
 
 export const receiptLimit = 384 * KiB;

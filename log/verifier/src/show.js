@@ -23,7 +23,8 @@ function cosignerList(cosigners) {
 
 /** @param {Anchor} anchor */
 function anchorFacts({ install, log, asOf, cosigners, latest }) {
-  const holds = latest ? `${count(latest.records, 'record')}, at index ${latest.index}${latest.closed ? '; the install has closed' : ''}` : 'nothing of this install';
+  const closed = latest?.closed ? '; the install has closed' : '';
+  const holds = latest ? `${count(latest.records, 'record')}, at index ${latest.index}${closed}` : 'nothing of this install';
   return facts([['Install', code(install)], ['Log', log], ['Holds', holds], ['As of', asOf], ['Cosigned by', cosignerList(cosigners)]]);
 }
 
@@ -36,7 +37,7 @@ function anchorCard({ anchors = [], log, statement, cosignatures }) {
 /** @param {{number: number, text: string}} disclosed */
 function recordCard({ number, text }) {
   return card(`Record ${figure(number)}`, html('pre', { id: 'record' }, text.slice(0, longestShown)),
-    text.length > longestShown && html('p', { class: 'quiet' }, `Only the first ${figure(longestShown)} characters are shown. The saved report has them all.`));
+    text.length > longestShown && html('p', { class: 'quiet' }, `Only the first ${figure(longestShown)} characters are shown. The saved report has all.`));
 }
 
 /** @param {Outcome} outcome */
@@ -52,7 +53,8 @@ function notProved({ evidence, given, asOf, records = 0, anchored = 0, unanchore
     kind === 'pack' && breaks.length > 0 && `The links of the records that you accepted as broken: ${breaks.join(', ')}.`,
     lastStatement && 'That the times are the earliest. The last statement could be older than its receipt in the pack.',
     'That the records are true, that the recorder saw everything, or that nothing changed before it was anchored.',
-    kind === 'receipt' ? 'Whose id this is.' : "Whose id this is, or that the log's lookups are honest: that rests on a monitor or a witness that replays the log.",
+    'Whose id this is.',
+    kind !== 'receipt' && "That the log's lookups are honest: that rests on a monitor or a witness that replays the log.",
   ]));
 }
 

@@ -48,7 +48,10 @@ function firstDoubt(all, asOf, maxSilence) {
   return null;
 }
 
-/** For when every lookup verified, and there are series, which all hold. @param {Report} report @param {Series[]} all @param {number} asOf @param {bigint} maxSilence */
+/**
+ * For when every lookup verified, and there are series, which all hold.
+ * @param {Report} report @param {Series[]} all @param {number} asOf @param {bigint} maxSilence
+ */
 export function judgeSilence({ findings, closed }, all, asOf, maxSilence) {
   const last = lastStatementOf(all), allowed = formatDuration(toSeconds(maxSilence));
   if (!closed && last !== null && toNanoseconds(asOf - last) > maxSilence) {

@@ -28,7 +28,10 @@ export async function checkHome({ 'audit.jsonl': chain = new Blob(), 'chain-head
   const form = new Form(), checked = { hmac: false };
   let head = firstLink, brokenAt = 0;
   /** @param {string} [reason] @param {string} [detail] */
-  const stop = (reason, detail = '') => ({ ...verdict(reason ? [...findings, { reason, detail }] : findings), records: form.records, brokenAt: brokenAt || null, checked });
+  const stop = (reason, detail = '') => ({
+    ...verdict(reason ? [...findings, { reason, detail }] : findings),
+    records: form.records, brokenAt: brokenAt || null, checked,
+  });
 
   for await (const lines of linesOf(piecesOf(chain), lineLimit)) {
     for (const line of lines) {
