@@ -10,6 +10,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
 )
@@ -54,12 +55,17 @@ func newExportCommand(use, short string, record *uint64) *cobra.Command {
 			return err
 		}
 		o, path := audit.Options{}, args[0]
+		o.Client, err = clients.options()
+		if err != nil {
+			return err
+		}
 		if in, err := install.Open(path, state); err == nil {
 			if o.Policy = in.Policy(); in.Plain() {
 				path = in.ChainPath()
 			}
 			if len(ids) == 0 {
-				if ids, err = chainIDs(cmd, in); err != nil {
+				ids, err = chainIDs(cmd, in, o.Client)
+				if err != nil {
 					return err
 				}
 			}
@@ -70,9 +76,6 @@ func newExportCommand(use, short string, record *uint64) *cobra.Command {
 			if o.Policy, err = readPolicy(cmd, *policyPath); err != nil {
 				return err
 			}
-		}
-		if o.Client, err = clients.options(); err != nil {
-			return err
 		}
 		update, finish := newProgress("reading")
 		o.Progress = update
@@ -107,8 +110,8 @@ func newExportCommand(use, short string, record *uint64) *cobra.Command {
 }
 
 // chainIDs returns the install's present id, and the retired ones that anchored the same chain.
-func chainIDs(cmd *cobra.Command, in *install.Install) ([]anchor.ID, error) {
-	ids, others, err := in.ChainIDs(cmd.Context())
+func chainIDs(cmd *cobra.Command, in *install.Install, opts client.Options) ([]anchor.ID, error) {
+	ids, others, err := in.ChainIDs(cmd.Context(), opts)
 	if len(others) > 0 {
 		warnf(cmd, "left out: %s that did not anchor today's %s, such as %s; for a rotated file, give its path, --policy and --install",
 			count(len(others), "retired id"), in.ChainPath(), others[0])
