@@ -154,7 +154,7 @@ func describeLoss(records, proved, anchored uint64) string {
 	if proved > 0 {
 		known = fmt.Sprintf("the proof reaches only %s, and nothing shows which of the later ones are missing", span(1, proved))
 	}
-	return fmt.Sprintf("the chain is short of the %d anchored records by %d; %s", anchored, lost, known)
+	return fmt.Sprintf("%d records were anchored, and the chain has only %d; %s", anchored, records, known)
 }
 
 // findDamage reads the chain as OATR, to name what an editor or a transfer did to it.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -55,6 +56,35 @@ func TestAPackAsPeopleHandItOver(t *testing.T) {
 		pack["audit (final).jsonl"] = "{}"
 		mentions(t, expect(t, want, pack.zip(t), o.ids(), opts).Notes, "audit (final).jsonl")
 		mentions(t, expect(t, want, pack.folder(t), o.ids(), opts).Notes, "audit (final).jsonl")
+	}
+}
+
+func TestAPackZippedAgainByRealTools(t *testing.T) {
+	t.Parallel()
+	l, o, _ := threeAnchors()
+	folder := unzip(packOf(t, o.home(t), o.ids(), options(l))).folder(t)
+	for _, script := range []string{
+		`zip -qr "$0" .`,
+		`zip -qr -0 "$0" .`,
+		`zip -qr -fz "$0" .`,
+		`zip -qr - . | cat > "$0"`,
+		`zip -qr "$0" . && echo for the auditor | zip -qz "$0"`,
+		`python3 -m zipfile -c "$0" .`,
+	} {
+		t.Run(script, func(t *testing.T) {
+			_, err := exec.LookPath(strings.Fields(script)[0])
+			if err != nil {
+				t.Skip(err)
+			}
+			path := filepath.Join(t.TempDir(), "again.zip")
+			tool := exec.Command("sh", "-ec", script, path)
+			tool.Dir = folder
+			output, err := tool.CombinedOutput()
+			if err != nil {
+				t.Fatalf("%v: %s", err, output)
+			}
+			expect(t, "ok", path, o.ids(), offline(options(l)))
+		})
 	}
 }
 

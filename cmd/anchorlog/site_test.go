@@ -189,11 +189,12 @@ func (s *site) settle() uint64 {
 	s.Helper()
 	var c *policy.Checkpoint
 	s.await("the last leaf is an epoch about all before it", func() bool {
-		var err error
-		if c, err = s.client.Checkpoint(s.Context()); err != nil {
+		// The lookup comes first, so that its epoch is among the checkpoint's leaves.
+		_, answer, err := s.client.Lookup(s.Context(), s.newSeries().id())
+		if err != nil {
 			return false
 		}
-		_, answer, err := s.client.Lookup(s.Context(), s.newSeries().id())
+		c, err = s.client.Checkpoint(s.Context())
 		return err == nil && answer.Checkpoint.Size == c.Size-1
 	})
 	return c.Size
