@@ -34,12 +34,16 @@ const (
 )
 
 var causes = map[Reason]string{
-	BadSignature:       "The record was edited after signing, was signed with the wrong key, or was copied from another party. With did:web, a key may also have been replaced under the same id.",
-	Late:               "The record was written or changed once the dispute was known, or its install was not anchoring at the time. Either way it is not credible, unless the party hands over an earlier receipt.",
-	Equivocation:       "The party told two stories, or as the caller it used one callId twice.",
-	PartyMismatch:      "The call reached another agent than the caller meant, somebody used the caller's name or callId, or one side is configured with the wrong identity.",
-	InputMismatch:      "Something between the two changed the request, one side hashes another form of it, or one side misreports it. Replay shows both.",
-	OutputMismatch:     "Something between the two changed or lost the response, one side hashes another form of it, or one side misreports it. Replay shows both.",
+	BadSignature: "The record was edited after signing, was signed with the wrong key, or was copied from another party. " +
+		"With did:web, a key may also have been replaced under the same id.",
+	Late: "The record was written or changed once the dispute was known, or its install was not anchoring at the time. " +
+		"Either way it is not credible, unless the party hands over an earlier receipt.",
+	Equivocation: "The party told two stories, or as the caller it used one callId twice.",
+	PartyMismatch: "The call reached another agent than the caller meant, somebody used the caller's name or callId, " +
+		"or one side is configured with the wrong identity.",
+	InputMismatch: "Something between the two changed the request, one side hashes another form of it, or one side misreports it. Replay shows both.",
+	OutputMismatch: "Something between the two changed or lost the response, one side hashes another form of it, or one side misreports it. " +
+		"Replay shows both.",
 	StatusMismatch:     "The caller gave up, or lost the response, while the callee finished. The work may have been done all the same.",
 	CapabilityMismatch: "One side was upgraded before the other, or the call was routed to another capability.",
 	PactMismatch:       "The terms were renewed on one side only.",
@@ -52,8 +56,9 @@ var causes = map[Reason]string{
 	TimeOrder:          "A clock is wrong or was stepped, or a time was made up.",
 	Malformed:          "The party's recorder does not follow the record format.",
 	Unverified:         "The party's DID document could not be fetched, or the key was rotated out before the store first fetched it.",
-	Untimed:            "Receipts are missing, came from a pack while the log was away, lack the policy's quorum, or are within a second of the time that was given. Import again.",
-	Matched:            "Both sides signed the same account of the call.",
+	Untimed: "Receipts are missing, came from a pack while the log was away, lack the policy's quorum, " +
+		"or are within a second of the time that was given. Import again.",
+	Matched: "Both sides signed the same account of the call.",
 }
 
 // These take the place of the usual cause where Unverified or Untimed stands for another doubt.

@@ -72,6 +72,8 @@ func TestPair(t *testing.T) {
 	both := func(edit func(*Record), anchored func(*Entry)) []Entry {
 		return []Entry{entry(Caller, alice, edit).with(anchored), entry(Callee, bob, edit).with(anchored)}
 	}
+	fromCarol := entry(Callee, bob, again, func(r *Record) { r.CallerDID = carol.did }).with(second)
+	atCarol := entry(Callee, carol, otherInput, func(r *Record) { r.CalleeDID = carol.did }).with(func(e *Entry) { e.AnchoredBy = noon })
 	asAnchored := func(*Entry) {}
 	seen := map[Reason]bool{Withheld: true}
 	for name, c := range map[string]struct {
@@ -87,7 +89,7 @@ func TestPair(t *testing.T) {
 		"another caller":       {callee(func(r *Record) { r.CallerDID = carol.did }), "party-mismatch unverified"},
 		"another network":      {callee(func(r *Record) { r.CallerNetworkID = "m" }), "party-mismatch"},
 		"two parents":          {[]Entry{entry(Caller, alice, func(r *Record) { r.ParentCallID = "p" }), entry(Callee, bob, func(r *Record) { r.ParentCallID = "q" })}, "party-mismatch"},
-		"a stranger's claim":   {[]Entry{a, b, entry(Callee, carol, otherInput, func(r *Record) { r.CalleeDID = carol.did }).with(func(e *Entry) { e.AnchoredBy = noon })}, "unverified matched"},
+		"a stranger's claim":   {[]Entry{a, b, atCarol}, "unverified matched"},
 		"a stranger to itself": {[]Entry{a, copied(Caller, carol, carol), copied(Callee, carol, carol)}, "unverified"},
 		"strangers first":      {append(callee(otherInput), copied(Caller, carol, alice), copied(Callee, carol, alice)), "input-mismatch unverified"},
 		"archived a second on": {[]Entry{a, b.with(func(e *Entry) { e.AnchoredBy = dispute })}, "untimed"},
@@ -129,7 +131,7 @@ func TestPair(t *testing.T) {
 		"one arrival, two stories":  {append(callee(exactly), entry(Callee, bob, exactly, again, otherInput).with(second)), "equivocation"},
 		"too many arrivals to read": {[]Entry{a, entry(Callee, bob, otherInput).with(func(e *Entry) { e.MoreUnread = true })}, "unverified"},
 
-		"a stranger calls the callee": {[]Entry{a, b, copied(Caller, carol, bob), entry(Callee, bob, again, func(r *Record) { r.CallerDID = carol.did }).with(second)}, "unverified matched"},
+		"a stranger calls the callee": {[]Entry{a, b, copied(Caller, carol, bob), fromCarol}, "unverified matched"},
 		"a stranger names the callee": {[]Entry{a, b, copied(Caller, carol, bob)}, "unverified matched"},
 		"strangers cover a lone side": {[]Entry{a, copied(Caller, carol, alice), copied(Callee, carol, alice).with(second)}, "unverified matched"},
 		"a stranger's false record":   {[]Entry{a, b, copied(Caller, carol, bob).with(func(e *Entry) { e.Fault = BadSignature })}, "bad-signature matched"},

@@ -64,13 +64,15 @@ func (c *call) judgeLateness(e *Entry) {
 	provedAfter := e.provedEarliest() && !e.AnchoredBy.Before(c.Before.Add(time.Second))
 	switch {
 	case c.mayHaveEndedAfterDispute(e, claim):
-		c.doubt(Untimed, causeNearDispute, e, "no receipt shows that the %s's %s was anchored before %s, but its call may not have ended by then; it is not credited",
+		c.doubt(Untimed, causeNearDispute, e,
+			"no receipt shows that the %s's %s was anchored before %s, but its call may not have ended by then; it is not credited",
 			role, where(e), stamp(c.Before))
 	case !provedAfter:
 		c.add(Untimed, e, nil, "no receipt shows that the %s's %s was anchored before %s, and nothing proves that it was not; it is not credited",
 			role, where(e), stamp(c.Before))
 	case c.mayHaveEarlierAnchor(e):
-		c.doubt(Untimed, causeNotImported, e, "another install of the %s has not been imported as of %s, and may have anchored %s before then; it is not credited",
+		c.doubt(Untimed, causeNotImported, e,
+			"another install of the %s has not been imported as of %s, and may have anchored %s before then; it is not credited",
 			role, stamp(c.Before), where(e))
 	default:
 		c.add(Late, e, nil, "the %s's %s was first anchored at %s, not before %s", role, where(e), stamp(e.AnchoredBy), stamp(c.Before))

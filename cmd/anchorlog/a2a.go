@@ -96,7 +96,8 @@ type callFlags struct {
 func (f *callFlags) add(cmd *cobra.Command) {
 	f.clientFlags.add(cmd)
 	f.asJSON, f.rules.Skew = addJSONFlag(cmd), defaultSkew
-	cmd.Flags().Var(timeFlag{&f.rules.Before}, "before", "the `TIME` at which the dispute began; a record of an earlier call that was not anchored before it is late")
+	cmd.Flags().Var(timeFlag{&f.rules.Before}, "before",
+		"the `TIME` at which the dispute began; a record of an earlier call that was not anchored before it is late")
 	cmd.Flags().Var(durationFlag{&f.rules.Skew}, "skew", "the `DURATION` by which the two sides' clocks may differ")
 }
 

@@ -194,7 +194,8 @@ func (m *callImport) installsOf(cmd *cobra.Command, path string) ([]anchor.ID, *
 	}
 	for _, id := range claimed {
 		if !slices.ContainsFunc(m.roster, func(line audit.RosterLine) bool { return line.ID == id }) {
-			warnf(cmd, "%s also names the install %s, which is not on the roster; if it is the party's, add it, or its records may seem late or missing", path, id)
+			warnf(cmd, "%s also names the install %s, which is not on the roster; "+
+				"if it is the party's, add it, or its records may seem late or missing", path, id)
 		}
 	}
 	return ids, p, nil
@@ -246,7 +247,8 @@ func (m *callImport) run(cmd *cobra.Command, s callStore, opts client.Options, j
 				message = job.Path + ": " + message
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "anchorlog: %s\n", printableLines(message))
-			all.Merge(store.Verdict{Reason: reason, Findings: []a2a.Finding{{Reason: reason, Detail: err.Error(), Install: job.Install}}, Counts: map[a2a.Reason]uint64{reason: 1}})
+			failure := a2a.Finding{Reason: reason, Detail: err.Error(), Install: job.Install}
+			all.Merge(store.Verdict{Reason: reason, Findings: []a2a.Finding{failure}, Counts: map[a2a.Reason]uint64{reason: 1}})
 		}
 	}
 	if asJSON {
