@@ -185,11 +185,21 @@ func newStore(t *testing.T, parties ...*party) *Store {
 	return enrol(s, parties...)
 }
 
+// awaitEpoch returns once every lookup is as new as the parties' statements. Until
+// then, that of an install which has not changed still comes from the epoch before.
+func awaitEpoch(parties ...*party) {
+	for _, p := range parties {
+		_, _, err := audit.Lookup(ctx, p.in.ID(), 0, audit.Options{Policy: testLog.Policy})
+		must(0, err)
+	}
+}
+
 // gather anchors the parties' chains, and imports them with their payloads.
 func gather(s *Store, parties ...*party) (results []*Imported) {
 	for _, p := range parties {
 		p.anchor()
 	}
+	awaitEpoch(parties...)
 	for _, p := range parties {
 		results = append(results, must(s.Import(ctx, p.home, p.in.ID(), ImportOptions{})))
 		must(s.PushPayloads(ctx, p.did, a2a.HomePayloads(p.home)))

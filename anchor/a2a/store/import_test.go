@@ -211,7 +211,8 @@ func TestASwappedReceiptMakesNoRecordLate(t *testing.T) {
 	first, rest, _ := strings.Cut(string(must(os.ReadFile(file))), "\n")
 	var text string
 	must(0, json.Unmarshal([]byte(first), &text))
-	resp := must(http.Get(fmt.Sprintf("%s/v1/receipts/%d?size=latest", testLog.URL, must(anchor.ParseReceipt([]byte(text))).Index)))
+	resp, err := http.Get(fmt.Sprintf("%s/v1/receipts/%d?size=latest", testLog.URL, must(anchor.ParseReceipt([]byte(text))).Index))
+	must(0, err)
 	defer resp.Body.Close()
 	later := must(json.Marshal(string(must(io.ReadAll(resp.Body)))))
 	must(0, os.WriteFile(file, fmt.Appendf(nil, "%s\n%s", later, rest), 0o600))
@@ -263,6 +264,7 @@ func TestChangingKeysIsNoFault(t *testing.T) {
 	a.add(a.sign(a2a.Caller, "lost", b))
 	a.anchor()
 	b.anchor()
+	awaitEpoch(a, b)
 
 	imported := func(s *Store, p *party) string {
 		r := must(s.Import(ctx, b.home, p.in.ID(), ImportOptions{}))

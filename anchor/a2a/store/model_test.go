@@ -10,7 +10,6 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
-	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
@@ -173,9 +172,8 @@ func (h *history) untilTheDispute() {
 	h.trade()
 	inParallel(h.everybody(), (*party).anchor)
 	h.importSome(func() bool { return h.oneIn(2) })
-	// A lookup waits until the log has archived the receipts' time.
-	_, _, err := audit.Lookup(ctx, h.stranger.in.ID(), 0, audit.Options{Policy: testLog.Policy})
-	h.dispute = nextSecond(must(time.Now(), err))
+	awaitEpoch(h.everybody()...)
+	h.dispute = nextSecond(time.Now())
 	nextSecond(h.dispute)
 }
 
@@ -283,6 +281,7 @@ func TestNoCheatPasses(t *testing.T) {
 		afterImport := cheats[i].act(h, target)
 		h.trade()
 		inParallel(h.everybody(), (*party).anchor)
+		awaitEpoch(h.everybody()...)
 		h.gather(always)
 		if afterImport != nil {
 			afterImport()
