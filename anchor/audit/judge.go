@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 )
@@ -46,9 +47,7 @@ func (c *scan) judge(ctx context.Context) error {
 		damage = c.findDamage(ctx)
 	}
 	if c.fault != nil && len(failed) == 0 {
-		r.Unanchored++
-		r.Records++
-		r.notef("Reading stopped after the anchored records, so there may be more unanchored ones: %v.", c.fault)
+		c.countUnread()
 	} else if c.fault != nil {
 		damage = c.fault
 	}
@@ -79,6 +78,17 @@ func (c *scan) judge(ctx context.Context) error {
 		r.notef("The last line is half-written, as a write under way or a crash leaves it. It is not counted as a record.")
 	}
 	return nil
+}
+
+// countUnread counts all that follows a line too long to read as one unanchored record, whose time nobody knows.
+func (c *scan) countUnread() {
+	r := c.report
+	r.Unanchored++
+	r.Records++
+	r.notef("Reading stopped after the anchored records, so there may be more unanchored ones: %v.", c.fault)
+	if c.MaxLag > 0 {
+		c.unanchored.add(c.tree.Size()+1, time.Time{}, false)
+	}
 }
 
 // judgeSeries says how the chain fails a series, and reports whether the damage explains that.

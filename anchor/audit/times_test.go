@@ -3,6 +3,7 @@ package audit
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -92,6 +93,17 @@ func TestACourierCannotMakeARecordLate(t *testing.T) {
 			t.Errorf("online is %v, and a range's Exact is %v", online, exact)
 		}
 	}
+}
+
+func TestMaxLagDoesNotPassWhatFollowsALineTooLongToRead(t *testing.T) {
+	t.Parallel()
+	l, o := newScripted("log.test"), newOwner("a").record(1)
+	l.accept(o)
+	home := o.line(strings.Repeat("x", 64<<20+1)).home(t)
+	opts := options(l)
+	expect(t, "ok", home, o.ids(), opts)
+	opts.MaxLag = time.Hour
+	expect(t, "untrusted 2-2", home, o.ids(), opts)
 }
 
 func TestMaxLagNeedsOneTimeInEveryRecord(t *testing.T) {

@@ -146,7 +146,7 @@ func auditNotChecked(r *audit.Report) (lines []string) {
 		add("%s: no anchor that matches shows them unchanged.", recordSpan(r.Matched+1, last))
 	}
 	if r.Unanchored > r.MatchedSince {
-		add("%s after the last anchor that could be compared.", count(r.Unanchored-r.MatchedSince, "record"))
+		add("%s: no anchor was there to compare with.", recordSpan(r.Records-r.Unanchored+r.MatchedSince+1, r.Records))
 	}
 	if !r.Closed && len(r.Anchors) > 0 {
 		add("Whether records were made after the last statement, and deleted.")

@@ -208,3 +208,46 @@ func testBothVerifiersAgreeOnDamagedEvidence(t *testing.T, tab *browser.Tab) {
 	}
 	t.Log(seen)
 }
+
+// The suite has no room for a line of 64 MiB.
+func TestWhatFollowsALineTooLongToReadHasNoTime(t *testing.T) {
+	if testing.Short() {
+		t.Skip("inflating 64 MiB is slow")
+	}
+	browser.Each(t, testWhatFollowsALineTooLongToReadHasNoTime)
+}
+
+func testWhatFollowsALineTooLongToReadHasNoTime(t *testing.T, tab *browser.Tab) {
+	openSuite(t, tab)
+	files, expect := readCase(filepath.Join(suite, "pack/good"))
+	in := must(zip.NewReader(bytes.NewReader(files["pack.zip"]), int64(len(files["pack.zip"]))))
+	// The random end keeps the zip too large to be refused as a bomb.
+	line := bytes.Repeat([]byte("x"), 64<<20)
+	rng := rand.New(rand.NewPCG(1, 1))
+	for range 1 << 20 {
+		line = append(line, byte('A'+rng.IntN(58)))
+	}
+	var pack bytes.Buffer
+	out := zip.NewWriter(&pack)
+	for _, f := range in.File {
+		data := must(fs.ReadFile(in, f.Name))
+		if f.Name == "audit.jsonl" {
+			data = slices.Concat(data, line, []byte("\n"))
+		}
+		must(must(out.Create(f.Name)).Write(data))
+	}
+	must(0, out.Close())
+	files["pack.zip"] = pack.Bytes()
+	path := filepath.Join(t.TempDir(), "pack.zip")
+	must(0, os.WriteFile(path, pack.Bytes(), 0o644))
+
+	q := convert[question](expect["given"])
+	q.AsOf, q.MaxLag = must(time.Parse(time.RFC3339, suiteAsOf)), 3600
+	want, why := auditInGo(t, path, files["policy"], q)
+	if want.Reason != "untrusted" || want.Findings[0].First != want.Anchored+1 {
+		t.Errorf("Go: %+v\n%v", want, why)
+	}
+	if got := convert[essence](runCase(tab, "pack", files, q)); !reflect.DeepEqual(got, want) {
+		t.Errorf("Go: %+v\nJavaScript: %+v", want, got)
+	}
+}

@@ -3,9 +3,9 @@
 // Verifier joins the files in src into verify.html, which is committed so that
 // building anchorlog needs nothing but Go. Run it with "make verifier".
 //
-// The JavaScript is a second verifier, and is worth having only while it is
-// independent: change it from docs/spec, to whose sections its comments refer,
-// and never from the Go.
+// The JavaScript is a second verifier, and is worth the more, the less it has in
+// common with the first. So change it from docs/spec, to whose sections its
+// comments refer, and do not translate the Go.
 package main
 
 import (

@@ -152,6 +152,7 @@ export async function auditPack(pack, question) {
   }
   if (maxLag !== null) {
     if (allHold) timeline.judgeAnchored(report.findings, maxLag);
+    if (allHold && tooLarge) timeline.add(tooLarge.line, null, false);
     timeline.judgeTailDates(report.findings, question.now, allVerified ? asOf : null);
     if (established) timeline.judgeOverdue(report.findings, maxLag, asOf);
   }
