@@ -1,4 +1,4 @@
-# Everything here but the two lints, peers, test-cluster, bench and the two dist targets needs only Go.
+# Everything here but the two lints, peers, test-api, test-cluster, bench and the two dist targets needs only Go.
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS):$(PATH):/usr/sbin
 
@@ -8,7 +8,7 @@ VERSION = $(shell git describe --tags --exact-match --match 'v[0-9]*' 2>/dev/nul
 	echo v0.0.0)$(if $(shell git status --porcelain 2>/dev/null),+dirty)
 TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build run test race lint verifier lint-js peers soak test-cluster bench dist test-dist clean
+.PHONY: build run test race lint verifier lint-js peers soak test-api test-cluster bench dist test-dist clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/anchorlog
@@ -17,7 +17,7 @@ run: build
 	bin/anchorlog dev .dev
 
 test:
-	go test ./...
+	go test -timeout 30m ./...
 	@command -v "$${ANCHORLOG_CHROMIUM:-chromium}" >/dev/null || echo 'Skipped: the tests in Chromium, which need chromium on the PATH, or ANCHORLOG_CHROMIUM.'
 	@command -v "$${ANCHORLOG_FIREFOX:-firefox-esr}" >/dev/null || echo 'Skipped: the tests in Firefox, which need firefox-esr on the PATH, or ANCHORLOG_FIREFOX.'
 	@command -v litewitness >/dev/null || echo 'Skipped: the tests against other programs, which need "make peers".'
@@ -47,6 +47,10 @@ peers: $(TOOLS)/litewitness $(TOOLS)/fsck
 soak:
 	ANCHORLOG_KILLS=1000 go test ./cmd/anchorlog -run '^TestKills$$' -count 1 -v -timeout 2h
 
+# Compares the exported Go names with those of each release. Needs git.
+test-api: $(TOOLS)/apidiff
+	.ci/test-api
+
 # Needs mariadbd and minio on the PATH.
 test-cluster:
 	ANCHORLOG_CLUSTER=1 go test ./log/... ./cmd/anchorlog -run Cluster -count 1 -timeout 30m
@@ -70,6 +74,9 @@ clean:
 
 $(TOOLS)/golangci-lint:
 	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+$(TOOLS)/apidiff:
+	GOBIN=$(TOOLS) go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 
 $(TOOLS)/litewitness:
 	GOBIN=$(TOOLS) go install filippo.io/torchwood/cmd/witnessctl@v0.6.1 filippo.io/torchwood/cmd/litewitness@v0.6.1

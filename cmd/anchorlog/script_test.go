@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"os"
@@ -28,12 +29,16 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"anchorlog": main})
 }
 
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { runScripts(t, "testdata/script", "") }
+
+// runScripts runs the scripts in dir. In them, $RELEASED is the program at that path, if there is one.
+func runScripts(t *testing.T, dir, released string) {
 	testscript.Run(t, testscript.Params{
-		Dir:                 "testdata/script",
+		Dir:                 dir,
 		Cmds:                scriptCommands,
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
+			env.Setenv("RELEASED", released)
 			env.Setenv("VECTORS", os.Getenv("ANCHORLOG_VECTORS"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Values[serversKey{}] = map[string]*process{}
@@ -87,12 +92,14 @@ type serversKey struct{}
 
 // serve NAME ARG... runs an anchorlog server until "halt NAME" or the script's
 // end, with its output in NAME.out, and waits until it is ready. $NAME is its URL.
+// If $SERVER is set, it is the path of the program to run.
 func scriptServe(ts *testscript.TestScript, _ bool, args []string) {
 	env := []string{"GORACE=atexit_sleep_ms=0"}
 	for _, name := range []string{"HOME", "TMPDIR", "ANCHORLOG_CA", "ANCHORLOG_TOKEN"} {
 		env = append(env, name+"="+ts.Getenv(name))
 	}
-	p, err := startProcess(ts.MkAbs("."), ts.MkAbs(args[0]+".out"), env, args[1:]...)
+	program := cmp.Or(ts.Getenv("SERVER"), "anchorlog")
+	p, err := startProgram(program, ts.MkAbs("."), ts.MkAbs(args[0]+".out"), env, args[1:]...)
 	ts.Check(err)
 	ts.Defer(p.kill)
 	ts.Value(serversKey{}).(map[string]*process)[args[0]] = p
@@ -117,12 +124,16 @@ type process struct {
 }
 
 func startProcess(dir, outPath string, env []string, args ...string) (*process, error) {
+	return startProgram("anchorlog", dir, outPath, env, args...)
+}
+
+func startProgram(program, dir, outPath string, env []string, args ...string) (*process, error) {
 	out, err := os.Create(filepath.Clean(outPath))
 	if err != nil {
 		return nil, err
 	}
 	defer out.Close()
-	p := &process{cmd: exec.Command("anchorlog", args...), outPath: outPath, exited: make(chan struct{})}
+	p := &process{cmd: exec.Command(program, args...), outPath: outPath, exited: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = dir, env, out, out
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
