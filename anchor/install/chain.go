@@ -3,6 +3,7 @@ package install
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
@@ -61,14 +62,25 @@ type reading struct {
 	stale  bool // the seal is older than the anchor, though the chain is not
 	// unsealed counts the records after end.
 	unsealed uint64
+	// unfinished says that the file ends in a line that is not written yet.
+	unfinished bool
 }
+
+// A purpose is what a chain is read for.
+type purpose int
+
+const (
+	toLook purpose = iota
+	toAnchor
+	toClose
+)
 
 // A pass reads a chain against what is anchored.
 type pass struct {
 	*Install
 	anchored *anchor.Statement // one of no records, if there is none
 	saved    frontier
-	toAnchor bool // and not only to look
+	purpose  purpose
 
 	seal oatr.Seal
 	file *os.File // nil if there is none
@@ -103,12 +115,22 @@ func (p *pass) read(ctx context.Context, whole bool) (reading, error) {
 // staysUnsealed tells records that were left unsealed from one that a recorder is busy with,
 // given the stamps from before they were read. A pass that anchors does not wait to find out.
 func (p *pass) staysUnsealed(ctx context.Context, before [2]stamp) bool {
-	age := max(time.Since(time.Unix(0, before[0].Modified)), 0)
-	if p.toAnchor && age < sealDelay {
-		return false
+	switch p.purpose {
+	case toClose:
+		return true // the caller finds out
+	case toAnchor:
+		if time.Since(time.Unix(0, before[0].Modified)) < sealDelay {
+			return false
+		}
 	}
+	return p.staysStill(ctx, before)
+}
+
+// staysStill waits until the chain is sealDelay old, and reports whether it and the seal still have the stamps.
+func (in *Install) staysStill(ctx context.Context, before [2]stamp) bool {
+	age := max(time.Since(time.Unix(0, before[0].Modified)), 0)
 	deadline := time.Now().Add(sealDelay - age)
-	for p.stamps() == before {
+	for in.stamps() == before {
 		if !time.Now().Before(deadline) {
 			return true
 		}
@@ -144,7 +166,7 @@ func (p *pass) readOnce(ctx context.Context, whole bool) (err error) {
 		err = p.scan(ctx, frontier{}, now)
 	}
 	p.hmac, p.whole = hmac, whole
-	if err == nil && p.toAnchor && p.end.Records > p.anchored.Seq {
+	if err == nil && p.purpose != toLook && p.end.Records > p.anchored.Seq {
 		// Or a power cut would leave the chain shorter than its anchor, for good.
 		err = syncChain(p.file)
 	}
@@ -211,12 +233,13 @@ func (p *pass) scan(ctx context.Context, from frontier, now stamp) error {
 		r = io.NewSectionReader(p.file, from.Offset, now.Size-from.Offset)
 	}
 	at := oatr.Position{Records: from.Records, Head: from.Head, Offset: from.Offset}
-	_, err = oatr.Read(r, oatr.ReadOptions{From: at, Plain: p.Plain()}, func(r *oatr.Record) error {
+	read, err := oatr.Read(r, oatr.ReadOptions{From: at, Plain: p.Plain()}, func(r *oatr.Record) error {
 		if r.Records > last && !p.Plain() {
 			p.unsealed++
 			return ctx.Err()
 		}
-		if r.Records > last && r.Unterminated {
+		if r.Records > last && r.Unterminated && !p.takesUnterminated(r.Line) {
+			p.unfinished = true
 			return oatr.SkipRest
 		}
 		if p.prover != nil {
@@ -245,9 +268,16 @@ func (p *pass) scan(ctx context.Context, from frontier, now stamp) error {
 	case !p.Plain() && (end.Records < p.seal.Seq || sealed != p.seal.Head):
 		return p.seal.Mismatch(min(end.Records, p.seal.Seq))
 	}
+	p.unfinished = p.unfinished || read.HalfWritten > 0
 	end.Hashes, end.File = p.prover.Frontier(), now
 	p.stale = !p.Plain() && p.seal.Seq < end.Records
 	return nil
+}
+
+// takesUnterminated reports whether a plain log's last line is anchored without its newline.
+// Only a close cannot wait for that, and only a whole JSON object will not grow.
+func (p *pass) takesUnterminated(line []byte) bool {
+	return p.purpose == toClose && line[0] == '{' && json.Valid(line)
 }
 
 func (p *pass) note(ctx context.Context, r *oatr.Record, size int64) error {
@@ -255,7 +285,7 @@ func (p *pass) note(ctx context.Context, r *oatr.Record, size int64) error {
 		p.end.First = r.Head
 	}
 	// A submit names each broken link once, when it anchors it.
-	if r.Broken && len(p.broken) < maxBrokenLinks && (!p.toAnchor || r.Records > p.anchored.Seq) {
+	if r.Broken && len(p.broken) < maxBrokenLinks && (p.purpose == toLook || r.Records > p.anchored.Seq) {
 		p.broken = append(p.broken, r.Records)
 	}
 	if r.Records%1024 != 0 {

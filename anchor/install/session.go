@@ -162,8 +162,8 @@ func checkFresh(answer *anchor.Answer) error {
 }
 
 // readChain holds the chain against the latest statement.
-func (s *session) readChain(ctx context.Context, whole, toAnchor bool) (reading, error) {
-	p := pass{Install: s.Install, anchored: s.anchored(), saved: s.saved, toAnchor: toAnchor}
+func (s *session) readChain(ctx context.Context, whole bool, purpose purpose) (reading, error) {
+	p := pass{Install: s.Install, anchored: s.anchored(), saved: s.saved, purpose: purpose}
 	r, err := p.read(ctx, whole)
 	if isAlarm(err) {
 		s.status.Records = r.end.Records
@@ -209,7 +209,7 @@ func (in *Install) Status(ctx context.Context, opts *client.Options) (*Status, e
 	} else if !s.known {
 		doubt = fmt.Errorf("%w: there is no saved receipt, so only the log can say what is anchored", client.ErrUnreachable)
 	}
-	r, err := s.readChain(ctx, true, false)
+	r, err := s.readChain(ctx, true, toLook)
 	if err != nil {
 		return &s.status, err
 	}

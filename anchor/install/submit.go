@@ -47,7 +47,8 @@ func (in *Install) Submit(ctx context.Context, opts client.Options) (*Status, er
 	return in.persist(ctx, opts, request{confirm: true, maxAge: DefaultHeartbeat * 9 / 10})
 }
 
-// Close checks the whole chain, anchors what is new, and ends the series.
+// Close checks the whole chain, anchors what is new, and ends the series. It first
+// seals what a crashed recorder left, and fails if such records would be left out.
 func (in *Install) Close(ctx context.Context, opts client.Options) (*Status, error) {
 	return in.persist(ctx, opts, request{close: true, whole: true, confirm: true})
 }
@@ -207,7 +208,12 @@ func (s *session) send(ctx context.Context, key installKey, req request) (err er
 	next := anchor.Statement{Seq: before.Seq, Root: before.Root, Head: before.Head, Close: req.close}
 	r := reading{end: s.saved}
 	if !req.atAnchor {
-		if r, err = s.readChain(ctx, req.whole, true); err != nil {
+		if req.close && !before.Close {
+			r, err = s.readToClose(ctx)
+		} else {
+			r, err = s.readChain(ctx, req.whole, toAnchor)
+		}
+		if err != nil {
 			return err
 		}
 		next.Seq, next.Root, next.Head = r.end.Records, r.prover.Root(), &r.end.Head
