@@ -10,10 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
+	"slices"
 	"strings"
-	"sync"
-	"unicode"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 )
@@ -27,9 +25,6 @@ const (
 // maxInflated is the most that a zip may hold. Chains shrink to between a fifth
 // and a twentieth, and Pack does not compress what would shrink past this.
 func maxInflated(zipSize int64) uint64 { return 16<<20 + 100*uint64(zipSize) }
-
-// chainsName is spelled out, as (?i) would fold more than ASCII.
-var chainsName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[aA][uU][dD][iI][tT]\.[jJ][sS][oO][nN][lL]`) })
 
 // isClutter knows what macOS and Windows add to a folder or a zip.
 func isClutter(name string) bool {
@@ -82,6 +77,13 @@ func cleanName(f *zip.File) string {
 // isFolder goes by the name, as unzip tools do: they extract a file whatever its attributes say.
 func isFolder(name string) bool { return name == "" || strings.HasSuffix(name, "/") }
 
+// isRegular reads a Unix mode whichever system the entry names, as Info-ZIP does.
+func isRegular(f *zip.File) bool {
+	const noType, regularType = 0, 8
+	fileType := f.ExternalAttrs >> 28
+	return f.Mode().IsRegular() && (fileType == noType || fileType == regularType)
+}
+
 // packEntries returns a zip's files by their names within the pack. It refuses
 // whatever would let an unzip tool show a person other bytes than were audited.
 func packEntries(file zipFile) (map[string]*zip.File, error) {
@@ -123,8 +125,10 @@ func filesByName(entries []*zip.File, room uint64) (map[string]*zip.File, error)
 		room -= f.UncompressedSize64
 		folded := strings.ToLower(strings.TrimRight(name, ". "))
 		switch {
+		case isFolder(cleanName(f)) && f.UncompressedSize64 > 0:
+			return nil, fmt.Errorf("the entry %.200q is a folder, and has content", f.Name)
 		case isFolder(cleanName(f)):
-		case !f.Mode().IsRegular():
+		case !isRegular(f):
 			return nil, fmt.Errorf("the entry %.200q is a link or a device, or not marked as a file", f.Name)
 		case isClutter(name):
 		case seen[folded]:
@@ -171,10 +175,15 @@ func checkOneMeaning(file zipFile, entries []*zip.File, chain *zip.File) error {
 		return err
 	}
 	for _, f := range entries {
+		for _, second := range slices.Concat(secondNames(f.Extra), secondNames(localExtras[f])) {
+			if !isSameName(f.Name, second) {
+				return fmt.Errorf("the entry %.200q has another name too, %.200q", f.Name, second)
+			}
+		}
 		if f == chain {
 			continue
 		}
-		// Most unzip tools prefer the name in a Unicode Path field.
+		// Other extra fields can hold a name too.
 		if chainsName().Match(f.Extra) || chainsName().Match(localExtras[f]) {
 			return fmt.Errorf("the entry %.200q has the chain's name as its second name", f.Name)
 		}
@@ -189,22 +198,4 @@ func checkOneMeaning(file zipFile, entries []*zip.File, chain *zip.File) error {
 		}
 	}
 	return nil
-}
-
-// chainsAlias matches the chain's name, and its short names on Windows.
-var chainsAlias = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^audit(\.jsonl|~[0-9]+\.jso)[. ]*([;:]|$)`) })
-
-// looksLikeChain reports whether some tool or file system would save a file of this name over the chain.
-// Info-ZIP drops control characters and a version after ";", NTFS takes ":" for a stream, and macOS ignores or folds some letters.
-func looksLikeChain(name string) bool {
-	plain := strings.Map(func(r rune) rune {
-		switch {
-		case r == 'ſ':
-			return 's'
-		case r < ' ' || r > '~':
-			return -1
-		}
-		return unicode.ToLower(r)
-	}, name)
-	return chainsAlias().MatchString(plain)
 }

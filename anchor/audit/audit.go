@@ -88,8 +88,6 @@ type audit struct {
 	asked    []*question
 	// series has an entry for each install and log whose lookup has a statement.
 	series []*series
-	// unused are the ids that no log knows, if another id is known.
-	unused []anchor.ID
 	// current says that every lookup verified and is fresh: only then does absence prove anything.
 	current bool
 }

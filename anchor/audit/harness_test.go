@@ -64,10 +64,11 @@ func (t *tree) add(leaf []byte) {
 
 // An owner holds an install's key and its chain, and does with them as it likes.
 type owner struct {
-	key   ed25519.PrivateKey
-	id    anchor.ID
-	lines []string
-	tree  tree
+	closing bool // its statements end the series
+	key     ed25519.PrivateKey
+	id      anchor.ID
+	lines   []string
+	tree    tree
 	// latest is the last statement that it made, of seq records.
 	latest []byte
 	seq    int64
@@ -121,7 +122,7 @@ func (o *owner) rewrite(first, n int) *owner {
 
 // sign returns the next statement.
 func (o *owner) sign(origin string) []byte {
-	s := anchor.Statement{Seq: uint64(o.tree.size), Root: must(tlog.TreeHash(o.tree.size, &o.tree)), Log: origin}
+	s := anchor.Statement{Seq: uint64(o.tree.size), Root: must(tlog.TreeHash(o.tree.size, &o.tree)), Log: origin, Close: o.closing}
 	if s.Seq > 0 {
 		s.Head = new(o.head())
 	}

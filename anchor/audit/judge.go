@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"slices"
 	"time"
 
@@ -58,15 +59,16 @@ func (c *scan) judge(ctx context.Context) error {
 	if !explained {
 		c.judgeLinks(damage, len(failed) > 0)
 	}
+	var today []*question
 	if c.evidence.travels() && !c.Offline {
-		today := c.compareWithLogs(ctx)
+		today = c.compareWithLogs(ctx)
 		if len(failed) == 0 {
 			if err := c.holdAgainstSequels(ctx, today); err != nil {
 				return err
 			}
 		}
 	}
-	c.judgeUnanchored()
+	c.judgeTail(today)
 	c.judgeTimes(ctx)
 	c.judgeOverdue()
 	c.dateLastStatements(ctx)
@@ -74,6 +76,7 @@ func (c *scan) judge(ctx context.Context) error {
 		c.judgeSilence(ctx)
 	}
 	c.noteSeal()
+	c.noteOtherInstalls()
 	if c.torn {
 		r.notef("The last line is half-written, as a write under way or a crash leaves it. It is not counted as a record.")
 	}
@@ -222,35 +225,15 @@ func (c *scan) judgeLinks(damage *oatr.Fault, failed bool) {
 	}
 }
 
-// judgeUnanchored needs fresh lookups from every log, or a replayed answer could accuse.
-func (c *scan) judgeUnanchored() {
-	r := c.report
-	anchored := r.Anchored + r.MatchedSince
-	if r.Records <= anchored || !c.current || len(c.series) == 0 {
-		return
+// noteOtherInstalls points out ids that only the pack names. One may be an earlier key, whose anchors the chain fails.
+func (a *audit) noteOtherInstalls() {
+	others := maps.Clone(a.evidence.installs)
+	for _, id := range a.ids {
+		delete(others, id.String())
 	}
-	tail := span(anchored+1, r.Records)
-	add := func(reason Reason, detail, advice string) {
-		r.add(Finding{Reason: reason, First: anchored + 1, Last: r.Records, Detail: detail, Advice: advice})
-	}
-	advice := `Have the install run "anchorlog submit", and audit again.`
-	if c.evidence.travels() {
-		advice = `Have the install run "anchorlog submit", and ask for a new pack.`
-	}
-	if anchored == 0 {
-		add(NeverAnchored, "the install is known, but none of its records is anchored", advice)
-	} else if c.Strict {
-		add(Unanchored, "no anchor covers "+tail, advice)
-	}
-	switch {
-	case !r.Closed:
-	case c.endsTorn && r.Records == anchored+1: // a close leaves out the half line of a writer that crashed
-	case len(c.unused) > 0:
-		add(Untrusted, fmt.Sprintf("the series is closed before %s, and the key %.8s…, which could go on from there, has anchored nothing", tail, c.unused[0]), advice)
-	default:
-		add(AfterClose, fmt.Sprintf("the install closed its series after record %d, yet the chain goes on with %s", anchored, tail),
-			"No anchor of these ids can ever cover those records. If the chain went on under a new key, audit it with that id too. "+
-				"Otherwise ask its owner who wrote them.")
+	if len(others) > 0 && len(others) < len(a.evidence.installs) {
+		a.report.notef("The pack also has lookups of other ids than you gave, such as %.8s…, and those were not checked. "+
+			"If the chain has had other keys, audit it with all of them.", slices.Min(slices.Collect(maps.Keys(others))))
 	}
 }
 

@@ -21,7 +21,8 @@ func isTorn(line []byte) bool {
 	if json.Valid(line) {
 		return false
 	}
-	if bytes.IndexByte(line, '}') < 0 {
+	// Nothing ends in it: no object, no array, and no line as Python cuts them.
+	if !bytes.ContainsAny(line, "}]\r") {
 		return true
 	}
 	// After a power cut, a file can end in zeros where its last block should be.

@@ -190,7 +190,6 @@ func (a *audit) takeAnswers() {
 		switch {
 		case slices.ContainsFunc(a.series, func(s *series) bool { return s.id == id }):
 		case len(a.series) > 0:
-			a.unused = append(a.unused, id)
 			r.notef("No log of the policy knows the install %s. That is so for a key that was replaced before its first statement, "+
 				"and for a mistyped id, so check it.", id)
 		default:

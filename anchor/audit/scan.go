@@ -36,10 +36,9 @@ type scan struct {
 	hidden uint64
 	// recorded is the ts of the last claimed record, or zero.
 	recorded time.Time
-	// mayGrow says that the last record is a plain log's unfinished line.
-	mayGrow bool
-	// endsTorn says that it is also one that a crash could have left.
-	endsTorn bool
+	// endsUnfinished says that the last record is a plain log's line without its newline. Then mayGrow says
+	// that it is no whole JSON object, and endsTorn that it is what a crash leaves.
+	endsUnfinished, mayGrow, endsTorn bool
 	// fault is why reading stopped early, and torn says that the last line was not taken.
 	fault *oatr.Fault
 	torn  bool
@@ -137,6 +136,7 @@ func (c *scan) take(ctx context.Context, r *oatr.Record) error {
 func (c *scan) takeUnanchored(n uint64, r *oatr.Record) {
 	c.hidden += max(1, countObjects(r.Line)) - 1
 	if r.Unterminated && !c.linked {
+		c.endsUnfinished = true
 		c.mayGrow = r.Line[0] != '{' || !json.Valid(r.Line)
 		c.endsTorn = isTorn(r.Line)
 	}

@@ -36,6 +36,14 @@ func pulseOf(s *series, m *mark) pulse {
 	return p
 }
 
+// trustRecorder bounds a statement by its last record's ts. That is the owner's word, and so serves only
+// for the very first statement: to postdate that one gains no more than to have started anchoring later.
+func (p *pulse) trustRecorder() {
+	if p.recorded.After(p.from) && p.recorded.Sub(p.by) <= clockSkew {
+		p.from = slices.MinFunc([]time.Time{p.recorded, p.by}, time.Time.Compare)
+	}
+}
+
 // dateLastStatements finds out when each series' latest statement was made, as far as a receipt shows.
 func (a *audit) dateLastStatements(ctx context.Context) {
 	r, dated := a.report, !a.report.AsOf.IsZero()
@@ -59,7 +67,8 @@ func (a *audit) judgeSilence(ctx context.Context) {
 	if a.MaxSilence <= 0 || r.AsOf.IsZero() || len(a.series) == 0 {
 		return
 	}
-	if !r.Closed && !r.LastStatement.IsZero() && r.AsOf.Sub(r.LastStatement) > a.MaxSilence {
+	ended := endingOf(a.asked).ended
+	if !ended && !r.LastStatement.IsZero() && r.AsOf.Sub(r.LastStatement) > a.MaxSilence {
 		r.add(Finding{
 			Reason: Silent, Advice: adviceSilent,
 			Detail: fmt.Sprintf("no statement was made from %s to the as-of time %s, which is %v; the limit is %v",
@@ -77,11 +86,14 @@ func (a *audit) judgeSilence(ctx context.Context) {
 		pulses = append(pulses, own...)
 	}
 	slices.SortStableFunc(pulses, func(a, b pulse) int { return a.by.Compare(b.by) })
-	a.judgePulses(ctx, pulses)
+	if a.Offline {
+		pulses[0].trustRecorder()
+	}
+	a.judgePulses(ctx, pulses, ended)
 }
 
 // judgePulses takes all statements, in the order of their by.
-func (a *audit) judgePulses(ctx context.Context, pulses []pulse) {
+func (a *audit) judgePulses(ctx context.Context, pulses []pulse, ended bool) {
 	r := a.report
 	// The longest time in which the install is not shown to be alive runs from start to end, when next was made.
 	var start, end, alive time.Time
@@ -94,7 +106,7 @@ func (a *audit) judgePulses(ctx context.Context, pulses []pulse) {
 			alive = p.from
 		}
 	}
-	if !r.Closed && r.AsOf.Sub(alive) > end.Sub(start) {
+	if !ended && r.AsOf.Sub(alive) > end.Sub(start) {
 		start, end, next = alive, r.AsOf, nil
 	}
 	if end.Sub(start) <= a.MaxSilence {
@@ -163,9 +175,6 @@ func (s *series) bound(pulses []pulse) {
 		}
 		if i > 0 && pulses[i-1].size <= p.index {
 			after(pulses[i-1].time)
-		}
-		if p.recorded.Sub(p.by) <= clockSkew {
-			after(p.recorded)
 		}
 		if p.from.After(p.by) {
 			p.from = p.by

@@ -31,6 +31,7 @@ func (a *audit) compareWithLogs(ctx context.Context) []*question {
 		now := live.answer.Statement
 		if now != nil {
 			anchored = max(anchored, now.Seq)
+			a.withdrawNeverAnchored(live)
 		}
 		own := a.ownAnswer(i)
 		if own == nil {
@@ -52,6 +53,31 @@ func (a *audit) compareWithLogs(ctx context.Context) []*question {
 		r.AnchoredSince = new(anchored - r.Anchored)
 	}
 	return today
+}
+
+// withdrawNeverAnchored is for evidence that was made before the first statement, which a log has now.
+func (a *audit) withdrawNeverAnchored(live *question) {
+	r := a.report
+	isNeverAnchored := func(f Finding) bool { return f.Reason == NeverAnchored }
+	if !slices.ContainsFunc(r.Findings, isNeverAnchored) {
+		return
+	}
+	r.Findings = slices.DeleteFunc(r.Findings, isNeverAnchored)
+	r.add(Finding{
+		Reason: Stale, Install: live.id, Log: live.log.Origin, Advice: "Ask for newer evidence.",
+		Detail: fmt.Sprintf("the %s was made before the install's first statement, which %s has now", a.evidence.kind, live.log.Origin),
+	})
+}
+
+// doubtSequel is for a series that has grown over records of the evidence, with no hash by which to compare them.
+// A move to another log looks like that, and so does another chain that was anchored there.
+func (a *audit) doubtSequel(live *question, first, last uint64) {
+	a.report.add(Finding{
+		Reason: Untrusted, Install: live.id, Log: live.log.Origin, First: first, Last: last,
+		Detail: fmt.Sprintf("the install has since anchored a chain in %s, and nothing shows whether that has the %s's %s",
+			live.log.Origin, a.evidence.kind, span(first, last)),
+		Advice: "Ask for newer evidence, which will be held against that log too.",
+	})
 }
 
 // ownAnswer returns the evidence's answer to question i, or nil if it has none that verified.
@@ -105,15 +131,18 @@ func (c *scan) holdAgainstSequels(ctx context.Context, today []*question) error 
 		sequels = append(sequels, s)
 		maps.Copy(actual, s.hashes)
 	}
-	if len(actual) == 0 {
-		return nil
-	}
-	if err := c.hashRuns(ctx, actual); err != nil {
-		return err
+	if len(actual) > 0 {
+		if err := c.hashRuns(ctx, actual); err != nil {
+			return err
+		}
 	}
 	proved, contradicted := c.report.Anchored, false
 	for _, s := range sequels {
 		holds := c.judgeSequel(s, actual)
+		shared := min(s.answer.Statement.Seq, c.report.Anchored)
+		if holds && s.proved < shared {
+			c.doubtSequel(s.question, s.proved+1, shared)
+		}
 		proved, contradicted = max(proved, s.proved), contradicted || !holds
 	}
 	if !contradicted {
@@ -252,8 +281,15 @@ func (a *audit) holdTreeAgainst(today []*question, d *disclosure) {
 		}
 		own, now := a.ownAnswer(i), live.answer.Statement
 		// A series that the disclosure knows cannot have forked, unless the log misbehaved.
-		if own != nil && own.answer.Statement != nil && own.answer.Statement.Seq == d.size {
+		var known uint64
+		if own != nil && own.answer.Statement != nil {
+			known = own.answer.Statement.Seq
+		}
+		if known == d.size {
 			continue
+		}
+		if known < d.number && d.number <= now.Seq && now.Seq != d.size {
+			a.doubtSequel(live, d.number, d.number)
 		}
 		if now.Seq == d.size && now.Root != d.root {
 			a.report.add(Finding{

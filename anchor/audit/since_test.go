@@ -57,6 +57,43 @@ func TestEvidenceIsHeldAgainstASecondLog(t *testing.T) {
 	expect(t, "rewritten 1-4", pack, o.ids(), opts)
 }
 
+func TestALongerChainInASecondLogIsNotTakenOnTrust(t *testing.T) {
+	t.Parallel()
+	first, second := newScripted("first.test"), newScripted("second.test")
+	o, opts := newOwner("a").record(3), options(first, second)
+	first.accept(o)
+	pack, disclosure := packOf(t, o.home(t), o.ids(), opts), disclosureOf(t, o.home(t), 2, o.ids(), opts)
+	second.accept(o.rewrite(1, 5))
+	expect(t, "untrusted 1-3", pack, o.ids(), opts)
+	expect(t, "untrusted 2-2", disclosure, o.ids(), opts)
+}
+
+func TestAPackIsHeldAgainstALaterClose(t *testing.T) {
+	t.Parallel()
+	l, o := newScripted("log.test"), newOwner("a").record(3)
+	l.accept(o)
+	pack := unzip(packOf(t, o.home(t), o.ids(), options(l)))
+	o.closing = true
+	l.accept(o)
+	expect(t, "ok", pack.zip(t), o.ids(), options(l))
+	expect(t, "after-close 4-5", withChain(pack, o.record(2).chain()).zip(t), o.ids(), options(l))
+}
+
+func TestAPackIsNotAccusedOfWhatWasAnchoredSince(t *testing.T) {
+	t.Parallel()
+	l, o := newScripted("log.test"), newOwner("a").record(4)
+	opts := options(l)
+	opts.Strict = true
+	tooEarly := packOf(t, o.home(t), o.ids(), opts)
+	l.accept(o)
+	expect(t, "stale", tooEarly, o.ids(), opts)
+
+	// No hash in the proof from four to eight stands for records 5 to 7 alone.
+	pack := packOf(t, o.record(3).home(t), o.ids(), opts)
+	l.accept(o.record(1))
+	expect(t, "untrusted 5-7", pack, o.ids(), opts)
+}
+
 func TestAnUnfinishedLineOfAPlainLogMayGrow(t *testing.T) {
 	t.Parallel()
 	l, o := newScripted("log.test"), newOwner("a").line("one")

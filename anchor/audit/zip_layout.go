@@ -150,19 +150,25 @@ func (z zipFile) place(entries []*zip.File, directory zipDirectory) (placed []pl
 	return placed, nil
 }
 
-// widen replaces each number that is all ones with the next one from the zip64 extra field.
-func widen(extra []byte, numbers ...uint64) ([]uint64, error) {
-	var wide []byte
+// extraFields returns the content of each of a header's extra fields that has the id.
+func extraFields(extra []byte, id uint64) (fields [][]byte) {
 	for len(extra) >= 4 {
 		field := extra[4:min(len(extra), 4+int(u16(extra, 2)))]
-		if u16(extra, 0) == zip64Field {
-			if wide != nil {
-				return nil, errors.New("a header has two zip64 fields")
-			}
-			wide = field
+		if u16(extra, 0) == id {
+			fields = append(fields, field)
 		}
 		extra = extra[4+len(field):]
 	}
+	return fields
+}
+
+// widen replaces each number that is all ones with the next one from the zip64 extra field.
+func widen(extra []byte, numbers ...uint64) ([]uint64, error) {
+	fields := extraFields(extra, zip64Field)
+	if len(fields) > 1 {
+		return nil, errors.New("a header has two zip64 fields")
+	}
+	wide := bytes.Join(fields, nil)
 	for i, n := range numbers {
 		if n == math.MaxUint32 && len(wide) >= 8 {
 			numbers[i], wide = u64(wide, 0), wide[8:]

@@ -30,6 +30,8 @@ func (s suite) tails() {
 	add("tail-with-nan", "7.4 audit-counted", "The last line is not JSON, yet jq and Python read it.", ending(swap(eight[6], `"n":7`, `"n":NaN`)), strict, one...)
 	add("tail-whole-then-zeros", "7.4 audit-counted", "Zero bytes follow a whole record.", ending(eight[6]+"\x00\x00"), strict, one...)
 	add("tail-with-braces-in-text", "7.4", "Braces inside a string start no object.", ending(swap(eight[6], "step", `\"}}{\"`)+"\n"), strict, one...)
+	add("tail-of-arrays", "7.4 audit-counted", "Two arrays end in CR, with no LF.", ending("[7]\r[8]\r"), nil,
+		fails(at("broken-link", 7, 7)), counts(7, 6, 1, 6))
 	add("torn-after-inner-object", "7.4", "A crash took only the record's last brace.", ending(eight[6][:len(eight[6])-1]), strict, holds, counts(6, 6, 0, 6))
 	add("torn-then-zeros", "7.4", "A power cut left zero bytes after half a record.", ending(eight[6][:len(eight[6])-1]+"\x00\x00\x00"), strict, holds)
 
@@ -40,8 +42,18 @@ func (s suite) tails() {
 	closedPlain := pack(plain, newLog(origin).anchor(agent, plain, 100).close(agent, plain, 400).epoch(epochTime))
 	add("torn-before-close", "7.5", "A plain log was closed after its writer crashed in the middle of a line.",
 		closedPlain.with(chainFile, "{\"n\":1}\n{\"n\":2}\n{\"n\":"), nil, holds, counts(3, 2, 1, 2))
-	add("after-close-unterminated", "7.5 audit-closed", "A whole record without its LF follows the close of a plain log.",
-		closedPlain.with(chainFile, "{\"n\":1}\n{\"n\":2}\n{\"n\":3}"), nil, fails(at("after-close", 3, 3)))
+	afterPlain := func(tail string) files { return closedPlain.with(chainFile, joined(plain)+tail) }
+	add("after-close-unterminated", "7.5 audit-closed", "A whole record without its LF follows the close of a plain log, or was left out by it.",
+		afterPlain(`{"n":3}`), nil, fails(at("untrusted", 3, 3)))
+	add("after-close-lines-with-crs", "7.5 audit-closed", "Lines that end in CR follow the close.", afterPlain("root login\rlogout\r"), nil,
+		fails(at("untrusted", 3, 3)))
+	add("after-close-two-on-a-line", "7.5 audit-closed", "Two records without an LF follow the close.", afterPlain(`{"n":3}{"n":4}`), nil,
+		fails(at("after-close", 3, 4)))
+	lostKey := story(six).anchor(successor, six, 400).close(successor, six, 410).epoch(epochTime)
+	add("after-close-lost-key", "7.5 audit-closed", "The first key was never closed, the second was, and records follow.",
+		pack(eight, lostKey).and(lostKey, successor), bothKeys(object{}), fails(at("untrusted", 7, 8)), object{"closed": false})
+	add("silence-after-close-lost-key", "7.7", "The first key was never closed. The chain has ended all the same.",
+		pack(six, lostKey).and(lostKey, successor), bothKeys(object{"maxSilence": 150}), holds)
 	renewed := closed().anchor(successor, eight[:7], 450).epoch(epochTime)
 	add("after-close-new-key", "7.5", "A new key goes on after the close.", pack(eight, renewed).and(renewed, successor), bothKeys(object{}),
 		holds, counts(8, 7, 1, 7), object{"closed": false, "lastStatement": stamp(450)})
@@ -101,6 +113,12 @@ func (s suite) silences() {
 	swapped := with(l.latestReceipt(1), l.latestReceipt(2), l.latestReceipt(3))
 	add("silence-all-swapped", "7.7 audit-heard", "Every receipt was swapped for the latest. Record 2's ts, 120, is all that dates the first.", swapped, 479, doubtful)
 	add("silence-bounded-by-ts", "7.7", "Every receipt is the latest, and the records' ts rule out a longer silence.", swapped, 480, holds)
+
+	ahead := chain(6, fmt.Sprintf("%q", stamp(360)), fmt.Sprintf("%q", stamp(600)))
+	postdated := story(ahead).epoch(epochTime)
+	early := postdated.receipts(agent)
+	add("silence-last-postdated", "7.7 audit-heard", "The last receipt was swapped for the latest, and the last record dated to suit it.",
+		pack(ahead, postdated).with(receiptsFile, jsonLines([]string{early[0], early[1], postdated.latestReceipt(3)})), 208, doubtful)
 
 	// In a busy log no checkpoint ends with the install's statement.
 	plain := []string{"one", "two"}

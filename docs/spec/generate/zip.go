@@ -47,6 +47,13 @@ func zipOf(entries []zipEntry) string {
 	return file.String()
 }
 
+// alsoNamed gives an entry a Unicode Path field.
+func alsoNamed(name string) func(*zip.FileHeader) {
+	return func(h *zip.FileHeader) {
+		h.Extra = []byte("up" + le16(5+len(name)) + "\x01" + le32(int(crc32.ChecksumIEEE([]byte(h.Name)))) + name)
+	}
+}
+
 func (s suite) zips() {
 	two := chain(2)
 	good := pack(two, newLog(origin).anchor(agent, two, 150).epoch(epochTime))
@@ -90,8 +97,17 @@ func (s suite) zips() {
 	add("zip-zero-in-name", "6.2 zip-path", "Unzip tools cut a name at its zero byte, which leaves the chain's.", plus(chainFile+"\x00.txt", nil), refused)
 	add("zip-link", "6.2 zip-regular", "An entry is a symbolic link.", plus("notes.txt", func(h *zip.FileHeader) { h.SetMode(fs.ModeSymlink | 0o777) }), refused)
 	add("zip-chain-as-folder", "6.2 zip-regular", "A second chain has a folder's attributes, which unzip tools go past.", plus(chainFile, func(h *zip.FileHeader) { h.ExternalAttrs = 0x10 }), refused)
-	add("zip-chain-by-second-name", "6.2 zip-second-name", "Another file's Unicode Path field gives it the chain's name.", plus("notes.txt", func(h *zip.FileHeader) {
-		h.Extra = append(binary.LittleEndian.AppendUint32([]byte{0x75, 0x70, byte(5 + len(chainFile)), 0, 1}, crc32.ChecksumIEEE([]byte(h.Name))), chainFile...)
+	add("zip-chain-by-second-name", "6.2 zip-second-name", "Another file's Unicode Path field gives it the chain's name.",
+		plus("notes.txt", alsoNamed(chainFile)), refused)
+	add("zip-second-name-with-control", "6.2 zip-same-name", "A second name is the chain's once Info-ZIP has dropped a control character.",
+		plus("notes.txt", alsoNamed("audit\x01.jsonl")), refused)
+	add("zip-chain-renamed", "6.2 zip-same-name", "The chain has another second name.", chainWith(alsoNamed("notes.txt")), refused)
+	add("zip-second-name-in-utf-8", "6.2", "A file's name is in a code page, and its second name in UTF-8.",
+		plus("pr\x81fung.txt", alsoNamed("prüfung.txt")), holds, whole)
+	add("zip-chain-by-code-page", "6.2 zip-lookalike", "Info-ZIP turns code page 850's dotless i into an i.", plus("aud\xd5t.jsonl", nil), refused)
+	add("zip-folder-with-content", "6.2 zip-folder", "A folder has content.", plus(`notes\`, nil), refused)
+	add("zip-link-from-beos", "6.2 zip-regular", "The chain has a link's mode, from a system other than Unix.", chainWith(func(h *zip.FileHeader) {
+		h.CreatorVersion, h.ExternalAttrs = 16<<8, 0o120777<<16
 	}), refused)
 	add("zip-chain-with-control", "6.2 zip-lookalike", "Info-ZIP drops a control character from a name, which leaves the chain's.",
 		plus("audit\x01.jsonl", nil), refused)

@@ -13,7 +13,7 @@ import { readMarks } from './marks.js';
 import { anchorName } from './pack.js';
 import { Reading } from './reading.js';
 import { Hasher } from './sha256.js';
-import { judgeSilence, lastStatementOf } from './silence.js';
+import { hasEnded, judgeSilence, lastStatementOf } from './silence.js';
 import { linesOf } from './stream.js';
 import { formatTime } from './time.js';
 import { count, figure, span } from './verdict.js';
@@ -57,20 +57,28 @@ function judgeSeries(report, { id, origin, latest: { seq: n }, good, bad }, dama
   return false;
 }
 
-/** Step 4. @param {Report} report @param {boolean} strict @param {string[]} unused the ids that have no statement @param {boolean} endsTorn */
-function judgeUnanchored({ findings, anchored, unanchored, records, closed }, strict, unused, endsTorn) {
+/** Step 4, without what it says of a close. @param {Report} report @param {boolean} strict */
+function judgeUnanchored({ findings, anchored, records }, strict) {
+  const tail = { first: anchored + 1, last: records, detail: `No anchor covers ${span(anchored + 1, records)}.` };
+  if (anchored === 0) findings.push({ reason: 'never-anchored', ...tail });
+  else if (strict) findings.push({ reason: 'unanchored', ...tail });
+}
+
+/** For a chain that has ended, and goes on. @param {Report} report @param {string[]} couldGoOn the ids that are not closed @param {Reading} reading */
+function judgeAfterClose({ findings, anchored, unanchored, records }, couldGoOn, reading) {
   const tail = { first: anchored + 1, last: records }, named = span(anchored + 1, records);
-  if (anchored === 0) findings.push({ reason: 'never-anchored', ...tail, detail: `No anchor covers ${named}.` });
-  else if (strict) findings.push({ reason: 'unanchored', ...tail, detail: `No anchor covers ${named}.` });
-  const leftByCrash = endsTorn && unanchored === 1;
-  if (!closed || leftByCrash) return;
-  if (unused.length === 0) {
+  const onlyUnfinished = reading.endsUnfinished && unanchored === 1;
+  if (onlyUnfinished && reading.endsTorn) return;
+  if (couldGoOn.length > 0) {
+    const detail = `The chain was closed before ${named}, and the install ${couldGoOn[0].slice(0, 8)}…, which could go on, has not anchored that.`;
+    findings.push({ reason: 'untrusted', cause: 'handover', ...tail, detail });
+  } else if (onlyUnfinished) {
+    const detail = `The chain was closed before ${named}, which has no line end.`;
+    findings.push({ reason: 'untrusted', cause: 'unfinished', ...tail, detail });
+  } else {
     const detail = `The install closed the chain after ${count(anchored, 'record')}, yet it goes on with ${named}.`;
     findings.push({ reason: 'after-close', ...tail, detail });
-    return;
   }
-  const detail = `The chain was closed before ${named}, and the install ${unused[0].slice(0, 8)}…, which could go on from there, has anchored nothing.`;
-  findings.push({ reason: 'untrusted', cause: 'handover', ...tail, detail });
 }
 
 /** Gives the reading every line, and returns the hash of the file. @param {Pack} pack @param {Reading} reading */
@@ -141,7 +149,11 @@ export async function auditPack(pack, question) {
     report.findings.push({ reason: 'broken-link', first: record, last: record, detail });
   }
   const established = current && all.length > 0;
-  if (established && report.unanchored > 0) judgeUnanchored(report, question.strict, lookups.unused, reading.endsTorn);
+  if (established && report.unanchored > 0) {
+    judgeUnanchored(report, question.strict);
+    const open = all.filter(({ latest }) => !latest.closed).map(({ id }) => id);
+    if (hasEnded(all)) judgeAfterClose(report, [...open, ...lookups.unused], reading);
+  }
 
   const { timeline } = reading, lastStatement = lastStatementOf(all);
   report.ranges = timeline.ranges(report.matched);

@@ -6,7 +6,8 @@ import { join, startsWith, toText } from './bytes.js';
 export const quote = 0x22;
 export const openObject = 0x7b;
 export const closeObject = 0x7d;
-const [backslash, comma, colon, openArray, closeArray] = Array.from('\\,:[]', (c) => c.charCodeAt(0));
+export const closeArray = 0x5d;
+const [backslash, comma, colon, openArray] = Array.from('\\,:[', (c) => c.charCodeAt(0));
 
 /** @param {number} byte */
 const isSpace = (byte) => byte === 32 || byte === 9 || byte === 13 || byte === 10;

@@ -60,14 +60,23 @@ export async function findDirectory(file) {
   return { count, offset, directory: await readAt(file, offset, size) };
 }
 
-/** Replaces each number that is all ones with the next one from the zip64 field. @param {Bytes} extra @param {number[]} numbers */
-export function widen(extra, numbers) {
-  const zip64Fields = [];
+/** The content of each of a header's extra fields that has the id. @param {Bytes} extra @param {number} id */
+function extraFields(extra, id) {
+  const fields = [];
   for (let at = 0; at + 4 <= extra.length; ) {
     const header = view(extra.subarray(at)), end = at + 4 + header.getUint16(2, true);
-    if (header.getUint16(0, true) === 1) zip64Fields.push(extra.subarray(at + 4, end));
+    if (header.getUint16(0, true) === id) fields.push(extra.subarray(at + 4, end));
     at = end;
   }
+  return fields;
+}
+
+/** The names, raw, in a header's Unicode Path fields. @param {Bytes} extra */
+export const secondNamesIn = (extra) => extraFields(extra, 0x7075).map((field) => toRaw(field.subarray(5))).filter((name) => name !== '');
+
+/** Replaces each number that is all ones with the next one from the zip64 field. @param {Bytes} extra @param {number[]} numbers */
+export function widen(extra, numbers) {
+  const zip64Fields = extraFields(extra, 1);
   readable(zip64Fields.length <= 1, twoFaced('a header has two zip64 fields'));
   let rest = zip64Fields.at(0) ?? new Uint8Array(0);
   return numbers.map((number) => {
@@ -103,6 +112,7 @@ async function checkLocal(file, entry, next) {
 
   entry.start = entry.offset + localHeaderSize + rest.length;
   entry.hasChainsSecondName ||= holdsChainsName(extra);
+  entry.secondNames.push(...secondNamesIn(extra));
   const end = entry.start + entry.packedSize, longestDescriptor = described ? 24 : 0;
   readable(end <= next && next - end <= longestDescriptor, refuse('overlaps the next, or is followed by bytes that belong to no entry'));
   readable(!described || describes(await readAt(file, end, next - end), entry), contradicts);

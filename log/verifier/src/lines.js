@@ -2,14 +2,14 @@
 
 /** @import { Bytes } from './bytes.js' */
 import { tsOf } from './form.js';
-import { closeObject, isJSON, membersWhere, openObject, quote, readJSON, stringEnd, stringOf } from './json.js';
+import { closeArray, closeObject, isJSON, membersWhere, openObject, quote, readJSON, stringEnd, stringOf } from './json.js';
 
 const [tab, carriageReturn, space] = [9, 13, 32];
 
 /** Whether a line is what a crash leaves, from which no reader gets a record. @param {Bytes} line */
 export function isTorn(line) {
   if (isJSON(line)) return false;
-  if (!line.includes(closeObject)) return true;
+  if (![closeObject, closeArray, carriageReturn].some((byte) => line.includes(byte))) return true;
   let end = line.length;
   while (line[end - 1] === 0) end--;
   const written = line.subarray(0, end);

@@ -11,13 +11,13 @@ import { sha256 } from './sha256.js';
 import { breathe, gather } from './stream.js';
 import { listZip, readEntry } from './zip.js';
 
-const unix = [3, 19], dos = [0, 11, 14];
+const dos = [0, 11, 14];
 const clutter = /(^|\/)(__MACOSX(\/|$)|(\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)$)/;
 
 /** @param {ZipEntry} entry */
 function isRegular({ system, attributes }) {
-  if (unix.includes(system)) return ![1, 2, 4, 6, 10, 12].includes(attributes >>> 28);
-  return !(dos.includes(system) && attributes & 0x10);
+  const unixType = attributes >>> 28;
+  return [0, 8].includes(unixType) && !(dos.includes(system) && attributes & 0x10);
 }
 
 /** The name as the most forgiving file system sees it. @param {string} name */
@@ -33,17 +33,32 @@ function nameOf(entry) {
   return { name, folder: path === '' || path !== name };
 }
 
+/** @param {string} name */
+const lastPartOf = (name) => name.split(/[/\\]/).at(-1) ?? '';
+
+/** @param {string} text */
+const isASCII = (text) => !/[^\0-\x7f]/.test(text);
+
 /** Whether some tool or file system would save a file of this name over the chain. @param {string} name */
 function looksLikeChain(name) {
-  const lastPart = name.slice(name.lastIndexOf('/') + 1);
-  const [saved] = lastPart.replaceAll('\u017f', 's').replace(/[^ -~]/g, '').split(/[;:]/);
-  return /^audit(\.jsonl|~\d+\.jso)$/.test(folded(saved));
+  const lastPart = lastPartOf(name);
+  const saved = folded(lastPart.replace(/[^ -~]/g, '').split(/[;:]/)[0]);
+  if (/^audit(\.jsonl|~\d+\.jso)$/.test(saved)) return true;
+  return !isASCII(lastPart) && /^a?u?d?i?t?\.?j?s?o?n?l?$/.test(saved);
+}
+
+/** Whether second could be the first name in another encoding, and is as harmless. @param {string} first @param {string} second */
+function isSameName(first, second) {
+  if (/[\0-\x1f]/.test(second)) return false;
+  return isASCII(lastPartOf(first)) ? lastPartOf(second) === lastPartOf(first) : !looksLikeChain(second);
 }
 
 /** @param {ZipEntry[]} entries @param {ZipEntry | undefined} chain */
 function refuseOtherChains(entries, chain) {
-  for (const entry of entries.filter((other) => other !== chain)) {
+  for (const entry of entries) {
     const { name, folder } = nameOf(entry);
+    readable(entry.secondNames.every((second) => isSameName(entry.name, second)), twoFaced(`its entry "${name}" has another name too`));
+    if (entry === chain) continue;
     readable(!entry.hasChainsSecondName, twoFaced(`its entry "${name}" has the name of the chain as its second name`));
     readable(folder || !looksLikeChain(name), twoFaced(`its entry "${name}" is named like the chain`));
   }
@@ -62,6 +77,7 @@ function listPack(entries, zipSize) {
     readable(name === '' || name === '.' || !escapes, refuse('could lead out of its folder'));
     total += entry.size;
     readable(total <= 16 * MiB + 100 * zipSize, refuse('unzips to more than 100 times the size of the zip'));
+    readable(!folder || entry.size === 0, refuse('is a folder, and has content'));
     if (folder) continue;
     readable(isRegular(entry), refuse('is marked as a folder, a link or a device'));
     if (clutter.test(name)) continue;

@@ -23,6 +23,8 @@ export class Reading {
   halfWritten = false;
   /** Whether one was taken as a record though it is torn, as it is in a plain log. */
   endsTorn = false;
+  /** Whether the last record lacks its LF, in a chain that is not linked. */
+  endsUnfinished = false;
   /** The further records that other programs could find in the lines that are not claimed. */
   hidden = 0;
   /** @type {number[]} the first 20 */
@@ -75,6 +77,7 @@ export class Reading {
       const broken = !prevHash || !equal(prevHash, this.#head);
       if (broken && this.breaks.length < 20 && !acceptBreaks.has(record)) this.breaks.push(record);
     }
+    this.endsUnfinished = !terminated && !this.linked;
     this.#head = hash;
     this.#ts = maxLag === null ? tsOf(line) : agreedTsOf(line);
     this.timeline.add(record, this.#ts, claimed);

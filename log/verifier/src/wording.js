@@ -82,8 +82,12 @@ export const causes = {
     advice: 'Ask the owner for a pack, which holds all the records and their history.',
   },
   handover: {
-    meaning: 'The last records came after the machine gave up its old name, and are not yet registered under its new one.',
-    advice: 'Do not rely on the last records yet. Ask the owner to anchor them under the new id, and to send a new pack.',
+    meaning: 'The last records came after the machine gave up one of its names, and are not registered under another.',
+    advice: 'Do not rely on the last records yet. Ask the owner who wrote them, and for a new pack in which they are anchored.',
+  },
+  unfinished: {
+    meaning: 'The last line was never registered. It may have been unfinished when the machine closed, or added later.',
+    advice: 'Do not rely on the last line. Ask the owner where it comes from.',
   },
   undated: {
     meaning: 'A record does not say clearly when it was made, so nothing shows that it was registered in time.',

@@ -3,13 +3,14 @@
 /** @import { Bytes } from './bytes.js' */
 import { join, rawToText, startsWith, toRaw, view } from './bytes.js';
 import { Refusal, readable } from './errors.js';
-import { checkLayout, descriptorSignature, findDirectory, flagDescriptor, holdsChainsName, notZip, twoFaced, widen } from './layout.js';
+import { checkLayout, descriptorSignature, findDirectory, flagDescriptor, holdsChainsName, notZip, secondNamesIn, twoFaced, widen } from './layout.js';
 import { cut, piecesOf } from './stream.js';
 
 /**
  * @typedef {object} ZipEntry
  * @property {string} name raw
  * @property {boolean} hasChainsSecondName in the extra fields of either header
+ * @property {string[]} secondNames raw, from the Unicode Path fields of both headers
  * @property {number} system the one that made it
  * @property {number} attributes
  * @property {number} flags
@@ -34,6 +35,7 @@ export async function listZip(file) {
     entries.push({
       name: toRaw(directory.subarray(at + 46, nameEnd)),
       hasChainsSecondName: holdsChainsName(extra),
+      secondNames: secondNamesIn(extra),
       system: header.getUint8(5),
       flags: header.getUint16(8, true),
       method: header.getUint16(10, true),
