@@ -63,10 +63,12 @@ var causes = map[Reason]string{
 
 // These take the place of the usual cause where Unverified or Untimed stands for another doubt.
 const (
-	causeNotImported = "A chain is not on the roster, was not imported, or was imported before its records were anchored. Import it, and ask again."
-	causeSentAgain   = "A request was sent again under the same callId, or the callee told two stories."
-	causeSharedID    = "Somebody who learned the callId used it too. Check that the parties shown are the ones that you mean."
-	causeNearDispute = "The call was under way when the dispute began, or was made so close to it that the clocks cannot tell."
+	causeNotImported = "A chain is not on the roster, was not imported, or was imported too soon. " +
+		"Import it, and ask again: a quiet log's time can be five minutes behind."
+	causeSentAgain      = "A request was sent again under the same callId, or the callee told two stories."
+	causeMayBeSentAgain = "The callee's chain was imported too soon to rule out a request that was sent again. Import it again in a few minutes."
+	causeSharedID       = "Somebody who learned the callId used it too. Check that the parties shown are the ones that you mean."
+	causeNearDispute    = "The call was under way when the dispute began, or was made so close to it that the clocks cannot tell."
 )
 
 // Cause says what usually causes the finding.

@@ -83,6 +83,9 @@ func (c *call) addMatched(of *claim) {
 	if c.madeAfterDispute(of) {
 		detail += "; by both, the call was made after the dispute began, so it shows nothing about the time before"
 	}
+	if !of.caller.provedEarliest() || !of.callee.provedEarliest() {
+		detail += "; no log has confirmed when both were first anchored, so a record that is dated after its anchor may not show"
+	}
 	c.add(Matched, nil, nil, "%s", detail)
 }
 
@@ -168,12 +171,32 @@ func (c *call) judgeAccounts(caller, callee *Entry) {
 		if c.hasUnread(claim.calleeDID) {
 			c.doubt(Unverified, causeSentAgain, nil, "%sthe callee has too many records with this callId to compare them all", c.which(claim))
 		} else {
-			c.compare(claim.caller.Record, claim.callee.Record, c.which(claim))
+			c.compareSides(claim)
 		}
 	}
 	// Beside a call that two sides recorded, a lone record may be a stranger's copy.
 	if !anyTwoSided {
 		c.judgeLoneRecords(caller, callee)
+	}
+}
+
+// compareSides holds back every difference while the store may lack a record of the callee. If the
+// request was sent again, the record that fits the caller's may be one that has not been imported.
+func (c *call) compareSides(of *claim) {
+	first := len(c.findings)
+	c.compare(of.caller.Record, of.callee.Record, c.which(of))
+	if len(c.findings) == first || len(c.chains[of.calleeDID]) == 0 {
+		return
+	}
+	s := c.searchFor(of)
+	if s.complete {
+		return
+	}
+	for i := first; i < len(c.findings); i++ {
+		f := &c.findings[i]
+		f.Detail = fmt.Sprintf("%s; that is %s unless the callee has another record of this call, which is %s",
+			f.Detail, f.Reason, strings.Join(s.places, "; and "))
+		f.Reason, f.Cause = Unverified, causeMayBeSentAgain
 	}
 }
 

@@ -58,6 +58,7 @@ func (c *call) awaitsKey(s search) bool {
 	})
 }
 
+// searchFor looks for the side that a claim lacks or, if it has both, for further records of the callee.
 func (c *call) searchFor(of *claim) search {
 	s := search{role: Callee, party: of.calleeDID}
 	if of.caller == nil {
@@ -96,10 +97,11 @@ func (c *call) searchIn(chain Chain, lone *Entry) (place string, searched bool) 
 	}
 	// The signer's clock may be behind, so the call is known to be over only once the record has its anchor.
 	over := cmp.Or(lone.AnchoredBy, endOf(lone.Record)).Truncate(time.Second)
-	tooEarly := cmp.Or(chain.SearchedUntil, chain.AsOf).Before(over)
+	// Witnesses give whole seconds, so an import in that same second may have come first.
+	tooEarly := !cmp.Or(chain.SearchedUntil, chain.AsOf).After(over)
 	switch {
-	case tooEarly && chain.AsOf.Before(over):
-		return place + ", which is before the call was anchored", false
+	case tooEarly && !chain.AsOf.After(over):
+		return place + ", which is not later than the call's anchor", false
 	case tooEarly:
 		return place + ", but perhaps among those that were waiting for an anchor", false
 	case chain.Logged > chain.Records && !lone.AnchoredBy.Before(c.Due):

@@ -83,7 +83,8 @@ type Rules struct {
 // Pair judges calls, each given as all the entries with its callId, and then the
 // chains that they came from. It holds one call at a time, and reads no clock,
 // file or network. A record counts as missing, or as late, only if chains shows
-// that the party's installs were searched far enough.
+// that the party's installs were searched far enough. Two records count as differing
+// unless chains shows that the callee's were not.
 //
 // A call's findings come gravest first. Matched comes with no other finding about
 // the two records but a gap in the numbers before them. It can come with findings

@@ -74,6 +74,12 @@ func TestPair(t *testing.T) {
 	}
 	fromCarol := entry(Callee, bob, again, func(r *Record) { r.CallerDID = carol.did }).with(second)
 	atCarol := entry(Callee, carol, otherInput, func(r *Record) { r.CalleeDID = carol.did }).with(func(e *Entry) { e.AnchoredBy = noon })
+	resigned := func(entries ...Entry) []Entry {
+		for _, e := range entries {
+			e.Record.SignedAt = dispute.Add(time.Second)
+		}
+		return entries
+	}
 	asAnchored := func(*Entry) {}
 	seen := map[Reason]bool{Withheld: true}
 	for name, c := range map[string]struct {
@@ -123,6 +129,10 @@ func TestPair(t *testing.T) {
 		"a clock a little behind":  {both(madeAt(dispute.Add(-50*time.Second)), afterDispute), "untimed untimed"},
 		"both anchored late":       {both(madeAt(noon), afterDispute), "late late"},
 		"one side says after":      {[]Entry{entry(Caller, alice, timedOut), entry(Callee, bob, madeAt(dispute), timedOut).with(afterDispute)}, "untimed"},
+		"timed out after it":       {resigned(both(timedOut, afterDispute)...), "untimed untimed"},
+		"timed out before it":      {both(timedOut, afterDispute), "late late"},
+		"the callee went on":       {append(resigned(entry(Callee, bob, timedOut).with(afterDispute)), entry(Caller, alice, timedOut)), "untimed"},
+		"a second story, timeless": {append(resigned(entry(Caller, alice, timedOut).with(late)), a, b), "late equivocation"},
 		"late by a pack's word":    {[]Entry{a, b.with(late).with(func(e *Entry) { e.Unconfirmed = true })}, "untimed"},
 
 		"sent twice":                {[]Entry{a, b, entry(Callee, bob, again, madeAt(noon.Add(time.Second)), otherInput).with(second)}, "unverified"},
@@ -173,6 +183,7 @@ func TestSingletonSaysHowFarTheSearchWent(t *testing.T) {
 func TestWhatIsNotImportedAccusesNobody(t *testing.T) {
 	a, b := entry(Caller, alice), entry(Callee, bob)
 	lateB := b.with(func(e *Entry) { e.AnchoredBy = dispute.Add(time.Hour) })
+	differing := entry(Callee, bob, madeAt(noon.Add(-time.Hour)), func(r *Record) { r.OutputHash = hashOf("other") })
 	own, other := b.Install, anchor.ID{9}
 	after := dispute.Add(time.Hour)
 	for name, c := range map[string]struct {
@@ -187,6 +198,11 @@ func TestWhatIsNotImportedAccusesNobody(t *testing.T) {
 		"more was anchored":         {[]Entry{a}, []Chain{{Install: own, AsOf: after, Logged: 1, NextAnchoredBy: after}}, "unverified"},
 		"one of two is imported":    {[]Entry{a}, []Chain{{Install: own, AsOf: after}, {Install: other}}, "unverified"},
 		"both are imported":         {[]Entry{a}, []Chain{{Install: own, AsOf: after}, {Install: other, AsOf: after}}, "caller-only"},
+		"in the call's own second":  {[]Entry{a}, []Chain{{Install: own, AsOf: a.AnchoredBy}}, "unverified"},
+		"a second later":            {[]Entry{a}, []Chain{{Install: own, AsOf: a.AnchoredBy.Add(time.Second)}}, "caller-only"},
+		"perhaps sent again":        {[]Entry{a, differing}, []Chain{{Install: own, AsOf: a.AnchoredBy}}, "unverified unverified"},
+		"perhaps to another home":   {[]Entry{a, differing}, []Chain{{Install: own, AsOf: after}, {Install: other}}, "unverified unverified"},
+		"not sent again":            {[]Entry{a, differing}, []Chain{{Install: own, AsOf: after}}, "output-mismatch time-order"},
 		"an earlier id is missing":  {[]Entry{a, lateB}, []Chain{{Install: own, AsOf: after}, {Install: other}}, "untimed"},
 		"an earlier id is outdated": {[]Entry{a, lateB}, []Chain{{Install: own, AsOf: after}, {Install: other, AsOf: noon}}, "untimed"},
 		"an earlier id lacks it":    {[]Entry{a, lateB}, []Chain{{Install: own, AsOf: after}, {Install: other, AsOf: after}}, "late"},

@@ -19,6 +19,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/anchorlog/anchorlog/anchor/a2a/internal/hidden"
 )
 
 // Event is the event of the OATR records that hold call records. Another schema would get another name.
@@ -179,12 +181,17 @@ func ParseUnsigned(data []byte) (*Record, error) {
 }
 
 // ParseLine is [Parse] for a line of a chain. It returns nil and no error for a line of another kind.
+// It is an error if other programs could read a call record in the line that is not the whole of it.
 func ParseLine(line []byte) (*Record, error) {
-	if !bytes.Contains(line, []byte(Event)) && !bytes.Contains(line, []byte(`\u00`)) {
+	if !hidden.MayName(line) {
 		return nil, nil
 	}
-	if detail, ok := usualDetail(line); ok {
+	detail, isUsual := usualDetail(line)
+	if isUsual && bytes.IndexByte(line, '\r') < 0 {
 		return Parse(detail)
+	}
+	if len(hidden.InLine(line)) > 0 {
+		return nil, hidden.ErrRecord
 	}
 	var outer struct{ Event, Detail repeated }
 	_ = json.Unmarshal(line, &outer) // a line that is not JSON has no event

@@ -196,6 +196,28 @@ func TestParseLine(t *testing.T) {
 	}
 }
 
+func TestALineThatHidesARecordIsAnError(t *testing.T) {
+	call := `{"event":"a2a.call","detail":` + string(signed(Caller, alice).Bytes()) + `}`
+	quoting := signed(Caller, alice, func(r *Record) { r.PayloadStorageRef = "\u2028" + call + "\u2028{\"" })
+	for _, line := range []string{
+		`{"event":"x"} ` + call, call + `{}`, "{}\r" + call, "\"\r" + call, "\"\u2028" + call, "\ufeff" + call, "\x1e" + call, `"{" ` + call,
+		call + " and more", `{"x":NaN,` + call[1:], "{\"x\":\r" + call + "\r}", call[:len(call)-1] + ",\"x\":\r" + call + "\r}",
+		`1 {"\u0065vent":"a2a\u002ecall","detail":{}}`,
+	} {
+		if _, err := ParseLine([]byte(line)); err == nil {
+			t.Errorf("%.60q is no error", line)
+		}
+	}
+	for _, line := range []string{
+		call + "\r", call[:len(call)-1], call[:40] + `{"event":"x","detail":{}}`, "INFO a2a.call took 3 ms }", `INFO {"event":"a2a.call","count":3}`,
+		`{"event":"x","detail":"a2a.call"} {"a":"\u00e9"}`, `{"event":"a2a.call", "detail":` + string(quoting.Bytes()) + `}`,
+	} {
+		if _, err := ParseLine([]byte(line)); err != nil {
+			t.Errorf("%.60q: %v", line, err)
+		}
+	}
+}
+
 func TestParseTime(t *testing.T) {
 	for _, s := range []string{"2026-03-02T12:00:00Z", "2026-03-02T17:30:00+05:30", "2026-03-02T17:30:00+0530", "2026-03-02T04:00:00-08", "20260302T120000Z", "2026-03-02 13:00+01:00", "2026-03-02t12:00:00,000z"} {
 		if got, err := ParseTime(s); err != nil || !got.Equal(noon) {

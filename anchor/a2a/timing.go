@@ -82,10 +82,28 @@ func (c *call) judgeLateness(e *Entry) {
 // mayHaveEndedAfterDispute allows for a clock that is behind, unless an anchor shows that the call is older than the dispute.
 func (c *call) mayHaveEndedAfterDispute(e *Entry, of *claim) bool {
 	ended := endOf(e.Record)
+	_, response := e.Record.Times()
+	if response.IsZero() && c.recordedBeforeDispute(e, of) {
+		return false
+	}
+	// Without a response, the signer may have been waiting until it wrote the record.
+	if response.IsZero() && e.Record.SignedAt.After(ended) {
+		ended = e.Record.SignedAt
+	}
 	if !slices.ContainsFunc(of.records, func(other *Entry) bool { return other.anchoredBefore(c.Before) }) {
 		ended = ended.Add(c.Skew)
 	}
 	return !ended.Before(c.Before)
+}
+
+// recordedBeforeDispute reports whether e's own party had anchored a record of the same attempt, which had therefore ended.
+// The other side's record shows no such thing, as either side can go on waiting or working after the other has stopped.
+func (c *call) recordedBeforeDispute(e *Entry, of *claim) bool {
+	role := e.Record.Role()
+	return slices.ContainsFunc(of.records, func(other *Entry) bool {
+		sameAttempt := other.Record.Role() == role && (role == Caller || !mayBeSentAgain(other, e))
+		return sameAttempt && other.anchoredBefore(c.Before)
+	})
 }
 
 // mayHaveEarlierAnchor looks at the party's other installs, as a new key anchors the whole chain again with the time of that day.

@@ -88,7 +88,7 @@ func TestQueriesAndTheirPlans(t *testing.T) {
 	// Only the pairing pass reads everything, and in the order of the file, with no sort.
 	for query, args := range queries {
 		for step := range strings.Lines(explain(s, query, args)) {
-			wholeStore := query == allCalls && step == "SCAN head\n" || strings.HasSuffix(query, "i.party ORDER BY i.id")
+			wholeStore := query == allCalls && step == "SCAN head\n" || strings.HasSuffix(query, "i.party ORDER BY i.id") || query == unconfirmedQuery
 			fewRows := strings.Contains(query, "r.call_id = ?") || strings.Contains(query, "WHERE did = ?") || strings.Contains(query, "FROM documents WHERE party = ?")
 			if strings.HasPrefix(step, "SCAN") && !strings.HasPrefix(step, "SCAN (subquery") && !wholeStore || strings.Contains(step, "AUTOMATIC") || strings.Contains(step, "TEMP B-TREE") && !fewRows {
 				t.Errorf("%s\n%s", query, step)

@@ -194,6 +194,23 @@ func awaitEpoch(parties ...*party) {
 	}
 }
 
+// awaitLaterSecond returns once every lookup is from a later second than all that has been anchored, which takes another statement.
+func awaitLaterSecond(t *testing.T, parties ...*party) {
+	awaitEpoch(parties...)
+	nextSecond(time.Now())
+	bystander := newParty(t)
+	bystander.lines = append(bystander.lines, `"event":"tick","detail":{}`)
+	bystander.anchor()
+	awaitEpoch(bystander)
+}
+
+// gatherLater is gather, late enough for the store to know that a record is missing.
+func gatherLater(t *testing.T, s *Store, parties ...*party) []*Imported {
+	inParallel(parties, (*party).anchor)
+	awaitLaterSecond(t, parties...)
+	return gather(s, parties...)
+}
+
 // gather anchors the parties' chains, and imports them with their payloads.
 func gather(s *Store, parties ...*party) (results []*Imported) {
 	for _, p := range parties {

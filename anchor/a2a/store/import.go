@@ -50,7 +50,13 @@ type Imported struct {
 
 func (r *Imported) addAudit(findings []audit.Finding) {
 	for _, f := range findings {
-		r.add(a2a.Finding{Reason: a2a.Reason(f.Reason), Detail: f.Detail, Cause: f.Advice, Party: r.Chain.Party, Install: r.Chain.Install, Line: f.First}, DefaultLimit)
+		advice := f.Advice
+		if f.Reason == audit.BrokenLink && advice != "" {
+			// An audit's advice names flags that an import has no need of.
+			advice = "Two recorders writing at once leave this. It keeps no anchored record out of the store; ask the party to explain it."
+		}
+		found := a2a.Finding{Reason: a2a.Reason(f.Reason), Detail: f.Detail, Cause: advice, Party: r.Chain.Party, Install: r.Chain.Install, Line: f.First}
+		r.add(found, DefaultLimit)
 	}
 }
 
@@ -78,34 +84,23 @@ type importer struct {
 	result *Imported
 
 	install, partyID int64
-	lines            uint64
+	lines, timed     uint64
 	digest           []byte
 	documents        []keptDocument
+	// byFirstRelease says that no later one has finished an import of the install.
+	byFirstRelease bool
 }
 
 // importPack works on the store's own copy of the evidence, which nobody can change
 // between the pass that audits it and the pass that takes its records.
 func (s *Store) importPack(ctx context.Context, id anchor.ID, opts ImportOptions, write func(string, *policy.Policy) ([]audit.Finding, error)) (*Imported, error) {
 	m := &importer{Store: s, ImportOptions: opts, result: &Imported{Verdict: newVerdict(), Notes: []string{}}}
-	// Only the owner gets as far as the lock, whose wait would give an install away.
-	if err := m.load(ctx, id); err != nil {
-		return nil, err
-	}
-	kept := s.packPath(id)
-	if err := durable.MkdirAll(filepath.Dir(kept), 0o700); err != nil {
-		return nil, err
-	}
-	unlock, err := durable.Lock(ctx, kept+".lock")
+	unlock, err := m.lock(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	if err := m.load(ctx, id); err != nil {
-		return nil, err
-	}
-	if m.policy, err = s.Policy(ctx); err != nil {
-		return nil, err
-	}
+	kept := s.packPath(id)
 	removeLeftovers(kept)
 	defer removeLeftovers(kept)
 	findings, err := write(stagedName(kept), m.policy)
@@ -125,11 +120,36 @@ func (s *Store) importPack(ctx context.Context, id anchor.ID, opts ImportOptions
 	return m.result, m.run(ctx, staged, kept)
 }
 
+// lock waits for any other import of the install, and then reads what the store has of it.
+func (m *importer) lock(ctx context.Context, id anchor.ID) (unlock func(), err error) {
+	// Only the owner gets as far as the lock, whose wait would give an install away.
+	if err := m.load(ctx, id); err != nil {
+		return nil, err
+	}
+	if err := durable.MkdirAll(filepath.Dir(m.packPath(id)), 0o700); err != nil {
+		return nil, err
+	}
+	unlock, err = durable.Lock(ctx, m.packPath(id)+".lock")
+	if err != nil {
+		return nil, err
+	}
+	err = m.load(ctx, id)
+	if err == nil {
+		m.policy, err = m.Store.Policy(ctx)
+	}
+	if err != nil {
+		unlock()
+		return nil, err
+	}
+	return unlock, nil
+}
+
 func (m *importer) load(ctx context.Context, id anchor.ID) error {
 	c := &m.result.Chain
 	var asOf int64
-	found, err := one(ctx, m.db, `SELECT i.id, party, did, lines, digest, covered, as_of FROM installs i JOIN parties p ON p.id = party WHERE key = ?`,
-		[]any{id.String()}, &m.install, &m.partyID, &c.Party, &m.lines, &m.digest, &c.Records, &asOf)
+	found, err := one(ctx, m.db, `
+		SELECT i.id, party, did, lines, timed, digest, covered, as_of, looked_up = 0 FROM installs i JOIN parties p ON p.id = party WHERE key = ?`,
+		[]any{id.String()}, &m.install, &m.partyID, &c.Party, &m.lines, &m.timed, &m.digest, &c.Records, &asOf, &m.byFirstRelease)
 	if err == nil && (!found || m.party != "" && m.party != c.Party) {
 		return fmt.Errorf("install %s: %w on the roster; it needs a line with its id and its party's DID", id, ErrNotFound)
 	}
@@ -156,8 +176,7 @@ func (m *importer) run(ctx context.Context, staged *stagedPack, kept string) err
 	case found.Anchored < m.lines:
 		return m.takeOlder(ctx, found, kept)
 	case !bytes.Equal(found.digest, m.digest):
-		m.refuseFork(m.lines)
-		return nil
+		return m.refuseFork(ctx, m.lines)
 	}
 	r.Unanchored = found.Unanchored
 
@@ -171,6 +190,9 @@ func (m *importer) run(ctx context.Context, staged *stagedPack, kept string) err
 		}
 	}
 	if err := m.keepTimes(ctx, found); err != nil {
+		return err
+	}
+	if err := m.keepHidden(ctx, found.hidden); err != nil {
 		return err
 	}
 	if err := m.fetchDocument(ctx); err != nil {
@@ -202,19 +224,22 @@ func (m *importer) takeOlder(ctx context.Context, found *audited, kept string) e
 		r.add(unreadableCopy(r.Chain, err), DefaultLimit)
 		return nil
 	case roots[found.Anchored] != found.root():
-		m.refuseFork(found.Anchored)
-		return nil
+		return m.refuseFork(ctx, found.Anchored)
 	}
 	return m.keepTimes(ctx, found)
 }
 
-func (m *importer) refuseFork(records uint64) {
-	m.result.Refused = true
-	m.result.addAudit([]audit.Finding{{
-		Reason: audit.Rewritten,
-		Detail: fmt.Sprintf("the first %d records are not those that the store took before, though both are anchored", records),
-		Advice: "The install has anchored two chains, in two logs or under two policies. Keep this evidence, and export the store's.",
-	}})
+func (m *importer) refuseFork(ctx context.Context, records uint64) error {
+	r := m.result
+	fork := a2a.Finding{
+		Reason: a2a.Reason(audit.Rewritten), Party: r.Chain.Party, Install: r.Chain.Install,
+		Detail: fmt.Sprintf("the first %d records in evidence of install %s are not those that the store took before, though both are anchored",
+			records, r.Chain.Install),
+		Cause: "The install has anchored two chains, in two logs or under two policies. Keep this evidence, and export the store's.",
+	}
+	r.Refused = true
+	r.add(fork, DefaultLimit)
+	return m.keepFork(ctx, fork)
 }
 
 // keepExtent records how much of the chain the store holds, once it does.
@@ -247,7 +272,14 @@ func (m *importer) keepTimes(ctx context.Context, found *audited) error {
 			return err
 		}
 	}
-	return nil
+	if !found.confirmed || found.Anchored <= m.timed {
+		return nil
+	}
+	m.timed = found.Anchored
+	return m.write(ctx, func(tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `UPDATE installs SET timed = ? WHERE id = ?`, m.timed, m.install)
+		return err
+	})
 }
 
 // keepTime merges one range into the anchors. Its time also bounds all earlier records,

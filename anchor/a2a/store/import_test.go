@@ -76,7 +76,7 @@ func TestBadRecordsAreFindings(t *testing.T) {
 	call("number2", a, b)
 	call("good", a, b)
 
-	r := gather(s, a, b)[0]
+	r := gatherLater(t, s, a, b)[0]
 	expect(t, "import", describe(r.Verdict), "copied:bad-signature edited:bad-signature junk:malformed malformed")
 	expect(t, "added", r.Added, uint64(len(a.lines)))
 	c := must(s.Check(ctx, CheckOptions{}))
@@ -117,6 +117,13 @@ func TestEvidenceThatFailsItsAuditIsRefused(t *testing.T) {
 	if err := s.Configure(ctx, []audit.RosterLine{{ID: b.in.ID(), Label: a.did}}, nil); err == nil {
 		t.Error("an install with records changed hands")
 	}
+}
+
+func TestAdviceOnABrokenLinkNamesNoFlag(t *testing.T) {
+	t.Parallel()
+	r := &Imported{Verdict: newVerdict()}
+	r.addAudit([]audit.Finding{{Reason: audit.BrokenLink, Advice: "Add --accept-break 2."}})
+	expect(t, r.Findings[0].Cause, strings.Contains(r.Findings[0].Cause, "--"), false)
 }
 
 func TestAnInterruptedImportResumes(t *testing.T) {
@@ -264,7 +271,7 @@ func TestChangingKeysIsNoFault(t *testing.T) {
 	a.add(a.sign(a2a.Caller, "lost", b))
 	a.anchor()
 	b.anchor()
-	awaitEpoch(a, b)
+	awaitLaterSecond(t, a, b)
 
 	imported := func(s *Store, p *party) string {
 		r := must(s.Import(ctx, b.home, p.in.ID(), ImportOptions{}))

@@ -18,6 +18,9 @@ type audited struct {
 	ranges []audit.Range
 	// digest is the running hash of as many records as the store already has.
 	digest []byte
+	// confirmed says that the logs gave their own times for all the anchored records.
+	confirmed bool
+	hidden    []hiddenRecord
 }
 
 // root returns that of the anchored records.
@@ -32,17 +35,12 @@ func (a *audited) root() anchor.Hash {
 
 func knows(a audit.Anchor) bool { return a.Latest != nil }
 
-// lookedUp returns the time of the oldest lookup from a log that knows the install. Witnesses may cosign
-// on both sides of a second, and a receipt with the same checkpoint then has the later one. So that is taken.
+// lookedUp returns the time of the oldest lookup from a log that knows the install.
 func (a *audited) lookedUp() time.Time {
 	var times []time.Time
 	for _, found := range a.Anchors {
-		at := found.AsOf
-		if slices.ContainsFunc(found.Cosigners, func(c audit.Cosigner) bool { return c.Time.After(at) }) {
-			at = at.Add(time.Second)
-		}
 		if knows(found) || !slices.ContainsFunc(a.Anchors, knows) {
-			times = append(times, at)
+			times = append(times, found.AsOf)
 		}
 	}
 	return slices.MinFunc(times, time.Time.Compare)
@@ -59,7 +57,15 @@ func (a *audited) faults() []audit.Finding {
 func (m *importer) auditPack(ctx context.Context, pack *stagedPack, offline bool) (*audited, error) {
 	found := &audited{}
 	opts := audit.Options{Policy: m.policy, Client: m.Client, Offline: offline, AsOf: anyAge}
+	var search hiddenSearch
+	if m.byFirstRelease {
+		search.unsearched = m.lines
+	}
 	opts.Record = func(n uint64, line []byte) error {
+		// Every pack is audited offline first, and one search is enough.
+		if offline {
+			search.take(n, line)
+		}
 		if n <= m.lines {
 			found.digest = extend(found.digest, line)
 		}
@@ -75,6 +81,7 @@ func (m *importer) auditPack(ctx context.Context, pack *stagedPack, offline bool
 	if err != nil {
 		return nil, pack.unusable(err)
 	}
+	found.hidden = search.found
 	return found, nil
 }
 
@@ -122,7 +129,7 @@ func (m *importer) holdAgainstLogs(ctx context.Context, pack *stagedPack, found 
 		case f.Reason.Wrong():
 			found.Findings = append(found.Findings, f)
 		case f.Reason == audit.Unreachable:
-			m.result.notef("A log could not be asked, so the times rest on the pack, and make no record late: %s.", f.Detail)
+			m.result.notef("A log could not be asked, so the times rest on the pack until a check confirms them, and make no record late: %s.", f.Detail)
 		default:
 			m.result.addAudit([]audit.Finding{f})
 		}
@@ -130,6 +137,7 @@ func (m *importer) holdAgainstLogs(ctx context.Context, pack *stagedPack, found 
 	if len(online.faults()) > 0 {
 		return nil
 	}
+	found.confirmed = online.WholeHistory
 	outdated, err := m.oldestOutdatedLookup(ctx, found)
 	for _, r := range online.ranges {
 		// That lookup's log may have anchored the records since, and still sooner than this one.

@@ -11,7 +11,6 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/audit"
-	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
@@ -22,7 +21,9 @@ type heldChain struct {
 	// lines is more than Records while an import is unfinished. root is that of Records, or empty.
 	lines        uint64
 	digest, root []byte
-	findings     []a2a.Finding
+	// beyond has the logs' last statements that cover more than Records.
+	beyond   []*audit.Statement
+	findings []a2a.Finding
 }
 
 // An anchoredRoot is one log's word on the first so many records.
@@ -33,7 +34,7 @@ type anchoredRoot struct {
 }
 
 // askLogs holds each chain against what every log of the policy says now, and fills in what they hold beyond it.
-func (s *Store) askLogs(v *snapshot, chains []a2a.Chain, skip func(a2a.Chain) bool, opts client.Options) ([]a2a.Finding, error) {
+func (s *Store) askLogs(v *snapshot, chains []a2a.Chain, skip func(a2a.Chain) bool, opts CheckOptions) ([]a2a.Finding, error) {
 	p, err := s.Policy(v.ctx)
 	if err != nil {
 		return nil, err
@@ -53,13 +54,16 @@ func (s *Store) askLogs(v *snapshot, chains []a2a.Chain, skip func(a2a.Chain) bo
 	var g errgroup.Group
 	g.SetLimit(16)
 	for _, h := range all {
-		g.Go(func() error { return h.ask(v.ctx, audit.Options{Policy: p, Client: opts}) })
+		g.Go(func() error { return h.ask(v.ctx, audit.Options{Policy: p, Client: opts.Client}) })
 	}
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}
 	var findings []a2a.Finding
 	for _, h := range all {
+		if h.Logged > h.Records && h.NextAnchoredBy.Before(opts.Rules.Due) {
+			h.lookAmong(v.ctx, all)
+		}
 		findings = append(findings, h.findings...)
 	}
 	return findings, nil
@@ -93,6 +97,11 @@ func (h *heldChain) ask(ctx context.Context, opts audit.Options) error {
 	if next != nil {
 		h.NextAnchoredBy = next.Time.UTC()
 	}
+	for _, answer := range report.Anchors {
+		if recordsIn(answer) > h.Records {
+			h.beyond = append(h.beyond, answer.Latest)
+		}
+	}
 	if h.lines > h.Records {
 		h.add(a2a.Unverified, "An import is under way, or was interrupted. The same command resumes it.",
 			"the import of install %s has stopped at record %d", h.Install, h.lines)
@@ -118,6 +127,31 @@ func (h *heldChain) ask(ctx context.Context, opts audit.Options) error {
 	}
 	h.compare(ctx, roots)
 	return ctx.Err()
+}
+
+// lookAmong withdraws the charge of withholding if the party handed the records over under another id, as it does after
+// losing a key. They still need importing under this one, whose earlier times may show that a record is dated after its anchor.
+func (h *heldChain) lookAmong(ctx context.Context, all []*heldChain) {
+	for _, other := range all {
+		if other.Party != h.Party || other.Records < h.Logged || !other.startsWith(ctx, h.beyond) {
+			continue
+		}
+		advice := fmt.Sprintf(`The party has a new key, and its home does not name the old one. Run "anchorlog a2a import STORE HOME --install %s".`, h.Install)
+		h.add(a2a.Unverified, advice, "the store has the %d records that install %s anchored, but under install %.8s…, and so without their first times",
+			h.Logged, h.Install, other.Install)
+		h.Logged = h.Records
+		return
+	}
+}
+
+// startsWith reports whether the store's chain starts with the records of each statement.
+func (h *heldChain) startsWith(ctx context.Context, statements []*audit.Statement) bool {
+	var sizes []uint64
+	for _, s := range statements {
+		sizes = append(sizes, s.Records)
+	}
+	own, err := readRoots(ctx, h.pack, h.lines, h.digest, sizes)
+	return err == nil && !slices.ContainsFunc(statements, func(s *audit.Statement) bool { return own[s.Records] != s.Root })
 }
 
 // rootIn returns one log's last word on records that the store has, if there is any. A log takes only statements that
@@ -163,7 +197,7 @@ func (h *heldChain) compare(ctx context.Context, roots []anchoredRoot) {
 	}
 	for _, r := range roots {
 		if own[r.records] != r.root {
-			h.add(a2a.Reason(audit.Rewritten), "The install has anchored two chains. Export the store's, and ask the party for the other.",
+			h.add(a2a.Reason(audit.Rewritten), causeFork,
 				"the first %d records that install %s anchored in the log %s are not those in the store, which it anchored too", r.records, h.Install, r.log)
 		}
 	}

@@ -3,11 +3,13 @@ package store
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
@@ -78,7 +80,7 @@ func TestAShorterForkIsNotTakenForOlderEvidence(t *testing.T) {
 	expect(t, "the fork", must(s.Import(ctx, twin.home, a.in.ID(), ImportOptions{})).Reason, a2a.Reason(audit.Rewritten))
 
 	must(0, os.Remove(s.packPath(a.in.ID())))
-	expect(t, "without the store's pack", describe(must(s.Check(ctx, online())).Verdict), "untrusted unverified")
+	expect(t, "without the store's pack", describe(must(s.Check(ctx, online())).Verdict), "rewritten untrusted unverified")
 }
 
 func TestAnOldLookupFromAnotherLogMakesNoRecordLate(t *testing.T) {
@@ -104,6 +106,83 @@ func TestAnOldLookupFromAnotherLogMakesNoRecordLate(t *testing.T) {
 	must(0, s.Configure(ctx, nil, bothLogs()))
 	expect(t, "added", must(s.Import(ctx, spliced, a.in.ID(), ImportOptions{})).Added, 2)
 	expect(t, "findings", describe(must(s.Check(ctx, rules)).Verdict), "1:untimed 1:untimed")
+}
+
+func TestAProvedForkOutlivesItsLog(t *testing.T) {
+	t.Parallel()
+	a := newParty(t)
+	twin := a.elsewhere(t)
+	call("1", a, a)
+	call("2", twin, twin)
+	s := newStore(t, a)
+	gather(s, a)
+	twin.anchor()
+	for _, p := range []*policy.Policy{bothLogs(), testLog.Policy} {
+		must(0, s.Configure(ctx, nil, p))
+		expect(t, "online", describe(must(s.Check(ctx, online())).Verdict), "rewritten")
+		expect(t, "offline", describe(must(s.Check(ctx, CheckOptions{})).Verdict), "rewritten")
+	}
+	expect(t, "in another's view", describe(must(s.as("did:web:other.example").Check(ctx, online())).Verdict), "")
+}
+
+func TestRecordsHandedOverUnderANewKeyAreNotWithheld(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string]a2a.Reason{"the same": a2a.Unverified, "another": a2a.Withheld} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a := newParty(t)
+			s, lost := newStore(t, a), a.in.ID()
+			call("1", a, a)
+			gather(s, a)
+			a.lines = append(a.lines, `"event":"the same","detail":{}`)
+			a.anchor()
+			must(0, os.RemoveAll(a.home+"/anchor"))
+			a.in = must(install.Init(ctx, a.home, testLog.Policy, install.InitOptions{}))
+			a.lines[2] = `"event":"` + name + `","detail":{}`
+			gather(enrol(s, a), a)
+			due := CheckOptions{Rules: a2a.Rules{Due: time.Now().Add(time.Minute)}}
+			expect(t, "findings", describe(must(s.Check(ctx, due)).Verdict), string(want))
+			must(s.Import(ctx, a.home, lost, ImportOptions{}))
+			expect(t, "after the advice", must(s.Check(ctx, due)).OK, want == a2a.Unverified)
+		})
+	}
+}
+
+func TestCheckAsksTheLogForTimesThatCameFromAPack(t *testing.T) {
+	t.Parallel()
+	a := newParty(t)
+	call("honest", a, a)
+	call("ahead", a, a, at(time.Now().Add(time.Hour)))
+	a.anchor()
+	s := newStore(t, a)
+	expect(t, "import", must(s.Import(ctx, a.pack(t), a.in.ID(), logsAway)).OK, true)
+	// This is what receipts from two hours on would have left.
+	must(s.db.Exec(`UPDATE anchors SET time = time + ?`, (2 * time.Hour).Microseconds()))
+	expect(t, "offline", len(must(s.Check(ctx, CheckOptions{})).Notes), 1)
+	expect(t, "shown", strings.Contains(must(s.Show(ctx, "ahead", a2a.Rules{})).Findings[0].Detail, "no log has confirmed"), true)
+
+	kept := s.packPath(a.in.ID())
+	must(0, os.Rename(kept, kept+".away"))
+	expect(t, "without the store's pack", describe(must(s.Check(ctx, online())).Verdict), "untimed")
+	must(0, os.Rename(kept+".away", kept))
+	for _, opts := range []CheckOptions{online(), {}} {
+		checked := must(s.Check(ctx, opts))
+		expect(t, "once confirmed", fmt.Sprint(describe(checked.Verdict), checked.Notes), "ahead:time-order ahead:time-order[]")
+	}
+}
+
+func TestAnInstallThatWasNeverImportedIsPointedOut(t *testing.T) {
+	t.Parallel()
+	a, b, idle := newParty(t), newParty(t), newParty(t)
+	call("1", a, a)
+	call("2", b, b)
+	b.anchor()
+	s := newStore(t, a, b, idle)
+	gather(s, a)
+	notes := must(s.Check(ctx, online())).Notes
+	if len(notes) != 1 || !strings.HasPrefix(notes[0], fmt.Sprint("Not checked: install ", b.in.ID())) {
+		t.Error(notes)
+	}
 }
 
 func TestAnEmptyStoreSaysThatNothingWasChecked(t *testing.T) {

@@ -281,7 +281,7 @@ func TestNoCheatPasses(t *testing.T) {
 		afterImport := cheats[i].act(h, target)
 		h.trade()
 		inParallel(h.everybody(), (*party).anchor)
-		awaitEpoch(h.everybody()...)
+		awaitLaterSecond(t, h.everybody()...)
 		h.gather(always)
 		if afterImport != nil {
 			afterImport()

@@ -192,9 +192,11 @@ func (v *snapshot) entries(callID string) (found []a2a.Entry, err error) {
 
 // chainsQuery also gives the time up to which the store has all that each install had written. That is
 // the time of its lookups, unless records were waiting for an anchor and no newer key has anchored them.
+// The first release, which left looked_up at 0, did not note whether any were waiting.
 const chainsQuery = `
 	SELECT party, did, key, covered, as_of,
-		iif(waiting AND NOT EXISTS (SELECT 1 FROM installs next WHERE next.party = i.party AND next.first_leaf = i.first_leaf AND next.covered > i.covered),
+		iif(looked_up = 0 OR waiting AND NOT EXISTS (
+				SELECT 1 FROM installs next WHERE next.party = i.party AND next.first_leaf = i.first_leaf AND next.covered > i.covered),
 			coalesce((` + beforeLastStatement + `), 1), max(looked_up, as_of))
 	FROM installs i JOIN parties p ON p.id = i.party `
 
@@ -245,37 +247,36 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// judge pairs one call.
+// judge pairs one call. Most calls match, which no chain could change, so those are read only for the rest.
 func (v *snapshot) judge(entries []a2a.Entry, rules a2a.Rules) (Verdict, error) {
-	verdict := newVerdict()
+	alone := pairOne(entries, nil, rules)
+	if alone.OK {
+		return alone, nil
+	}
 	var chains []a2a.Chain
-	for _, party := range partiesToSearch(entries, rules) {
+	for _, party := range namedParties(entries) {
 		own, err := v.chains(party)
 		if err != nil {
-			return verdict, err
+			return alone, err
 		}
 		chains = append(chains, own...)
 	}
+	return pairOne(entries, chains, rules), nil
+}
+
+func pairOne(entries []a2a.Entry, chains []a2a.Chain, rules a2a.Rules) Verdict {
+	verdict := newVerdict()
 	for f := range a2a.Pair(slices.Values([][]a2a.Entry{entries}), chains, rules) {
 		verdict.add(f, DefaultLimit)
 	}
-	return verdict, nil
+	return verdict
 }
 
-// partiesToSearch returns those whose chains could change a call's findings. Most calls have both sides, and need none.
-func partiesToSearch(entries []a2a.Entry, rules a2a.Rules) (parties []string) {
-	named := map[[2]string]a2a.Role{}
+func namedParties(entries []a2a.Entry) (parties []string) {
 	for _, e := range entries {
-		if !e.Counts() {
-			continue
+		if e.Counts() {
+			parties = append(parties, e.Record.CallerDID, e.Record.CalleeDID)
 		}
-		pair := [2]string{e.Record.CallerDID, e.Record.CalleeDID}
-		role, seen := named[pair]
-		if seen && role != e.Record.Role() && rules.Before.IsZero() {
-			return nil
-		}
-		named[pair] = e.Record.Role()
-		parties = append(parties, pair[:]...)
 	}
 	slices.Sort(parties)
 	return slices.Compact(parties)

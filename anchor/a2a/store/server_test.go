@@ -84,7 +84,7 @@ func TestAPartyCannotDetectOthersCalls(t *testing.T) {
 	call("guess", spy, a, childOf("hidden"), func(r *a2a.Record) { r.InputHash = hashOf("in hidden") })
 	spy.add(spy.sign(a2a.Caller, "bait", a)) // its finding must not say how long a's chain is
 	s := newStore(t, a, b, spy)
-	gather(s, a, spy)
+	gatherLater(t, s, a, spy)
 	web, _ := serve(t, s)
 	handedOver := regexp.MustCompile(`handed over, complete as of [^"]*`) // an import without calls moves it too
 	ask := func() (answers []string) {

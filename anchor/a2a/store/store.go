@@ -103,6 +103,11 @@ ALTER TABLE installs ADD COLUMN first_leaf BLOB NOT NULL DEFAULT x'';
 -- waiting says that the evidence had further records, which no anchor covered.
 ALTER TABLE installs ADD COLUMN looked_up INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE installs ADD COLUMN waiting INTEGER NOT NULL DEFAULT 0;
+`, `
+-- timed counts the records for whose times the logs were asked.
+ALTER TABLE installs ADD COLUMN timed INTEGER NOT NULL DEFAULT 0;
+-- fork says how the install was proved to have anchored two chains, if it was.
+ALTER TABLE installs ADD COLUMN fork TEXT NOT NULL DEFAULT '';
 `}
 
 // A Store is an open folder. It is safe for concurrent use, by several processes too.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
+	"github.com/anchorlog/anchorlog/anchor/a2a/internal/hidden"
 	"github.com/anchorlog/anchorlog/anchor/audit"
 )
 
@@ -105,14 +106,15 @@ func (m *importer) check(b *batch) {
 		if r == nil && err == nil {
 			continue
 		}
-		found := row{Entry: a2a.Entry{Record: r, Party: m.result.Chain.Party, Install: m.result.Chain.Install, Line: b.last - uint64(len(b.lines)-1-i)}}
-		switch {
-		case err != nil:
-			var outer struct{ Detail struct{ CallID string } }
-			if _ = json.Unmarshal(line, &outer); len(outer.Detail.CallID) <= maxValueSize {
-				found.CallID = outer.Detail.CallID
+		n := b.last - uint64(len(b.lines)-1-i)
+		if err != nil {
+			for _, callID := range seemingCallIDs(line) {
+				b.rows = append(b.rows, row{Entry: m.malformed(n, callID, err)})
 			}
-			found.Fault, found.FaultDetail = a2a.Malformed, fmt.Sprintf("%.500s", err)
+			continue
+		}
+		found := row{Entry: a2a.Entry{Record: r, Party: m.result.Chain.Party, Install: m.result.Chain.Install, Line: n}}
+		switch {
 		case r.Signer() != found.Party:
 			found.CallID, found.Fault = r.CallID, a2a.BadSignature
 			found.FaultDetail = fmt.Sprintf("it is in the name of the %s %s, but the chain is that of %s", r.Role(), r.Signer(), found.Party)
@@ -123,6 +125,17 @@ func (m *importer) check(b *batch) {
 		b.rows = append(b.rows, found)
 	}
 	b.lines = nil
+}
+
+// seemingCallIDs returns the calls that a malformed line is about, so that none of them passes. It gives "" if it cannot tell.
+func seemingCallIDs(line []byte) []string {
+	callIDs := hidden.InLine(line)
+	if len(callIDs) > 0 {
+		return callIDs
+	}
+	var outer struct{ Detail struct{ CallID string } }
+	_ = json.Unmarshal(line, &outer)
+	return []string{outer.Detail.CallID}
 }
 
 // verify tries the party's documents, newest first.
