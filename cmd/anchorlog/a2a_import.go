@@ -43,9 +43,11 @@ type importedPath struct {
 
 	// unusable is why the path has no install.
 	unusable error
-	policy   *policy.Policy
-	percent  atomic.Int64
-	outcome  chan error // nil until the job starts
+	// retired says that only the path's own list of former ids ties it to the install.
+	retired bool
+	policy  *policy.Policy
+	percent atomic.Int64
+	outcome chan error // nil until the job starts
 }
 
 func newA2AImportCommand() *cobra.Command {
@@ -147,10 +149,10 @@ func (m *callImport) plan(cmd *cobra.Command, paths []string) (jobs []*importedP
 			jobs = append(jobs, &importedPath{Path: path, unusable: err})
 		}
 		for _, id := range ids {
-			jobs = append(jobs, &importedPath{Path: path, Install: id, policy: p})
+			jobs = append(jobs, &importedPath{Path: path, Install: id, policy: p, retired: m.isRetiredIn(path, id)})
 		}
 	}
-	return jobs
+	return originalsFirst(jobs)
 }
 
 // installsOf also returns the policy to pack the path with. What evidence says of itself
@@ -203,6 +205,7 @@ func (m *callImport) installsOf(cmd *cobra.Command, path string) ([]anchor.ID, *
 
 func (m *callImport) run(cmd *cobra.Command, s callStore, opts client.Options, jobs []*importedPath, asJSON bool) error {
 	if local, ok := s.(*store.Store); ok {
+		warnOfDroppedLogs(cmd, local, m.policy)
 		if err := local.Configure(cmd.Context(), m.roster, m.policy); err != nil {
 			return err
 		}
@@ -259,6 +262,19 @@ func (m *callImport) run(cmd *cobra.Command, s callStore, opts client.Options, j
 	return exitFor(all.Reason)
 }
 
+// warnOfDroppedLogs names the logs of the store's policy that the next one lacks. A new store has none.
+func warnOfDroppedLogs(cmd *cobra.Command, s *store.Store, next *policy.Policy) {
+	kept, err := s.Policy(cmd.Context())
+	if err != nil {
+		return
+	}
+	for _, log := range kept.Logs {
+		if next.Log(log.Origin) == nil {
+			warnf(cmd, "this policy replaces the store's and lacks the log %s, which no check will ask for withheld records or a second chain", log.Origin)
+		}
+	}
+}
+
 // await shows the job's progress until it ends.
 func (job *importedPath) await() error {
 	update, finish := newProgress("importing " + abbreviate(job.Path, 50))
@@ -283,6 +299,9 @@ func (m *callImport) importOne(ctx context.Context, s callStore, opts client.Opt
 		return err
 	}
 	job.Imported = result
+	if job.retired && result.Refused && result.Reason.Wrong() {
+		return job.allowForClone(ctx, opts)
+	}
 	if info, err := os.Stat(job.Path); err != nil || !info.IsDir() || m.noPayloads || result.Refused {
 		return nil
 	}

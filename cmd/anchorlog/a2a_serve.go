@@ -153,6 +153,7 @@ func (k *storeKeeper) configure(cmd *cobra.Command, rosterPath, policyPath strin
 	if policyPath != "" {
 		p, err := readPolicy(cmd, policyPath)
 		if err == nil {
+			warnOfDroppedLogs(cmd, k.store, p)
 			err = k.store.Configure(ctx, nil, p)
 		}
 		if err != nil {

@@ -18,6 +18,10 @@ func init() {
 			ts.Check(os.WriteFile(ts.MkAbs(name), []byte(os.Expand(ts.ReadFile(name), ts.Getenv)), 0o600))
 		}
 	}
+	// a2a-clone FROM TO copies a folder.
+	scriptCommands["a2a-clone"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		ts.Check(os.CopyFS(ts.MkAbs(args[1]), os.DirFS(ts.MkAbs(args[0]))))
+	}
 	// a2a-dispute VAR sets VAR to the next whole second, in another zone, and waits until a receipt would be late.
 	scriptCommands["a2a-dispute"] = func(ts *testscript.TestScript, _ bool, args []string) {
 		next := time.Now().Truncate(time.Second).Add(time.Second)
