@@ -89,7 +89,7 @@ func hideRecords(l *life, lines []string) []string {
 }
 
 func forgeRecords(n int) edit {
-	return func(l *life, lines []string) []string {
+	return func(_ *life, lines []string) []string {
 		for range n {
 			last := lines[len(lines)-1]
 			lines = append(lines, strings.Replace(last, "step", "forged step", 1))

@@ -206,9 +206,9 @@ func (l *life) mustAnchor(command, state string) {
 
 // anchor runs submit or close, and notes the statement if one was made.
 func (l *life) anchor(command, state string) (ok bool) {
-	lines := slices.Collect(strings.Lines(l.read(l.chain)))
 	from := time.Now()
 	exit, stdout := l.try("", command, l.home, "--state", state, "--json", "--retry-for", "1m")
+	lines := slices.Collect(strings.Lines(l.read(l.chain))) // only now, since a close repairs what a crash left
 	var status struct {
 		Install        string
 		Anchored       int

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -29,6 +30,10 @@ var (
 // TestModel plays random lives against two real logs, and audits each as it is and after one cheat.
 // The seed chooses every step. Keys and times are real, so the checks allow for any.
 func TestModel(t *testing.T) {
+	if *modelLives > 0 {
+		// Each command copies this transport, and no exit closes its connections. Hundreds of lives would run out of files.
+		http.DefaultTransport.(*http.Transport).IdleConnTimeout = 2 * time.Second
+	}
 	t.Parallel()
 	w := newModelWorld(t)
 	// Lives mostly wait for checkpoints, so more run at once than t.Parallel would allow.

@@ -230,8 +230,8 @@ func (l *life) broke(reason audit.Reason, e exhibit, q question) bool {
 }
 
 // mayBeUndecided says whether an honest life can end in "not established" although nothing special is demanded.
-// That is so if every series is closed, and a key that has anchored nothing yet may be about to go on.
+// That is so if the last statement is a close, and a key that has anchored nothing yet may be about to go on.
 func (l *life) mayBeUndecided(e exhibit) bool {
 	then := l.promisesOf(e, e.promises)
-	return allClosed(then) && strings.Count(l.chainsIn(e)[0], "\n") > len(longestOf(then))
+	return then[len(then)-1].closed && strings.Count(l.chainsIn(e)[0], "\n") > len(longestOf(then))
 }
