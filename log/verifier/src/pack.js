@@ -49,7 +49,7 @@ function looksLikeChain(name) {
 
 /** Whether second could be the first name in another encoding, and is as harmless. @param {string} first @param {string} second */
 function isSameName(first, second) {
-  if (/[\0-\x1f]/.test(second)) return false;
+  if ([...second].some((character) => character < ' ')) return false;
   return isASCII(lastPartOf(first)) ? lastPartOf(second) === lastPartOf(first) : !looksLikeChain(second);
 }
 
