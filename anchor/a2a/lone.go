@@ -71,7 +71,7 @@ func (c *call) searchFor(of *claim) search {
 	}
 	s.complete = !c.awaitsKey(s)
 	for _, chain := range chains {
-		place, searched := c.searchIn(chain, cmp.Or(of.caller, of.callee))
+		place, searched := c.searchIn(chain, of)
 		s.places = append(s.places, place)
 		s.complete = s.complete && searched
 	}
@@ -82,8 +82,9 @@ func (c *call) searchFor(of *claim) search {
 	return s
 }
 
-// searchIn says how much of a chain the store has, and whether that would include the other side of a lone record.
-func (c *call) searchIn(chain Chain, lone *Entry) (place string, searched bool) {
+// searchIn says how much of a chain the store has, and whether that would include the record that is looked for.
+func (c *call) searchIn(chain Chain, of *claim) (place string, searched bool) {
+	lone := cmp.Or(of.caller, of.callee)
 	unnamed := chain.Install == anchor.ID{}
 	switch {
 	case chain.AsOf.IsZero() && unnamed:
@@ -97,11 +98,14 @@ func (c *call) searchIn(chain Chain, lone *Entry) (place string, searched bool) 
 	}
 	// The signer's clock may be behind, so the call is known to be over only once the record has its anchor.
 	over := cmp.Or(lone.AnchoredBy, endOf(lone.Record)).Truncate(time.Second)
-	// Witnesses give whole seconds, so an import in that same second may have come first.
-	tooEarly := !cmp.Or(chain.SearchedUntil, chain.AsOf).After(over)
+	// Witnesses give whole seconds, so a call that ended in the second of an import may have come after it.
+	if !of.twoSided() && !endOf(lone.Record).Before(over) {
+		over = over.Add(time.Second)
+	}
+	tooEarly := cmp.Or(chain.SearchedUntil, chain.AsOf).Before(over)
 	switch {
-	case tooEarly && !chain.AsOf.After(over):
-		return place + ", which is not later than the call's anchor", false
+	case tooEarly && chain.AsOf.Before(over):
+		return place + ", which may be before the call was anchored", false
 	case tooEarly:
 		return place + ", but perhaps among those that were waiting for an anchor", false
 	case chain.Logged > chain.Records && !lone.AnchoredBy.Before(c.Due):

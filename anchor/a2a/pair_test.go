@@ -184,6 +184,7 @@ func TestWhatIsNotImportedAccusesNobody(t *testing.T) {
 	a, b := entry(Caller, alice), entry(Callee, bob)
 	lateB := b.with(func(e *Entry) { e.AnchoredBy = dispute.Add(time.Hour) })
 	differing := entry(Callee, bob, madeAt(noon.Add(-time.Hour)), func(r *Record) { r.OutputHash = hashOf("other") })
+	prompt := a.with(func(e *Entry) { e.AnchoredBy = endOf(e.Record).Truncate(time.Second) })
 	own, other := b.Install, anchor.ID{9}
 	after := dispute.Add(time.Hour)
 	for name, c := range map[string]struct {
@@ -198,11 +199,12 @@ func TestWhatIsNotImportedAccusesNobody(t *testing.T) {
 		"more was anchored":         {[]Entry{a}, []Chain{{Install: own, AsOf: after, Logged: 1, NextAnchoredBy: after}}, "unverified"},
 		"one of two is imported":    {[]Entry{a}, []Chain{{Install: own, AsOf: after}, {Install: other}}, "unverified"},
 		"both are imported":         {[]Entry{a}, []Chain{{Install: own, AsOf: after}, {Install: other, AsOf: after}}, "caller-only"},
-		"in the call's own second":  {[]Entry{a}, []Chain{{Install: own, AsOf: a.AnchoredBy}}, "unverified"},
-		"a second later":            {[]Entry{a}, []Chain{{Install: own, AsOf: a.AnchoredBy.Add(time.Second)}}, "caller-only"},
-		"perhaps sent again":        {[]Entry{a, differing}, []Chain{{Install: own, AsOf: a.AnchoredBy}}, "unverified unverified"},
+		"in the call's own second":  {[]Entry{prompt}, []Chain{{Install: own, AsOf: prompt.AnchoredBy}}, "unverified"},
+		"a second later":            {[]Entry{prompt}, []Chain{{Install: own, AsOf: prompt.AnchoredBy.Add(time.Second)}}, "caller-only"},
+		"in its anchor's second":    {[]Entry{a}, []Chain{{Install: own, AsOf: a.AnchoredBy}}, "caller-only"},
+		"perhaps sent again":        {[]Entry{a, differing}, []Chain{{Install: own, AsOf: a.AnchoredBy.Add(-time.Second)}}, "unverified unverified"},
 		"perhaps to another home":   {[]Entry{a, differing}, []Chain{{Install: own, AsOf: after}, {Install: other}}, "unverified unverified"},
-		"not sent again":            {[]Entry{a, differing}, []Chain{{Install: own, AsOf: after}}, "output-mismatch time-order"},
+		"not sent again":            {[]Entry{a, differing}, []Chain{{Install: own, AsOf: a.AnchoredBy}}, "output-mismatch time-order"},
 		"an earlier id is missing":  {[]Entry{a, lateB}, []Chain{{Install: own, AsOf: after}, {Install: other}}, "untimed"},
 		"an earlier id is outdated": {[]Entry{a, lateB}, []Chain{{Install: own, AsOf: after}, {Install: other, AsOf: noon}}, "untimed"},
 		"an earlier id lacks it":    {[]Entry{a, lateB}, []Chain{{Install: own, AsOf: after}, {Install: other, AsOf: after}}, "late"},
