@@ -64,8 +64,9 @@ func (c *scan) run(ctx context.Context) error {
 		return err
 	}
 	return c.evidence.readChain(func(r io.Reader, size int64) error {
-		sum := sha256.New()
-		r = io.TeeReader(r, sum)
+		hasher, sum := hashAside()
+		defer hasher.Close()
+		r = io.TeeReader(r, hasher)
 		if c.copyTo != nil {
 			r = io.TeeReader(r, c.copyTo)
 		}
@@ -87,9 +88,26 @@ func (c *scan) run(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", c.evidence.path, err)
 		}
-		c.report.Evidence.name(c.evidence.chainFile, hex.EncodeToString(sum.Sum(nil)))
+		c.report.Evidence.name(c.evidence.chainFile, sum())
 		return nil
 	})
+}
+
+// hashAside hashes what is written to w on another goroutine, since a whole file's hash cannot be
+// split over cores and would hold up the reading. sum closes w, and returns the hash in hex.
+func hashAside() (w io.WriteCloser, sum func() string) {
+	written, w := io.Pipe()
+	result := make(chan string, 1)
+	go func() {
+		hash := sha256.New()
+		// A write returns once it is copied, so the buffer is larger than any.
+		_, _ = io.CopyBuffer(hash, written, make([]byte, 256<<10)) // neither end can fail
+		result <- hex.EncodeToString(hash.Sum(nil))
+	}()
+	return w, func() string {
+		_ = w.Close()
+		return <-result
+	}
 }
 
 func (c *scan) take(ctx context.Context, r *oatr.Record) error {
