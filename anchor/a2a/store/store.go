@@ -28,6 +28,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
 const (
@@ -227,7 +228,7 @@ func partyID(ctx context.Context, tx *sql.Tx, did string) (id int64, err error) 
 // Configure keeps the policy, unless that is nil, and adds the roster's installs to those
 // that the store knows. Lines whose label is not a DID are about something else, and are
 // skipped. An install stays for good once it has records here.
-func (s *Store) Configure(ctx context.Context, roster []audit.RosterLine, p *policy.Policy) error {
+func (s *Store) Configure(ctx context.Context, lines []audit.RosterLine, p *policy.Policy) error {
 	return s.write(ctx, func(tx *sql.Tx) error {
 		if p != nil {
 			if _, err := tx.ExecContext(ctx, `REPLACE INTO settings VALUES ('policy', ?)`, p.Source); err != nil {
@@ -235,14 +236,15 @@ func (s *Store) Configure(ctx context.Context, roster []audit.RosterLine, p *pol
 			}
 		}
 		parties := 0
-		for _, line := range roster {
-			if !strings.HasPrefix(strings.ToLower(line.Label), "did:") {
+		for _, line := range lines {
+			did, isParty := roster.Line(line).Party()
+			if !isParty {
 				continue
 			}
-			if err := a2a.CheckDID(line.Label); err != nil {
+			if err := a2a.CheckDID(did); err != nil {
 				return fmt.Errorf("the roster's label of install %s: %w", line.ID, err)
 			}
-			party, err := partyID(ctx, tx, line.Label)
+			party, err := partyID(ctx, tx, did)
 			if err != nil {
 				return err
 			}
@@ -253,11 +255,12 @@ func (s *Store) Configure(ctx context.Context, roster []audit.RosterLine, p *pol
 			if err != nil {
 				return err
 			}
-			if parties++; owner != line.Label {
-				return fmt.Errorf("the roster gives install %s to %s, but the store has its records as those of %s; correct the roster, or import into a new store", line.ID, line.Label, owner)
+			parties++
+			if owner != did {
+				return fmt.Errorf("the roster gives install %s to %s, but the store has its records as those of %s; correct the roster, or import into a new store", line.ID, did, owner)
 			}
 		}
-		if len(roster) > 0 && parties == 0 {
+		if len(lines) > 0 && parties == 0 {
 			return errors.New(`the roster names no party; each line needs the party's DID as its label: "ID did:key:z6Mk…"`)
 		}
 		return nil

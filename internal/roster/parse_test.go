@@ -1,4 +1,4 @@
-package audit
+package roster
 
 import (
 	"path/filepath"
@@ -14,7 +14,7 @@ import (
 func TestRosterAsPeopleSaveIt(t *testing.T) {
 	a, b, c := anchor.ID{0xaa}, anchor.ID{0xbb}, anchor.ID{0xcc}
 	clean := "# fleet\n" + a.String() + " did:web:a.example homes/café 7\n\n" + b.String() + ` "Ana's laptop" "b.zip"` + "\n" + c.String() + " c\n"
-	want := []RosterLine{
+	want := []Line{
 		{a, "did:web:a.example", filepath.Join("fleet", "homes", "café 7")},
 		{b, "Ana's laptop", filepath.Join("fleet", "b.zip")},
 		{c, "c", ""},
@@ -29,7 +29,7 @@ func TestRosterAsPeopleSaveIt(t *testing.T) {
 		"upper case": strings.ReplaceAll(clean, "aa0", "AA0"),
 		"tabs":       strings.ReplaceAll(clean, "00 ", "00\t\u00a0 "),
 	} {
-		if got, err := parseRoster([]byte(text), "fleet"); err != nil || !slices.Equal(got, want) {
+		if got, err := parse([]byte(text), "fleet"); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%s: got %v, %v", name, got, err)
 		}
 	}
@@ -52,7 +52,7 @@ func TestRosterQuotes(t *testing.T) {
 		`a “#7.zip”`:                            {"a", "#7.zip"},
 		`a "`:                                   {"a", `"`},
 	} {
-		got, err := parseRosterLine(anchor.ID{1}.String() + " " + text)
+		got, err := parseLine(anchor.ID{1}.String() + " " + text)
 		if err != nil || got.Label != want[0] || got.Path != want[1] {
 			t.Errorf("%s: got %q and %q, %v", text, got.Label, got.Path, err)
 		}
@@ -73,7 +73,7 @@ func TestRosterRefusals(t *testing.T) {
 		id + " a\n" + id + " b\n":     "line 2: the same id is on line 1",
 		id[:63] + " short-by-a-digit": "64 hex digits",
 	} {
-		if _, err := parseRoster([]byte(text), "."); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parse([]byte(text), "."); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
@@ -82,7 +82,7 @@ func TestRosterRefusals(t *testing.T) {
 func FuzzRoster(f *testing.F) {
 	f.Add([]byte(anchor.ID{1}.String() + " \"a b\" c d\n"))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		roster, _ := parseRoster(file, ".")
+		roster, _ := parse(file, ".")
 		for _, l := range roster {
 			if l.Label == "" || strings.ContainsAny(l.Label+l.Path, "\r\n") {
 				t.Fatalf("accepted %q", l)
