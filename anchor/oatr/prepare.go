@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/jsonskim"
 )
 
 var errTooLarge = fmt.Errorf("the record is longer than %d MiB, the limit", MaxRecordSize>>20)
@@ -41,7 +42,7 @@ func prepare(key *Key, record []byte, marks Marks) (*Draft, error) {
 		return nil, err
 	}
 	payload := "/action/payload"
-	if field(record, "action") == nil {
+	if jsonskim.Field(record, "action") == nil {
 		payload = "/detail"
 	}
 	marked, err := newMarkSet(payload, slices.Concat(marks.Payload, own), marks.Record)
@@ -75,12 +76,12 @@ func compact(record []byte) ([]byte, error) {
 	}
 	var b bytes.Buffer
 	why := "it is another kind of value; for an array, send each element as a line"
-	if json.Compact(&b, record) != nil && !bytes.HasPrefix(skipSpace(record), []byte("[")) {
+	if json.Compact(&b, record) != nil && !bytes.HasPrefix(jsonskim.SkipSpace(record), []byte("[")) {
 		// The parser's own message quotes the input, which could be a secret.
 		why = "it ends too soon, as a cut or pretty-printed record does"
 		if e, ok := errors.AsType[*json.SyntaxError](json.NewDecoder(bytes.NewReader(record)).Decode(new(json.RawMessage))); ok {
 			why = fmt.Sprintf("it is not JSON at byte %d", e.Offset)
-		} else if valueSize(skipSpace(record)) > 0 {
+		} else if jsonskim.ValueSize(jsonskim.SkipSpace(record)) > 0 {
 			why = "more follows it on the line"
 		}
 	} else if bytes.HasPrefix(b.Bytes(), []byte("{")) {
@@ -91,8 +92,8 @@ func compact(record []byte) ([]byte, error) {
 
 // ownPointers returns those of every member "redactPaths".
 func ownPointers(record []byte) (all []string, err error) {
-	for name, value := range members(record) {
-		if string(text(name)) != "redactPaths" {
+	for name, value := range jsonskim.Members(record) {
+		if string(jsonskim.Text(name)) != "redactPaths" {
 			continue
 		}
 		var list []string
@@ -107,8 +108,8 @@ func ownPointers(record []byte) (all []string, err error) {
 // arrange sorts a record's members into what the writer puts first, what it puts last, and the rest.
 func (d *Draft) arrange(record []byte) error {
 	d.rest = make([]byte, 0, len(record))
-	for name, value := range members(record) {
-		switch string(text(name)) {
+	for name, value := range jsonskim.Members(record) {
+		switch string(jsonskim.Text(name)) {
 		case "v":
 			if string(value) != "1" {
 				return errors.New(`"v" must be 1, or left out`)
@@ -170,7 +171,7 @@ func (d *Draft) keepRefs(size int) {
 		return
 	}
 	kept, seen := 0, 0
-	for _, ref := range children(slices.Concat([]byte("["), d.refs[1:], []byte("]"))) {
+	for ref := range jsonskim.Elements(slices.Concat([]byte("["), d.refs[1:], []byte("]"))) {
 		seen += len(",") + len(ref)
 		if seen <= size {
 			kept = seen

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/jsonskim"
 )
 
 // A Record is one line of a chain. It is valid only during the call that got it.
@@ -186,7 +187,7 @@ func (s *scanner) take(line []byte, h *hashed, unterminated bool) error {
 		return nil
 	case len(line) > MaxRecordSize:
 		return fault("record-too-large", number, "longer than %d MiB, the limit for a record", MaxRecordSize>>20)
-	case len(line) == 0 || !s.plain && len(skipSpace(line)) == 0:
+	case len(line) == 0 || !s.plain && len(jsonskim.SkipSpace(line)) == 0:
 		s.empty++
 		return nil
 	case s.plain:
@@ -240,7 +241,7 @@ func checkForm(line []byte, number uint64, hasPrev bool) *Fault {
 	if f := checkEncoding(line, number); f != nil {
 		return f
 	}
-	trimmed := bytes.Trim(line, space)
+	trimmed := bytes.Trim(line, jsonskim.Space)
 	last := trimmed[len(trimmed)-1]
 	if !hasPrev && len(trimmed) == 1 && last == '{' || number == 1 && (last == '[' || last == '{' || last == ',') {
 		return fault("pretty-printed", number, "the file was pretty-printed, so a record spans several lines; %s", getOriginal)

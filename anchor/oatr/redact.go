@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/anchorlog/anchorlog/internal/jsonskim"
 )
 
 const (
@@ -68,19 +70,19 @@ func (r *redactor) value(name string, marks marksAt) {
 		marks.meet()
 		r.markedValue()
 	case r.in[0] == '"':
-		r.string(name, r.take(stringSize(r.in)))
+		r.string(name, r.take(jsonskim.StringSize(r.in)))
 	case r.in[0] == '{' || r.in[0] == '[':
 		r.container(name, marks)
 	default:
-		r.out = append(r.out, r.take(valueSize(r.in))...)
+		r.out = append(r.out, r.take(jsonskim.ValueSize(r.in))...)
 	}
 }
 
 func (r *redactor) markedValue() {
-	raw := r.take(valueSize(r.in))
+	raw := r.take(jsonskim.ValueSize(r.in))
 	secret := string(raw)
 	if raw[0] == '"' {
-		secret = string(text(raw))
+		secret = string(jsonskim.Text(raw))
 	}
 	r.out = append(r.out, `"`+redacted+`"`...)
 	r.foundMarked.add(secret)
@@ -104,7 +106,7 @@ func (r *redactor) container(name string, marks marksAt) {
 		r.path = append(r.path[:parent], '/')
 		var step string
 		if isObject {
-			step = r.name(r.take(stringSize(r.in)))
+			step = r.name(r.take(jsonskim.StringSize(r.in)))
 			name = step[max(0, len(step)-32):] // only its end matters
 			r.out = append(r.out, r.take(1)...)
 		} else {
@@ -118,7 +120,7 @@ func (r *redactor) container(name string, marks marksAt) {
 
 // name copies a member's name and adds it to the path, which must not spell out a secret either.
 func (r *redactor) name(raw []byte) string {
-	name := string(text(raw))
+	name := string(jsonskim.Text(raw))
 	spans := findSecrets(name, nil)
 	r.path = append(r.path, pointerEscaper.Replace(without(name, spans))...)
 	r.put(raw, name, spans)
@@ -126,7 +128,7 @@ func (r *redactor) name(raw []byte) string {
 }
 
 func (r *redactor) string(name string, raw []byte) {
-	s := string(text(raw))
+	s := string(jsonskim.Text(raw))
 	if whole, ok := secretIn(name, s); ok {
 		r.put(raw, s, []span{whole})
 		return

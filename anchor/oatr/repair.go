@@ -11,6 +11,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/internal/jsonskim"
 )
 
 const repairEvent = "anchorlog.repair"
@@ -30,7 +31,7 @@ func (w *Writer) findEnd(seal Seal) error {
 	if json.Valid(torn) || seal.Seq > 0 && sha256.Sum256(torn) == seal.Head {
 		torn, end = nil, info.Size() // a whole record that only lacks its newline
 	}
-	if len(skipSpace(torn)) == 0 {
+	if len(jsonskim.SkipSpace(torn)) == 0 {
 		torn = nil
 	}
 	line, start, err := w.textBefore(end)
@@ -94,7 +95,7 @@ func (w *Writer) countUnsealed(seal Seal, line []byte, start int64) (n uint64, e
 		if !ok || !isRepair || !json.Valid(line) {
 			break
 		}
-		isRepair = string(text(field(line, "event"))) == repairEvent
+		isRepair = string(jsonskim.Text(jsonskim.Field(line, "event"))) == repairEvent
 		if line, hash = nil, (anchor.Hash{}); start > 0 {
 			if line, start, err = lineBefore(w.chain, start-1); err != nil {
 				return 0, err
@@ -111,7 +112,7 @@ func (w *Writer) countUnsealed(seal Seal, line []byte, start int64) (n uint64, e
 // textBefore returns the last line before end that is not empty, or nil, and where it starts.
 func (w *Writer) textBefore(end int64) (line []byte, start int64, err error) {
 	for ; end > 0; end = start - 1 {
-		if line, start, err = lineBefore(w.chain, end); err != nil || len(skipSpace(line)) > 0 {
+		if line, start, err = lineBefore(w.chain, end); err != nil || len(jsonskim.SkipSpace(line)) > 0 {
 			return line, start, err
 		}
 	}

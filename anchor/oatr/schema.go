@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/anchorlog/anchorlog/internal/jsonskim"
 )
 
 // ActionTypes returns the nine values of action.type.
@@ -44,12 +46,12 @@ func aTime(name string) rule {
 }
 
 func oneOf(name string, words []string) rule {
-	return rule{name: name, want: "one of " + strings.Join(words, ", "), ok: func(v []byte) bool { return slices.Contains(words, string(text(v))) }}
+	return rule{name: name, want: "one of " + strings.Join(words, ", "), ok: func(v []byte) bool { return slices.Contains(words, string(jsonskim.Text(v))) }}
 }
 
 func hexDigits(name string, n int) rule {
 	return rule{name: name, want: fmt.Sprintf("%d hex digits", n), ok: func(v []byte) bool {
-		b, err := hex.AppendDecode(nil, text(v))
+		b, err := hex.AppendDecode(nil, jsonskim.Text(v))
 		return err == nil && 2*len(b) == n
 	}}
 }
@@ -69,7 +71,7 @@ var (
 			oneOf("type", ActionTypes()), anObject("payload"), anObject("context")),
 		anObject("decision", oneOf("action", Decisions()), aString("reason"), anArray("findings"), optional(anArray("redactions"))),
 		optional(anArray("redactionRefs",
-			rule{name: "path", want: "an RFC 6901 pointer", ok: func(v []byte) bool { return string(v) == `""` || strings.HasPrefix(string(text(v)), "/") }},
+			rule{name: "path", want: "an RFC 6901 pointer", ok: func(v []byte) bool { return string(v) == `""` || strings.HasPrefix(string(jsonskim.Text(v)), "/") }},
 			hexDigits("hmac", 16))),
 	})
 )
@@ -77,11 +79,11 @@ var (
 // checkSchema returns what is wrong with a record. It quotes no value, which could be a secret.
 func checkSchema(line []byte) []*Fault {
 	var s schemaCheck
-	isEvent := field(line, "event") != nil
-	switch isDecision := field(line, "action") != nil || field(line, "decision") != nil; {
+	isEvent := jsonskim.Field(line, "event") != nil
+	switch isDecision := jsonskim.Field(line, "action") != nil || jsonskim.Field(line, "decision") != nil; {
 	case !utf8.Valid(line):
 		s.fail("", "the record is not UTF-8")
-	case !json.Valid(line) || skipSpace(line)[0] != '{':
+	case !json.Valid(line) || jsonskim.SkipSpace(line)[0] != '{':
 		s.fail("", "the record is not one JSON object")
 	case isEvent == isDecision:
 		s.object("", line, commonRules)
@@ -104,8 +106,8 @@ func (s *schemaCheck) fail(path, problem string) {
 
 func (s *schemaCheck) object(prefix string, object []byte, rules []rule) {
 	seen := make([]bool, len(rules))
-	for raw, value := range members(object) {
-		name := text(raw)
+	for raw, value := range jsonskim.Members(object) {
+		name := jsonskim.Text(raw)
 		i := slices.IndexFunc(rules, func(r rule) bool { return r.name == string(name) })
 		if i < 0 {
 			continue

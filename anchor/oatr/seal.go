@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/jsonskim"
 )
 
 // MaxSealSize is the size of the largest seal, in bytes.
@@ -72,15 +73,15 @@ func ParseSeal(file []byte) (Seal, error) {
 	}
 	var s Seal
 	var seq *uint64
-	if json.Unmarshal(field(doc, "seq"), &seq) != nil || seq == nil || *seq >= 1<<53 {
+	if json.Unmarshal(jsonskim.Field(doc, "seq"), &seq) != nil || seq == nil || *seq >= 1<<53 {
 		return bad(`"seq" is not a number of records`)
 	}
 	s.Seq = *seq
 	var ok bool
-	if s.Head, ok = parseHash(text(field(doc, "headHash"))); !ok {
+	if s.Head, ok = parseHash(jsonskim.Text(jsonskim.Field(doc, "headHash"))); !ok {
 		return bad(`"headHash" is not 64 hex digits`)
 	}
-	if s.mac, ok = parseHash(text(field(doc, "hmac"))); !ok {
+	if s.mac, ok = parseHash(jsonskim.Text(jsonskim.Field(doc, "hmac"))); !ok {
 		return bad(`"hmac" is not 64 hex digits`)
 	}
 	return s, nil

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"sort"
 	"unicode/utf8"
+
+	"github.com/anchorlog/anchorlog/internal/jsonskim"
 )
 
 const (
@@ -113,15 +115,13 @@ func characterSize(raw []byte) int {
 // children yields the raw names and values of a compact, valid object, or the elements of such an array with no names.
 func children(container []byte) iter.Seq2[[]byte, []byte] {
 	if container[0] == '{' {
-		return members(container)
+		return jsonskim.Members(container)
 	}
 	return func(yield func(name, value []byte) bool) {
-		for rest := container[1:]; len(rest) > len("]"); {
-			size := valueSize(rest)
-			if !yield(nil, rest[:size]) {
+		for value := range jsonskim.Elements(container) {
+			if !yield(nil, value) {
 				return
 			}
-			rest = rest[size+len(","):]
 		}
 	}
 }
