@@ -16,23 +16,20 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
-func init() {
-	register(groupAudit, func() *cobra.Command {
-		cmd := parent("a2a", "Record calls between agents, and settle disputes about them",
-			newA2AKeygenCommand(), newA2ARecordCommand(), newA2AImportCommand(), newA2APutCommand(),
-			newA2AFindCommand(), newA2AShowCommand(), newA2AReplayCommand(), newA2ACheckCommand(),
-			newA2AExportCommand(), newA2APruneCommand(), newA2AServeCommand(), newA2ATokenCommand())
-		cmd.Long = `Record calls between agents, and settle disputes about them.
+func newA2ACommand() *cobra.Command {
+	cmd := cli.Parent("a2a", "Record calls between agents, and settle disputes about them")
+	cmd.Long = `Record calls between agents, and settle disputes about them.
 
 Caller and callee each sign their own record of a call, in their own anchored chain.
 A store gathers the chains and pairs the records. STORE is its folder or its
 server's URL; a server needs a token in ANCHORLOG_TOKEN.
 
 "anchorlog demo a2a" shows a whole dispute.`
-		return cmd
-	})
+	return cmd
 }
 
 const (
@@ -56,8 +53,8 @@ func isStoreURL(name string) bool { return strings.Contains(name, "://") }
 
 // withStore runs do on a store, and gives its error an exit code. The options that
 // do gets are for reaching logs, and so lack the store's token.
-func withStore(name string, flags *clientFlags, open func(string) (*store.Store, error), do func(callStore, client.Options) error) error {
-	opts, err := flags.options()
+func withStore(name string, flags *cli.ClientFlags, open func(string) (*store.Store, error), do func(callStore, client.Options) error) error {
+	opts, err := flags.Options()
 	if err != nil {
 		return err
 	}
@@ -73,7 +70,7 @@ func withStore(name string, flags *clientFlags, open func(string) (*store.Store,
 	defer s.Close()
 	err = do(s, client.Options{HTTP: opts.HTTP})
 	if errors.Is(err, client.ErrUnreachable) || errors.Is(err, store.ErrNotFound) {
-		return fail(exitUnknown, err)
+		return cli.Fail(cli.ExitUnknown, err)
 	}
 	return err
 }
@@ -81,24 +78,24 @@ func withStore(name string, flags *clientFlags, open func(string) (*store.Store,
 // openStoreFolder is for the commands that only a store's operator can run.
 func openStoreFolder(cmd *cobra.Command, name string, open func(string) (*store.Store, error)) (*store.Store, error) {
 	if isStoreURL(name) {
-		return nil, usagef(cmd, "this needs the store's folder, not a URL")
+		return nil, cli.Usagef(cmd, "this needs the store's folder, not a URL")
 	}
 	return open(name)
 }
 
 // callFlags belong to every command that pairs records.
 type callFlags struct {
-	clientFlags
+	cli.ClientFlags
 	rules  a2a.Rules
 	asJSON *bool
 }
 
-func (f *callFlags) add(cmd *cobra.Command) {
-	f.clientFlags.add(cmd)
-	f.asJSON, f.rules.Skew = addJSONFlag(cmd), defaultSkew
-	cmd.Flags().Var(timeFlag{&f.rules.Before}, "before",
+func (f *callFlags) Add(cmd *cobra.Command) {
+	f.ClientFlags.Add(cmd)
+	f.asJSON, f.rules.Skew = cli.AddJSONFlag(cmd), defaultSkew
+	cmd.Flags().Var(cli.TimeValue(&f.rules.Before), "before",
 		"the `TIME` at which the dispute began; a record of an earlier call that was not anchored before it is late")
-	cmd.Flags().Var(durationFlag{&f.rules.Skew}, "skew", "the `DURATION` by which the two sides' clocks may differ")
+	cmd.Flags().Var(cli.DurationValue(&f.rules.Skew), "skew", "the `DURATION` by which the two sides' clocks may differ")
 }
 
 // printCallFindings gives each reason's causes once, after its findings.
@@ -110,7 +107,7 @@ func printCallFindings(w io.Writer, v store.Verdict, withCallID bool) {
 		if withCallID && f.CallID != "" {
 			subject = "call " + f.CallID + ": "
 		}
-		fmt.Fprintf(w, "%s: %s\n", printable(string(f.Reason)), printable(subject+f.Detail))
+		fmt.Fprintf(w, "%s: %s\n", display.Text(string(f.Reason)), display.Text(subject+f.Detail))
 		listed++
 		if f.Cause != "" && f.Reason != a2a.Matched && !slices.Contains(causes, f.Cause) {
 			causes = append(causes, f.Cause)
@@ -119,14 +116,14 @@ func printCallFindings(w io.Writer, v store.Verdict, withCallID bool) {
 			continue
 		}
 		if total := v.Counts[f.Reason]; total > listed {
-			fmt.Fprintf(w, "  … and %s.\n", count(total-listed, "more such finding"))
+			fmt.Fprintf(w, "  … and %s.\n", display.Count(total-listed, "more such finding"))
 		}
 		label := "Usual cause: "
 		if f.Reason.Cause() == "" {
 			label = ""
 		}
 		for _, cause := range causes {
-			fmt.Fprintf(w, "  %s%s\n", label, printable(cause))
+			fmt.Fprintf(w, "  %s%s\n", label, display.Text(cause))
 		}
 		listed, causes = 0, nil
 	}
@@ -137,5 +134,5 @@ func abbreviate(s string, width int) string {
 	if r := []rune(s); len(r) > width {
 		s = string(r[:width-9]) + "…" + string(r[len(r)-8:])
 	}
-	return cmp.Or(printable(s), "-")
+	return cmp.Or(display.Text(s), "-")
 }

@@ -12,24 +12,26 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 // This file has the commands that move files into and out of a store.
 
 func newA2APutCommand() *cobra.Command {
-	var flags clientFlags
+	var flags cli.ClientFlags
 	cmd := &cobra.Command{
 		Use:   "put STORE PATH…",
 		Short: "Hand over payloads, pacts or attestations",
 		Long: `Hand over payloads, pacts or attestations that did not come with a home. A PATH is one
 file, whose hash is printed, or a folder such as HOME/payloads.`,
-		Args: positional(cobra.MinimumNArgs(2)),
+		Args: cli.Positional(cobra.MinimumNArgs(2)),
 	}
-	flags.add(cmd)
+	flags.Add(cmd)
 	party := cmd.Flags().String("party", "", "the `DID` that they come from; without it, only auditors can read them. A server goes by the token")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := a2a.CheckDID(*party); *party != "" && err != nil {
-			return usagef(cmd, "--party: %v", err)
+			return cli.Usagef(cmd, "--party: %v", err)
 		}
 		return withStore(args[0], &flags, store.Open, func(s callStore, _ client.Options) (verdict error) {
 			for _, path := range args[1:] {
@@ -38,9 +40,9 @@ file, whose hash is printed, or a folder such as HOME/payloads.`,
 					if err != nil {
 						return err
 					}
-					fmt.Fprintf(cmd.OutOrStdout(), "%s: took %s, of those named by their hash as in HOME/payloads\n", printable(path), count(pushed.Added, "new payload"))
+					fmt.Fprintf(cmd.OutOrStdout(), "%s: took %s, of those named by their hash as in HOME/payloads\n", display.Text(path), display.Count(pushed.Added, "new payload"))
 					printCallFindings(cmd.OutOrStdout(), pushed.Verdict, false)
-					verdict = cmp.Or(verdict, exitFor(pushed.Reason))
+					verdict = cmp.Or(verdict, cli.ExitFor(pushed.Reason))
 					continue
 				}
 				payload, err := durable.ReadFile(path, a2a.MaxPayloadSize)
@@ -51,7 +53,7 @@ file, whose hash is printed, or a folder such as HOME/payloads.`,
 				if err != nil {
 					return err
 				}
-				fmt.Fprintf(cmd.OutOrStdout(), "%s  %s\n", hash, printable(path))
+				fmt.Fprintf(cmd.OutOrStdout(), "%s  %s\n", hash, display.Text(path))
 			}
 			return verdict
 		})
@@ -60,24 +62,24 @@ file, whose hash is printed, or a folder such as HOME/payloads.`,
 }
 
 func newA2AExportCommand() *cobra.Command {
-	var flags clientFlags
+	var flags cli.ClientFlags
 	cmd := &cobra.Command{
 		Use:   "export STORE DID -o DIR",
 		Short: "Save a party's chains, to audit them or to build another store",
 		Long: `Save a party's chains as packs, DIR/ID.zip, and its DID documents. Nothing in them rests on
 the store's word but the documents: audit the packs, or import them into a store of your own.`,
-		Args: positional(cobra.ExactArgs(2)),
+		Args: cli.Positional(cobra.ExactArgs(2)),
 	}
-	flags.add(cmd)
+	flags.Add(cmd)
 	dir := cmd.Flags().StringP("output", "o", "", "the `DIR` to write in")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *dir == "" {
-			return usagef(cmd, "-o DIR is required")
+			return cli.Usagef(cmd, "-o DIR is required")
 		}
 		return withStore(args[0], &flags, store.Open, func(s callStore, _ client.Options) error {
 			paths, err := s.Export(cmd.Context(), args[1], *dir)
 			for _, path := range paths {
-				fmt.Fprintln(cmd.OutOrStdout(), printable(path))
+				fmt.Fprintln(cmd.OutOrStdout(), display.Text(path))
 			}
 			return err
 		})
@@ -91,12 +93,12 @@ func newA2APruneCommand() *cobra.Command {
 		Use:     "prune STORE --before TIME",
 		Short:   "Remove old payloads, and keep all records",
 		Example: "  anchorlog a2a prune store --before 90d",
-		Args:    positional(cobra.ExactArgs(1)),
+		Args:    cli.Positional(cobra.ExactArgs(1)),
 	}
-	cmd.Flags().Var(timeFlag{&before}, "before", "remove the payloads that were last used before this `TIME`, or this long ago")
+	cmd.Flags().Var(cli.TimeValue(&before), "before", "remove the payloads that were last used before this `TIME`, or this long ago")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if before.IsZero() {
-			return usagef(cmd, "--before TIME is required")
+			return cli.Usagef(cmd, "--before TIME is required")
 		}
 		s, err := openStoreFolder(cmd, args[0], store.Open)
 		if err != nil {
@@ -105,7 +107,7 @@ func newA2APruneCommand() *cobra.Command {
 		defer s.Close()
 		n, err := s.Prune(cmd.Context(), before)
 		if err == nil {
-			fmt.Fprintf(cmd.OutOrStdout(), "Removed %s last used before %s. All records and their times are kept.\n", count(n, "payload"), formatTime(before))
+			fmt.Fprintf(cmd.OutOrStdout(), "Removed %s last used before %s. All records and their times are kept.\n", display.Count(n, "payload"), display.Time(before))
 		}
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -17,6 +16,8 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 func newA2AFindCommand() *cobra.Command {
@@ -28,9 +29,9 @@ func newA2AFindCommand() *cobra.Command {
 		Example: `  anchorlog a2a find store --extension 0x8f3c…
   anchorlog a2a find store --caller DID --callee DID --since 2026-03-02 --until 2026-03-03 --csv
   anchorlog a2a find store --tree CALLID`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	flags.add(cmd)
+	flags.Add(cmd)
 	conditions := []struct {
 		to          *string
 		name, usage string
@@ -47,30 +48,30 @@ func newA2AFindCommand() *cobra.Command {
 	for _, c := range conditions {
 		cmd.Flags().StringVar(c.to, c.name, "", c.usage)
 	}
-	cmd.Flags().Var(timeFlag{&q.Since}, "since", "calls from this `TIME` on: ISO 8601 with a zone, a date in UTC, or a duration before now")
-	cmd.Flags().Var(timeFlag{&q.Until}, "until", "calls before this `TIME`")
+	cmd.Flags().Var(cli.TimeValue(&q.Since), "since", "calls from this `TIME` on: ISO 8601 with a zone, a date in UTC, or a duration before now")
+	cmd.Flags().Var(cli.TimeValue(&q.Until), "until", "calls before this `TIME`")
 	cmd.Flags().IntVar(&q.Limit, "limit", store.DefaultLimit, fmt.Sprintf("list at most `N` calls, up to %d", store.MaxLimit))
 	asCSV := cmd.Flags().Bool("csv", false, "print CSV")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		for _, c := range conditions {
 			// An unset shell variable must not turn into "all calls".
 			if *c.to == "" && cmd.Flags().Changed(c.name) {
-				return usagef(cmd, "--%s is empty", c.name)
+				return cli.Usagef(cmd, "--%s is empty", c.name)
 			}
 		}
 		switch q.Rules = flags.rules; {
 		case *asCSV && *flags.asJSON:
-			return usagef(cmd, "choose one of --csv and --json")
+			return cli.Usagef(cmd, "choose one of --csv and --json")
 		case !q.Until.IsZero() && !q.Since.Before(q.Until):
-			return usagef(cmd, "--since must be earlier than --until")
+			return cli.Usagef(cmd, "--since must be earlier than --until")
 		}
-		return withStore(args[0], &flags.clientFlags, store.Open, func(s callStore, _ client.Options) error {
+		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, _ client.Options) error {
 			found, err := s.Find(cmd.Context(), q)
 			switch {
 			case err != nil:
 				return err
 			case *flags.asJSON:
-				return printJSON(cmd, found)
+				return cli.PrintJSON(cmd, found)
 			case *asCSV:
 				err = printCallsCSV(cmd.OutOrStdout(), found.Calls)
 			case len(found.Calls) == 0:
@@ -79,9 +80,9 @@ func newA2AFindCommand() *cobra.Command {
 				err = printCalls(cmd.OutOrStdout(), found.Calls)
 			}
 			if found.More && found.Next.IsZero() {
-				warnf(cmd, "there are more calls; raise --limit")
+				cli.Warnf(cmd, "there are more calls; raise --limit")
 			} else if found.More {
-				warnf(cmd, "there are more calls; raise --limit, or continue with --since %s", found.Next.Format(time.RFC3339Nano))
+				cli.Warnf(cmd, "there are more calls; raise --limit, or continue with --since %s", found.Next.Format(time.RFC3339Nano))
 			}
 			return err
 		})
@@ -100,10 +101,10 @@ func printCalls(out io.Writer, calls []store.Summary) error {
 			branch = strings.Repeat("  ", min(c.Depth, 40)-1) + "└ "
 		}
 		if !c.Time.IsZero() {
-			when = formatTime(c.Time)
+			when = display.Time(c.Time)
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", branch+printable(c.CallID), when, abbreviateDID(c.Caller), abbreviateDID(c.Callee),
-			abbreviate(c.Capability, 40), abbreviate(string(c.Status), 12), printable(joinReasons(c.Reasons)))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", branch+display.Text(c.CallID), when, abbreviateDID(c.Caller), abbreviateDID(c.Callee),
+			abbreviate(c.Capability, 40), abbreviate(string(c.Status), 12), display.Text(joinReasons(c.Reasons)))
 	}
 	return w.Flush()
 }
@@ -113,18 +114,7 @@ func abbreviateDID(did string) string {
 	if strings.HasPrefix(did, "did:key:") {
 		return abbreviate(did, 21)
 	}
-	return cmp.Or(printable(did), "-")
-}
-
-// reinterpreted matches what a spreadsheet would take for a formula, a number, a date or a truth value.
-var reinterpreted = regexp.MustCompile(`(?i)^[\s\p{Z}]*(?:[=+\-@＝＋－＠'"#]|(?:[$€£(]?[\d.,:/%) -]+(?:e[+-]?\d+|[ap]m)?|true|false|[\d -]*(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\d, -]+)\s*$)|;[\s"]*[=+\-@]`)
-
-// asTextCell puts an apostrophe before such a value. With ";" as the list separator, a cell may also start after one.
-func asTextCell(s string) string {
-	if s = printable(s); !reinterpreted.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, ";", ";'")
+	return cmp.Or(display.Text(did), "-")
 }
 
 func printCallsCSV(out io.Writer, calls []store.Summary) error {
@@ -135,7 +125,7 @@ func printCallsCSV(out io.Writer, calls []store.Summary) error {
 			row[3] = c.Time.UTC().Format(time.RFC3339Nano)
 		}
 		for i := range row {
-			row[i] = asTextCell(row[i])
+			row[i] = display.Cell(row[i])
 		}
 		rows = append(rows, row)
 	}
@@ -151,46 +141,46 @@ func newA2ACheckCommand() *cobra.Command {
 		Long: `Pair every call's records, and report what does not match. It also holds every chain
 in the store against every log of the store's policy: a party may have anchored
 records that the store lacks, or another chain.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	flags.add(cmd)
-	cmd.Flags().Var(durationFlag{&grace}, "grace", "the `DURATION` that a party has to hand over what it has anchored")
+	flags.Add(cmd)
+	cmd.Flags().Var(cli.DurationValue(&grace), "grace", "the `DURATION` that a party has to hand over what it has anchored")
 	offline := cmd.Flags().Bool("offline", false, "do not ask the logs, and so look neither for withheld records nor for a second chain")
 	limit := cmd.Flags().Int("limit", store.DefaultLimit, fmt.Sprintf("list at most `N` findings of each reason, up to %d; all are counted", store.MaxLimit))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !*offline {
 			flags.rules.Due = time.Now().Add(-grace)
 		}
-		return withStore(args[0], &flags.clientFlags, store.Open, func(s callStore, opts client.Options) error {
+		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, opts client.Options) error {
 			c, err := s.Check(cmd.Context(), store.CheckOptions{Rules: flags.rules, Limit: *limit, Client: opts})
 			if err != nil {
 				return err
 			}
 			if *flags.asJSON {
-				return cmp.Or(printJSON(cmd, c), exitFor(c.Reason))
+				return cmp.Or(cli.PrintJSON(cmd, c), cli.ExitFor(c.Reason))
 			}
 			printChecked(cmd.OutOrStdout(), c)
-			return exitFor(c.Reason)
+			return cli.ExitFor(c.Reason)
 		})
 	}
 	return cmd
 }
 
 func printChecked(w io.Writer, c *store.Checked) {
-	summary := fmt.Sprintf("%s: %d matched", count(c.Calls, "call"), c.Counts[a2a.Matched])
+	summary := fmt.Sprintf("%s: %d matched", display.Count(c.Calls, "call"), c.Counts[a2a.Matched])
 	for _, reason := range slices.SortedFunc(maps.Keys(c.Counts), a2a.Reason.Compare) {
 		if reason != a2a.Matched {
 			summary += fmt.Sprintf(", %d %s", c.Counts[reason], reason)
 		}
 	}
-	fmt.Fprintln(w, printable(summary))
+	fmt.Fprintln(w, display.Text(summary))
 	for _, note := range c.Notes {
-		fmt.Fprintf(w, "  %s\n", printable(note))
+		fmt.Fprintf(w, "  %s\n", display.Text(note))
 	}
 	for _, chain := range c.Chains {
 		held := "nothing imported"
 		if !chain.AsOf.IsZero() {
-			held = fmt.Sprintf("the first %s, complete as of %s", count(chain.Records, "record"), formatTime(chain.AsOf))
+			held = fmt.Sprintf("the first %s, complete as of %s", display.Count(chain.Records, "record"), display.Time(chain.AsOf))
 		}
 		if chain.Logged > chain.Records {
 			held += fmt.Sprintf("; %d more anchored since", chain.Logged-chain.Records)

@@ -23,6 +23,9 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/cmd/internal/serve"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 // A callImport is one run of "a2a import".
@@ -52,7 +55,7 @@ type importedPath struct {
 
 func newA2AImportCommand() *cobra.Command {
 	var m callImport
-	var flags clientFlags
+	var flags cli.ClientFlags
 	cmd := &cobra.Command{
 		Use:   "import STORE [PATH…] --roster FILE --policy FILE",
 		Short: "Audit parties' chains, and take their anchored call records",
@@ -62,10 +65,10 @@ those on the roster are imported. A new STORE folder is made.
 
 The roster has a line "ID DID [PATH]" for each install. A server has its own roster
 and policy, so a party pushes with just: anchorlog a2a import URL HOME`,
-		Args: positional(cobra.MinimumNArgs(1)),
+		Args: cli.Positional(cobra.MinimumNArgs(1)),
 	}
-	flags.add(cmd)
-	policyPath, asJSON := addPolicyFlag(cmd), addJSONFlag(cmd)
+	flags.Add(cmd)
+	policyPath, asJSON := cli.AddPolicyFlag(cmd), cli.AddJSONFlag(cmd)
 	rosterPath := cmd.Flags().String("roster", "", "the `FILE` that says which installs are whose")
 	ids := cmd.Flags().StringArray("install", nil, "the `ID` of the install whose chain PATH is, if neither PATH nor the roster says")
 	documents := cmd.Flags().StringArray("did-document", nil, "also trust this did:web document `FILE`, such as one with a key that was rotated out")
@@ -74,14 +77,14 @@ and policy, so a party pushes with just: anchorlog a2a import URL HOME`,
 		remote := isStoreURL(args[0])
 		switch {
 		case !remote && *rosterPath == "":
-			return usagef(cmd, "--roster FILE is required")
+			return cli.Usagef(cmd, "--roster FILE is required")
 		case remote && len(*documents) > 0:
-			return usagef(cmd, "only the store's operator can give it a DID document, in its folder")
+			return cli.Usagef(cmd, "only the store's operator can give it a DID document, in its folder")
 		case len(*ids) > 0 && len(args) != 2:
-			return usagef(cmd, "--install goes with exactly one PATH")
+			return cli.Usagef(cmd, "--install goes with exactly one PATH")
 		}
 		if !remote || *policyPath != "" {
-			if m.policy, err = readPolicy(cmd, *policyPath); err != nil {
+			if m.policy, err = cli.ReadPolicy(cmd, *policyPath); err != nil {
 				return err
 			}
 		}
@@ -90,12 +93,12 @@ and policy, so a party pushes with just: anchorlog a2a import URL HOME`,
 		}
 		for _, line := range m.roster {
 			if !strings.HasPrefix(strings.ToLower(line.Label), "did:") {
-				warnf(cmd, "the roster's label of install %.8s…, %.80q, is not a DID, so that install is no party here", line.ID, line.Label)
+				cli.Warnf(cmd, "the roster's label of install %.8s…, %.80q, is not a DID, so that install is no party here", line.ID, line.Label)
 			}
 		}
 		jobs := m.plan(cmd, args[1:])
 		if len(jobs) == 0 {
-			return usagef(cmd, "nothing to import; name a PATH, or give the roster's lines one")
+			return cli.Usagef(cmd, "nothing to import; name a PATH, or give the roster's lines one")
 		}
 		// With nothing to judge, no store is made.
 		if !slices.ContainsFunc(jobs, func(job *importedPath) bool { return job.unusable == nil }) {
@@ -196,7 +199,7 @@ func (m *callImport) installsOf(cmd *cobra.Command, path string) ([]anchor.ID, *
 	}
 	for _, id := range claimed {
 		if !slices.ContainsFunc(m.roster, func(line audit.RosterLine) bool { return line.ID == id }) {
-			warnf(cmd, "%s also names the install %s, which is not on the roster; "+
+			cli.Warnf(cmd, "%s also names the install %s, which is not on the roster; "+
 				"if it is the party's, add it, or its records may seem late or missing", path, id)
 		}
 	}
@@ -219,7 +222,7 @@ func (m *callImport) run(cmd *cobra.Command, s callStore, opts client.Options, j
 		store.Verdict
 		Imports []*importedPath `json:"imports"`
 	}{store.Verdict{OK: true, Findings: []a2a.Finding{}, Counts: map[a2a.Reason]uint64{}}, jobs}
-	paceCollector()
+	serve.PaceCollector()
 	var running sync.WaitGroup
 	defer running.Wait()
 	// One party's trouble does not keep the others out.
@@ -249,17 +252,17 @@ func (m *callImport) run(cmd *cobra.Command, s callStore, opts client.Options, j
 			if !strings.HasPrefix(message, job.Path) {
 				message = job.Path + ": " + message
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "anchorlog: %s\n", printableLines(message))
+			fmt.Fprintf(cmd.ErrOrStderr(), "anchorlog: %s\n", display.Lines(message))
 			failure := a2a.Finding{Reason: reason, Detail: err.Error(), Install: job.Install}
 			all.Merge(store.Verdict{Reason: reason, Findings: []a2a.Finding{failure}, Counts: map[a2a.Reason]uint64{reason: 1}})
 		}
 	}
 	if asJSON {
-		if err := printJSON(cmd, all); err != nil {
+		if err := cli.PrintJSON(cmd, all); err != nil {
 			return err
 		}
 	}
-	return exitFor(all.Reason)
+	return cli.ExitFor(all.Reason)
 }
 
 // warnOfDroppedLogs names the logs of the store's policy that the next one lacks. A new store has none.
@@ -270,14 +273,14 @@ func warnOfDroppedLogs(cmd *cobra.Command, s *store.Store, next *policy.Policy) 
 	}
 	for _, log := range kept.Logs {
 		if next.Log(log.Origin) == nil {
-			warnf(cmd, "this policy replaces the store's and lacks the log %s, which no check will ask for withheld records or a second chain", log.Origin)
+			cli.Warnf(cmd, "this policy replaces the store's and lacks the log %s, which no check will ask for withheld records or a second chain", log.Origin)
 		}
 	}
 }
 
 // await shows the job's progress until it ends.
 func (job *importedPath) await() error {
-	update, finish := newProgress("importing " + abbreviate(job.Path, 50))
+	update, finish := cli.NewProgress("importing " + abbreviate(job.Path, 50))
 	defer finish()
 	for {
 		select {
@@ -315,17 +318,17 @@ func (m *callImport) importOne(ctx context.Context, s callStore, opts client.Opt
 
 func (job *importedPath) print(w io.Writer) {
 	if job.Refused {
-		fmt.Fprintf(w, "%s: nothing taken, as it does not pass the audit of install %s\n", printable(job.Path), job.Install)
+		fmt.Fprintf(w, "%s: nothing taken, as it does not pass the audit of install %s\n", display.Text(job.Path), job.Install)
 	} else {
-		fmt.Fprintf(w, "%s: took %s and %s; the store has the first %s of install %.8s…, complete as of %s\n", printable(job.Path),
-			count(job.Added, "new call record"), count(job.Payloads, "payload"), count(job.Chain.Records, "record"), job.Install, formatTime(job.Chain.AsOf))
+		fmt.Fprintf(w, "%s: took %s and %s; the store has the first %s of install %.8s…, complete as of %s\n", display.Text(job.Path),
+			display.Count(job.Added, "new call record"), display.Count(job.Payloads, "payload"), display.Count(job.Chain.Records, "record"), job.Install, display.Time(job.Chain.AsOf))
 	}
 	if job.Unanchored > 0 {
 		fmt.Fprintf(w, "  Left out: %s that no anchor covers yet. Unless a newer key has anchored them, run \"anchorlog submit\", and import again.\n",
-			count(job.Unanchored, "record"))
+			display.Count(job.Unanchored, "record"))
 	}
 	for _, note := range job.Notes {
-		fmt.Fprintf(w, "  %s\n", printable(note))
+		fmt.Fprintf(w, "  %s\n", display.Text(note))
 	}
 	printCallFindings(w, job.Verdict, true)
 }

@@ -17,6 +17,8 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 func newA2AKeygenCommand() *cobra.Command {
@@ -24,18 +26,18 @@ func newA2AKeygenCommand() *cobra.Command {
 		Use:   "keygen FILE",
 		Short: "Make a party's signing key, and print its did:key",
 		Long:  "Make a party's Ed25519 signing key in FILE, and print its did:key. If FILE holds a key\nalready, it is kept and its did:key is printed.",
-		Args:  positional(cobra.ExactArgs(1)),
+		Args:  cli.Positional(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			key, err := a2a.CreateKey(args[0])
 			if errors.Is(err, fs.ErrExist) {
 				if key, err = a2a.ReadKey(args[0]); err != nil {
 					return fmt.Errorf("%s exists and is not a signing key, so it was left alone; name another file", args[0])
 				}
-				warnf(cmd, "%s holds a key already, which is kept", args[0])
+				cli.Warnf(cmd, "%s holds a key already, which is kept", args[0])
 			} else if err != nil {
 				return err
 			}
-			surviveClosedPipes()
+			cli.SurviveClosedPipes()
 			if _, err := fmt.Fprintln(cmd.OutOrStdout(), a2a.KeyDID(key.Public().(ed25519.PublicKey))); err != nil {
 				return fmt.Errorf("the key is in %s, but its did:key could not be printed: %w; run the same command again to print it", args[0], err)
 			}
@@ -55,7 +57,7 @@ callId once its record is on disk.
 In place of inputHash, outputHash, pactReference and attestationFingerprint, a line
 may hold input, output, pact and attestation as JSON, or inputBase64 and so on for
 other bytes. They are hashed and kept in HOME/payloads.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	keyPath := cmd.Flags().String("key", "", "the party's signing key `FILE`")
 	role := cmd.Flags().String("role", "", "the party's `SIDE` of these calls: caller or callee")
@@ -63,7 +65,7 @@ other bytes. They are hashed and kept in HOME/payloads.`,
 	cmd.Flags().StringVar(&opts.NetworkID, "network", "", "the party's network `ID`, for lines that lack it (default \"default\")")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *keyPath == "" || *role != string(a2a.Caller) && *role != string(a2a.Callee) {
-			return usagef(cmd, "--key FILE is required, and so is --role caller or --role callee")
+			return cli.Usagef(cmd, "--key FILE is required, and so is --role caller or --role callee")
 		}
 		key, err := a2a.ReadKey(*keyPath)
 		if err != nil {
@@ -71,10 +73,10 @@ other bytes. They are hashed and kept in HOME/payloads.`,
 		}
 		rec, err := a2a.NewRecorder(args[0], key, opts)
 		if err != nil {
-			return usageError(cmd, err)
+			return cli.UsageError(cmd, err)
 		}
-		surviveClosedPipes()
-		return faultError(recordCalls(cmd, args[0], rec, a2a.Role(*role)))
+		cli.SurviveClosedPipes()
+		return cli.FaultError(recordCalls(cmd, args[0], rec, a2a.Role(*role)))
 	}
 	return cmd
 }
@@ -87,7 +89,7 @@ func recordCalls(cmd *cobra.Command, home string, rec *a2a.Recorder, role a2a.Ro
 		if errors.Is(err, bufio.ErrTooLong) {
 			err = fmt.Errorf("longer than %d MiB, the limit", oatr.MaxRecordSize>>20)
 		}
-		return fmt.Errorf("stdin line %d: %w; %s before it recorded, and none from there on", line, err, count(done, "call"))
+		return fmt.Errorf("stdin line %d: %w; %s before it recorded, and none from there on", line, err, display.Count(done, "call"))
 	}
 	for ; s.Scan(); line++ {
 		if len(bytes.TrimSpace(s.Bytes())) == 0 {
@@ -113,9 +115,9 @@ func recordCalls(cmd *cobra.Command, home string, rec *a2a.Recorder, role a2a.Ro
 		if printErr != nil {
 			continue
 		}
-		_, printErr = fmt.Fprintln(cmd.OutOrStdout(), printable(r.CallID))
+		_, printErr = fmt.Fprintln(cmd.OutOrStdout(), display.Text(r.CallID))
 		if printErr != nil {
-			warnf(cmd, "stdin line %d: recorded, but its callId could not be printed: %v. Recording goes on, and prints no more", line, printErr)
+			cli.Warnf(cmd, "stdin line %d: recorded, but its callId could not be printed: %v. Recording goes on, and prints no more", line, printErr)
 		}
 	}
 	if s.Err() != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 // isRetiredIn reports whether path is a home that lists id among its former ones, and the user has not said that it is that id's chain.
@@ -69,7 +70,7 @@ func (job *importedPath) allowForClone(ctx context.Context, opts client.Options)
 	doubt := a2a.Finding{
 		Reason: a2a.Unverified, Party: job.Chain.Party, Install: job.Install,
 		Detail: fmt.Sprintf("the retired install %s anchored %s that this chain does not start with, and the store has %d of them",
-			job.Install, count(report.Anchored, "record"), job.Chain.Records),
+			job.Install, display.Count(report.Anchored, "record"), job.Chain.Records),
 		Cause: "The home is a clone, its log was rotated, or its chain was rewritten under a new key. Import that id's own chain. " +
 			"If there is none, this one was changed.",
 	}

@@ -13,6 +13,10 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/cmd/internal/serve"
+	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/reload"
 )
 
 func newA2ATokenCommand() *cobra.Command {
@@ -21,18 +25,18 @@ func newA2ATokenCommand() *cobra.Command {
 		Short: "Make a token for a store's server",
 		Long: `Make a token, add its SHA-256 and its role to FILE, and print the token once.
 Its holder puts it in ANCHORLOG_TOKEN. To revoke it, delete its line.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	party := cmd.Flags().String("party", "", "push the chains and payloads of this `DID`, and see the calls that it took part in")
 	auditor := cmd.Flags().String("auditor", "", "see all records; `NAME` is one word that says whose token it is")
 	payloads := cmd.Flags().Bool("payloads", false, "also read the payloads of those calls")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		words := []string{"auditor", *auditor}
-		if (*party == "") == (*auditor == "") || *auditor != "" && shellQuote(*auditor) != *auditor {
-			return usagef(cmd, "give either --party DID, or --auditor with a one-word name")
+		if (*party == "") == (*auditor == "") || *auditor != "" && display.ShellWord(*auditor) != *auditor {
+			return cli.Usagef(cmd, "give either --party DID, or --auditor with a one-word name")
 		} else if *party != "" {
 			if err := a2a.CheckDID(*party); err != nil {
-				return usagef(cmd, "--party: %v", err)
+				return cli.Usagef(cmd, "--party: %v", err)
 			}
 			words = []string{"party", *party}
 		}
@@ -68,8 +72,8 @@ type storeKeeper struct {
 }
 
 func newA2AServeCommand() *cobra.Command {
-	var flags serverFlags
-	var clients clientFlags
+	var flags serve.ServerFlags
+	var clients cli.ClientFlags
 	k := storeKeeper{every: time.Hour, grace: defaultGrace, skew: defaultSkew}
 	cmd := &cobra.Command{
 		Use:   "serve STORE --tokens FILE [--roster FILE --policy FILE]",
@@ -77,32 +81,32 @@ func newA2AServeCommand() *cobra.Command {
 		Long: `Serve a store. Parties push to it with "a2a import", and the other commands take its URL.
 It answers only to the tokens that "a2a token" makes. A new store needs --roster and
 --policy. Edits to the tokens and the roster apply at once.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	flags.add(cmd, "127.0.0.1:7480")
-	clients.add(cmd)
-	policyPath := addPolicyFlag(cmd)
+	flags.Add(cmd, "127.0.0.1:7480")
+	clients.Add(cmd)
+	policyPath := cli.AddPolicyFlag(cmd)
 	rosterPath := cmd.Flags().String("roster", "", "the `FILE` that says which installs are whose")
 	tokensPath := cmd.Flags().String("tokens", "", "the `FILE` that \"a2a token\" writes")
 	maxPack := cmd.Flags().Int64("max-pack", store.DefaultMaxPack>>20, "refuse a pushed chain whose pack is larger than `N` MiB")
-	cmd.Flags().Var(durationFlag{&k.every}, "check-every", "the `DURATION` between two pairing passes")
-	cmd.Flags().Var(durationFlag{&k.grace}, "grace", "the `DURATION` that a party has to hand over what it has anchored")
-	cmd.Flags().Var(durationFlag{&k.skew}, "skew", "the `DURATION` by which two sides' clocks may differ")
-	cmd.Flags().Var(durationFlag{&k.retain}, "retain", "remove payloads this `DURATION` after their last use; the default keeps them")
+	cmd.Flags().Var(cli.DurationValue(&k.every), "check-every", "the `DURATION` between two pairing passes")
+	cmd.Flags().Var(cli.DurationValue(&k.grace), "grace", "the `DURATION` that a party has to hand over what it has anchored")
+	cmd.Flags().Var(cli.DurationValue(&k.skew), "skew", "the `DURATION` by which two sides' clocks may differ")
+	cmd.Flags().Var(cli.DurationValue(&k.retain), "retain", "remove payloads this `DURATION` after their last use; the default keeps them")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *tokensPath == "" {
-			return usagef(cmd, "--tokens FILE is required; \"anchorlog a2a token\" writes it")
+			return cli.Usagef(cmd, "--tokens FILE is required; \"anchorlog a2a token\" writes it")
 		} else if k.every <= 0 || *maxPack < 1 || *maxPack > 1<<30 {
-			return usagef(cmd, "--check-every and --max-pack must be above zero")
+			return cli.Usagef(cmd, "--check-every and --max-pack must be above zero")
 		}
-		if _, err := flags.logger(cmd); err != nil {
+		if _, err := flags.Logger(cmd); err != nil {
 			return err
 		}
 		find, err := watchTokens(*tokensPath)
 		if err != nil {
 			return err
 		}
-		if k.client, err = clients.options(); err != nil {
+		if k.client, err = clients.Options(); err != nil {
 			return err
 		}
 		open := store.Open
@@ -117,13 +121,13 @@ It answers only to the tokens that "a2a token" makes. A new store needs --roster
 		if err != nil {
 			return err
 		}
-		l, err := flags.listen()
+		l, err := flags.Listen()
 		if err != nil {
 			return err
 		}
 		k.findings = prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "anchorlog_a2a_findings", Help: "Findings of the latest pairing pass."}, []string{"reason"})
 		k.finished = prometheus.NewGauge(prometheus.GaugeOpts{Name: "anchorlog_a2a_check_timestamp_seconds", Help: "When the latest pairing pass finished."})
-		flags.metrics.MustRegister(k.findings, k.finished)
+		flags.Metrics.MustRegister(k.findings, k.finished)
 		handler := k.store.Handler(store.ServerOptions{Client: k.client, MaxPack: *maxPack << 20, Rights: func(token string) store.Rights {
 			words, known := find(token)
 			if !known {
@@ -132,7 +136,7 @@ It answers only to the tokens that "a2a token" makes. A new store needs --roster
 			followRoster()
 			return rightsOf(words)
 		}})
-		return flags.serve(cmd, l, service{handler: handler, run: func(ctx context.Context) error {
+		return flags.Serve(cmd, l, serve.Service{Handler: handler, Run: func(ctx context.Context) error {
 			for ctx.Err() == nil {
 				followRoster()
 				k.pass(ctx)
@@ -151,7 +155,7 @@ It answers only to the tokens that "a2a token" makes. A new store needs --roster
 func (k *storeKeeper) configure(cmd *cobra.Command, rosterPath, policyPath string) (func() bool, error) {
 	ctx := cmd.Context()
 	if policyPath != "" {
-		p, err := readPolicy(cmd, policyPath)
+		p, err := cli.ReadPolicy(cmd, policyPath)
 		if err == nil {
 			warnOfDroppedLogs(cmd, k.store, p)
 			err = k.store.Configure(ctx, nil, p)
@@ -163,7 +167,7 @@ func (k *storeKeeper) configure(cmd *cobra.Command, rosterPath, policyPath strin
 	if _, err := k.store.Policy(ctx); err != nil || rosterPath == "" {
 		return func() bool { return true }, err
 	}
-	return watchFile(rosterPath, func() (bool, error) {
+	return reload.OnChange(rosterPath, func() (bool, error) {
 		roster, err := audit.ReadRoster(rosterPath)
 		if err == nil {
 			err = k.store.Configure(ctx, roster, nil)

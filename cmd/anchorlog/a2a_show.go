@@ -16,6 +16,8 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 const (
@@ -30,22 +32,22 @@ func newA2AShowCommand() *cobra.Command {
 		Use:     "show STORE CALLID",
 		Short:   "Put a call's two records side by side, with when each was anchored",
 		Example: "  anchorlog a2a show store CALLID --before 2026-03-23T09:00:00+01:00",
-		Args:    positional(cobra.ExactArgs(2)),
+		Args:    cli.Positional(cobra.ExactArgs(2)),
 	}
-	flags.add(cmd)
+	flags.Add(cmd)
 	full := cmd.Flags().Bool("full", false, "do not shorten long values")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return withStore(args[0], &flags.clientFlags, store.Open, func(s callStore, _ client.Options) error {
+		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, _ client.Options) error {
 			c, err := s.Show(cmd.Context(), args[1], flags.rules)
 			if err != nil {
 				return err
 			}
 			if *flags.asJSON {
-				err = printJSON(cmd, c)
+				err = cli.PrintJSON(cmd, c)
 			} else {
 				err = printCall(cmd.OutOrStdout(), c, *full)
 			}
-			return cmp.Or(err, exitFor(c.Reason))
+			return cmp.Or(err, cli.ExitFor(c.Reason))
 		})
 	}
 	return cmd
@@ -55,7 +57,7 @@ func anchoredBy(e *a2a.Entry) string {
 	if e.AnchoredBy.IsZero() {
 		return "unknown"
 	}
-	return formatTime(e.AnchoredBy)
+	return display.Time(e.AnchoredBy)
 }
 
 func describeDocument(d *a2a.DocumentUsed) string {
@@ -66,7 +68,7 @@ func describeDocument(d *a2a.DocumentUsed) string {
 	if d.Replaced {
 		state = ", and no longer the one that is published"
 	}
-	return fmt.Sprintf("the DID document %s, %s at %s%s", printable(d.SHA256), how, formatTime(d.FetchedAt), state)
+	return fmt.Sprintf("the DID document %s, %s at %s%s", display.Text(d.SHA256), how, display.Time(d.FetchedAt), state)
 }
 
 // sideBySide returns a row for each field that either side has: its name, and the two values.
@@ -99,7 +101,7 @@ func isOneSided(name string) bool {
 }
 
 func printCall(out io.Writer, c *store.Call, full bool) error {
-	fmt.Fprintf(out, "Call %s\n", printable(c.CallID))
+	fmt.Fprintf(out, "Call %s\n", display.Text(c.CallID))
 	printCallFindings(out, c.Verdict, false)
 	var disputed []string
 	for _, f := range c.Findings {
@@ -122,7 +124,7 @@ func printCall(out io.Writer, c *store.Call, full bool) error {
 				width = a2a.MaxRecordSize
 			}
 			if full || row[0] != "signature" {
-				fmt.Fprintf(w, "%s %s\t%s\t%s\n", mark, printable(row[0]), abbreviate(row[1], width), abbreviate(row[2], width))
+				fmt.Fprintf(w, "%s %s\t%s\t%s\n", mark, display.Text(row[0]), abbreviate(row[1], width), abbreviate(row[2], width))
 			}
 		}
 	}
@@ -145,7 +147,7 @@ func printCall(out io.Writer, c *store.Call, full bool) error {
 		if e.Counts() {
 			what = fmt.Sprintf("the %s's, with input %s", e.Record.Role(), abbreviate(e.Record.InputHash, callColumnWidth))
 		}
-		fmt.Fprintf(out, "  record %d of install %.8s… (%s), anchored by %s: %s\n", e.Line, e.Install, abbreviateDID(e.Party), anchoredBy(&e), printable(what))
+		fmt.Fprintf(out, "  record %d of install %.8s… (%s), anchored by %s: %s\n", e.Line, e.Install, abbreviateDID(e.Party), anchoredBy(&e), display.Text(what))
 		if e.Document != nil {
 			fmt.Fprintf(out, "    checked against %s\n", describeDocument(e.Document))
 		}
@@ -172,12 +174,12 @@ func newA2AReplayCommand() *cobra.Command {
 		Short: "Fetch a call's payloads, and check them against the signed hashes",
 		Long: `Fetch the payloads that a call's records name, and check them against the signed hashes.
 Nothing is sent to any agent. The exit code is about the payloads; "show" judges the call.`,
-		Args: positional(cobra.ExactArgs(2)),
+		Args: cli.Positional(cobra.ExactArgs(2)),
 	}
-	flags.add(cmd)
+	flags.Add(cmd)
 	dir := cmd.Flags().StringP("output", "o", "", "also save each payload as `DIR`/NAME-HASH")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return withStore(args[0], &flags.clientFlags, store.Open, func(s callStore, _ client.Options) error {
+		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, _ client.Options) error {
 			r, err := store.Replay(cmd.Context(), s, args[1], flags.rules)
 			if err != nil {
 				return err
@@ -190,11 +192,11 @@ Nothing is sent to any agent. The exit code is about the payloads; "show" judges
 				}
 			}
 			if *flags.asJSON {
-				err = printJSON(cmd, r)
+				err = cli.PrintJSON(cmd, r)
 			} else {
 				printReplay(cmd.OutOrStdout(), r)
 			}
-			return cmp.Or(err, exitFor(r.Reason))
+			return cmp.Or(err, cli.ExitFor(r.Reason))
 		})
 	}
 	return cmd
@@ -205,7 +207,7 @@ func printReplay(w io.Writer, r *store.Replayed) {
 	for _, f := range r.Pairing {
 		reasons = append(reasons, f.Reason)
 	}
-	fmt.Fprintf(w, "Call %s: %s\n", printable(r.CallID), printable(joinReasons(slices.Compact(reasons))))
+	fmt.Fprintf(w, "Call %s: %s\n", display.Text(r.CallID), display.Text(joinReasons(slices.Compact(reasons))))
 	for _, p := range r.Parts {
 		if p.Content != nil && len(p.Content) == 0 && p.Name != "input" && p.Name != "output" {
 			continue
@@ -225,10 +227,10 @@ func printReplay(w io.Writer, r *store.Replayed) {
 			shown = nil
 		}
 		for line := range strings.Lines(strings.ToValidUTF8(string(shown), "")) {
-			fmt.Fprintf(w, "  | %s\n", printable(strings.TrimSuffix(line, "\n")))
+			fmt.Fprintf(w, "  | %s\n", display.Text(strings.TrimSuffix(line, "\n")))
 		}
 		if len(shown) < len(p.Content) {
-			fmt.Fprintf(w, "  (%s in all; -o DIR saves them)\n", count(len(p.Content), "byte"))
+			fmt.Fprintf(w, "  (%s in all; -o DIR saves them)\n", display.Count(len(p.Content), "byte"))
 		}
 	}
 	if len(r.Findings) > 0 {

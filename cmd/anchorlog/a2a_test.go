@@ -30,17 +30,6 @@ func init() {
 	}
 }
 
-func TestCSVCellsStayText(t *testing.T) {
-	for value, want := range map[string]string{
-		"=1+1": "'=1+1", " +A1": "' +A1", "-2": "'-2", "@x": "'@x", "\t=1": `\t=1`, "a;=1": "'a;'=1", "007": "'007", "1e5": "'1e5", "3/4": "'3/4", "TRUE": "'TRUE", "mar-1": "'mar-1",
-		"": "", "escrow.release": "escrow.release", "market": "market", "2026-03-02T12:00:00Z": "2026-03-02T12:00:00Z", "019b7c1e-52aa-7f00-8a11-0c3f": "019b7c1e-52aa-7f00-8a11-0c3f",
-	} {
-		if got := asTextCell(value); got != want {
-			t.Errorf("%q: %q, want %q", value, got, want)
-		}
-	}
-}
-
 func TestATokensLineGivesItsRights(t *testing.T) {
 	for line, want := range map[string]store.Rights{
 		"party did:web:a": {Party: "did:web:a"}, "party did:web:a payloads": {Party: "did:web:a", Payloads: true},

@@ -9,31 +9,29 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
-
-func init() {
-	register(groupAudit, newAuditCommand, newLookupCommand, newPackCommand, newDiscloseCommand)
-}
 
 // auditFlags are those that audit and lookup share.
 type auditFlags struct {
 	policy *string
 	json   *bool
 	asOf   time.Time
-	client clientFlags
+	client cli.ClientFlags
 }
 
 func (f *auditFlags) add(cmd *cobra.Command) {
-	f.policy, f.json = addPolicyFlag(cmd), addJSONFlag(cmd)
-	f.client.add(cmd)
-	f.asOf = before(time.Now(), audit.DefaultMaxAge)
-	cmd.Flags().Var(timeFlag{&f.asOf}, "as-of", "demand lookups no older than this `TIME`, or this long before now (default 15m)")
+	f.policy, f.json = cli.AddPolicyFlag(cmd), cli.AddJSONFlag(cmd)
+	f.client.Add(cmd)
+	f.asOf = cli.Before(time.Now(), audit.DefaultMaxAge)
+	cmd.Flags().Var(cli.TimeValue(&f.asOf), "as-of", "demand lookups no older than this `TIME`, or this long before now (default 15m)")
 }
 
 func (f *auditFlags) fill(cmd *cobra.Command, o *audit.Options) (err error) {
 	o.AsOf = f.asOf
-	if o.Policy, err = readPolicy(cmd, *f.policy); err == nil {
-		o.Client, err = f.client.options()
+	if o.Policy, err = cli.ReadPolicy(cmd, *f.policy); err == nil {
+		o.Client, err = f.client.Options()
 	}
 	return err
 }
@@ -42,7 +40,7 @@ func parseInstallIDs(cmd *cobra.Command, texts []string) (ids []anchor.ID, err e
 	for _, text := range texts {
 		id, err := anchor.ParseID(text)
 		if err != nil {
-			return nil, usageError(cmd, err)
+			return nil, cli.UsageError(cmd, err)
 		}
 		ids = append(ids, id)
 	}
@@ -74,27 +72,27 @@ Bring the policy and the install's id yourself. Evidence vouches for neither.`,
 			if err := withdrawReport(page); err != nil {
 				return err
 			}
-			if err := positional(cobra.MaximumNArgs(1))(cmd, args); err != nil {
+			if err := cli.Positional(cobra.MaximumNArgs(1))(cmd, args); err != nil {
 				return err
 			}
 			single := roster == ""
 			if single != (len(args) == 1) || single != (len(installs) > 0) {
-				return usagef(cmd, "give either PATH and --install ID, or --roster FILE")
+				return cli.Usagef(cmd, "give either PATH and --install ID, or --roster FILE")
 			}
 			if asCSV && *f.json {
-				return usagef(cmd, "choose one of --csv and --json")
+				return cli.Usagef(cmd, "choose one of --csv and --json")
 			}
 			if asCSV && single {
-				return usagef(cmd, `--csv is the table of a fleet, and needs --roster; "anchorlog show --csv" lists a chain's records`)
+				return cli.Usagef(cmd, `--csv is the table of a fleet, and needs --roster; "anchorlog show --csv" lists a chain's records`)
 			}
 			if cmd.Flags().Changed("max-lag") && o.MaxLag <= 0 {
-				return usagef(cmd, "--max-lag must be more than zero")
+				return cli.Usagef(cmd, "--max-lag must be more than zero")
 			}
 			if cmd.Flags().Changed("max-silence") && o.MaxSilence <= 0 {
-				return usagef(cmd, "--max-silence must be more than zero")
+				return cli.Usagef(cmd, "--max-silence must be more than zero")
 			}
 			if roster != "" && len(breaks) > 0 {
-				return usagef(cmd, "--accept-break is about one chain; audit that one by its path")
+				return cli.Usagef(cmd, "--accept-break is about one chain; audit that one by its path")
 			}
 			for _, line := range breaks {
 				o.AcceptBreaks = append(o.AcceptBreaks, uint64(line))
@@ -109,7 +107,7 @@ Bring the policy and the install's id yourself. Evidence vouches for neither.`,
 			if !single {
 				return reportFleet(cmd, roster, o, fleetOutput{page: page, asJSON: *f.json, asCSV: asCSV})
 			}
-			update, finish := newProgress("auditing")
+			update, finish := cli.NewProgress("auditing")
 			o.Progress = update
 			r, err := audit.Audit(cmd.Context(), args[0], ids, o)
 			finish()
@@ -120,10 +118,10 @@ Bring the policy and the install's id yourself. Evidence vouches for neither.`,
 				return err
 			}
 			if *f.json {
-				return cmp.Or(printJSON(cmd, r), exitFor(r.Reason))
+				return cmp.Or(cli.PrintJSON(cmd, r), cli.ExitFor(r.Reason))
 			}
 			printAuditReport(cmd.OutOrStdout(), r)
-			return exitFor(r.Reason)
+			return cli.ExitFor(r.Reason)
 		},
 	}
 	cmd.SetFlagErrorFunc(withdrawAfterFlagError)
@@ -134,8 +132,8 @@ Bring the policy and the install's id yourself. Evidence vouches for neither.`,
 	flags.StringVar(&roster, "roster", "", "audit the fleet in this `FILE`, with lines \"ID LABEL [PATH]\"")
 	flags.StringVar(&page, "html", "", "also write the report to this `FILE`, as one page that prints well")
 	flags.BoolVar(&o.Offline, "offline", false, "judge a pack or a disclosure without the log")
-	flags.Var(durationFlag{&o.MaxLag}, "max-lag", "fail if a record was anchored more than this `DURATION` after its own ts")
-	flags.Var(durationFlag{&o.MaxSilence}, "max-silence", "fail if the install ever made no statement for longer than this `DURATION`")
+	flags.Var(cli.DurationValue(&o.MaxLag), "max-lag", "fail if a record was anchored more than this `DURATION` after its own ts")
+	flags.Var(cli.DurationValue(&o.MaxSilence), "max-silence", "fail if the install ever made no statement for longer than this `DURATION`")
 	flags.BoolVar(&o.Strict, "strict", false, "fail if records follow the last anchor; exit 3 if a roster's line has no path")
 	flags.UintSliceVar(&breaks, "accept-break", nil, "acknowledge the broken link on this `LINE`")
 	flags.BoolVar(&o.Plain, "plain", false, "check no links, for a log whose prevHash is not OATR's")
@@ -153,7 +151,7 @@ func newLookupCommand() *cobra.Command {
 		Short: "Show an install's latest statement, verified",
 		Example: `  anchorlog lookup $ID --policy policy
   anchorlog lookup $ID --policy policy --record 42 -o 42.tlog-proof`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			saved := false
 			defer func() {
@@ -166,7 +164,7 @@ func newLookupCommand() *cobra.Command {
 				return err
 			}
 			if cmd.Flags().Changed("record") && record == 0 {
-				return usagef(cmd, "records are numbered from 1")
+				return cli.Usagef(cmd, "records are numbered from 1")
 			}
 			var o audit.Options
 			if err := f.fill(cmd, &o); err != nil {
@@ -187,23 +185,23 @@ func newLookupCommand() *cobra.Command {
 			}
 			if *f.json {
 				doc := struct {
-					envelope[audit.Finding]
+					cli.Envelope[audit.Finding]
 					Anchored  uint64         `json:"anchored"`
 					Anchors   []audit.Anchor `json:"anchors"`
 					Statement *audit.Found   `json:"statement"`
 					AsOf      time.Time      `json:"asOf,omitzero"`
-				}{newEnvelope(r.Reason, r.Findings), r.Anchored, r.Anchors, found, r.AsOf}
-				return cmp.Or(printJSON(cmd, doc), exitFor(r.Reason))
+				}{cli.NewEnvelope(r.Reason, r.Findings), r.Anchored, r.Anchors, found, r.AsOf}
+				return cmp.Or(cli.PrintJSON(cmd, doc), cli.ExitFor(r.Reason))
 			}
 			w := cmd.OutOrStdout()
 			if !r.OK {
 				printAuditFindings(w, r)
 				printAuditAdvice(w, r)
-				return exitFor(r.Reason)
+				return cli.ExitFor(r.Reason)
 			}
-			fmt.Fprintf(w, "%s anchored, as of %s\n", count(r.Anchored, "record"), formatTime(r.AsOf))
+			fmt.Fprintf(w, "%s anchored, as of %s\n", display.Count(r.Anchored, "record"), display.Time(r.AsOf))
 			fmt.Fprintf(w, "The statement at index %d of %s covers %s, with the root %s, and existed by %s.\n",
-				found.Index, printable(found.Log), count(found.Records, "record"), found.Root, formatTime(found.Time))
+				found.Index, display.Text(found.Log), display.Count(found.Records, "record"), found.Root, display.Time(found.Time))
 			if found.Closed {
 				fmt.Fprintln(w, "It closes the series.")
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 )
 
 const (
@@ -108,7 +109,7 @@ func (row *fleetRow) lookUp(ctx context.Context, o audit.Options) error {
 
 // A fleet is the result of a roster's audit.
 type fleet struct {
-	envelope[audit.Finding]
+	cli.Envelope[audit.Finding]
 	// Audited is the number of rows whose records were read.
 	Audited int `json:"audited"`
 	// Warnings are about the roster, and change no verdict.
@@ -129,7 +130,7 @@ func (f *fleet) conclude() {
 			f.Audited++
 		}
 	}
-	f.envelope = newEnvelope(reason, findings)
+	f.Envelope = cli.NewEnvelope(reason, findings)
 }
 
 // gravestFirst returns the rows in the order in which a person should read them, which ends with those that pass.
@@ -147,10 +148,10 @@ func auditFleet(cmd *cobra.Command, path string, o audit.Options) (*fleet, error
 	f := &fleet{Rows: fleetRows(roster)}
 	f.Warnings = rosterWarnings(f.Rows)
 	for _, warning := range f.Warnings {
-		warnf(cmd, "roster %s: %s", path, warning)
+		cli.Warnf(cmd, "roster %s: %s", path, warning)
 	}
 	o.Client.HTTP.Transport = &impatient{next: o.Client.HTTP.Transport, timeouts: map[string]int{}}
-	update, finish := newProgress("auditing the fleet")
+	update, finish := cli.NewProgress("auditing the fleet")
 	defer finish()
 	var (
 		g    errgroup.Group

@@ -14,6 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 // verdictNotAudited takes the place of OK where no record was read.
@@ -35,13 +37,13 @@ func reportFleet(cmd *cobra.Command, roster string, o audit.Options, output flee
 	}
 	switch {
 	case output.asJSON:
-		err = printJSON(cmd, f)
+		err = cli.PrintJSON(cmd, f)
 	case output.asCSV:
 		err = f.printCSV(cmd.OutOrStdout())
 	default:
 		err = f.printText(cmd.OutOrStdout())
 	}
-	return cmp.Or(err, exitFor(f.Reason))
+	return cmp.Or(err, cli.ExitFor(f.Reason))
 }
 
 // A rowOutcome is the heading under which a row is counted, gravest first.
@@ -119,7 +121,7 @@ func (row *fleetRow) summary() string {
 	case row.outcome() == rowPassed:
 		return auditSummary(row.Report)
 	case row.SilentSeconds != nil && !row.Closed && !row.AsOf.IsZero():
-		return fmt.Sprintf("silent for at least %s as of %s; %s", formatSeconds(*row.SilentSeconds), formatTime(row.AsOf), describeActivity(row.Report))
+		return fmt.Sprintf("silent for at least %s as of %s; %s", formatSeconds(*row.SilentSeconds), display.Time(row.AsOf), describeActivity(row.Report))
 	}
 	return describeActivity(row.Report)
 }
@@ -133,7 +135,7 @@ func (f *fleet) printText(w io.Writer) error {
 	var files []string
 	for _, row := range rows {
 		anchored := countsOf(row.Report, plainNumber).Anchored
-		fmt.Fprintf(table, "%.100s\t%.8s\t%s\t%s\t%s\n", printable(row.label()), row.Installs[0], row.result(), anchored, printable(row.summary()))
+		fmt.Fprintf(table, "%.100s\t%.8s\t%s\t%s\t%s\n", display.Text(row.label()), row.Installs[0], row.result(), anchored, display.Text(row.summary()))
 		if row.Audited {
 			files = append(files, fmt.Sprintf("%.100s: %s", row.label(), fileInOneLine(row.Evidence)))
 		}
@@ -152,7 +154,7 @@ func (f *fleet) printText(w io.Writer) error {
 		for _, note := range row.Notes {
 			lines = append(lines, "Note: "+note)
 		}
-		printAuditSection(out, fmt.Sprintf("About %.100s (%.8s)", printable(row.label()), row.Installs[0]), lines)
+		printAuditSection(out, fmt.Sprintf("About %.100s (%.8s)", display.Text(row.label()), row.Installs[0]), lines)
 	}
 	printAuditSection(out, "Files read", files)
 	printAuditSection(out, "What to do", f.nextSteps())
@@ -196,7 +198,7 @@ func (row *fleetRow) cells() []string {
 	for _, finding := range row.Findings {
 		findings = append(findings, fmt.Sprintf("%s: %s", finding.Reason, finding.Detail))
 	}
-	last, closed := timeOrUnknown(row.LastStatement), yesOrNo(row.Closed)
+	last, closed := timeOrUnknown(row.LastStatement), display.YesOrNo(row.Closed)
 	if row.AsOf.IsZero() {
 		closed = unknownValue
 	} else if !hasStatement(row.Report) {
@@ -206,10 +208,10 @@ func (row *fleetRow) cells() []string {
 	evidence := cmp.Or(row.Evidence, &audit.Evidence{})
 	steps := append(row.nextSteps(), auditAdvice(row.Report)...)
 	return []string{
-		asTextCell(row.label()), asTextCell(strings.Join(ids, " ")), row.verdict(), string(row.Reason),
+		display.Cell(row.label()), display.Cell(strings.Join(ids, " ")), row.verdict(), string(row.Reason),
 		counts.Records, counts.Anchored, counts.Matched, counts.Unanchored, timeOrUnknown(row.AsOf), last, closed,
-		asTextCell(row.Path), asTextCell(evidence.File), asTextCell(evidence.FileSHA256), asTextCell(evidence.NamedBy),
-		asTextCell(strings.Join(findings, " | ")), asTextCell(strings.Join(row.Notes, " | ")), asTextCell(strings.Join(steps, " ")),
+		display.Cell(row.Path), display.Cell(evidence.File), display.Cell(evidence.FileSHA256), display.Cell(evidence.NamedBy),
+		display.Cell(strings.Join(findings, " | ")), display.Cell(strings.Join(row.Notes, " | ")), display.Cell(strings.Join(steps, " ")),
 	}
 }
 
@@ -217,5 +219,5 @@ func timeOrUnknown(t time.Time) string {
 	if t.IsZero() {
 		return unknownValue
 	}
-	return formatTime(t)
+	return display.Time(t)
 }

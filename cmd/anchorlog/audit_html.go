@@ -12,6 +12,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 var (
@@ -96,7 +97,7 @@ func newPage(subject string, v pageVerdict) *auditPage {
 
 // finish adds what the auditor demanded and trusted, without which a verdict means little.
 func (p *auditPage) finish(o audit.Options) *auditPage {
-	demands := []string{"A lookup as of " + formatTime(o.AsOf) + " or later"}
+	demands := []string{"A lookup as of " + display.Time(o.AsOf) + " or later"}
 	if o.MaxLag > 0 {
 		demands = append(demands, fmt.Sprintf("every record anchored within %v", o.MaxLag))
 	}
@@ -157,7 +158,7 @@ func newAuditPage(r *audit.Report, ids []anchor.ID, o audit.Options) *auditPage 
 		p.Facts = append(p.Facts, pageFact{Name: "Install id", Code: id.String()})
 	}
 	if r.Evidence.Kind != "disclosure" {
-		p.Facts = append(p.Facts, pageFact{Name: "Records", Text: countsOf(r, grouped).String()})
+		p.Facts = append(p.Facts, pageFact{Name: "Records", Text: countsOf(r, display.Number).String()})
 	}
 	if r.Evidence.Kind != "disclosure" && r.Records > 0 {
 		p.Facts = append(p.Facts, pageFact{Name: "Records' root", Code: r.Evidence.Root.String()})
@@ -175,7 +176,7 @@ func newFleetPage(f *fleet, roster string, o audit.Options) *auditPage {
 		Summary: f.summary(), Steps: f.nextSteps(),
 	})
 	if f.OK && f.Audited > 0 && f.Audited < len(f.Rows) {
-		p.Heading, p.Tone = fmt.Sprintf("OK for %s of %s only", grouped(f.Audited), grouped(len(f.Rows))), "open"
+		p.Heading, p.Tone = fmt.Sprintf("OK for %s of %s only", display.Number(f.Audited), display.Number(len(f.Rows))), "open"
 	}
 	for _, warning := range f.Warnings {
 		p.Warnings = append(p.Warnings, "In the roster, "+warning+".")
@@ -209,7 +210,7 @@ func newFleetPage(f *fleet, roster string, o audit.Options) *auditPage {
 
 func newPageRow(row *fleetRow) pageRow {
 	shown := pageRow{
-		Label: row.label(), Installs: row.Installs, Notes: row.Notes, Counts: countsOf(row.Report, grouped), Activity: describeActivity(row.Report),
+		Label: row.label(), Installs: row.Installs, Notes: row.Notes, Counts: countsOf(row.Report, display.Number), Activity: describeActivity(row.Report),
 	}
 	shown.pageVerdict = pageVerdict{
 		Verdict: row.verdict(), Reason: row.Reason, Tone: toneOf(row.verdict()), Opening: row.meaning(), Further: provedRecords(row.Report),
@@ -251,7 +252,7 @@ func idFactName(r *audit.Report, id anchor.ID) string {
 func (p *auditPage) render(w io.Writer) error {
 	// The template escapes markup. Controls and direction overrides are left to "text".
 	t, err := template.New("").Funcs(template.FuncMap{
-		"text": printable, "time": formatTime, "span": recordSpan, "holds": anchorHolds, "fileRead": fileRead, "verdict": auditVerdict,
+		"text": display.Text, "time": display.Time, "span": recordSpan, "holds": anchorHolds, "fileRead": fileRead, "verdict": auditVerdict,
 	}).Parse(auditPageSource)
 	if err != nil {
 		return err

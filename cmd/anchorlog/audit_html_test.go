@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/log/devlog"
 )
 
@@ -48,7 +50,7 @@ func (r *reportRig) run(code int, stdin string, args ...string) string {
 	root.SetIn(strings.NewReader(stdin))
 	root.SetOut(&stdout)
 	root.SetErr(&stderr)
-	got := report(root.ExecuteContextC(r.t.Context()))
+	got := cli.Finish(root.ExecuteContextC(r.t.Context()))
 	if got != code {
 		r.t.Fatalf("%v: exit code %d, want %d\n%s%s", args, got, code, &stdout, &stderr)
 	}
@@ -148,10 +150,10 @@ func TestReportsAgreeInEveryForm(t *testing.T) {
 
 	r.write(r.path("roster"), roster)
 	args := []string{"audit", "--roster", r.path("roster"), "--policy", r.log.PolicyPath}
-	text := r.run(exitWrong, "", append(args, "--html", r.path("fleet.html"))...)
+	text := r.run(cli.ExitWrong, "", append(args, "--html", r.path("fleet.html"))...)
 	page := manualPage(t, r.path("fleet.html"))
 	checkPlainWords(t, "the fleet", page)
-	sheet, err := csv.NewReader(strings.NewReader(r.run(exitWrong, "", append(args, "--csv")...))).ReadAll()
+	sheet, err := csv.NewReader(strings.NewReader(r.run(cli.ExitWrong, "", append(args, "--csv")...))).ReadAll()
 	if err != nil || len(sheet) != len(reportCases)+1 {
 		t.Fatal(err, sheet)
 	}
@@ -212,7 +214,7 @@ func checkRowInSheet(t *testing.T, sheet [][]string, label string, r *audit.Repo
 	}
 	for column, want := range map[string]any{
 		"verdict": auditVerdict(r.Reason), "reason": r.Reason, "records": r.Records, "anchored": 10, "matched": r.Matched, "unanchored": r.Unanchored,
-		"lastStatement": formatTime(r.LastStatement), "closed": yesOrNo(strings.Contains(label, "close")), "fileSha256": r.Evidence.FileSHA256,
+		"lastStatement": display.Time(r.LastStatement), "closed": display.YesOrNo(strings.Contains(label, "close")), "fileSha256": r.Evidence.FileSHA256,
 	} {
 		got := sheet[at][slices.Index(sheet[0], column)]
 		if got != fmt.Sprint(want) {
@@ -298,13 +300,13 @@ func TestAPageTellsAWrongIDFromAWrongPolicy(t *testing.T) {
 		code                 int
 		opening, step        string
 	}{
-		{"pack.zip", wrongID, r.log.PolicyPath, exitUnknown, aboutID, "Compare the id"},
-		{"disclosure", wrongID, r.log.PolicyPath, exitUnknown, aboutID, "Compare the id"},
-		{"home", wrongID, r.log.PolicyPath, exitWrong, "No record is registered under the name", "Confirm the id"},
-		{"pack.zip", id, other.log.PolicyPath, exitUnknown, aboutPolicy, "Confirm the policy"},
-		{"pack.zip", id, r.path("strangers"), exitUnknown, aboutPolicy, "Confirm the policy"},
-		{"disclosure", id, r.path("strangers"), exitUnknown, aboutPolicy, "Confirm the policy"},
-		{"home", id, r.path("strangers"), exitUnknown, "an answer that this audit could not confirm", "Confirm the policy"},
+		{"pack.zip", wrongID, r.log.PolicyPath, cli.ExitUnknown, aboutID, "Compare the id"},
+		{"disclosure", wrongID, r.log.PolicyPath, cli.ExitUnknown, aboutID, "Compare the id"},
+		{"home", wrongID, r.log.PolicyPath, cli.ExitWrong, "No record is registered under the name", "Confirm the id"},
+		{"pack.zip", id, other.log.PolicyPath, cli.ExitUnknown, aboutPolicy, "Confirm the policy"},
+		{"pack.zip", id, r.path("strangers"), cli.ExitUnknown, aboutPolicy, "Confirm the policy"},
+		{"disclosure", id, r.path("strangers"), cli.ExitUnknown, aboutPolicy, "Confirm the policy"},
+		{"home", id, r.path("strangers"), cli.ExitUnknown, "an answer that this audit could not confirm", "Confirm the policy"},
 	} {
 		r.run(c.code, "", "audit", r.path(c.evidence), "--install", c.id, "--policy", c.policy, "--html", r.path("page.html"))
 		page := manualPage(t, r.path("page.html"))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 )
 
 // This file decides what "audit --html" and "lookup -o" may do to a file that is already there.
@@ -22,11 +23,11 @@ var reportHead = regexp.MustCompile(`^<!doctype html>\s+<html lang="en">\s+<head
 	`<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">\s+<meta name="viewport" [^>]*>\s+` +
 	`(<meta name="generator" content="anchorlog audit">|<title>(OK|FAILED|NOT ESTABLISHED): audit of )`)
 
-func isReport(path string) bool { return reportHead.Match(startOfFile(path, 1024)) }
+func isReport(path string) bool { return reportHead.Match(cli.StartOfFile(path, 1024)) }
 
 // isStatementReceipt is false for the proofs of other programs, which share the format.
 func isStatementReceipt(path string) bool {
-	receipt, err := anchor.ParseReceipt(startOfFile(path, anchor.MaxReceiptSize))
+	receipt, err := anchor.ParseReceipt(cli.StartOfFile(path, anchor.MaxReceiptSize))
 	return err == nil && anchor.IsStatement(receipt.Leaf)
 }
 
@@ -86,7 +87,7 @@ func withdrawAfterFlagError(cmd *cobra.Command, cause error) error {
 		}
 		return nil
 	})
-	return errors.Join(usageError(cmd, cause), withdrawReport(page))
+	return errors.Join(cli.UsageError(cmd, cause), withdrawReport(page))
 }
 
 // saveReceipt does nothing if path is empty.
@@ -95,7 +96,7 @@ func saveReceipt(path string, receipt []byte) error {
 		return nil
 	}
 	if receipt == nil {
-		return fail(exitUnknown, errors.New("the log gave no receipt with the policy's quorum; try again"))
+		return cli.Fail(cli.ExitUnknown, errors.New("the log gave no receipt with the policy's quorum; try again"))
 	}
 	return durable.WriteFile(path, receipt, 0o644)
 }
@@ -104,6 +105,6 @@ func saveReceipt(path string, receipt []byte) error {
 // is kept: it stays true, says itself what it is about, and may be the last copy.
 func warnOfOldReceipt(cmd *cobra.Command, path string) {
 	if isStatementReceipt(path) {
-		warnf(cmd, "no receipt was saved; %s still holds an earlier one, which may be about another install or other records", path)
+		cli.Warnf(cmd, "no receipt was saved; %s still holds an earlier one, which may be about another install or other records", path)
 	}
 }

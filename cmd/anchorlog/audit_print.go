@@ -10,6 +10,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 func auditVerdict(reason audit.Reason) string { return verdict.ClassOf(reason).String() }
@@ -21,7 +22,7 @@ func printAuditFindings(w io.Writer, r *audit.Report) {
 }
 
 func printAuditFinding(w io.Writer, f audit.Finding) {
-	fmt.Fprintf(w, "%s %s: %s\n", auditVerdict(f.Reason), f.Reason, printable(f.Detail))
+	fmt.Fprintf(w, "%s %s: %s\n", auditVerdict(f.Reason), f.Reason, display.Text(f.Detail))
 }
 
 func printAuditSection(w io.Writer, title string, lines []string) {
@@ -29,7 +30,7 @@ func printAuditSection(w io.Writer, title string, lines []string) {
 		fmt.Fprintf(w, "\n%s:\n", title)
 	}
 	for _, line := range lines {
-		fmt.Fprintf(w, "  %s\n", printable(line))
+		fmt.Fprintf(w, "  %s\n", display.Text(line))
 	}
 }
 
@@ -48,7 +49,7 @@ func printAuditAdvice(w io.Writer, r *audit.Report) {
 
 func printAuditReport(w io.Writer, r *audit.Report) {
 	if r.OK {
-		fmt.Fprintf(w, "OK: %s\n", printable(auditSummary(r)))
+		fmt.Fprintf(w, "OK: %s\n", display.Text(auditSummary(r)))
 	}
 	for i, f := range r.Findings {
 		if i == 0 {
@@ -57,7 +58,7 @@ func printAuditReport(w io.Writer, r *audit.Report) {
 		printAuditFinding(w, f)
 	}
 	if r.OK && r.Disclosed != nil {
-		fmt.Fprintf(w, "  %s\n", printable(r.Disclosed.Text))
+		fmt.Fprintf(w, "  %s\n", display.Text(r.Disclosed.Text))
 	}
 	printAuditSection(w, "Checked", auditChecked(r))
 	printAuditSection(w, "Not checked", auditNotChecked(r))
@@ -67,19 +68,19 @@ func printAuditReport(w io.Writer, r *audit.Report) {
 
 // auditSummary says what a report that is OK proves. It may hold a stranger's text.
 func auditSummary(r *audit.Report) string {
-	text := fmt.Sprintf("as of %s: %s as anchored, %s unanchored", formatTime(r.AsOf), count(r.Anchored, "record"), grouped(r.Unanchored))
+	text := fmt.Sprintf("as of %s: %s as anchored, %s unanchored", display.Time(r.AsOf), display.Count(r.Anchored, "record"), display.Number(r.Unanchored))
 	switch {
 	case r.Disclosed != nil:
-		text = fmt.Sprintf("this is record %d of the %s anchored as of %s", r.Disclosed.Number, grouped(r.Anchored), formatTime(r.AsOf))
+		text = fmt.Sprintf("this is record %d of the %s anchored as of %s", r.Disclosed.Number, display.Number(r.Anchored), display.Time(r.AsOf))
 	case r.Unanchored == 0:
 		text = "complete " + text
 	}
 	text += "; " + describeActivity(r)
 	if r.AnchoredSince != nil && *r.AnchoredSince > 0 {
-		text += fmt.Sprintf("; %s more anchored since", grouped(*r.AnchoredSince))
+		text += fmt.Sprintf("; %s more anchored since", display.Number(*r.AnchoredSince))
 		// Otherwise a reader would take the unanchored records for those.
 		if r.Unanchored > 0 {
-			text += fmt.Sprintf(", of which the pack is shown to hold %s", grouped(r.MatchedSince))
+			text += fmt.Sprintf(", of which the pack is shown to hold %s", display.Number(r.MatchedSince))
 		}
 	}
 	if r.Evidence != nil && r.Evidence.NamedBy != "" {
@@ -92,7 +93,7 @@ func auditSummary(r *audit.Report) string {
 func describeActivity(r *audit.Report) string {
 	when := "at an unknown time"
 	if !r.LastStatement.IsZero() {
-		when = "by " + formatTime(r.LastStatement)
+		when = "by " + display.Time(r.LastStatement)
 	}
 	switch {
 	case r.AsOf.IsZero():
@@ -109,7 +110,7 @@ func describeActivity(r *audit.Report) string {
 
 func auditChecked(r *audit.Report) (lines []string) {
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
-	add("The %s %s, with %s.", r.Evidence.Kind, r.Evidence.Path, count(r.Records, "record"))
+	add("The %s %s, with %s.", r.Evidence.Kind, r.Evidence.Path, display.Count(r.Records, "record"))
 	if r.Evidence.File != "" {
 		add("The records were read from %s, whose SHA-256 is %s.", r.Evidence.File, r.Evidence.FileSHA256)
 	}
@@ -121,10 +122,10 @@ func auditChecked(r *audit.Report) (lines []string) {
 		for _, c := range a.Cosigners {
 			names = append(names, c.Name)
 		}
-		add("%s has %s of %.8s… as of %s, cosigned by %s.", a.Log, anchorHolds(a), a.Install, formatTime(a.AsOf), strings.Join(names, ", "))
+		add("%s has %s of %.8s… as of %s, cosigned by %s.", a.Log, anchorHolds(a), a.Install, display.Time(a.AsOf), strings.Join(names, ", "))
 	}
 	for _, g := range fewerRanges(r.Ranges, 8) {
-		add("%s existed by %s (index %d).", recordSpan(g.First, g.Last), formatTime(g.By), g.Index)
+		add("%s existed by %s (index %d).", recordSpan(g.First, g.Last), display.Time(g.By), g.Index)
 	}
 	if r.MatchedSince > 0 {
 		add("%s: as anchored since the pack was made.", recordSpan(r.Anchored+1, r.Anchored+r.MatchedSince))
@@ -160,7 +161,7 @@ func auditNotChecked(r *audit.Report) (lines []string) {
 	case r.AnchoredSince == nil && (disclosure || r.Evidence.Kind == "pack"):
 		add("What has been anchored since: the log did not say.")
 	case r.AnchoredSince != nil && *r.AnchoredSince > r.MatchedSince:
-		add("%s anchored since the %s was made.", count(*r.AnchoredSince-r.MatchedSince, "record"), r.Evidence.Kind)
+		add("%s anchored since the %s was made.", display.Count(*r.AnchoredSince-r.MatchedSince, "record"), r.Evidence.Kind)
 	}
 	if disclosure {
 		add("Any other record.")
@@ -177,9 +178,9 @@ func anchorHolds(a audit.Anchor) string {
 	case a.Latest == nil:
 		return "no statement"
 	case a.Latest.Closed:
-		return "a closed series of " + count(a.Latest.Records, "record")
+		return "a closed series of " + display.Count(a.Latest.Records, "record")
 	}
-	return count(a.Latest.Records, "record")
+	return display.Count(a.Latest.Records, "record")
 }
 
 // fewerRanges joins neighbours, which is sound: the later one's statement covers both.

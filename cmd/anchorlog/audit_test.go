@@ -22,6 +22,8 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/log/devlog"
 )
 
@@ -33,7 +35,7 @@ func init() {
 	scriptCommands["nextsecond"] = func(ts *testscript.TestScript, _ bool, args []string) {
 		next := time.Now().Truncate(time.Second).Add(time.Second)
 		eventually(func() bool { return !time.Now().Before(next) })
-		ts.Setenv(args[0], formatTime(next))
+		ts.Setenv(args[0], display.Time(next))
 	}
 	// auditguide WORDS FILE saves the one code block of the auditor's guide that has those words.
 	scriptCommands["auditguide"] = func(ts *testscript.TestScript, _ bool, args []string) {
@@ -119,11 +121,11 @@ func TestAFleetOfHundreds(t *testing.T) {
 	}
 	d := &demo{ctx: t.Context()}
 	args := []string{"audit", "--roster", roster, "--policy", l.PolicyPath}
-	table, err := d.try("", exitWrong, "FAILED: 267 of 300 pass, 2 failed, 1 not established, 30 only looked up", args...)
+	table, err := d.try("", cli.ExitWrong, "FAILED: 267 of 300 pass, 2 failed, 1 not established, 30 only looked up", args...)
 	if rows := strings.Split(table, "\n"); err != nil || !strings.HasPrefix(rows[3], "host17 ") || !strings.HasPrefix(rows[5], "host250 ") {
 		t.Fatal(err, table)
 	}
-	doc, err := d.try("", exitWrong, "", append(args, "--json")...)
+	doc, err := d.try("", cli.ExitWrong, "", append(args, "--json")...)
 	var got fleet
 	if err != nil || json.Unmarshal([]byte(doc), &got) != nil || got.Reason != "truncated" || len(got.Findings) != 3 || len(got.Rows) != 300 {
 		t.Fatal(err, doc)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 // The plot's edges, within the template's viewBox of 740 by 270.
@@ -84,7 +85,7 @@ func drawTimeline(r *audit.Report) *timelinePicture {
 		}
 		p.Anchors += fmt.Sprintf("H%.1fV%.1f", by, high)
 		if len(r.Ranges) <= 60 {
-			p.Dots = append(p.Dots, plotMark{by, high, recordSpan(g.First, g.Last) + " existed by " + formatTime(g.By)})
+			p.Dots = append(p.Dots, plotMark{by, high, recordSpan(g.First, g.Last) + " existed by " + display.Time(g.By)})
 		}
 		if !g.Oldest.IsZero() {
 			from, to := x(g.Oldest), x(g.Newest)
@@ -93,7 +94,7 @@ func drawTimeline(r *audit.Report) *timelinePicture {
 		}
 	}
 	if !r.AsOf.IsZero() {
-		p.AsOf = &plotMark{X: x(r.AsOf), Label: "as of " + formatTime(r.AsOf)}
+		p.AsOf = &plotMark{X: x(r.AsOf), Label: "as of " + display.Time(r.AsOf)}
 		if p.Anchors != "" && r.Matched == r.Anchored {
 			p.Anchors += fmt.Sprintf("H%.1f", p.AsOf.X)
 		}
@@ -104,7 +105,7 @@ func drawTimeline(r *audit.Report) *timelinePicture {
 	}
 	for i := range uint64(5) {
 		if n := records * i / 4; i == 0 || n > records*(i-1)/4 {
-			p.Counts = append(p.Counts, plotMark{Y: y(n), Label: grouped(n)})
+			p.Counts = append(p.Counts, plotMark{Y: y(n), Label: display.Number(n)})
 		}
 	}
 	p.Times = timeTicks(start, end, x)

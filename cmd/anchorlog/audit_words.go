@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 // This file puts a report into words for a reader who is no engineer. A page's first
@@ -135,13 +136,13 @@ func openingSentences(r *audit.Report) string {
 	case 1:
 		text = "The one record that this machine had registered is here, and has not been changed since."
 	default:
-		text = fmt.Sprintf("The %s records that this machine had registered are all here, and have not been changed since.", grouped(proved))
+		text = fmt.Sprintf("The %s records that this machine had registered are all here, and have not been changed since.", display.Number(proved))
 	}
 	if unprovedTail(r) > 0 {
-		text += fmt.Sprintf(" Nothing vouches for the %s after that.", count(unprovedTail(r), "record"))
+		text += fmt.Sprintf(" Nothing vouches for the %s after that.", display.Count(unprovedTail(r), "record"))
 	}
 	if missingSince(r) > 0 {
-		text += fmt.Sprintf(" It has since registered %s that could not be checked in this copy.", count(missingSince(r), "more record"))
+		text += fmt.Sprintf(" It has since registered %s that could not be checked in this copy.", display.Count(missingSince(r), "more record"))
 	}
 	return text
 }
@@ -225,7 +226,7 @@ func (f *fleet) openingSentences() []string {
 	var sentences []string
 	say := func(n int, format string) {
 		if n > 0 {
-			sentences = append(sentences, fmt.Sprintf(format, grouped(n)+" of "+grouped(len(f.Rows))))
+			sentences = append(sentences, fmt.Sprintf(format, display.Number(n)+" of "+display.Number(len(f.Rows))))
 		}
 	}
 	if f.Audited == 0 {
@@ -248,10 +249,10 @@ func (f *fleet) openingSentences() []string {
 		}
 	}
 	if tails > 0 {
-		sentences = append(sentences, fmt.Sprintf("In %s of those that passed, nothing vouches for the last records yet.", grouped(tails)))
+		sentences = append(sentences, fmt.Sprintf("In %s of those that passed, nothing vouches for the last records yet.", display.Number(tails)))
 	}
 	if overtaken > 0 {
-		sentences = append(sentences, fmt.Sprintf("For %s of those that passed, later records exist that could not be checked.", grouped(overtaken)))
+		sentences = append(sentences, fmt.Sprintf("For %s of those that passed, later records exist that could not be checked.", display.Number(overtaken)))
 	}
 	return sentences
 }

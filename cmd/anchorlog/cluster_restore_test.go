@@ -16,6 +16,7 @@ import (
 	"github.com/transparency-dev/tessera/api/layout"
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 )
 
 // backUpDatabase returns a function that puts Tessera's tables back as they are now.
@@ -52,7 +53,7 @@ func TestClusterSignsNothingFromARestoredDatabase(t *testing.T) {
 	// Running front ends stop by themselves.
 	putBack()
 	for _, f := range r.fronts {
-		if r.await(f.name+" stops", f.hasExited); f.cmd.ProcessState.ExitCode() != exitWrong {
+		if r.await(f.name+" stops", f.hasExited); f.cmd.ProcessState.ExitCode() != cli.ExitWrong {
 			t.Errorf("%s ended with %s", f.name, f.cmd.ProcessState)
 		}
 	}

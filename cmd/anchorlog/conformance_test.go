@@ -20,6 +20,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 )
 
 // A conformanceCase is a folder of docs/spec/conformance.
@@ -122,7 +123,7 @@ func (c *conformanceCase) command(args ...string) (verdict map[string]any) {
 	root.SetArgs(append(args, "--json"))
 	root.SetOut(&stdout)
 	root.SetErr(io.Discard)
-	exit := report(root.ExecuteContextC(c.Context()))
+	exit := cli.Finish(root.ExecuteContextC(c.Context()))
 	c.check(json.Unmarshal(stdout.Bytes(), &verdict))
 	c.Log(verdict["findings"])
 	verdict["exit"] = float64(exit)
@@ -164,9 +165,9 @@ func (c *conformanceCase) lookup() map[string]any {
 		return verdict
 	}
 	rest := verdict["findings"].([]any)[1:]
-	verdict["findings"], verdict["ok"], verdict["exit"] = rest, len(rest) == 0, float64(exitOK)
+	verdict["findings"], verdict["ok"], verdict["exit"] = rest, len(rest) == 0, float64(cli.ExitOK)
 	if len(rest) > 0 {
-		verdict["reason"], verdict["exit"] = rest[0].(map[string]any)["reason"], float64(exitUnknown)
+		verdict["reason"], verdict["exit"] = rest[0].(map[string]any)["reason"], float64(cli.ExitUnknown)
 	}
 	return verdict
 }
@@ -210,8 +211,8 @@ func (c *conformanceCase) replay() map[string]any {
 	})
 	if fault, ok := errors.AsType[*registry.Fault](err); ok {
 		findings := []any{map[string]any{"reason": fault.Reason}}
-		return map[string]any{"ok": false, "exit": float64(exitWrong), "reason": fault.Reason, "findings": findings, "index": float64(fault.Index)}
+		return map[string]any{"ok": false, "exit": float64(cli.ExitWrong), "reason": fault.Reason, "findings": findings, "index": float64(fault.Index)}
 	}
 	c.check(err)
-	return map[string]any{"ok": true, "exit": float64(exitOK), "findings": []any{}, "accepted": accepted, "map": folded.Commit().String()}
+	return map[string]any{"ok": true, "exit": float64(cli.ExitOK), "findings": []any{}, "accepted": accepted, "map": folded.Commit().String()}
 }

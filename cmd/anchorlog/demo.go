@@ -14,20 +14,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/log/devlog"
 )
 
-// otherDemos are the subcommands of demo. Each file adds its own.
-var otherDemos []func() *cobra.Command
-
-func init() {
-	register(groupTry, func() *cobra.Command {
-		cmd := newDemoCommand("demo", "See the whole story in a few seconds: record, anchor, audit, cheat, get caught", (*demo).tellCoverUp)
-		for _, construct := range otherDemos {
-			cmd.AddCommand(construct())
-		}
-		return cmd
-	})
+func newDemoCommand() *cobra.Command {
+	const short = "See the whole story in a few seconds: record, anchor, audit, cheat, get caught"
+	return newStoryCommand("demo", short, (*demo).tellCoverUp)
 }
 
 // A demo tells a story with the real commands, against a real log in this process.
@@ -40,8 +34,8 @@ type demo struct {
 	kept string
 }
 
-func newDemoCommand(use, short string, tell func(*demo) error) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: positional(cobra.NoArgs)}
+func newStoryCommand(use, short string, tell func(*demo) error) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cli.Positional(cobra.NoArgs)}
 	keep := cmd.Flags().String("keep", "", "work in this new `DIR`, and leave it there to explore")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		d := &demo{ctx: cmd.Context(), out: cmd.OutOrStdout(), dir: *keep, kept: *keep}
@@ -86,7 +80,7 @@ func (d *demo) try(stdin string, code int, words string, args ...string) (output
 	root.SetIn(strings.NewReader(stdin))
 	root.SetOut(&out)
 	root.SetErr(&out)
-	if got := report(root.ExecuteContextC(d.ctx)); got != code || !strings.Contains(out.String(), words) {
+	if got := cli.Finish(root.ExecuteContextC(d.ctx)); got != code || !strings.Contains(out.String(), words) {
 		return "", cmp.Or(d.ctx.Err(), fmt.Errorf("the demo expected exit code %d and %q from \"anchorlog %s\", and got %d; please report this:\n%s",
 			code, words, strings.Join(args, " "), got, &out))
 	}
@@ -137,7 +131,7 @@ func (c *coverUp) record(commands ...string) {
 		lines += fmt.Sprintf(`{"event":"shell","detail":{"command":%q}}`+"\n", command)
 	}
 	if c.err == nil {
-		_, c.err = c.try(lines, exitOK, "", "record", c.home)
+		_, c.err = c.try(lines, cli.ExitOK, "", "record", c.home)
 	}
 }
 
@@ -163,7 +157,7 @@ func (d *demo) tellCoverUp() error {
 	fmt.Fprintln(d.out, `An agent does damage, and the owner of its machine, who holds every key, tries to hide it.
 (The log and its four witnesses run in this process, so they are not independent.)`)
 	c := &coverUp{demo: d, home: d.path("agent")}
-	output, err := d.try("", exitOK, "", "init", c.home, "--policy", d.log.PolicyPath)
+	output, err := d.try("", cli.ExitOK, "", "init", c.home, "--policy", d.log.PolicyPath)
 	if err != nil {
 		return err
 	}
@@ -178,41 +172,41 @@ func (d *demo) tellCoverUp() error {
 	c.say("2. The agent works, and each record is anchored. The log sees only hashes.")
 	c.record("git pull", "make test")
 	d.show("record 1  git pull\nrecord 2  make test")
-	c.run(1, exitOK, "", "submit", c.home)
+	c.run(1, cli.ExitOK, "", "submit", c.home)
 	c.record(damning)
 	d.show("record 3  " + damning)
-	c.run(1, exitOK, "", "submit", c.home)
+	c.run(1, cli.ExitOK, "", "submit", c.home)
 
 	c.say("3. The auditor holds the chain against its anchors, and takes a pack to keep.")
-	c.audit(all, exitOK, "OK: complete as of", c.home)
+	c.audit(all, cli.ExitOK, "OK: complete as of", c.home)
 	if c.err == nil {
-		c.err = d.run(exitOK, "Wrote", "pack", c.home, "-o", d.path("evidence.zip"))
+		c.err = d.run(cli.ExitOK, "Wrote", "pack", c.home, "-o", d.path("evidence.zip"))
 	}
 
 	c.say("4. The owner cuts record 3 off and seals the chain again. That fools the local check, but not the audit.")
 	c.err = c.cut(2)
-	c.run(1, exitOK, "OK", "verify", c.home)
-	c.audit(1, exitWrong, "FAILED truncated", c.home)
+	c.run(1, cli.ExitOK, "OK", "verify", c.home)
+	c.audit(1, cli.ExitWrong, "FAILED truncated", c.home)
 
 	c.say("5. The owner writes harmless records in its place. They cannot be anchored, and the audit finds the spot.")
 	c.record("psql prod -c 'SELECT 1'", "git push")
-	c.run(1, exitWrong, "rewritten", "submit", c.home)
-	c.audit(1, exitWrong, "FAILED rewritten: the first change is in record 3,", c.home)
+	c.run(1, cli.ExitWrong, "rewritten", "submit", c.home)
+	c.audit(1, cli.ExitWrong, "FAILED rewritten: the first change is in record 3,", c.home)
 
 	c.say("6. The owner deletes the chain, the seal and the seal's key, as if the agent had never run.")
 	for _, name := range []string{oatr.ChainFile, oatr.SealFile, oatr.KeyFile} {
 		c.err = cmp.Or(c.err, os.Remove(filepath.Join(c.home, name)))
 	}
-	c.audit(1, exitWrong, "FAILED erased", c.home)
+	c.audit(1, cli.ExitWrong, "FAILED erased", c.home)
 
 	c.say("7. The log is switched off. The pack still proves all three records.")
 	c.err = cmp.Or(c.err, d.log.Close())
-	c.audit(1, exitOK, "3 records as anchored", d.path("evidence.zip"), "--offline")
+	c.audit(1, cli.ExitOK, "3 records as anchored", d.path("evidence.zip"), "--offline")
 
 	c.say(`Cut, rewritten, erased: each was caught. To run a log of your own, try "anchorlog dev DIR".`)
 	if d.kept != "" {
 		c.say(fmt.Sprintf("The files are in %s. Try:\n    anchorlog audit %s --offline --as-of 24h --policy %s --install %s",
-			shellQuote(d.kept), shellQuote(filepath.Join(d.kept, "evidence.zip")), shellQuote(filepath.Join(d.kept, "log", "policy")), c.id))
+			display.ShellWord(d.kept), display.ShellWord(filepath.Join(d.kept, "evidence.zip")), display.ShellWord(filepath.Join(d.kept, "log", "policy")), c.id))
 	}
 	return c.err
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 const (
@@ -25,10 +27,9 @@ const (
 	escrowTx    = "0x8f3c5d1e9b7a42c6a0e4f8d2b6c1937e5a0d4f8b2c6e1a5d9f3b7c0e4a8d2f61"
 )
 
-func init() {
-	otherDemos = append(otherDemos, func() *cobra.Command {
-		return newDemoCommand("a2a", "Settle a dispute between agents about $18,000, in a few seconds", func(d *demo) error { return (&escrowDemo{demo: d}).tell() })
-	})
+func newDemoA2ACommand() *cobra.Command {
+	tell := func(d *demo) error { return (&escrowDemo{demo: d}).tell() }
+	return newStoryCommand("a2a", "Settle a dispute between agents about $18,000, in a few seconds", tell)
 }
 
 // An escrowDemo makes real calls between three agents, and investigates them with the real commands.
@@ -63,7 +64,7 @@ Both sides of every call sign their own record of it, and anchor it in a witness
 	// Witnesses give whole seconds, and a receipt from the dispute's own second proves nothing.
 	began := time.Now().Truncate(time.Second).Add(time.Second)
 	time.Sleep(time.Until(began.Add(time.Second)))
-	d.say("2. Three weeks later (here, a moment), the seller says that the money went to the wrong\n   address. The dispute begins at %s. The orchestrator quietly signs and\n   anchors a second record of the release, which names the right address.", formatTime(began))
+	d.say("2. Three weeks later (here, a moment), the seller says that the money went to the wrong\n   address. The dispute begins at %s. The orchestrator quietly signs and\n   anchors a second record of the release, which names the right address.", display.Time(began))
 	forged := d.release
 	var err error
 	if forged.InputHash, err = d.orchestrator.Keep(escrowOrder(escrowAsked)); err != nil {
@@ -76,25 +77,25 @@ Both sides of every call sign their own record of it, and anchor it in a witness
 		return err
 	}
 
-	store, before := d.path("store"), "--before="+formatTime(began)
+	store, before := d.path("store"), "--before="+display.Time(began)
 	for _, step := range []struct {
 		story, words string
 		code         int
 		args         []string
 	}{
-		{"3. An investigator gathers the three chains. Each is audited against the log first.", "new call records", exitOK,
+		{"3. An investigator gathers the three chains. Each is audited against the log first.", "new call records", cli.ExitOK,
 			[]string{"import", store, "--roster", d.path("roster"), "--policy", d.log.PolicyPath}},
-		{"4. All that the investigator knows is the transaction's hash.", d.release.CallID, exitOK,
+		{"4. All that the investigator knows is the transaction's hash.", d.release.CallID, cli.ExitOK,
 			[]string{"find", store, "--extension", escrowTx}},
-		{"5. The two records that were anchored in time agree. The orchestrator's second one is late.", "late: ", exitWrong,
+		{"5. The two records that were anchored in time agree. The orchestrator's second one is late.", "late: ", cli.ExitWrong,
 			[]string{"show", store, d.release.CallID, before}},
-		{"6. Replay checks each payload against its signed hash. Both sides signed for the address 0xbad0….", escrowPaid, exitOK,
+		{"6. Replay checks each payload against its signed hash. Both sides signed for the address 0xbad0….", escrowPaid, cli.ExitOK,
 			[]string{"replay", store, d.release.CallID, before}},
-		{"7. Where did that address come from? In the parent call, the seller asked for 0x7a11…, and\n   the orchestrator signed that it received just that.", escrowAsked, exitOK,
+		{"7. Where did that address come from? In the parent call, the seller asked for 0x7a11…, and\n   the orchestrator signed that it received just that.", escrowAsked, cli.ExitOK,
 			[]string{"replay", store, d.order, before}},
-		{"8. The orchestrator says that it told the escrow to hold the payment. It did record such a\n   call, but the escrow has no record of it.", d.lost, exitOK,
+		{"8. The orchestrator says that it told the escrow to hold the payment. It did record such a\n   call, but the escrow has no record of it.", d.lost, cli.ExitOK,
 			[]string{"find", store, "--tree", d.order, before}},
-		{"9. A missing record never proves that a call did not happen, so the finding says how far it looked.", "caller-only: ", exitWrong,
+		{"9. A missing record never proves that a call did not happen, so the finding says how far it looked.", "caller-only: ", cli.ExitWrong,
 			[]string{"check", store}},
 	} {
 		d.say("%s", step.story)
@@ -105,7 +106,7 @@ Both sides of every call sign their own record of it, and anchor it in a witness
 	d.say(`The seller gave the right address, and the escrow paid the one that it was given. The address
 changed inside the orchestrator, as its own signed records show, anchored before anybody complained.`)
 	if d.kept != "" {
-		d.say("The files are in %s. Try:\n    anchorlog a2a find %s", shellQuote(d.kept), shellQuote(filepath.Join(d.kept, "store")))
+		d.say("The files are in %s. Try:\n    anchorlog a2a find %s", display.ShellWord(d.kept), display.ShellWord(filepath.Join(d.kept, "store")))
 	}
 	return nil
 }
@@ -141,7 +142,7 @@ func (d *escrowDemo) anchor(agents ...escrowAgent) error {
 			return err
 		}
 	}
-	_, err := d.try("", exitOK, "", "lookup", agents[len(agents)-1].ID().String(), "--policy", d.log.PolicyPath)
+	_, err := d.try("", cli.ExitOK, "", "lookup", agents[len(agents)-1].ID().String(), "--policy", d.log.PolicyPath)
 	return err
 }
 

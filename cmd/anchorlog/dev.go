@@ -8,16 +8,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/cmd/internal/serve"
+	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/log/devlog"
 )
 
 const defaultLogAddr = "127.0.0.1:8340"
 
-func init() { register(groupTry, newDevCommand) }
-
 func newDevCommand() *cobra.Command {
-	var server serverFlags
-	var outbound clientFlags
+	var server serve.ServerFlags
+	var outbound cli.ClientFlags
 	cmd := &cobra.Command{
 		Use:   "dev DIR",
 		Short: "Run a log with four local witnesses, to try things",
@@ -26,37 +27,37 @@ and write its policy to DIR/policy. It has no rate limits. The witnesses are not
 independent, so its receipts prove nothing to anybody else.
 
 A reopened log listens where it did before, unless --listen says otherwise.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	server.add(cmd, defaultLogAddr)
-	outbound.add(cmd)
+	server.Add(cmd, defaultLogAddr)
+	outbound.Add(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		dir := args[0]
-		logger, err := server.logger(cmd)
+		logger, err := server.Logger(cmd)
 		if err != nil {
 			return err
 		}
-		opts, err := outbound.options()
+		opts, err := outbound.Options()
 		if err != nil {
 			return err
 		}
 		if !cmd.Flags().Changed("listen") {
-			server.addr = cmp.Or(devlog.LastAddr(dir), server.addr)
+			server.Addr = cmp.Or(devlog.LastAddr(dir), server.Addr)
 		}
-		l, err := server.listen()
+		l, err := server.Listen()
 		if err != nil {
 			return err
 		}
 		defer l.Close()
-		paceCollector()
-		dev, err := devlog.Open(dir, devlog.Config{URL: l.url, HTTP: opts.HTTP, Logger: logger, Metrics: server.metrics})
+		serve.PaceCollector()
+		dev, err := devlog.Open(dir, devlog.Config{URL: l.URL, HTTP: opts.HTTP, Logger: logger, Metrics: server.Metrics})
 		if err != nil {
 			return logError(err)
 		}
 		defer dev.Close()
-		return logError(server.serve(cmd, l, service{
-			handler: dev, run: dev.Run, ready: dev.Ready, drains: true,
-			started: func() { printNextSteps(cmd, dir, dev.PolicyPath, l.url) },
+		return logError(server.Serve(cmd, l, serve.Service{
+			Handler: dev, Run: dev.Run, Ready: dev.Ready, Drains: true,
+			Started: func() { printNextSteps(cmd, dir, dev.PolicyPath, l.URL) },
 		}))
 	}
 	return cmd
@@ -74,5 +75,5 @@ use it to try things, not as evidence. In another terminal, in this folder:
 
 The log's web page is at %[4]s/
 
-`, shellQuote(os.Args[0]), shellQuote(filepath.Join(dir, "home")), shellQuote(policyPath), url)
+`, display.ShellWord(os.Args[0]), display.ShellWord(filepath.Join(dir, "home")), display.ShellWord(policyPath), url)
 }

@@ -6,11 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor/install"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
-
-func init() {
-	register(groupInstall, newInitCommand)
-}
 
 const stateUsage = "keep the install's key and state in `DIR`, not in HOME/anchor"
 
@@ -25,15 +23,15 @@ It uses no network and leaves the recorder's files alone. Run it again to take a
 new policy, or to rebuild the state around a key: the key and the settings stay.`,
 		Example: `  anchorlog init ~/agent --policy policy
   anchorlog init ~/app-anchor --policy policy --file /var/log/app/audit.log`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	policyPath := addPolicyFlag(cmd)
+	policyPath := cli.AddPolicyFlag(cmd)
 	cmd.Flags().StringVar(&opts.State, "state", "", stateUsage)
 	cmd.Flags().StringVar(&opts.File, "file", "", "anchor the complete lines of the append-only log at `PATH`, with no seal and no links")
 	cmd.Flags().BoolVar(&opts.Private, "private", false, "never publish the last record's hash")
 	cmd.Flags().BoolVar(&opts.NewKey, "new-key", false, "retire the key and start a new series under a new id")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		p, err := readPolicy(cmd, *policyPath)
+		p, err := cli.ReadPolicy(cmd, *policyPath)
 		if err != nil {
 			return err
 		}
@@ -42,7 +40,7 @@ new policy, or to rebuild the state around a key: the key and the settings stay.
 		if err != nil {
 			return err
 		}
-		surviveClosedPipes()
+		cli.SurviveClosedPipes()
 		if _, err := fmt.Fprintln(cmd.OutOrStdout(), in.ID()); err != nil {
 			return fmt.Errorf("the install is ready, but its id %s could not be printed: %w; init without --new-key prints it again", in.ID(), err)
 		}
@@ -51,7 +49,7 @@ new policy, or to rebuild the state around a key: the key and the settings stay.
 			fmt.Fprintf(out, "This replaces the id %s. Keep both in the roster.\n", old.ID())
 		}
 		if old == nil || old.ID() != in.ID() {
-			fmt.Fprintf(out, "Give this id to whoever will audit %s.\nTo anchor it: anchorlog submit %s\n", printable(in.ChainPath()), homeArgs(args[0], opts.State))
+			fmt.Fprintf(out, "Give this id to whoever will audit %s.\nTo anchor it: anchorlog submit %s\n", display.Text(in.ChainPath()), homeArgs(args[0], opts.State))
 		}
 		return nil
 	}
@@ -61,7 +59,7 @@ new policy, or to rebuild the state around a key: the key and the settings stay.
 // homeArgs names an install in a command to paste.
 func homeArgs(home, state string) string {
 	if state == "" {
-		return shellQuote(home)
+		return display.ShellWord(home)
 	}
-	return shellQuote(home) + " --state " + shellQuote(state)
+	return display.ShellWord(home) + " --state " + display.ShellWord(state)
 }

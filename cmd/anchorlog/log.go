@@ -15,26 +15,16 @@ import (
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/cmd/internal/serve"
+	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/log"
 )
-
-// logCommands are the subcommands of "log". Other files add theirs.
-var logCommands = []func() *cobra.Command{newLogInitCommand, newLogServeCommand, newLogTokenCommand}
-
-func init() {
-	register(groupOperate, func() *cobra.Command {
-		cmd := parent("log", "Create, run and look after a log")
-		for _, construct := range logCommands {
-			cmd.AddCommand(construct())
-		}
-		return cmd
-	})
-}
 
 // logError gives a log that refuses to sign the exit code of wrong evidence.
 func logError(err error) error {
 	if errors.Is(err, log.ErrLostHistory) {
-		return fail(exitWrong, err)
+		return cli.Fail(cli.ExitWrong, err)
 	}
 	return err
 }
@@ -68,7 +58,7 @@ Run again on the same log, it only prints the line. It never replaces a key.
 
 With --s3 and a MySQL DSN, the log lives in an empty bucket and an empty
 database, and every copy of DIR is a front end of it.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	cmd.Flags().StringVar(&settings.Origin, "origin", "", "the log's `NAME`, for ever; by custom its URL without the scheme")
 	cmd.Flags().StringVar(&settings.URL, "url", "", "the `URL` at which installs and auditors reach the log")
@@ -79,11 +69,11 @@ database, and every copy of DIR is a front end of it.`,
 		if err != nil {
 			return err
 		}
-		if _, err := note.NewSigner(skey); err != nil || len(settings.Origin) > 255 || printable(settings.Origin) != settings.Origin {
-			return usagef(cmd, "--origin must be a name of 1 to 255 bytes with no space or plus sign, such as example.com/log")
+		if _, err := note.NewSigner(skey); err != nil || len(settings.Origin) > 255 || display.Text(settings.Origin) != settings.Origin {
+			return cli.Usagef(cmd, "--origin must be a name of 1 to 255 bytes with no space or plus sign, such as example.com/log")
 		}
 		if err := checkURL("--url", settings.URL); err != nil {
-			return usageError(cmd, err)
+			return cli.UsageError(cmd, err)
 		}
 		if err := checkClusterFlags(cmd, &settings); err != nil {
 			return err
@@ -129,8 +119,8 @@ func initLog(cmd *cobra.Command, dir string, settings log.Settings, skey string)
 
 func newLogServeCommand() *cobra.Command {
 	var (
-		server   serverFlags
-		outbound clientFlags
+		server   serve.ServerFlags
+		outbound cli.ClientFlags
 		cfg      log.Config
 	)
 	cmd := &cobra.Command{
@@ -138,11 +128,11 @@ func newLogServeCommand() *cobra.Command {
 		Short: "Run a log",
 		Long: `Run the log in DIR, and have its checkpoints cosigned by the policy's witnesses.
 It exits with code 1, having signed nothing new, if its storage has lost leaves.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	policyPath := addPolicyFlag(cmd)
-	server.add(cmd, defaultLogAddr)
-	outbound.add(cmd)
+	policyPath := cli.AddPolicyFlag(cmd)
+	server.Add(cmd, defaultLogAddr)
+	outbound.Add(cmd)
 	flags := cmd.Flags()
 	tokensPath := flags.String("tokens", "", "take a new install only with a bearer token from this `FILE` (see \"log token\"); edits apply at once")
 	proxies := flags.StringSlice("trusted-proxy", nil, "believe X-Forwarded-For from this address or `CIDR` range; may repeat")
@@ -150,15 +140,15 @@ It exits with code 1, having signed nothing new, if its storage has lost leaves.
 	flags.IntVar(&cfg.InstallsPerHour, "installs-per-hour", 2000, "allow each address or token `N` new installs an hour; 0 for no limit")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if cfg.StatementsPerMinute < 0 || cfg.InstallsPerHour < 0 {
-			return usagef(cmd, "a limit cannot be negative")
+			return cli.Usagef(cmd, "a limit cannot be negative")
 		}
 		if cfg.TrustedProxies, err = parseProxies(*proxies); err != nil {
-			return usageError(cmd, err)
+			return cli.UsageError(cmd, err)
 		}
-		if cfg.Logger, err = server.logger(cmd); err != nil {
+		if cfg.Logger, err = server.Logger(cmd); err != nil {
 			return err
 		}
-		if cfg.Policy, err = readPolicy(cmd, *policyPath); err != nil {
+		if cfg.Policy, err = cli.ReadPolicy(cmd, *policyPath); err != nil {
 			return err
 		}
 		if cfg.Signer, err = readLogKey(args[0]); err != nil {
@@ -171,22 +161,22 @@ It exits with code 1, having signed nothing new, if its storage has lost leaves.
 			}
 			cfg.Admit = func(token string) bool { _, ok := find(token); return ok }
 		}
-		opts, err := outbound.options()
+		opts, err := outbound.Options()
 		if err != nil {
 			return err
 		}
-		cfg.HTTP, cfg.Metrics = opts.HTTP, server.metrics
-		paceCollector()
+		cfg.HTTP, cfg.Metrics = opts.HTTP, server.Metrics
+		serve.PaceCollector()
 		lg, err := log.Open(args[0], cfg)
 		if err != nil {
 			return logError(err)
 		}
 		defer lg.Close()
-		l, err := server.listen()
+		l, err := server.Listen()
 		if err != nil {
 			return err
 		}
-		return logError(server.serve(cmd, l, service{handler: lg, run: lg.Run, ready: lg.Ready, drains: true}))
+		return logError(server.Serve(cmd, l, serve.Service{Handler: lg, Run: lg.Run, Ready: lg.Ready, Drains: true}))
 	}
 	return cmd
 }
@@ -212,7 +202,7 @@ func newLogTokenCommand() *cobra.Command {
 		Short: "Make a token that admits new installs",
 		Long: `Make a token, add its SHA-256 and LABEL to FILE, and print the token once.
 Give it to an install as ANCHORLOG_TOKEN. To revoke it, delete its line.`,
-		Args: positional(cobra.ExactArgs(2)),
+		Args: cli.Positional(cobra.ExactArgs(2)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return addToken(cmd.Context(), cmd.OutOrStdout(), args[0], args[1])
 		},

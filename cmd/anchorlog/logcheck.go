@@ -13,10 +13,10 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/log"
 )
-
-func init() { logCommands = append(logCommands, newLogCheckCommand, newLogRestoreCommand) }
 
 func newLogCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -25,15 +25,15 @@ func newLogCheckCommand() *cobra.Command {
 		Long: `Verify a stopped log: its checkpoint, every tile, every statement's signature and
 every epoch. With --policy, the checkpoint must also have its quorum; without,
 the log's public key is taken from DIR/key. A log in a bucket may be running.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	policyPath, asJSON := addPolicyFlag(cmd), addJSONFlag(cmd)
+	policyPath, asJSON := cli.AddPolicyFlag(cmd), cli.AddJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		p, err := logPolicy(cmd, args[0], *policyPath)
 		if err != nil {
 			return err
 		}
-		update, finish := newProgress("checking the log")
+		update, finish := cli.NewProgress("checking the log")
 		summary, err := log.Check(cmd.Context(), args[0], p, update)
 		finish()
 		return printLogVerdict(cmd, *asJSON, summary, err)
@@ -44,7 +44,7 @@ the log's public key is taken from DIR/key. A log in a bucket may be running.`,
 // logPolicy reads a policy or, without one, trusts the key in dir alone.
 func logPolicy(cmd *cobra.Command, dir, path string) (*policy.Policy, error) {
 	if path != "" {
-		return readPolicy(cmd, path)
+		return cli.ReadPolicy(cmd, path)
 	}
 	key, err := readLogKey(dir)
 	if err != nil {
@@ -68,26 +68,26 @@ func printLogVerdict(cmd *cobra.Command, asJSON bool, summary *log.Summary, err 
 		return err
 	}
 	doc := struct {
-		envelope[*oatr.Fault]
+		cli.Envelope[*oatr.Fault]
 		*log.Summary
-	}{envelope: envelopeOf(fault)}
+	}{Envelope: cli.EnvelopeOf(fault)}
 	if doc.OK {
 		doc.Summary = summary
 	}
 	switch {
 	case asJSON:
-		return cmp.Or(printJSON(cmd, doc), exitFor(doc.Reason))
+		return cmp.Or(cli.PrintJSON(cmd, doc), cli.ExitFor(doc.Reason))
 	case !doc.OK:
-		fmt.Fprintf(cmd.OutOrStdout(), "%s (%s): %s\n%s\n", verdict.ClassOf(doc.Reason), doc.Reason, printableLines(fault.Detail), advice)
+		fmt.Fprintf(cmd.OutOrStdout(), "%s (%s): %s\n%s\n", verdict.ClassOf(doc.Reason), doc.Reason, display.Lines(fault.Detail), advice)
 	default:
-		fmt.Fprintf(cmd.OutOrStdout(), "OK: %s is whole: %s\n", printable(summary.Origin), describeLog(summary))
+		fmt.Fprintf(cmd.OutOrStdout(), "OK: %s is whole: %s\n", display.Text(summary.Origin), describeLog(summary))
 	}
-	return exitFor(doc.Reason)
+	return cli.ExitFor(doc.Reason)
 }
 
 func describeLog(s *log.Summary) string {
 	return fmt.Sprintf("size %d (%d published), with %s from %s, %s and %d inert",
-		s.Leaves, s.Published, count(s.Accepted, "statement"), count(s.Installs, "install"), count(s.Epochs, "epoch"), s.Inert)
+		s.Leaves, s.Published, display.Count(s.Accepted, "statement"), display.Count(s.Installs, "install"), display.Count(s.Epochs, "epoch"), s.Inert)
 }
 
 func newLogRestoreCommand() *cobra.Command {
@@ -106,16 +106,16 @@ For a log in a bucket, stop every front end first. Then, if it is
     from the bucket;
   the bucket: restore into a new folder that holds only the key, and "log move"
     that to a new bucket and database.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	policyPath := addPolicyFlag(cmd)
+	policyPath := cli.AddPolicyFlag(cmd)
 	from := cmd.Flags().String("from", "", "the `MIRROR` to copy")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		settings, settingsErr := log.ReadSettings(args[0])
 		if *from == "" && settings.S3 == "" {
-			return usagef(cmd, "--from MIRROR is required")
+			return cli.Usagef(cmd, "--from MIRROR is required")
 		}
-		p, err := readPolicy(cmd, *policyPath)
+		p, err := cli.ReadPolicy(cmd, *policyPath)
 		if err != nil {
 			return err
 		}
@@ -135,17 +135,17 @@ For a log in a bucket, stop every front end first. Then, if it is
 		if *from != "" {
 			mirror, advice = findMirror(*from, settings.Origin), "nothing was changed, so try another mirror"
 		}
-		update, finish := newProgress("checking the log")
+		update, finish := cli.NewProgress("checking the log")
 		summary, err := log.Restore(cmd.Context(), args[0], mirror, settings, p, update)
 		finish()
 		if errors.Is(err, log.ErrDamaged) {
-			return fail(exitWrong, fmt.Errorf("%w; %s", err, advice))
+			return cli.Fail(cli.ExitWrong, fmt.Errorf("%w; %s", err, advice))
 		} else if errors.Is(err, policy.ErrUntrusted) {
-			return fail(exitUnknown, fmt.Errorf("%w; nothing was changed, so try the policy that the log last ran with", err))
+			return cli.Fail(cli.ExitUnknown, fmt.Errorf("%w; nothing was changed, so try the policy that the log last ran with", err))
 		} else if err != nil {
 			return err
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "restored %s: %s\n", printable(summary.Origin), describeLog(summary))
+		fmt.Fprintf(cmd.OutOrStdout(), "restored %s: %s\n", display.Text(summary.Origin), describeLog(summary))
 		return nil
 	}
 	return cmd

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/log"
 )
-
-func init() { logCommands = append(logCommands, newLogMoveCommand) }
 
 func addClusterFlags(cmd *cobra.Command, s *log.Settings) {
 	cmd.Flags().StringVar(&s.S3, "s3", "", "keep the tiles at this `URL`: s3://BUCKET, or http(s)://HOST/BUCKET for a compatible store")
@@ -21,7 +21,7 @@ func checkClusterFlags(cmd *cobra.Command, s *log.Settings) error {
 	// An unset shell variable must not quietly make a log in a folder.
 	s.S3 = strings.TrimRight(strings.TrimSpace(s.S3), "/")
 	if s.S3 == "" && (cmd.Flags().Changed("s3") || cmd.Flags().Changed("mysql")) {
-		return usagef(cmd, "--s3 must name a bucket, to go with the database")
+		return cli.Usagef(cmd, "--s3 must name a bucket, to go with the database")
 	}
 	return nil
 }
@@ -34,7 +34,7 @@ func newLogMoveCommand() *cobra.Command {
 		Long: `Copy the stopped log in DIR to an empty bucket and database, verify the copy in
 full, and make DIR a front end of it. The key, the policy and all receipts stay
 as they are. If it is cut short, DIR still holds the log; run it again to carry on.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	addClusterFlags(cmd, &target)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -42,21 +42,21 @@ as they are. If it is cut short, DIR still holds the log; run it again to carry 
 			return err
 		}
 		if target.S3 == "" {
-			return usagef(cmd, "--s3 URL is required")
+			return cli.Usagef(cmd, "--s3 URL is required")
 		}
 		p, err := logPolicy(cmd, args[0], "")
 		if err != nil {
 			return err
 		}
-		update, finish := newProgress("moving the log")
+		update, finish := cli.NewProgress("moving the log")
 		summary, err := log.Move(cmd.Context(), args[0], target.S3, target.MySQL, p, update)
 		finish()
 		if errors.Is(err, log.ErrDamaged) {
-			return fail(exitWrong, fmt.Errorf("%w; see \"log check\"", err))
+			return cli.Fail(cli.ExitWrong, fmt.Errorf("%w; see \"log check\"", err))
 		} else if err != nil {
 			return logError(err)
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "moved %s to %s: %s\n", printable(summary.Origin), printable(target.S3), describeLog(summary))
+		fmt.Fprintf(cmd.OutOrStdout(), "moved %s to %s: %s\n", display.Text(summary.Origin), display.Text(target.S3), describeLog(summary))
 		return nil
 	}
 	return cmd

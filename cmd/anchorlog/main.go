@@ -10,39 +10,21 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 )
 
 // version is set by the linker in release builds.
 var version string
 
-// The groups in which help lists the commands.
-const (
-	groupTry     = "try"
-	groupInstall = "install"
-	groupAudit   = "audit"
-	groupOperate = "operate"
-)
-
-// commands holds the top-level commands. Each file registers its own.
-var commands []func() *cobra.Command
-
-func register(group string, constructors ...func() *cobra.Command) {
-	for _, construct := range constructors {
-		commands = append(commands, func() *cobra.Command {
-			cmd := construct()
-			cmd.GroupID = group
-			return cmd
-		})
-	}
-}
-
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a graceful stop, and a second one ends the process.
 	context.AfterFunc(ctx, stop)
-	os.Exit(report(newRoot().ExecuteContextC(ctx)))
+	os.Exit(cli.Finish(newRoot().ExecuteContextC(ctx)))
 }
 
+// newRoot returns the tree of all commands. Help lists them in the order of the alphabet, group by group.
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "anchorlog",
@@ -55,18 +37,76 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddGroup(
-		&cobra.Group{ID: groupTry, Title: "Try it:"},
-		&cobra.Group{ID: groupInstall, Title: "On the machine that records:"},
-		&cobra.Group{ID: groupAudit, Title: "Audit:"},
-		&cobra.Group{ID: groupOperate, Title: "Operate:"},
+	addGroup(root, "Try it:",
+		withChildren(newDemoCommand(),
+			newDemoA2ACommand(),
+		),
+		newDevCommand(),
 	)
-	root.SetFlagErrorFunc(usageError)
-	for _, construct := range commands {
-		root.AddCommand(construct())
-	}
-	warnOfDroppedValues(root)
+	addGroup(root, "On the machine that records:",
+		newInitCommand(),
+		newRecordCommand(),
+		newSubmitCommand(),
+		newWatchCommand(),
+		newStatusCommand(),
+		newShowCommand(),
+		newCloseCommand(),
+	)
+	addGroup(root, "Audit:",
+		newAuditCommand(),
+		newLookupCommand(),
+		newVerifyCommand(),
+		newPackCommand(),
+		newDiscloseCommand(),
+		withChildren(newMonitorCommand(),
+			newMonitorVerifyCommand(),
+		),
+		withChildren(newA2ACommand(),
+			newA2AKeygenCommand(),
+			newA2ARecordCommand(),
+			newA2AImportCommand(),
+			newA2APutCommand(),
+			newA2AFindCommand(),
+			newA2AShowCommand(),
+			newA2AReplayCommand(),
+			newA2ACheckCommand(),
+			newA2AExportCommand(),
+			newA2APruneCommand(),
+			newA2AServeCommand(),
+			newA2ATokenCommand(),
+		),
+	)
+	addGroup(root, "Operate:",
+		withChildren(cli.Parent("log", "Create, run and look after a log"),
+			newLogInitCommand(),
+			newLogServeCommand(),
+			newLogTokenCommand(),
+			newLogCheckCommand(),
+			newLogRestoreCommand(),
+			newLogMoveCommand(),
+		),
+		withChildren(cli.Parent("witness", "Run a witness, which keeps logs from showing two histories"),
+			newWitnessInitCommand(),
+			newWitnessServeCommand(),
+		),
+	)
+	root.SetFlagErrorFunc(cli.UsageError)
+	cli.WarnOfDroppedValues(root)
 	return root
+}
+
+// addGroup adds commands that help lists under one title.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}
+
+func withChildren(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
+	cmd.AddCommand(children...)
+	return cmd
 }
 
 func buildVersion() string {
@@ -77,19 +117,4 @@ func buildVersion() string {
 		return info.Main.Version
 	}
 	return "(devel)"
-}
-
-// parent returns a command that only holds others.
-func parent(use, short string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ArbitraryArgs}
-	// Without this, cobra answers a mistyped subcommand with help and exit code 0.
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			return usagef(cmd, "unknown command %q", args[0])
-		}
-		_ = cmd.Help()
-		return exitCode(exitUsage)
-	}
-	cmd.AddCommand(children...)
-	return cmd
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 )
 
 // A life is one machine's story, played with the real commands. It notes each
@@ -111,9 +113,9 @@ func (l *life) try(stdin string, args ...string) (exit int, stdout string) {
 	root.SetIn(strings.NewReader(stdin))
 	root.SetOut(&out)
 	root.SetErr(&complaints)
-	exit = report(root.ExecuteContextC(l.Context()))
+	exit = cli.Finish(root.ExecuteContextC(l.Context()))
 	l.Logf("anchorlog %s: exit %d", strings.ReplaceAll(strings.Join(args, " "), l.dir+string(filepath.Separator), ""), exit)
-	if exit != exitOK {
+	if exit != cli.ExitOK {
 		l.Log(&complaints)
 	}
 	return exit, out.String()
@@ -122,7 +124,7 @@ func (l *life) try(stdin string, args ...string) (exit int, stdout string) {
 func (l *life) must(stdin string, args ...string) string {
 	l.Helper()
 	exit, stdout := l.try(stdin, args...)
-	if exit != exitOK {
+	if exit != cli.ExitOK {
 		l.Fatalf("an honest command failed:\n%s", stdout)
 	}
 	return stdout
@@ -215,12 +217,12 @@ func (l *life) anchor(command, state string) (ok bool) {
 		Logged, Closed bool
 	}
 	l.check(json.Unmarshal([]byte(stdout), &status))
-	if exit != exitOK {
+	if exit != cli.ExitOK {
 		l.Log(stdout)
 	} else if status.Logged {
 		l.promises = append(l.promises, promise{status.Install, state, lines[:status.Anchored], status.Closed, from, time.Now()})
 	}
-	return exit == exitOK
+	return exit == cli.ExitOK
 }
 
 func (l *life) initState(state, policy string, more ...string) (id string) {
@@ -267,7 +269,7 @@ func (l *life) pack() {
 func (l *life) tryPack() (e exhibit, written bool) {
 	e = exhibit{path: l.newPath(".zip"), ids: slices.Clone(l.ids), isPack: true, promises: len(l.promises)}
 	exit, _ := l.try("", "pack", l.home, "--policy", l.bothLogs, "-o", e.path)
-	return e, exit == exitOK
+	return e, exit == cli.ExitOK
 }
 
 // live is the machine's own folder or file.

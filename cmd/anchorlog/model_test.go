@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/log/devlog"
 	"github.com/anchorlog/anchorlog/log/verifier/verifiertest"
 )
@@ -79,8 +80,8 @@ func (l *life) examineHonest(e exhibit, q question) {
 	r := l.examine(e, q)
 	l.count("honest", r)
 	l.checkNoAccusation(e, q, r.Report)
-	undecided := r.exit == exitUnknown && (q.maxLag > 0 || q.maxSilence > 0 || l.mayBeUndecided(e))
-	if r.exit != exitOK && r.exit != exitWrong && !undecided {
+	undecided := r.exit == cli.ExitUnknown && (q.maxLag > 0 || q.maxSilence > 0 || l.mayBeUndecided(e))
+	if r.exit != cli.ExitOK && r.exit != cli.ExitWrong && !undecided {
 		l.Errorf("honest evidence gets exit %d: %+v", r.exit, r.Findings)
 	}
 }
@@ -173,7 +174,7 @@ type ruling struct {
 }
 
 var (
-	verdictWords = map[int]string{exitOK: "OK", exitWrong: "FAILED", exitUnknown: "NOT ESTABLISHED"}
+	verdictWords = map[int]string{cli.ExitOK: "OK", cli.ExitWrong: "FAILED", cli.ExitUnknown: "NOT ESTABLISHED"}
 	verdictBox   = regexp.MustCompile(`data-verdict="([^"]*)" data-reason="([^"]*)"`)
 )
 
@@ -190,12 +191,12 @@ func (l *life) examine(e exhibit, q question) ruling {
 	textExit, text := l.try("", single...)
 	l.Log(text)
 	headline, _, _ := strings.Cut(text, "\n")
-	if r.exit == exitOK {
+	if r.exit == cli.ExitOK {
 		l.checkOK(e, q, r.Report, headline)
 	}
 	if q.isSteady() {
 		opening := strings.TrimSpace(verdictWords[r.exit] + " " + string(r.Reason))
-		if textExit != r.exit || r.exit != exitUsage && !strings.HasPrefix(headline, opening+":") {
+		if textExit != r.exit || r.exit != cli.ExitUsage && !strings.HasPrefix(headline, opening+":") {
 			l.Errorf("the text has exit %d, and the JSON %d with %q", textExit, r.exit, r.Reason)
 		}
 		l.checkFleet(e, r, demands)
@@ -208,7 +209,7 @@ func (l *life) examine(e exhibit, q question) ruling {
 
 func (l *life) checkPage(r ruling, path string) {
 	page := l.read(path)
-	if r.exit == exitUsage && page == "" {
+	if r.exit == cli.ExitUsage && page == "" {
 		return
 	}
 	box := verdictBox.FindStringSubmatch(page)
@@ -241,7 +242,7 @@ func (l *life) checkFleet(e exhibit, r ruling, demands []string) {
 	rows, err := csv.NewReader(strings.NewReader(sheet)).ReadAll()
 	l.check(err)
 	want := map[string]any{"reason": r.Reason}
-	if r.exit == exitOK {
+	if r.exit == cli.ExitOK {
 		want = map[string]any{"verdict": "OK", "anchored": r.Anchored, "unanchored": r.Unanchored, "fileSha256": r.Evidence.FileSHA256}
 	}
 	for column, value := range want {
@@ -263,7 +264,7 @@ func (w *modelWorld) keepForBrowsers(e exhibit, q question, r ruling) {
 
 // askBrowsers puts every zip that was audited offline to the page.
 func (w *modelWorld) askBrowsers(t *testing.T) {
-	colours := []verifiertest.Colour{exitOK: verifiertest.Green, exitWrong: verifiertest.Red, exitUsage: verifiertest.Grey, exitUnknown: verifiertest.Amber}
+	colours := []verifiertest.Colour{cli.ExitOK: verifiertest.Green, cli.ExitWrong: verifiertest.Red, cli.ExitUsage: verifiertest.Grey, cli.ExitUnknown: verifiertest.Amber}
 	gist := func(r *audit.Report) string {
 		return fmt.Sprint(r.Reason, r.Records, r.Anchored, r.Matched, r.Unanchored, r.Closed, r.LastStatement.Unix(), len(r.Findings))
 	}
@@ -271,7 +272,7 @@ func (w *modelWorld) askBrowsers(t *testing.T) {
 		want := w.browserWants[shown.Case]
 		var got audit.Report
 		err := json.Unmarshal(shown.Report, &got)
-		agrees := want.exit == exitUsage || err == nil && gist(&got) == gist(want.Report)
+		agrees := want.exit == cli.ExitUsage || err == nil && gist(&got) == gist(want.Report)
 		overclaims := want.Unanchored > 0 && strings.Contains(strings.ToLower(shown.Headline), "complete")
 		if shown.Colour != colours[want.exit] || !agrees || overclaims {
 			t.Errorf("%s: %s is %s with %q and %s (%v); the command has exit %d and %s",

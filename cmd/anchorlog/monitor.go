@@ -15,14 +15,15 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/cmd/internal/serve"
+	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/witness/monitor"
 )
 
-func init() { register(groupAudit, monitorCommand) }
-
-func monitorCommand() *cobra.Command {
-	var daemon daemonFlags
-	var requests clientFlags
+func newMonitorCommand() *cobra.Command {
+	var daemon serve.DaemonFlags
+	var requests cli.ClientFlags
 	var cfg monitor.Config
 	cmd := &cobra.Command{
 		Use:   "monitor DIR --policy FILE",
@@ -33,37 +34,36 @@ DIR is created if need be, and holds the mirrors, the evidence and the progress.
 With --once, the exit code is 0 if every log is honest and current, 1 if a log
 cheated or an install of the roster lapsed, and 3 if that could not be established.`,
 		Example: "  anchorlog monitor /var/lib/monitor --policy policy --once",
-		Args:    positional(cobra.ExactArgs(1)),
+		Args:    cli.Positional(cobra.ExactArgs(1)),
 	}
-	policyPath, asJSON := addPolicyFlag(cmd), addJSONFlag(cmd)
+	policyPath, asJSON := cli.AddPolicyFlag(cmd), cli.AddJSONFlag(cmd)
 	once := cmd.Flags().Bool("once", false, "catch up, print the verdict and exit")
 	roster := cmd.Flags().String("roster", "", "also alarm on installs in this `FILE` that go silent or close")
-	addDurationFlag(cmd, &cfg.MaxSilence, "max-silence", monitor.DefaultMaxSilence, "how long an install of the roster may anchor nothing")
-	addDurationFlag(cmd, &cfg.MaxIdle, "max-idle", 0, "also alarm on an install of the roster that anchors no new record for this `DURATION`")
-	addDurationFlag(cmd, &cfg.MaxAge, "max-age", monitor.DefaultMaxAge, "how old a log's checkpoint and latest epoch may be")
-	addDurationFlag(cmd, &cfg.Interval, "interval", monitor.DefaultInterval, "the pause between two checks")
+	cli.AddDurationFlag(cmd, &cfg.MaxSilence, "max-silence", monitor.DefaultMaxSilence, "how long an install of the roster may anchor nothing")
+	cli.AddDurationFlag(cmd, &cfg.MaxIdle, "max-idle", 0, "also alarm on an install of the roster that anchors no new record for this `DURATION`")
+	cli.AddDurationFlag(cmd, &cfg.MaxAge, "max-age", monitor.DefaultMaxAge, "how old a log's checkpoint and latest epoch may be")
+	cli.AddDurationFlag(cmd, &cfg.Interval, "interval", monitor.DefaultInterval, "the pause between two checks")
 	cmd.Flags().StringVar(&cfg.Webhook, "webhook", "", "post the report to this `URL` whenever the alarms change (or set ANCHORLOG_WEBHOOK)")
-	daemon.add(cmd)
-	requests.add(cmd)
-	cmd.AddCommand(monitorVerifyCommand())
+	daemon.Add(cmd)
+	requests.Add(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		switch {
 		case min(cfg.MaxSilence, cfg.MaxAge, cfg.Interval) <= 0:
-			return usagef(cmd, "--max-silence, --max-age and --interval must be above zero")
+			return cli.Usagef(cmd, "--max-silence, --max-age and --interval must be above zero")
 		case cmd.Flags().Changed("max-idle") && cfg.MaxIdle <= 0:
-			return usagef(cmd, "--max-idle must be above zero; leave it out for no such alarm")
+			return cli.Usagef(cmd, "--max-idle must be above zero; leave it out for no such alarm")
 		case cfg.MaxIdle > 0 && *roster == "":
-			return usagef(cmd, "--max-idle is about the installs of a roster, so it needs --roster FILE")
-		case *once && (cfg.Webhook != "" || daemon.metricsAddr != ""):
-			return usagef(cmd, "--once answers with its exit code; leave it out to use --webhook or --metrics-listen")
+			return cli.Usagef(cmd, "--max-idle is about the installs of a roster, so it needs --roster FILE")
+		case *once && (cfg.Webhook != "" || daemon.MetricsAddr != ""):
+			return cli.Usagef(cmd, "--once answers with its exit code; leave it out to use --webhook or --metrics-listen")
 		case *asJSON && !*once:
-			return usagef(cmd, "--json goes with --once; for a running monitor, use --log-format json")
+			return cli.Usagef(cmd, "--json goes with --once; for a running monitor, use --log-format json")
 		}
-		cfg.Webhook, cfg.Metrics = cmp.Or(cfg.Webhook, os.Getenv("ANCHORLOG_WEBHOOK")), daemon.metrics
-		if cfg.Logger, err = daemon.logger(cmd); err != nil {
+		cfg.Webhook, cfg.Metrics = cmp.Or(cfg.Webhook, os.Getenv("ANCHORLOG_WEBHOOK")), daemon.Metrics
+		if cfg.Logger, err = daemon.Logger(cmd); err != nil {
 			return err
 		}
-		if cfg.Policy, err = readPolicy(cmd, *policyPath); err != nil {
+		if cfg.Policy, err = cli.ReadPolicy(cmd, *policyPath); err != nil {
 			return err
 		}
 		if *roster != "" {
@@ -75,12 +75,12 @@ cheated or an install of the roster lapsed, and 3 if that could not be establish
 				cfg.Roster = append(cfg.Roster, monitor.Install{ID: line.ID, Label: line.Label})
 			}
 		}
-		options, err := requests.options()
+		options, err := requests.Options()
 		if err != nil {
 			return err
 		}
 		cfg.HTTP = options.HTTP
-		paceCollector()
+		serve.PaceCollector()
 		if *once {
 			return monitorOnce(cmd, args[0], cfg, *asJSON)
 		}
@@ -88,13 +88,13 @@ cheated or an install of the roster lapsed, and 3 if that could not be establish
 		if err != nil {
 			return err
 		}
-		return errors.Join(daemon.serve(cmd, nil, service{run: m.Run, ready: m.Ready}), m.Close())
+		return errors.Join(daemon.Serve(cmd, nil, serve.Service{Run: m.Run, Ready: m.Ready}), m.Close())
 	}
 	return cmd
 }
 
 func monitorOnce(cmd *cobra.Command, dir string, cfg monitor.Config, asJSON bool) error {
-	update, finish := newProgress("replaying")
+	update, finish := cli.NewProgress("replaying")
 	var mu sync.Mutex
 	cfg.Progress = func(_ string, checked, size uint64) {
 		mu.Lock()
@@ -108,20 +108,20 @@ func monitorOnce(cmd *cobra.Command, dir string, cfg monitor.Config, asJSON bool
 	report := m.Once(cmd.Context())
 	finish()
 	if err := m.Close(); err != nil {
-		warnf(cmd, "the next run will replay from the mirror: %v", err)
+		cli.Warnf(cmd, "the next run will replay from the mirror: %v", err)
 	}
 	if !asJSON {
 		printMonitorReport(cmd.OutOrStdout(), report, len(cfg.Roster))
-	} else if err := printJSON(cmd, report); err != nil {
+	} else if err := cli.PrintJSON(cmd, report); err != nil {
 		return err
 	}
-	return exitFor(report.Reason)
+	return cli.ExitFor(report.Reason)
 }
 
 func printMonitorReport(w io.Writer, report *monitor.Report, installs int) {
 	switch {
 	case report.OK:
-		fmt.Fprintf(w, "ok: %s replayed in full, with no alarm\n", count(len(report.Logs), "log"))
+		fmt.Fprintf(w, "ok: %s replayed in full, with no alarm\n", display.Count(len(report.Logs), "log"))
 	case report.Findings[0].Wrong():
 		fmt.Fprintf(w, "ALARM: %s\n", report.Reason)
 	default:
@@ -132,30 +132,30 @@ func printMonitorReport(w io.Writer, report *monitor.Report, installs int) {
 		if f.Install != "" {
 			subject = f.Label + " " + f.Install
 		}
-		fmt.Fprintf(w, "\n%s: %s\n  %s\n", f.Reason, printable(subject), printable(f.Detail))
+		fmt.Fprintf(w, "\n%s: %s\n  %s\n", f.Reason, display.Text(subject), display.Text(f.Detail))
 		if f.Evidence != "" && f.Reason == "rollback" {
-			fmt.Fprintf(w, "  Both checkpoints are in %s. Only this monitor saw their order.\n", printable(f.Evidence))
+			fmt.Fprintf(w, "  Both checkpoints are in %s. Only this monitor saw their order.\n", display.Text(f.Evidence))
 		} else if f.Evidence != "" {
-			fmt.Fprintf(w, "  Anybody can check the evidence: anchorlog monitor verify %s --policy FILE\n", shellQuote(f.Evidence))
+			fmt.Fprintf(w, "  Anybody can check the evidence: anchorlog monitor verify %s --policy FILE\n", display.ShellWord(f.Evidence))
 		}
 	}
 	for _, log := range report.Logs {
-		fmt.Fprintf(w, "\n%s\n  leaves checked  %d\n", printable(log.Origin), log.Checked)
+		fmt.Fprintf(w, "\n%s\n  leaves checked  %d\n", display.Text(log.Origin), log.Checked)
 		if log.AsOf != nil {
-			fmt.Fprintf(w, "  as of           %s\n", formatTime(*log.AsOf))
+			fmt.Fprintf(w, "  as of           %s\n", display.Time(*log.AsOf))
 		}
-		fmt.Fprintf(w, "  mirror          %s\n", printable(log.Mirror))
+		fmt.Fprintf(w, "  mirror          %s\n", display.Text(log.Mirror))
 		for _, witness := range log.NotCompared {
-			fmt.Fprintf(w, "  not compared    witness %s: %s\n", printable(witness.Witness), printable(witness.Cause))
+			fmt.Fprintf(w, "  not compared    witness %s: %s\n", display.Text(witness.Witness), display.Text(witness.Cause))
 		}
 	}
 	if report.OK && installs > 0 {
-		fmt.Fprintf(w, "\nThe roster has %s, and every machine is anchoring.\n", count(installs, "install"))
+		fmt.Fprintf(w, "\nThe roster has %s, and every machine is anchoring.\n", display.Count(installs, "install"))
 	}
 }
 
-func monitorVerifyCommand() *cobra.Command {
-	var requests clientFlags
+func newMonitorVerifyCommand() *cobra.Command {
+	var requests cli.ClientFlags
 	cmd := &cobra.Command{
 		Use:   "verify EVIDENCE --policy FILE",
 		Short: "Check a monitor's evidence against a log, trusting nothing in it",
@@ -164,17 +164,17 @@ func monitorVerifyCommand() *cobra.Command {
 The exit code is 0 if the evidence holds, which means that the log cheated, 1 if
 the evidence is false, and 3 if neither could be established. Only a wrong epoch
 needs the log's leaves: they come from --mirror, or else from the log.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	policyPath, asJSON := addPolicyFlag(cmd), addJSONFlag(cmd)
+	policyPath, asJSON := cli.AddPolicyFlag(cmd), cli.AddJSONFlag(cmd)
 	mirror := cmd.Flags().String("mirror", "", "read leaves from this tlog-tiles `FOLDER`, such as DIR/mirror/HASH")
-	requests.add(cmd)
+	requests.Add(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		p, err := readLogLines(cmd, *policyPath)
 		if err != nil {
 			return err
 		}
-		options, err := requests.options()
+		options, err := requests.Options()
 		if err != nil {
 			return err
 		}
@@ -193,26 +193,26 @@ needs the log's leaves: they come from --mirror, or else from the log.`,
 			return client.New(p, log, options)
 		})
 		doc := struct {
-			envelope[*oatr.Fault]
+			cli.Envelope[*oatr.Fault]
 			Proves *monitor.Finding `json:"proves,omitempty"`
 		}{}
 		switch {
 		case err == nil:
-			doc.envelope, doc.Proves = envelopeOf(nil), proved
+			doc.Envelope, doc.Proves = cli.EnvelopeOf(nil), proved
 		case errors.Is(err, monitor.ErrFalseEvidence):
-			doc.envelope = envelopeOf(&oatr.Fault{Reason: "bad-proof", Detail: err.Error()})
+			doc.Envelope = cli.EnvelopeOf(&oatr.Fault{Reason: "bad-proof", Detail: err.Error()})
 		default:
-			doc.envelope = envelopeOf(&oatr.Fault{Reason: "unproved", Detail: err.Error()})
+			doc.Envelope = cli.EnvelopeOf(&oatr.Fault{Reason: "unproved", Detail: err.Error()})
 		}
 		switch {
 		case *asJSON:
-			return cmp.Or(printJSON(cmd, doc), exitFor(doc.Reason))
+			return cmp.Or(cli.PrintJSON(cmd, doc), cli.ExitFor(doc.Reason))
 		case err == nil:
-			fmt.Fprintf(cmd.OutOrStdout(), "the evidence holds: %s cheated (%s)\n  %s\n", printable(proved.Log), proved.Reason, printable(proved.Detail))
+			fmt.Fprintf(cmd.OutOrStdout(), "the evidence holds: %s cheated (%s)\n  %s\n", display.Text(proved.Log), proved.Reason, display.Text(proved.Detail))
 		default:
-			fmt.Fprintln(cmd.OutOrStdout(), printable(err.Error()))
+			fmt.Fprintln(cmd.OutOrStdout(), display.Text(err.Error()))
 		}
-		return exitFor(doc.Reason)
+		return cli.ExitFor(doc.Reason)
 	}
 	return cmd
 }

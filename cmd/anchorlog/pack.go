@@ -13,6 +13,8 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 func newPackCommand() *cobra.Command {
@@ -31,20 +33,20 @@ func newExportCommand(use, short string, record *uint64) *cobra.Command {
 	var (
 		out, state string
 		installs   []string
-		clients    clientFlags
+		clients    cli.ClientFlags
 	)
-	cmd := &cobra.Command{Use: use, Short: short, Args: positional(cobra.ExactArgs(1))}
-	policyPath := addPolicyFlag(cmd)
-	clients.add(cmd)
+	cmd := &cobra.Command{Use: use, Short: short, Args: cli.Positional(cobra.ExactArgs(1))}
+	policyPath := cli.AddPolicyFlag(cmd)
+	clients.Add(cmd)
 	cmd.Flags().StringVarP(&out, "output", "o", "", "the `FILE` to write, which must be new")
 	cmd.Flags().StringVar(&state, "state", "", "the install's state `DIR`, if not HOME/anchor")
 	cmd.Flags().StringSliceVar(&installs, "install", nil, "use this `ID` in place of the home's present and retired ones")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if out == "" {
-			return usagef(cmd, "-o FILE is required")
+			return cli.Usagef(cmd, "-o FILE is required")
 		}
 		if record != nil && *record == 0 {
-			return usagef(cmd, "--record N is required, and records are numbered from 1")
+			return cli.Usagef(cmd, "--record N is required, and records are numbered from 1")
 		}
 		// The mistyped name could be that of the chain or a key.
 		if _, err := os.Lstat(out); err == nil {
@@ -55,7 +57,7 @@ func newExportCommand(use, short string, record *uint64) *cobra.Command {
 			return err
 		}
 		o, path := audit.Options{}, args[0]
-		o.Client, err = clients.options()
+		o.Client, err = clients.Options()
 		if err != nil {
 			return err
 		}
@@ -73,11 +75,11 @@ func newExportCommand(use, short string, record *uint64) *cobra.Command {
 			return fmt.Errorf("%w\nWithout an install's state, give --policy and --install", err)
 		}
 		if *policyPath != "" {
-			if o.Policy, err = readPolicy(cmd, *policyPath); err != nil {
+			if o.Policy, err = cli.ReadPolicy(cmd, *policyPath); err != nil {
 				return err
 			}
 		}
-		update, finish := newProgress("reading")
+		update, finish := cli.NewProgress("reading")
 		o.Progress = update
 		var r *audit.Report
 		var written bool
@@ -92,16 +94,16 @@ func newExportCommand(use, short string, record *uint64) *cobra.Command {
 		if !written {
 			printAuditFindings(cmd.ErrOrStderr(), r)
 			printAuditAdvice(cmd.ErrOrStderr(), r)
-			return fail(int(verdict.ClassOf(r.Reason)), fmt.Errorf("%s was not written", out))
+			return cli.Fail(int(verdict.ClassOf(r.Reason)), fmt.Errorf("%s was not written", out))
 		}
 		for _, f := range r.Findings {
-			warnf(cmd, "the chain does not pass an audit: %s: %s", f.Reason, f.Detail)
+			cli.Warnf(cmd, "the chain does not pass an audit: %s: %s", f.Reason, f.Detail)
 		}
 		if record == nil && r.OK && r.Unanchored > 0 {
-			warnf(cmd, `no anchor covers %s at the chain's end; to prove all, run "anchorlog submit" and pack again`, count(r.Unanchored, "record"))
+			cli.Warnf(cmd, `no anchor covers %s at the chain's end; to prove all, run "anchorlog submit" and pack again`, display.Count(r.Unanchored, "record"))
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s, as of %s. An auditor checks it with:\n  anchorlog audit %s --policy FILE%s\n",
-			printable(out), formatTime(r.AsOf), shellQuote(out), installArguments(r, ids))
+			display.Text(out), display.Time(r.AsOf), display.ShellWord(out), installArguments(r, ids))
 		// Suggesting this evidence's own time would let its maker choose what it has to cover.
 		fmt.Fprintln(cmd.OutOrStdout(), "After 15 minutes, the auditor adds --as-of with the time that it has to cover. With --offline, no log is asked.")
 		return nil
@@ -113,8 +115,8 @@ func newExportCommand(use, short string, record *uint64) *cobra.Command {
 func chainIDs(cmd *cobra.Command, in *install.Install, opts client.Options) ([]anchor.ID, error) {
 	ids, others, err := in.ChainIDs(cmd.Context(), opts)
 	if len(others) > 0 {
-		warnf(cmd, "left out: %s that did not anchor today's %s, such as %s; for a rotated file, give its path, --policy and --install",
-			count(len(others), "retired id"), in.ChainPath(), others[0])
+		cli.Warnf(cmd, "left out: %s that did not anchor today's %s, such as %s; for a rotated file, give its path, --policy and --install",
+			display.Count(len(others), "retired id"), in.ChainPath(), others[0])
 	}
 	return ids, err
 }

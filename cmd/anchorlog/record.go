@@ -18,11 +18,9 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
-
-func init() {
-	register(groupInstall, newRecordCommand)
-}
 
 const (
 	// recordLockWait bounds how long an agent waits on another recorder.
@@ -45,22 +43,22 @@ recognises. It makes the home if need be. Many may record in one home at once.`,
 		Example: `  echo '{"event":"deploy","detail":{"version":"1.4"}}' | anchorlog record ~/agent
   anchorlog record ~/agent --from claude-code --print-settings`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			return neverBlockAgent(positional(cobra.ExactArgs(1))(cmd, args))
+			return neverBlockAgent(cli.Positional(cobra.ExactArgs(1))(cmd, args))
 		},
 	}
 	from := cmd.Flags().String("from", "", "read the hook input of this `AGENT`, which is claude-code")
 	printSettings := cmd.Flags().Bool("print-settings", false, "print the settings that make that agent record here, and record nothing")
 	cmd.Flags().StringArrayVar(&r.secret, "redact", nil, "also redact the value at this RFC 6901 `POINTER` into the payload; may be repeated")
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return neverBlockAgent(usageError(cmd, err)) })
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return neverBlockAgent(cli.UsageError(cmd, err)) })
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		r.cmd, r.home = cmd, args[0]
 		switch {
 		case *from != "" && *from != claudeCode:
-			return neverBlockAgent(usagef(cmd, "--from knows only %s", claudeCode))
+			return neverBlockAgent(cli.Usagef(cmd, "--from knows only %s", claudeCode))
 		case *printSettings && *from == "":
-			return usagef(cmd, "--print-settings needs --from %s", claudeCode)
+			return cli.Usagef(cmd, "--print-settings needs --from %s", claudeCode)
 		case slices.ContainsFunc(r.secret, func(pointer string) bool { return pointer != "" && pointer[0] != '/' }):
-			return neverBlockAgent(usagef(cmd, "--redact takes an RFC 6901 pointer into the payload, such as /env/PIN"))
+			return neverBlockAgent(cli.Usagef(cmd, "--redact takes an RFC 6901 pointer into the payload, such as /env/PIN"))
 		case *printSettings:
 			return printClaudeSettings(cmd, r.home, r.secret)
 		}
@@ -71,9 +69,9 @@ recognises. It makes the home if need be. Many may record in one home at once.`,
 		if *from != "" {
 			read = r.hookInput
 		}
-		surviveClosedPipes()
+		cli.SurviveClosedPipes()
 		defer r.release()
-		return neverBlockAgent(faultError(read(stdinText(cmd))))
+		return neverBlockAgent(cli.FaultError(read(stdinText(cmd))))
 	}
 	return cmd
 }
@@ -98,7 +96,7 @@ func neverBlockAgent(err error) error {
 	if err == nil || !slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "--from") }) {
 		return err
 	}
-	return fail(exitWrong, fmt.Errorf("NOT RECORDED: %w", err))
+	return cli.Fail(cli.ExitWrong, fmt.Errorf("NOT RECORDED: %w", err))
 }
 
 // A recorder holds a home's lock only while it has something to write.
@@ -156,17 +154,17 @@ func (r *recorder) append(source string, record []byte, marks oatr.Marks) (unmat
 		return nil, err
 	}
 	if draft.Shortened {
-		warnf(r.cmd, "%s: recorded, with its longest values cut to keep the record within %d MiB", source, oatr.MaxRecordSize>>20)
+		cli.Warnf(r.cmd, "%s: recorded, with its longest values cut to keep the record within %d MiB", source, oatr.MaxRecordSize>>20)
 	}
 	return draft.Unmatched, nil
 }
 
 func warnUnsealed(cmd *cobra.Command, source, home string, err error) {
-	warnf(cmd, "%s: %v. Do not send it again; once the cause is gone, the next record in %s seals it", source, err, home)
+	cli.Warnf(cmd, "%s: %v. Do not send it again; once the cause is gone, the next record in %s seals it", source, err, home)
 }
 
 func (r *recorder) warnUnmatched(source, pointer, hint string) {
-	warnf(r.cmd, "%s: --redact %s names nothing, so it hid nothing in this record. %s", source, shellQuote(pointer), hint)
+	cli.Warnf(r.cmd, "%s: --redact %s names nothing, so it hid nothing in this record. %s", source, display.ShellWord(pointer), hint)
 }
 
 // readFunc is an io.Reader.
@@ -184,7 +182,7 @@ func (r *recorder) lines(in io.Reader) error {
 		if errors.Is(err, bufio.ErrTooLong) {
 			err = fmt.Errorf("longer than %d MiB, the limit for a record", oatr.MaxRecordSize>>20)
 		}
-		return fmt.Errorf("stdin line %d: %w; %s before it recorded, and none from there on", line, err, count(done, "record"))
+		return fmt.Errorf("stdin line %d: %w; %s before it recorded, and none from there on", line, err, display.Count(done, "record"))
 	}
 	pointers := slices.Compact(slices.Sorted(slices.Values(r.secret)))
 	// A pointer is reported at its first miss, since the input may never end, and with its total at the end.
@@ -192,7 +190,7 @@ func (r *recorder) lines(in io.Reader) error {
 	defer func() {
 		for _, pointer := range pointers {
 			if misses[pointer] > 1 {
-				warnf(r.cmd, "--redact %s named nothing in %s of %s", shellQuote(pointer), grouped(misses[pointer]), count(done, "record"))
+				cli.Warnf(r.cmd, "--redact %s named nothing in %s of %s", display.ShellWord(pointer), display.Number(misses[pointer]), display.Count(done, "record"))
 			}
 		}
 	}()

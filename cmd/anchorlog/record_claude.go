@@ -18,6 +18,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 const claudeCode = "claude-code"
@@ -49,9 +51,9 @@ func printClaudeSettings(cmd *cobra.Command, home string, secret []string) error
 	if home, err = filepath.Abs(home); err != nil {
 		return err
 	}
-	command := shellQuote(filepath.ToSlash(program)) + " record " + shellQuote(filepath.ToSlash(home)) + " --from " + claudeCode
+	command := display.ShellWord(filepath.ToSlash(program)) + " record " + display.ShellWord(filepath.ToSlash(home)) + " --from " + claudeCode
 	for _, pointer := range secret {
-		command += " --redact " + shellQuote(pointer)
+		command += " --redact " + display.ShellWord(pointer)
 	}
 	// With no matcher, a hook runs for every tool.
 	entry := []any{map[string]any{"hooks": []any{map[string]string{"type": "command", "command": command}}}}
@@ -60,7 +62,7 @@ func printClaudeSettings(cmd *cobra.Command, home string, secret []string) error
 		hooks[event] = entry
 	}
 	fmt.Fprintln(cmd.ErrOrStderr(), "Merge this into ~/.claude/settings.json, or a project's .claude/settings.local.json:")
-	return printJSON(cmd, map[string]any{"hooks": hooks})
+	return cli.PrintJSON(cmd, map[string]any{"hooks": hooks})
 }
 
 // hookInput records each JSON object of a hook's stdin, however it is laid out.
@@ -87,7 +89,7 @@ func (r *recorder) hookInput(in io.Reader) error {
 			err = r.appendHook(hook)
 		}
 		if err != nil && done > 0 {
-			return fmt.Errorf("stdin object %d: %w; %s before it recorded, and none from there on", done+1, err, count(done, "record"))
+			return fmt.Errorf("stdin object %d: %w; %s before it recorded, and none from there on", done+1, err, display.Count(done, "record"))
 		}
 		if err != nil {
 			return err

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,11 +18,9 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
-
-func init() {
-	register(groupInstall, newShowCommand)
-}
 
 // showWidth is how many characters of a record a row gives.
 const showWidth = 100
@@ -50,11 +47,11 @@ func newShowCommand() *cobra.Command {
 A record is marked only if the chain matches the saved receipt. Times are the
 records' own, and prove nothing.`,
 		Example: "  anchorlog show ~/agent --since 2h --type shell,git --verdict deny\n  anchorlog show ~/agent --since 30d --csv > records.csv",
-		Args:    positional(cobra.ExactArgs(1)),
+		Args:    cli.Positional(cobra.ExactArgs(1)),
 	}
 	state := cmd.Flags().String("state", "", "the `DIR` that init was given as --state")
-	cmd.Flags().Var(filterTimeFlag{timeFlag{&l.since}}, "since", "only records from this `TIME` on, or from this long before now")
-	cmd.Flags().Var(filterTimeFlag{timeFlag{&l.until}}, "until", "only records before this `TIME`")
+	cmd.Flags().Var(cli.OptionalTimeValue(&l.since), "since", "only records from this `TIME` on, or from this long before now")
+	cmd.Flags().Var(cli.OptionalTimeValue(&l.until), "until", "only records before this `TIME`")
 	cmd.Flags().StringSliceVar(&l.types, "type", nil, "only these `TYPES`: action types, event names, or \"event\" for all events")
 	cmd.Flags().StringSliceVar(&l.verdicts, "verdict", nil, "only these `VERDICTS`: "+strings.Join(oatr.Decisions(), ", "))
 	cmd.Flags().BoolVar(&l.full, "full", false, "give each record whole, in place of a summary")
@@ -62,11 +59,11 @@ records' own, and prove nothing.`,
 	cmd.Flags().BoolVar(&l.asCSV, "csv", false, "print CSV")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if l.asJSON && l.asCSV {
-			return usagef(cmd, "choose one of --csv and --json")
+			return cli.Usagef(cmd, "choose one of --csv and --json")
 		}
 		for _, v := range l.verdicts {
 			if !slices.Contains(oatr.Decisions(), v) {
-				return usagef(cmd, "--verdict is one of %s, not %q", strings.Join(oatr.Decisions(), ", "), v)
+				return cli.Usagef(cmd, "--verdict is one of %s, not %q", strings.Join(oatr.Decisions(), ", "), v)
 			}
 		}
 		alarm, err := l.locate(cmd, args[0], *state)
@@ -89,7 +86,7 @@ func (l *lister) locate(cmd *cobra.Command, home, state string) (alarm, err erro
 	}
 	in, err := install.Open(home, state)
 	if l.path = filepath.Join(home, oatr.ChainFile); errors.Is(err, install.ErrNotInitialised) && state == "" {
-		warnf(cmd, "%s has no install's state, so no record is marked as anchored; give --state, or run \"anchorlog init\"", home)
+		cli.Warnf(cmd, "%s has no install's state, so no record is marked as anchored; give --state, or run \"anchorlog init\"", home)
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -101,7 +98,7 @@ func (l *lister) locate(cmd *cobra.Command, home, state string) (alarm, err erro
 	case errors.As(err, new(*oatr.Fault)):
 		return fmt.Errorf("no record is marked as anchored: %w", err), nil
 	default:
-		warnf(cmd, "no record is marked as anchored: %v", err)
+		cli.Warnf(cmd, "no record is marked as anchored: %v", err)
 	}
 	return nil, nil
 }
@@ -117,10 +114,10 @@ func (l *lister) list(cmd *cobra.Command, alarm error) error {
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	case l.asJSON || l.asCSV:
-		warnf(cmd, "no records: there is no %s", l.path)
+		cli.Warnf(cmd, "no records: there is no %s", l.path)
 	default:
-		fmt.Fprintf(cmd.OutOrStdout(), "No records: there is no %s.\n", printable(l.path))
-		return faultError(alarm)
+		fmt.Fprintf(cmd.OutOrStdout(), "No records: there is no %s.\n", display.Text(l.path))
+		return cli.FaultError(alarm)
 	}
 	// Lines that are anchored are records, whatever they look like.
 	if l.anchored == 0 {
@@ -133,18 +130,18 @@ func (l *lister) list(cmd *cobra.Command, alarm error) error {
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	format := l.newFormat(out)
 	totals, readErr := l.read(cmd, chain, format)
-	failure := faultError(cmp.Or(readErr, alarm))
+	failure := cli.FaultError(cmp.Or(readErr, alarm))
 	totals.whole = readErr == nil
 	if err := cmp.Or(format.end(totals, failure), out.Flush()); err != nil {
 		return err
 	}
 	for _, name := range totals.unmetTypes {
-		warnf(cmd, "no event in that time is called %q, and it is not one of the action types: %s", name, strings.Join(oatr.ActionTypes(), ", "))
+		cli.Warnf(cmd, "no event in that time is called %q, and it is not one of the action types: %s", name, strings.Join(oatr.ActionTypes(), ", "))
 	}
 	if l.asJSON && failure != nil {
 		// The object that was printed holds the failure, and a second one would break its readers.
-		complain(cmd, slog.LevelError, "anchorlog", failure.Error())
-		return exitFor(faultOf(failure).Reason)
+		cli.PrintError(cmd, failure)
+		return cli.ExitFor(faultOf(failure).Reason)
 	}
 	return failure
 }
@@ -207,10 +204,10 @@ func shorten(s string, width int) string {
 	n := 0
 	for i := range s {
 		if n++; n > width {
-			return printable(s[:i]) + "…"
+			return display.Text(s[:i]) + "…"
 		}
 	}
-	return printable(s)
+	return display.Text(s)
 }
 
 type recordSummary struct{ kind, event, verdict, what string }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 // A listedRecord is one row of show. Its texts are a stranger's.
@@ -75,13 +77,13 @@ type tableList struct{ out *bufio.Writer }
 func (t tableList) record(r listedRecord) error {
 	when, what := "-", shorten(r.What, showWidth)
 	if r.Time != "" {
-		when = formatTime(r.when)
+		when = display.Time(r.when)
 	}
 	if r.Text != nil {
-		what = printable(*r.Text)
+		what = display.Text(*r.Text)
 	}
 	kind, decision := cmp.Or(shorten(r.Type, 15), "-"), cmp.Or(shorten(r.Verdict, 16), "-")
-	_, err := fmt.Fprintf(t.out, tableLayout, r.Number, yesOrNo(r.Anchored), when, kind, decision, what)
+	_, err := fmt.Fprintf(t.out, tableLayout, r.Number, display.YesOrNo(r.Anchored), when, kind, decision, what)
 	return err
 }
 
@@ -89,19 +91,19 @@ func (t tableList) end(totals listTotals, _ error) error {
 	if !totals.whole {
 		return nil
 	}
-	_, err := fmt.Fprintf(t.out, "%d of %s shown; %d anchored.\n", totals.Shown, count(totals.Total, "record"), totals.Anchored)
+	_, err := fmt.Fprintf(t.out, "%d of %s shown; %d anchored.\n", totals.Shown, display.Count(totals.Total, "record"), totals.Anchored)
 	return err
 }
 
 type csvList struct{ out *csv.Writer }
 
 func (c csvList) record(r listedRecord) error {
-	cells := []string{strconv.FormatUint(r.Number, 10), yesOrNo(r.Anchored), r.Time}
+	cells := []string{strconv.FormatUint(r.Number, 10), display.YesOrNo(r.Anchored), r.Time}
 	for _, text := range []string{r.Type, r.Event, r.Verdict, r.What} {
-		cells = append(cells, asTextCell(text))
+		cells = append(cells, display.Cell(text))
 	}
 	if r.Text != nil {
-		cells = append(cells, asTextCell(*r.Text))
+		cells = append(cells, display.Cell(*r.Text))
 	}
 	return c.out.Write(cells)
 }
@@ -122,7 +124,7 @@ func (j *jsonList) record(r listedRecord) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(j.out, "%s\n%s", j.separator, printableJSON(doc))
+	_, err = fmt.Fprintf(j.out, "%s\n%s", j.separator, display.JSON(doc))
 	j.separator = ","
 	return err
 }
@@ -130,13 +132,13 @@ func (j *jsonList) record(r listedRecord) error {
 func (j *jsonList) end(totals listTotals, failure error) error {
 	doc, err := json.Marshal(struct {
 		listTotals
-		envelope[*oatr.Fault]
-	}{totals, envelopeOf(faultOf(failure))})
+		cli.Envelope[*oatr.Fault]
+	}{totals, cli.EnvelopeOf(faultOf(failure))})
 	if err != nil {
 		return err
 	}
 	members := doc[len("{"):]
-	_, err = fmt.Fprintf(j.out, "\n],%s\n", printableJSON(members))
+	_, err = fmt.Fprintf(j.out, "\n],%s\n", display.JSON(members))
 	return err
 }
 

@@ -6,9 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
@@ -26,10 +23,6 @@ func stdinText(cmd *cobra.Command) io.Reader {
 	}()
 	return pr
 }
-
-// surviveClosedPipes makes a write to a closed stdout or stderr fail with an error.
-// By default it ends the process, which then cannot say what it has done.
-func surviveClosedPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
 // scanLines reads lines of up to limit bytes, their ends included.
 func scanLines(in io.Reader, limit int) *bufio.Scanner {

@@ -14,28 +14,26 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
-
-func init() {
-	register(groupInstall, newSubmitCommand, newStatusCommand, newCloseCommand)
-}
 
 // installFlags belong to the commands that work on one install.
 type installFlags struct {
-	clientFlags
+	cli.ClientFlags
 	state    string
 	retryFor time.Duration
 	asJSON   *bool
 }
 
-func (f *installFlags) add(cmd *cobra.Command) {
-	f.clientFlags.add(cmd)
-	f.asJSON = addJSONFlag(cmd)
+func (f *installFlags) Add(cmd *cobra.Command) {
+	f.ClientFlags.Add(cmd)
+	f.asJSON = cli.AddJSONFlag(cmd)
 	cmd.Flags().StringVar(&f.state, "state", "", "the `DIR` that init was given as --state")
 }
 
 func (f *installFlags) addRetry(cmd *cobra.Command) {
-	addDurationFlag(cmd, &f.retryFor, "retry-for", 3*time.Second, "keep trying a log that is away or busy for this `DURATION`")
+	cli.AddDurationFlag(cmd, &f.retryFor, "retry-for", 3*time.Second, "keep trying a log that is away or busy for this `DURATION`")
 }
 
 // An installAction is an operation on an install, and how its outcome reads to a person.
@@ -48,7 +46,7 @@ type installAction struct {
 }
 
 func (f *installFlags) run(cmd *cobra.Command, home string, a installAction) error {
-	opts, err := f.options()
+	opts, err := f.Options()
 	if err != nil {
 		return err
 	}
@@ -58,32 +56,32 @@ func (f *installFlags) run(cmd *cobra.Command, home string, a installAction) err
 	}
 	var finish func()
 	in.RetryFor = f.retryFor
-	in.Progress, finish = newProgress("reading the chain")
+	in.Progress, finish = cli.NewProgress("reading the chain")
 	status, err := a.do(in, opts)
 	finish()
 	finding := installFinding(err)
-	result := envelopeOf(finding)
+	result := cli.EnvelopeOf(finding)
 	if result.Reason == verdict.Error {
 		return err
 	}
 	if *f.asJSON {
 		doc := struct {
-			envelope[*oatr.Fault]
+			cli.Envelope[*oatr.Fault]
 			*install.Status
 			Unanchored uint64 `json:"unanchored"`
 		}{result, status, status.Records - min(status.Anchored, status.Records) + status.Unsealed}
 		doc.Findings = append(doc.Findings, status.Warnings...)
-		return cmp.Or(printJSON(cmd, doc), exitFor(result.Reason))
+		return cmp.Or(cli.PrintJSON(cmd, doc), cli.ExitFor(result.Reason))
 	}
 	if err != nil {
-		fmt.Fprintf(a.failTo, "%s (%s): %s\n", a.failed, printable(finding.Reason), printable(finding.Error()))
+		fmt.Fprintf(a.failTo, "%s (%s): %s\n", a.failed, display.Text(finding.Reason), display.Text(finding.Error()))
 	} else {
 		a.print(cmd.OutOrStdout(), in, status)
 	}
 	for _, w := range status.Warnings {
-		warnf(cmd, "%s: %v", w.Reason, w)
+		cli.Warnf(cmd, "%s: %v", w.Reason, w)
 	}
-	return exitFor(result.Reason)
+	return cli.ExitFor(result.Reason)
 }
 
 // installFinding gives an install's error its reason. It returns nil for nil.
@@ -108,17 +106,17 @@ func installFinding(err error) *oatr.Fault {
 
 // witnessedAt says where and when the latest statement was logged.
 func witnessedAt(s *install.Status) string {
-	where := fmt.Sprintf("index %d of %s", *s.Index, printable(s.Log))
+	where := fmt.Sprintf("index %d of %s", *s.Index, display.Text(s.Log))
 	if s.Time.IsZero() {
 		return where + ", with no witnessed time under this policy"
 	}
-	return where + ", witnessed " + formatTime(s.Time)
+	return where + ", witnessed " + display.Time(s.Time)
 }
 
 // printReceiptPath names no file that holds an older receipt, or none.
 func printReceiptPath(w io.Writer, in *install.Install, s *install.Status) {
 	if !slices.ContainsFunc(s.Warnings, func(f *oatr.Fault) bool { return f.Reason == "receipt-not-saved" }) {
-		fmt.Fprintf(w, "Receipt: %s\n", printable(in.ReceiptPath()))
+		fmt.Fprintf(w, "Receipt: %s\n", display.Text(in.ReceiptPath()))
 	}
 }
 
@@ -132,9 +130,9 @@ func newSubmitCommand() *cobra.Command {
 With nothing new, it confirms the latest statement with the log, or sends a
 heartbeat if that is nearly an hour old. A log that admits installs by token
 needs ANCHORLOG_TOKEN for the first statement.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	f.add(cmd)
+	f.Add(cmd)
 	f.addRetry(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return f.run(cmd, args[0], installAction{
@@ -143,7 +141,7 @@ needs ANCHORLOG_TOKEN for the first statement.`,
 			},
 			failed: "NOT ANCHORED", failTo: cmd.ErrOrStderr(),
 			print: func(w io.Writer, in *install.Install, s *install.Status) {
-				switch total := count(s.Anchored, "record"); {
+				switch total := display.Count(s.Anchored, "record"); {
 				case s.Added > 0:
 					fmt.Fprintf(w, "Anchored %s (%d new) at %s.\n", total, s.Added, witnessedAt(s))
 				case s.Closed:
@@ -171,9 +169,9 @@ func newCloseCommand() *cobra.Command {
 
 Nothing more can ever be anchored under this id. To go on afterwards, start a
 new series with "anchorlog init --new-key".`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	f.add(cmd)
+	f.Add(cmd)
 	f.addRetry(cmd)
 	atAnchor := cmd.Flags().Bool("at-anchor", false, "close at the latest statement without reading the chain, which may be lost or changed")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -190,7 +188,7 @@ new series with "anchorlog init --new-key".`,
 				if s.Logged {
 					verb = "Closed"
 				}
-				fmt.Fprintf(w, "%s with %s, at %s.\n", verb, count(s.Anchored, "record"), witnessedAt(s))
+				fmt.Fprintf(w, "%s with %s, at %s.\n", verb, display.Count(s.Anchored, "record"), witnessedAt(s))
 				printReceiptPath(w, in, s)
 			},
 		})
@@ -207,9 +205,9 @@ func newStatusCommand() *cobra.Command {
 
 It checks the whole chain against the latest statement, and sends none. Being
 behind is not a failure; a chain that cannot be anchored is.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	f.add(cmd)
+	f.Add(cmd)
 	offline := cmd.Flags().Bool("offline", false, "go by the saved receipt, and do not ask the log")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return f.run(cmd, args[0], installAction{
@@ -232,29 +230,29 @@ behind is not a failure; a chain that cannot be anchored is.`,
 }
 
 func printStatus(w io.Writer, in *install.Install, s *install.Status) {
-	switch records := count(s.Records, "record"); {
+	switch records := display.Count(s.Records, "record"); {
 	case s.Unsealed > 0 && s.Closed:
-		fmt.Fprintf(w, "Closed: %s anchored, and %s after them not sealed.\n", records, count(s.Unsealed, "record"))
+		fmt.Fprintf(w, "Closed: %s anchored, and %s after them not sealed.\n", records, display.Count(s.Unsealed, "record"))
 	case s.Unsealed > 0:
 		total := s.Records + s.Unsealed
-		fmt.Fprintf(w, "Behind by %s: %d of %d anchored, and %d not sealed.\n", count(total-s.Anchored, "record"), s.Anchored, total, s.Unsealed)
+		fmt.Fprintf(w, "Behind by %s: %d of %d anchored, and %d not sealed.\n", display.Count(total-s.Anchored, "record"), s.Anchored, total, s.Unsealed)
 	case s.Index == nil:
 		fmt.Fprintf(w, "Never anchored: %s waiting.\n", records)
 	case s.Closed:
 		fmt.Fprintf(w, "Closed: %s, all anchored.\n", records)
 	case s.Records > s.Anchored:
-		fmt.Fprintf(w, "Behind by %s: %d of %d anchored.\n", count(s.Records-s.Anchored, "record"), s.Anchored, s.Records)
+		fmt.Fprintf(w, "Behind by %s: %d of %d anchored.\n", display.Count(s.Records-s.Anchored, "record"), s.Anchored, s.Records)
 	default:
 		fmt.Fprintf(w, "Up to date: %s, all anchored.\n", records)
 	}
 	row := func(name, value string) { fmt.Fprintf(w, "  %-8s %s\n", name, value) }
 	row("install", s.ID.String())
-	row("chain", printable(in.ChainPath()))
+	row("chain", display.Text(in.ChainPath()))
 	switch {
 	case in.Plain():
 		row("seal", "none: a plain log")
 	case s.Unsealed > 0:
-		row("seal", "covers "+count(s.Records, "record")+" of "+grouped(s.Records+s.Unsealed))
+		row("seal", "covers "+display.Count(s.Records, "record")+" of "+display.Number(s.Records+s.Unsealed))
 	case s.Checked.HMAC:
 		row("seal", "matches, HMAC included")
 	case s.Records > 0:
@@ -264,7 +262,7 @@ func printStatus(w io.Writer, in *install.Install, s *install.Status) {
 		row("private", "the last record's hash is not published")
 	}
 	if s.Index == nil {
-		row("log", printable(s.Log))
+		row("log", display.Text(s.Log))
 	} else if s.Checked.Log {
 		row("latest", witnessedAt(s))
 	} else {

@@ -16,6 +16,9 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/reload"
 )
 
 const maxTokensFileSize = 16 << 20
@@ -26,7 +29,7 @@ type tokens map[[sha256.Size]byte][]string
 
 // watchTokens returns a function that gives the words of a token's line, and follows edits to the file.
 func watchTokens(path string) (func(token string) (words []string, ok bool), error) {
-	current, err := watchFile(path, func() (tokens, error) {
+	current, err := reload.OnChange(path, func() (tokens, error) {
 		text, err := readText(path, maxTokensFileSize)
 		if err != nil {
 			return nil, err
@@ -92,8 +95,8 @@ func addToken(ctx context.Context, out io.Writer, path string, words ...string) 
 		text += "\n"
 	}
 	token := "alt_" + rand.Text()
-	text += fmt.Sprintf("%x %s\n", sha256.Sum256([]byte(token)), printable(strings.Join(words, " ")))
-	surviveClosedPipes()
+	text += fmt.Sprintf("%x %s\n", sha256.Sum256([]byte(token)), display.Text(strings.Join(words, " ")))
+	cli.SurviveClosedPipes()
 	// The new file is written before the token is printed, and takes its place after.
 	err = durable.Write(path, 0o644, func(file io.Writer) error {
 		if _, err := io.WriteString(file, text); err != nil {

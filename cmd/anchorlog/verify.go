@@ -18,11 +18,9 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
-
-func init() {
-	register(groupAudit, newVerifyCommand)
-}
 
 func newVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -33,9 +31,9 @@ func newVerifyCommand() *cobra.Command {
 Neither check shows that the records are all there were: "anchorlog audit" does.`,
 		Example: `  anchorlog verify ~/agent --schema
   anchorlog verify ~/agent/anchor/receipt.tlog-proof --policy policy`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	asJSON, policyPath := addJSONFlag(cmd), addPolicyFlag(cmd)
+	asJSON, policyPath := cli.AddJSONFlag(cmd), cli.AddPolicyFlag(cmd)
 	schema := cmd.Flags().Bool("schema", false, "also check every record's fields against the format")
 	leaf := cmd.Flags().String("leaf", "", "the `FILE` that holds the leaf, for a tlog-proof without an extra line")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -43,9 +41,9 @@ Neither check shows that the records are all there were: "anchorlog audit" does.
 		switch {
 		case cmd.Flags().Changed("leaf") && *leaf == "":
 			// An unset shell variable must not turn into an OK for whatever leaf the receipt holds.
-			return usagef(cmd, "--leaf is empty; name the file that holds the leaf")
+			return cli.Usagef(cmd, "--leaf is empty; name the file that holds the leaf")
 		case isReceipt && *schema:
-			return usagef(cmd, "--schema is for a home or a chain, and --policy for a receipt")
+			return cli.Usagef(cmd, "--schema is for a home or a chain, and --policy for a receipt")
 		case isReceipt:
 			return verifyReceipt(cmd, args[0], *policyPath, *leaf, *asJSON)
 		}
@@ -55,16 +53,16 @@ Neither check shows that the records are all there were: "anchorlog audit" does.
 }
 
 func verifyHome(cmd *cobra.Command, path string, schema, asJSON bool) error {
-	start := startOfFile(path, 24)
+	start := cli.StartOfFile(path, 24)
 	switch {
 	case bytes.Contains(start, []byte("c2sp.org/tlog-proof")):
-		return usagef(cmd, "%s is a receipt, and checking one takes --policy FILE", path)
+		return cli.Usagef(cmd, "%s is a receipt, and checking one takes --policy FILE", path)
 	case bytes.Contains(start, []byte("anchorlog/disclosure/")):
 		return fmt.Errorf(`%s is a disclosure; check it with "anchorlog audit"`, path)
 	case bytes.HasPrefix(start, []byte("PK\x03\x04")):
 		return fmt.Errorf(`%s is a zip file; check a pack with "anchorlog audit"`, path)
 	}
-	progress, finish := newProgress("reading the chain")
+	progress, finish := cli.NewProgress("reading the chain")
 	v, err := oatr.Verify(cmd.Context(), path, oatr.VerifyOptions{Schema: schema, Progress: progress})
 	finish()
 	if err != nil {
@@ -76,37 +74,23 @@ func verifyHome(cmd *cobra.Command, path string, schema, asJSON bool) error {
 		}
 	}
 	if asJSON {
-		return cmp.Or(printJSON(cmd, v), exitFor(v.Reason))
+		return cmp.Or(cli.PrintJSON(cmd, v), cli.ExitFor(v.Reason))
 	}
 	printVerdict(cmd.OutOrStdout(), v)
 	if v.Warning != "" {
-		warnf(cmd, "%s", v.Warning)
+		cli.Warnf(cmd, "%s", v.Warning)
 	}
-	return exitFor(v.Reason)
-}
-
-// startOfFile returns the first bytes of a regular file, to tell what was handed over by mistake.
-func startOfFile(path string, size int64) []byte {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return nil
-	}
-	f, err := oatr.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer f.Close()
-	start, _ := io.ReadAll(io.LimitReader(f, size))
-	return start
+	return cli.ExitFor(v.Reason)
 }
 
 func printVerdict(w io.Writer, v *oatr.Verdict) {
 	if v.OK {
-		fmt.Fprintf(w, "OK: %s.\n", count(v.Records, "record"))
+		fmt.Fprintf(w, "OK: %s.\n", display.Count(v.Records, "record"))
 	} else {
 		fmt.Fprintf(w, "FAILED: %s\n", v.Reason)
 	}
 	for _, f := range v.Findings {
-		fmt.Fprintf(w, "  %s: %s\n", f.Reason, printable(f.Error()))
+		fmt.Fprintf(w, "  %s: %s\n", f.Reason, display.Text(f.Error()))
 	}
 	if v.Omitted > 0 {
 		fmt.Fprintf(w, "  and %d more\n", v.Omitted)
@@ -133,7 +117,7 @@ func printVerdict(w io.Writer, v *oatr.Verdict) {
 
 // A receiptVerdict is what verify says of a receipt.
 type receiptVerdict struct {
-	envelope[*oatr.Fault]
+	cli.Envelope[*oatr.Fault]
 	Log       string            `json:"log,omitempty"`
 	Index     uint64            `json:"index"`
 	Time      time.Time         `json:"time,omitzero"`
@@ -150,13 +134,13 @@ type receiptStatement struct {
 }
 
 func verifyReceipt(cmd *cobra.Command, path, policyPath, leafPath string, asJSON bool) error {
-	p, err := readPolicy(cmd, policyPath)
+	p, err := cli.ReadPolicy(cmd, policyPath)
 	if err != nil {
 		return err
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		receipt := filepath.Join(path, "anchor", "receipt.tlog-proof")
-		return usagef(cmd, `with --policy, PATH is a receipt, such as %s; to hold a home against its anchor, use "anchorlog audit"`, receipt)
+		return cli.Usagef(cmd, `with --policy, PATH is a receipt, such as %s; to hold a home against its anchor, use "anchorlog audit"`, receipt)
 	}
 	file, err := durable.ReadFile(path, anchor.MaxReceiptSize)
 	if err != nil {
@@ -171,23 +155,23 @@ func verifyReceipt(cmd *cobra.Command, path, policyPath, leafPath string, asJSON
 			return err
 		}
 	} else if r.Leaf == nil {
-		return usagef(cmd, "%s has no extra line, so it does not say which leaf it is about; give the leaf with --leaf FILE", path)
+		return cli.Usagef(cmd, "%s has no extra line, so it does not say which leaf it is about; give the leaf with --leaf FILE", path)
 	}
 
 	v := &receiptVerdict{Index: r.Index}
 	switch err := v.check(r, p); {
 	case err == nil:
-		v.envelope = envelopeOf(nil)
+		v.Envelope = cli.EnvelopeOf(nil)
 	case errors.Is(err, policy.ErrUntrusted):
-		v.envelope = envelopeOf(&oatr.Fault{Reason: "untrusted", Detail: err.Error() + "; check that this is the policy of that log and time"})
+		v.Envelope = cli.EnvelopeOf(&oatr.Fault{Reason: "untrusted", Detail: err.Error() + "; check that this is the policy of that log and time"})
 	default:
-		v.envelope = envelopeOf(&oatr.Fault{Reason: "bad-proof", Detail: err.Error()})
+		v.Envelope = cli.EnvelopeOf(&oatr.Fault{Reason: "bad-proof", Detail: err.Error()})
 	}
 	if asJSON {
-		return cmp.Or(printJSON(cmd, v), exitFor(v.Reason))
+		return cmp.Or(cli.PrintJSON(cmd, v), cli.ExitFor(v.Reason))
 	}
 	v.print(cmd.OutOrStdout())
-	return exitFor(v.Reason)
+	return cli.ExitFor(v.Reason)
 }
 
 func (v *receiptVerdict) check(r *anchor.Receipt, p *policy.Policy) error {
@@ -215,18 +199,18 @@ func (v *receiptVerdict) check(r *anchor.Receipt, p *policy.Policy) error {
 
 func (v *receiptVerdict) print(w io.Writer) {
 	if !v.OK {
-		fmt.Fprintf(w, "NOT VERIFIED (%s): %s\n", v.Reason, printable(v.Findings[0].Detail))
+		fmt.Fprintf(w, "NOT VERIFIED (%s): %s\n", v.Reason, display.Text(v.Findings[0].Detail))
 		return
 	}
-	what, when := "the leaf", "by "+formatTime(v.Time)
+	what, when := "the leaf", "by "+display.Time(v.Time)
 	if v.Statement != nil {
-		what = "a statement of " + count(v.Statement.Records, "record")
+		what = "a statement of " + display.Count(v.Statement.Records, "record")
 	}
 	if v.Time.IsZero() {
 		when = "at some time, for which this policy asks no witness"
 	}
 	fmt.Fprintf(w, "OK: %s was in the log %s.\n", what, when)
-	row := func(name string, value any) { fmt.Fprintf(w, "  %-10s %s\n", name, printable(fmt.Sprint(value))) }
+	row := func(name string, value any) { fmt.Fprintf(w, "  %-10s %s\n", name, display.Text(fmt.Sprint(value))) }
 	if s := v.Statement; s != nil {
 		row("install", s.ID)
 		row("root", s.Root)

@@ -14,16 +14,15 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/cmd/internal/serve"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
-
-func init() {
-	register(groupInstall, newWatchCommand)
-}
 
 func newWatchCommand() *cobra.Command {
 	var (
-		daemon daemonFlags
-		net    clientFlags
+		daemon serve.DaemonFlags
+		net    cli.ClientFlags
 		states []string
 		opts   install.WatchOptions
 	)
@@ -34,37 +33,37 @@ func newWatchCommand() *cobra.Command {
 
 An alarm about one home, or a log that is away, is reported on stderr and stops
 nothing. On SIGINT or SIGTERM it anchors what is left, for up to ten seconds.`,
-		Args: positional(cobra.MinimumNArgs(1)),
+		Args: cli.Positional(cobra.MinimumNArgs(1)),
 	}
-	daemon.add(cmd)
-	net.add(cmd)
+	daemon.Add(cmd)
+	net.Add(cmd)
 	cmd.Flags().StringArrayVar(&states, "state", nil, "the `DIR` that init was given as --state; give one for each HOME, in order")
-	addDurationFlag(cmd, &opts.Heartbeat, "heartbeat", install.DefaultHeartbeat, "the longest `DURATION` without a statement")
-	addDurationFlag(cmd, &opts.Poll, "poll", 10*time.Second, "look for changes that the file system did not announce every `DURATION`")
+	cli.AddDurationFlag(cmd, &opts.Heartbeat, "heartbeat", install.DefaultHeartbeat, "the longest `DURATION` without a statement")
+	cli.AddDurationFlag(cmd, &opts.Poll, "poll", 10*time.Second, "look for changes that the file system did not announce every `DURATION`")
 	cmd.RunE = func(cmd *cobra.Command, homes []string) error {
-		logger, err := daemon.logger(cmd)
+		logger, err := daemon.Logger(cmd)
 		if err != nil {
 			return err
 		}
 		if opts.Heartbeat <= 0 || opts.Poll <= 0 {
-			return usagef(cmd, "--heartbeat and --poll must be more than zero")
+			return cli.Usagef(cmd, "--heartbeat and --poll must be more than zero")
 		}
 		if len(states) == 0 {
 			states = make([]string, len(homes))
 		} else if len(states) != len(homes) {
-			return usagef(cmd, "each home has its own state, so give --state once for each HOME, in order")
+			return cli.Usagef(cmd, "each home has its own state, so give --state once for each HOME, in order")
 		}
-		if opts.Client, err = net.options(); err != nil {
+		if opts.Client, err = net.Options(); err != nil {
 			return err
 		}
 		installs, err := openInstalls(homes, states)
 		if err != nil {
 			return err
 		}
-		board := newWatchBoard(logger, daemon.metrics, len(installs))
+		board := newWatchBoard(logger, daemon.Metrics, len(installs))
 		opts.Report = board.report
-		return daemon.serve(cmd, nil, service{ready: board.ready, run: func(ctx context.Context) error {
-			fmt.Fprintf(cmd.OutOrStdout(), "watching %s\n", count(len(installs), "home"))
+		return daemon.Serve(cmd, nil, serve.Service{Ready: board.ready, Run: func(ctx context.Context) error {
+			fmt.Fprintf(cmd.OutOrStdout(), "watching %s\n", display.Count(len(installs), "home"))
 			return install.Watch(ctx, installs, opts)
 		}})
 	}
@@ -147,7 +146,7 @@ func (b *watchBoard) oldest() (seconds float64) {
 
 func (b *watchBoard) ready() error {
 	if n := b.total - b.count("ok") - b.count("closed"); n > 0 {
-		return fmt.Errorf("%d of %s not anchored, %d of them in alarm", n, count(b.total, "home"), b.count("alarm"))
+		return fmt.Errorf("%d of %s not anchored, %d of them in alarm", n, display.Count(b.total, "home"), b.count("alarm"))
 	}
 	return nil
 }

@@ -17,22 +17,19 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/cmd/internal/serve"
+	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/witness"
 )
 
-func init() {
-	register(groupOperate, func() *cobra.Command {
-		return parent("witness", "Run a witness, which keeps logs from showing two histories", witnessInitCommand(), witnessServeCommand())
-	})
-}
-
-func witnessInitCommand() *cobra.Command {
+func newWitnessInitCommand() *cobra.Command {
 	var name, url, keyType string
 	cmd := &cobra.Command{
 		Use:     "init DIR --name NAME --url URL",
 		Short:   "Make a witness's key and state, and print its policy line",
 		Example: "  anchorlog witness init /var/lib/witness --name witness.example/w1 --url https://witness.example",
-		Args:    positional(cobra.ExactArgs(1)),
+		Args:    cli.Positional(cobra.ExactArgs(1)),
 	}
 	cmd.Flags().StringVar(&name, "name", "", "the `NAME` in its cosignatures, such as witness.example/w1")
 	cmd.Flags().StringVar(&url, "url", "", "the `URL` at which logs and monitors reach it")
@@ -43,14 +40,14 @@ func witnessInitCommand() *cobra.Command {
 			return !unicode.IsGraphic(r) || unicode.IsSpace(r) || r == '+' || r == unicode.ReplacementChar
 		}
 		if name == "" || name == "none" || name[0] == '#' || len(name) > 255 || strings.ContainsFunc(name, unfit) {
-			return usagef(cmd, "--name must be at most 255 bytes with no space or plus sign, such as witness.example/w1")
+			return cli.Usagef(cmd, "--name must be at most 255 bytes with no space or plus sign, such as witness.example/w1")
 		}
 		if err := checkURL("--url", url); err != nil {
-			return usageError(cmd, err)
+			return cli.UsageError(cmd, err)
 		}
 		private, public, err := generateWitnessKey(name, keyType)
 		if err != nil {
-			return usageError(cmd, err)
+			return cli.UsageError(cmd, err)
 		}
 		// New state under an old key would be a witness that forgot what it cosigned.
 		if _, err := os.Lstat(keyPath(dir)); err == nil {
@@ -69,7 +66,7 @@ func witnessInitCommand() *cobra.Command {
 			return err
 		}
 		fmt.Fprint(cmd.OutOrStdout(), line)
-		fmt.Fprintf(cmd.ErrOrStderr(), "Give that line to each log's operator, then run:\n  anchorlog witness serve %s --policy FILE\n", shellQuote(dir))
+		fmt.Fprintf(cmd.ErrOrStderr(), "Give that line to each log's operator, then run:\n  anchorlog witness serve %s --policy FILE\n", display.ShellWord(dir))
 		return nil
 	}
 	return cmd
@@ -90,9 +87,9 @@ func generateWitnessKey(name, keyType string) (private, public string, err error
 	return "", "", fmt.Errorf("--key-type is ed25519 or ml-dsa-44, not %q", keyType)
 }
 
-func witnessServeCommand() *cobra.Command {
-	var server serverFlags
-	var requests clientFlags
+func newWitnessServeCommand() *cobra.Command {
+	var server serve.ServerFlags
+	var requests cli.ClientFlags
 	cmd := &cobra.Command{
 		Use:   "serve DIR --policy FILE",
 		Short: "Cosign for the policy's logs",
@@ -100,15 +97,15 @@ func witnessServeCommand() *cobra.Command {
 
 With --replay, the witness fetches each log's leaves from the URL on its line,
 and cosigns only checkpoints whose statements and epochs it has checked.`,
-		Args: positional(cobra.ExactArgs(1)),
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	policyPath := addPolicyFlag(cmd)
+	policyPath := cli.AddPolicyFlag(cmd)
 	replay := cmd.Flags().Bool("replay", false, "check every leaf before cosigning")
-	server.add(cmd, "127.0.0.1:8341")
-	requests.add(cmd)
+	server.Add(cmd, "127.0.0.1:8341")
+	requests.Add(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		cfg := witness.Config{Replay: *replay, Metrics: server.metrics}
-		if cfg.Logger, err = server.logger(cmd); err != nil {
+		cfg := witness.Config{Replay: *replay, Metrics: server.Metrics}
+		if cfg.Logger, err = server.Logger(cmd); err != nil {
 			return err
 		}
 		if cfg.Policy, err = readLogLines(cmd, *policyPath); err != nil {
@@ -117,7 +114,7 @@ and cosigns only checkpoints whose statements and epochs it has checked.`,
 		if cfg.Signer, err = readKey(args[0], "witness init", cosignature.NewSignerForCosignatureV1); err != nil {
 			return err
 		}
-		options, err := requests.options()
+		options, err := requests.Options()
 		if err != nil {
 			return err
 		}
@@ -127,12 +124,12 @@ and cosigns only checkpoints whose statements and epochs it has checked.`,
 			return err
 		}
 		defer func() { err = errors.Join(err, w.Close()) }()
-		l, err := server.listen()
+		l, err := server.Listen()
 		if err != nil {
 			return err
 		}
 		cfg.Logger.Info("cosigning", "name", cfg.Signer.Name(), "logs", len(cfg.Policy.Logs), "replay", cfg.Replay)
-		return server.serve(cmd, l, service{handler: w, run: w.Run, ready: w.Ready})
+		return server.Serve(cmd, l, serve.Service{Handler: w, Run: w.Run, Ready: w.Ready})
 	}
 	return cmd
 }
@@ -141,7 +138,7 @@ and cosigns only checkpoints whose statements and epochs it has checked.`,
 // the policy that names it is complete, and evidence needs no quorum.
 func readLogLines(cmd *cobra.Command, path string) (*policy.Policy, error) {
 	if path == "" {
-		return nil, usagef(cmd, "--policy FILE is required")
+		return nil, cli.Usagef(cmd, "--policy FILE is required")
 	}
 	text, err := readText(path, policy.MaxSize)
 	if err != nil {

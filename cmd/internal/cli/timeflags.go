@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // Every flag reads times and durations by the grammar in this file. The browser
@@ -32,7 +33,8 @@ var (
 func parseDuration(text string) (time.Duration, error) {
 	text = strings.ToLower(strings.Join(strings.Fields(text), ""))
 	var days time.Duration
-	if match := leadingDays.FindStringSubmatch(text); match != nil {
+	match := leadingDays.FindStringSubmatch(text)
+	if match != nil {
 		hours, err := time.ParseDuration(match[1] + "h")
 		if err != nil || hours > math.MaxInt64/24 {
 			return 0, errDuration
@@ -49,16 +51,20 @@ func parseDuration(text string) (time.Duration, error) {
 
 // parseTime reads a time, a date, or a duration before now.
 func parseTime(text string, now time.Time) (time.Time, error) {
-	if ago, err := parseDuration(text); err == nil {
-		return before(now, ago), nil
+	ago, err := parseDuration(text)
+	if err == nil {
+		return Before(now, ago), nil
 	}
 	text = strings.ToUpper(strings.Join(strings.Fields(text), " "))
 	match := typedTime.FindStringSubmatch(text)
 	if match == nil {
 		return time.Time{}, errTime
 	}
-	year, month, day, hour, minute, second, zone := match[1], match[2], match[3], match[4], match[5], match[6], match[7]
-	// People mean their own zone by this and servers mean UTC, and hours can decide a verdict.
+	year, month, day := match[1], match[2], match[3]
+	hour, minute, second := match[4], match[5], match[6]
+	zone := match[7]
+	// A time of day without a zone is refused. People mean their own zone by it, servers
+	// mean UTC, and a few hours can decide a verdict.
 	if hour != "" && zone == "" {
 		return time.Time{}, fmt.Errorf(`expected a time with a zone, such as "%s UTC" or "%[1]s +02:00"`, text)
 	}
@@ -80,13 +86,17 @@ func offsetOf(zone string) string {
 	return (digits + "00")[:len("+0000")]
 }
 
-// before counts back from the last whole second, since witnesses' times are whole seconds.
-func before(now time.Time, ago time.Duration) time.Time { return now.Truncate(time.Second).Add(-ago) }
+// Before counts back from the last whole second, since witnesses' times are whole seconds.
+func Before(now time.Time, ago time.Duration) time.Time { return now.Truncate(time.Second).Add(-ago) }
 
 // A durationFlag is read by parseDuration.
 type durationFlag struct{ d *time.Duration }
 
-func addDurationFlag(cmd *cobra.Command, d *time.Duration, name string, byDefault time.Duration, usage string) {
+// DurationValue returns a flag's value that stores a duration such as "90s" or "30d" in d.
+func DurationValue(d *time.Duration) pflag.Value { return durationFlag{d} }
+
+// AddDurationFlag gives cmd a flag with a [DurationValue] and a default.
+func AddDurationFlag(cmd *cobra.Command, d *time.Duration, name string, byDefault time.Duration, usage string) {
 	*d = byDefault
 	cmd.Flags().Var(durationFlag{d}, name, usage)
 }
@@ -108,6 +118,9 @@ func (f durationFlag) Set(text string) (err error) {
 // A timeFlag is read by parseTime.
 type timeFlag struct{ t *time.Time }
 
+// TimeValue returns a flag's value that stores a time, a date or a duration before now in t.
+func TimeValue(t *time.Time) pflag.Value { return timeFlag{t} }
+
 func (timeFlag) Type() string   { return "TIME" }
 func (timeFlag) String() string { return "" }
 
@@ -118,6 +131,9 @@ func (f timeFlag) Set(text string) (err error) {
 
 // A filterTimeFlag also takes the empty text, for no limit.
 type filterTimeFlag struct{ timeFlag }
+
+// OptionalTimeValue is a [TimeValue] that stores the zero time for the empty text.
+func OptionalTimeValue(t *time.Time) pflag.Value { return filterTimeFlag{timeFlag{t}} }
 
 func (f filterTimeFlag) Set(text string) error {
 	if text == "" {

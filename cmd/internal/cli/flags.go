@@ -1,6 +1,7 @@
-package main
+package cli
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -16,18 +17,20 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
-func addJSONFlag(cmd *cobra.Command) *bool {
+// AddJSONFlag gives cmd the flag --json.
+func AddJSONFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print one JSON object")
 }
 
-func addPolicyFlag(cmd *cobra.Command) *string {
+// AddPolicyFlag gives cmd the flag --policy, whose value is for [ReadPolicy].
+func AddPolicyFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("policy", "", "the C2SP tlog-policy `FILE` that names the logs and witnesses to trust")
 }
 
-// readPolicy reads the file of a --policy flag, and warns if it is a weak one.
-func readPolicy(cmd *cobra.Command, path string) (*policy.Policy, error) {
+// ReadPolicy reads the file of a --policy flag, and warns if it is a weak one.
+func ReadPolicy(cmd *cobra.Command, path string) (*policy.Policy, error) {
 	if path == "" {
-		return nil, usagef(cmd, "--policy FILE is required")
+		return nil, Usagef(cmd, "--policy FILE is required")
 	}
 	file, err := durable.ReadFile(path, policy.MaxSize)
 	if err != nil {
@@ -38,14 +41,14 @@ func readPolicy(cmd *cobra.Command, path string) (*policy.Policy, error) {
 		return nil, fmt.Errorf("policy %s: %w", path, err)
 	}
 	for _, warning := range p.Warnings() {
-		warnf(cmd, "%s: %s", path, warning)
+		Warnf(cmd, "%s: %s", path, warning)
 	}
 	return p, nil
 }
 
-// warnOfDroppedValues makes every flag that takes one value say when a second
+// WarnOfDroppedValues makes every flag that takes one value say when a second
 // replaces the first, as in "--policy a --policy b".
-func warnOfDroppedValues(cmd *cobra.Command) {
+func WarnOfDroppedValues(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		_, takesMany := flag.Value.(pflag.SliceValue)
 		takesNone := flag.NoOptDefVal != ""
@@ -54,7 +57,7 @@ func warnOfDroppedValues(cmd *cobra.Command) {
 		}
 	})
 	for _, child := range cmd.Commands() {
-		warnOfDroppedValues(child)
+		WarnOfDroppedValues(child)
 	}
 }
 
@@ -69,41 +72,49 @@ type singleValue struct {
 func (v *singleValue) Set(text string) error {
 	// The values are not repeated, since one may hold a secret, as a webhook's URL does.
 	if v.given != nil && *v.given != text {
-		warnf(v.cmd, "--%s takes one value and was given another, so only the last is used", v.name)
+		Warnf(v.cmd, "--%s takes one value and was given another, so only the last is used", v.name)
 	}
 	v.given = &text
 	return v.Value.Set(text)
 }
 
-// clientFlags belong to every command that makes requests.
-type clientFlags struct{ ca string }
+// ClientFlags belong to every command that makes requests.
+type ClientFlags struct{ ca string }
 
-func (f *clientFlags) add(cmd *cobra.Command) {
+// Add gives cmd the flags.
+func (f *ClientFlags) Add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.ca, "ca", "", "also trust the private CA certificates in this PEM `FILE` (or set ANCHORLOG_CA)")
 }
 
-// options returns the HTTP client, and the token in ANCHORLOG_TOKEN.
-func (f *clientFlags) options() (client.Options, error) {
+// Options returns the HTTP client, and the token in ANCHORLOG_TOKEN.
+func (f *ClientFlags) Options() (client.Options, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = 64
 	transport.MaxResponseHeaderBytes = 64 << 10
-	path := f.ca
-	if path == "" {
-		path = os.Getenv("ANCHORLOG_CA")
-	}
-	if path != "" {
-		pem, err := durable.ReadFile(path, 4<<20)
-		if err != nil {
-			return client.Options{}, fmt.Errorf("reading the CA certificates: %w", err)
-		}
-		roots, err := x509.SystemCertPool()
+	caPath := cmp.Or(f.ca, os.Getenv("ANCHORLOG_CA"))
+	if caPath != "" {
+		roots, err := systemRootsWith(caPath)
 		if err != nil {
 			return client.Options{}, err
 		}
-		if !roots.AppendCertsFromPEM(pem) {
-			return client.Options{}, fmt.Errorf("%s holds no certificate; it should have a line -----BEGIN CERTIFICATE-----", path)
-		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
-	return client.Options{HTTP: &http.Client{Transport: transport}, Token: strings.TrimSpace(os.Getenv("ANCHORLOG_TOKEN"))}, nil
+	token := strings.TrimSpace(os.Getenv("ANCHORLOG_TOKEN"))
+	return client.Options{HTTP: &http.Client{Transport: transport}, Token: token}, nil
+}
+
+// systemRootsWith returns the system's CA certificates and those in a PEM file.
+func systemRootsWith(path string) (*x509.CertPool, error) {
+	pem, err := durable.ReadFile(path, 4<<20)
+	if err != nil {
+		return nil, fmt.Errorf("reading the CA certificates: %w", err)
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		return nil, err
+	}
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s holds no certificate; it should have a line -----BEGIN CERTIFICATE-----", path)
+	}
+	return roots, nil
 }

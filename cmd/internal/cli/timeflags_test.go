@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"encoding/json"
@@ -8,7 +8,7 @@ import (
 )
 
 func TestTypedTimes(t *testing.T) {
-	file, err := os.ReadFile("../../docs/spec/typed-times.json")
+	file, err := os.ReadFile("../../../docs/spec/typed-times.json")
 	if err != nil {
 		t.Fatal(err)
 	}
