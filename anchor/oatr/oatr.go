@@ -1,17 +1,3 @@
-// Package oatr reads, verifies and writes Open Agent Trace Records, v0.1.
-//
-// A home is a folder with a chain, its seal and a key:
-//
-//	audit.jsonl        {"v":1,"prevHash":"0000…","ts":"2026-08-02T09:14:07.000Z","event":"start","detail":{}}
-//	chain-head.json    {"seq":1,"headHash":"99ff…","hmac":"9798…"}
-//	redaction.key      32 random bytes
-//
-// Each record's prevHash is the SHA-256 of the line before, without its newline.
-// Lines are hashed raw and never normalised. [Read] streams a chain, [Verify]
-// gives a home's local verdict, and a [Writer] appends to it.
-//
-// Whoever holds the key can rewrite a chain and seal it again, and nothing in
-// this package can tell. That is what anchoring is for.
 package oatr
 
 import (
@@ -58,6 +44,7 @@ func (f *Fault) Error() string {
 	return fmt.Sprintf("line %d: %s", f.Line, f.Detail)
 }
 
+// fault returns a Fault with a formatted detail.
 func fault(reason string, line uint64, format string, args ...any) *Fault {
 	return &Fault{Reason: reason, Line: line, Detail: fmt.Sprintf(format, args...)}
 }

@@ -1,12 +1,15 @@
 package oatr
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"time"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/anchorlog/anchorlog/internal/retry"
 )
 
 // Open opens a file of a home for reading, without getting in the recorder's way:
@@ -17,16 +20,21 @@ func Open(path string) (*os.File, error) {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
 	const share = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
-	for wait := time.Millisecond; ; wait *= 2 {
-		h, err := windows.CreateFile(name, windows.GENERIC_READ, share, nil, windows.OPEN_EXISTING, windows.FILE_ATTRIBUTE_NORMAL, 0)
-		if err == nil {
-			return os.NewFile(uintptr(h), path), nil
-		}
+	var handle windows.Handle
+	open := func() (err error) {
+		handle, err = windows.CreateFile(name, windows.GENERIC_READ, share, nil,
+			windows.OPEN_EXISTING, windows.FILE_ATTRIBUTE_NORMAL, 0)
+		return err
+	}
+	waits := retry.Doubling(time.Millisecond, time.Second)
+	again := func(err error) (time.Duration, bool) {
 		// A file that is being replaced gives one of these for a moment.
 		busy := errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED)
-		if !busy || wait > 100*time.Millisecond {
-			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
-		}
-		time.Sleep(wait)
+		wait := waits.NextBackOff()
+		return wait, busy && wait <= 100*time.Millisecond
 	}
+	if err := retry.Do(context.Background(), open, again); err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(handle), path), nil
 }

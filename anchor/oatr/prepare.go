@@ -22,12 +22,12 @@ type Draft struct {
 	// Shortened says that the longest values were cut, to keep the line within MaxRecordSize.
 	Shortened bool
 
-	ts   []byte // nil if it has none
-	rest []byte // its other members, each after a comma
+	ts   []byte // the raw value of the record's ts, or nil if it has none
+	rest []byte // the members that follow ts, each after a comma
 
-	// These join rest last, once it is known how much room there is.
+	// finish adds these to rest, once it is known how much room there is.
 	refs        []byte // the elements of redactionRefs, each after a comma
-	refsOmitted int
+	refsOmitted int    // the number of references that were left out
 }
 
 // prepare redacts a record and makes it fit a line. Order, numbers and escapes
@@ -37,28 +37,32 @@ func prepare(key *Key, record []byte, marks Marks) (*Draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	own, err := ownPointers(record)
+	redactPaths, err := readRedactPaths(record)
 	if err != nil {
 		return nil, err
 	}
-	payload := "/action/payload"
+	payloadPath := "/action/payload"
 	if jsonskim.Field(record, "action") == nil {
-		payload = "/detail"
+		payloadPath = "/detail"
 	}
-	marked, err := newMarkSet(payload, slices.Concat(marks.Payload, own), marks.Record)
+	targets, err := newTargetSet(payloadPath, slices.Concat(marks.Payload, redactPaths), marks.Record)
 	if err != nil {
 		return nil, err
 	}
-	r := redactor{key: key, payload: payload, marked: marked}
+	r := redactor{key: key, payloadPath: payloadPath, targets: targets}
 	r.redact(record)
-	for i, pointer := range own {
-		if !marked.wasMet(payload + pointer) {
-			return nil, fmt.Errorf(`pointer %d of "redactPaths" names nothing in the payload, so the record could leak what it was meant to hide`, i+1)
+
+	// The record's own pointers were written for it, so one that misses is a mistake.
+	// The caller's may be meant for other records, so it is only told of those.
+	for i, pointer := range redactPaths {
+		if !targets.wasRedacted(payloadPath + pointer) {
+			return nil, fmt.Errorf(`pointer %d of "redactPaths" names nothing in the payload, `+
+				`so the record could leak what it was meant to hide`, i+1)
 		}
 	}
 	d := &Draft{refsOmitted: r.refsOmitted}
 	for _, pointer := range marks.Payload {
-		if !marked.wasMet(payload + pointer) {
+		if !targets.wasRedacted(payloadPath + pointer) {
 			d.Unmatched = append(d.Unmatched, pointer)
 		}
 	}
@@ -70,28 +74,41 @@ func prepare(key *Key, record []byte, marks Marks) (*Draft, error) {
 	return d, nil
 }
 
+// compact returns a record without white space, or says why it is not one JSON object.
 func compact(record []byte) ([]byte, error) {
 	if !utf8.Valid(record) {
 		return nil, errors.New("the record is not UTF-8; save or send it in that encoding")
 	}
 	var b bytes.Buffer
-	why := "it is another kind of value; for an array, send each element as a line"
-	if json.Compact(&b, record) != nil && !bytes.HasPrefix(jsonskim.SkipSpace(record), []byte("[")) {
-		// The parser's own message quotes the input, which could be a secret.
-		why = "it ends too soon, as a cut or pretty-printed record does"
-		if e, ok := errors.AsType[*json.SyntaxError](json.NewDecoder(bytes.NewReader(record)).Decode(new(json.RawMessage))); ok {
-			why = fmt.Sprintf("it is not JSON at byte %d", e.Offset)
-		} else if jsonskim.ValueSize(jsonskim.SkipSpace(record)) > 0 {
-			why = "more follows it on the line"
-		}
-	} else if bytes.HasPrefix(b.Bytes(), []byte("{")) {
+	err := json.Compact(&b, record)
+	if err == nil && bytes.HasPrefix(b.Bytes(), []byte("{")) {
 		return b.Bytes(), nil
 	}
-	return nil, fmt.Errorf(`not one whole JSON object: %s; a record is one line, such as {"event":"note","detail":{}}`, why)
+	return nil, fmt.Errorf(`not one whole JSON object: %s; a record is one line, such as {"event":"note","detail":{}}`,
+		whyNoObject(record, err == nil))
 }
 
-// ownPointers returns those of every member "redactPaths".
-func ownPointers(record []byte) (all []string, err error) {
+// whyNoObject says what a record is instead of one JSON object.
+// The parser's own message would quote the input, which could be a secret.
+func whyNoObject(record []byte, isJSON bool) string {
+	trimmed := jsonskim.SkipSpace(record)
+	if isJSON || bytes.HasPrefix(trimmed, []byte("[")) {
+		return "it is another kind of value; for an array, send each element as a line"
+	}
+	// A decoder stops after the first value, and does not count an early end as an error of syntax.
+	err := json.NewDecoder(bytes.NewReader(record)).Decode(new(json.RawMessage))
+	if syntaxErr, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Sprintf("it is not JSON at byte %d", syntaxErr.Offset)
+	}
+	if jsonskim.ValueSize(trimmed) > 0 {
+		return "more follows it on the line"
+	}
+	return "it ends too soon, as a cut or pretty-printed record does"
+}
+
+// readRedactPaths returns the pointers in the record's member "redactPaths", or in all of them if it is repeated.
+func readRedactPaths(record []byte) ([]string, error) {
+	var all []string
 	for name, value := range jsonskim.Members(record) {
 		if string(jsonskim.Text(name)) != "redactPaths" {
 			continue
@@ -115,9 +132,12 @@ func (d *Draft) arrange(record []byte) error {
 				return errors.New(`"v" must be 1, or left out`)
 			}
 		case "prevHash", "redactPaths":
+			// The writer sets the first itself, and the second has served its purpose.
 		case "ts":
-			if _, ok := parseTime(value); !ok {
-				return errors.New(`"ts" must be an ISO 8601 time with its T and a zone, such as "2026-08-02T09:14:07Z", or left out`)
+			_, isTime := parseTime(value)
+			if !isTime {
+				return errors.New(`"ts" must be an ISO 8601 time with its T and a zone, ` +
+					`such as "2026-08-02T09:14:07Z", or left out`)
 			}
 			d.ts = value
 		case "redactionRefs":
@@ -125,11 +145,14 @@ func (d *Draft) arrange(record []byte) error {
 				return errors.New(`"redactionRefs" must be an array, or left out`)
 			}
 			if len(value) > len("[]") {
-				d.refs = append(append(d.refs, ','), value[1:len(value)-1]...)
+				d.refs = append(d.refs, ',')
+				d.refs = append(d.refs, value[1:len(value)-1]...)
 			}
 		default:
-			d.rest = append(append(d.rest, ','), name...)
-			d.rest = append(append(d.rest, ':'), value...)
+			d.rest = append(d.rest, ',')
+			d.rest = append(d.rest, name...)
+			d.rest = append(d.rest, ':')
+			d.rest = append(d.rest, value...)
 		}
 	}
 	return nil
@@ -139,30 +162,31 @@ func (d *Draft) arrange(record []byte) error {
 // references give way first, since the content is what the record is for.
 func (d *Draft) finish(limit int) {
 	room := limit - len(lineStart(anchor.Hash{}, d.ts)) - len("}")
-	end := d.lastMembers()
-	if len(d.rest)+len(end) > room {
+	last := d.lastMembers()
+	if len(d.rest)+len(last) > room {
 		const framing = 100 // more than the names and the count that lastMembers adds
+		// However long the content is, the references keep a small share of the line.
 		d.keepRefs(max(room-len(d.rest)-framing, limit/1024))
-		end = d.lastMembers()
+		last = d.lastMembers()
 	}
-	room -= len(end)
+	room -= len(last)
 	if len(d.rest) > room && room >= minShare {
-		object := slices.Concat([]byte("{"), d.rest[1:], []byte("}"))
-		object = shorten(nil, object, room, 0)
-		object[0] = ','
-		d.rest, d.Shortened = object[:len(object)-1], true
+		d.rest = shortenMembers(d.rest, room)
+		d.Shortened = true
 	}
-	d.rest = append(d.rest, end...)
+	d.rest = append(d.rest, last...)
 }
 
-func (d *Draft) lastMembers() (end []byte) {
+// lastMembers returns redactionRefs and redactionRefsOmitted, each after a comma, if there is anything to say in it.
+func (d *Draft) lastMembers() []byte {
+	var members []byte
 	if len(d.refs) > 0 {
-		end = fmt.Appendf(end, `,"redactionRefs":[%s]`, d.refs[1:])
+		members = fmt.Appendf(members, `,"redactionRefs":[%s]`, d.refs[1:])
 	}
 	if d.refsOmitted > 0 {
-		end = fmt.Appendf(end, `,"redactionRefsOmitted":%d`, d.refsOmitted)
+		members = fmt.Appendf(members, `,"redactionRefsOmitted":%d`, d.refsOmitted)
 	}
-	return end
+	return members
 }
 
 // keepRefs keeps as many of the first references as fit in size bytes, and counts the others.
@@ -170,14 +194,15 @@ func (d *Draft) keepRefs(size int) {
 	if len(d.refs) <= size {
 		return
 	}
-	kept, seen := 0, 0
-	for ref := range jsonskim.Elements(slices.Concat([]byte("["), d.refs[1:], []byte("]"))) {
-		seen += len(",") + len(ref)
-		if seen <= size {
-			kept = seen
+	array := slices.Concat([]byte("["), d.refs[1:], []byte("]"))
+	keptSize, sizeSoFar := 0, 0
+	for ref := range jsonskim.Elements(array) {
+		sizeSoFar += len(",") + len(ref)
+		if sizeSoFar <= size {
+			keptSize = sizeSoFar
 		} else {
 			d.refsOmitted++
 		}
 	}
-	d.refs = d.refs[:kept]
+	d.refs = d.refs[:keptSize]
 }

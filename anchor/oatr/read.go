@@ -1,13 +1,10 @@
 package oatr
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"io"
-	"runtime"
-	"slices"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/internal/jsonskim"
@@ -54,197 +51,113 @@ var SkipRest = errors.New("skip the rest of the chain") //nolint:revive,staticch
 // empty-line, record-too-large, or fused-records if the line before From has grown.
 // Only the last two apply to a plain log.
 func Read(r io.Reader, opts ReadOptions, visit func(*Record) error) (End, error) {
-	s := scanner{plain: opts.Plain, visit: visit, end: End{Position: opts.From}, offset: opts.From.Offset, midLine: opts.From.Records > 0}
-	err := s.run(&splitter{r: r})
+	s := scanner{
+		plain:   opts.Plain,
+		visit:   visit,
+		end:     End{Position: opts.From},
+		offset:  opts.From.Offset,
+		midLine: opts.From.Records > 0,
+	}
+	err := hashLines(r, opts.Plain, s.takeChunk)
 	if errors.Is(err, SkipRest) {
 		err = nil
 	}
 	return s.end, err
 }
 
-const (
-	chunkSize = 128 << 10
-	// readAhead bounds the memory of chunks that wait their turn.
-	readAhead = 4 << 20
-	// hashedSize is about the size of a hashed.
-	hashedSize = 112
-)
+// A scanner decides which lines are records, and hands those to Read's caller.
+type scanner struct {
+	plain bool
+	visit func(*Record) error
 
-// A chunk is whole lines, but for the file's last.
-type chunk struct {
-	data  []byte
-	lines []hashed
-	done  chan struct{}
+	end    End   // how far the caller has taken records
+	offset int64 // where the next line starts
+	// midLine says that the next line is what remains of the record before From.
+	// A Position lies before its record's newline, so that remainder should be empty.
+	midLine    bool
+	emptyLines int64  // since the last record
+	record     Record // reused for each call of visit, to spare an allocation
 }
 
-type hashed struct {
-	size             int
-	hash, leaf, prev anchor.Hash
-	hasPrev          bool
-}
-
-func (c *chunk) weight() int { return len(c.data) + hashedSize*len(c.lines) }
-
-func (c *chunk) hash(plain bool) {
-	defer close(c.done)
+// takeChunk takes each line of a chunk in turn.
+func (s *scanner) takeChunk(c *chunk) error {
 	rest := c.data
 	for i := range c.lines {
-		var line []byte
-		line, rest, _ = bytes.Cut(rest, []byte("\n"))
 		h := &c.lines[i]
-		h.size, h.hash = len(line), sha256.Sum256(line)
-		h.leaf = anchor.RecordLeafHash(h.hash)
-		if !plain {
-			h.prev, h.hasPrev = PrevHash(line)
+		unterminated := h.size == len(rest)
+		if err := s.takeLine(rest[:h.size], h, unterminated); err != nil {
+			return err
 		}
+		s.offset += int64(h.size) + 1
+		rest = rest[min(h.size+1, len(rest)):]
 	}
+	return nil
 }
 
-// A splitter cuts a stream into chunks.
-type splitter struct {
-	r     io.Reader
-	carry []byte // the start of the next chunk
-	err   error
-}
-
-// fill puts the next lines in c. If there are none, s.err says why.
-func (s *splitter) fill(c *chunk) bool {
-	data := append(slices.Grow(c.data[:0], chunkSize), s.carry...)
-	cut := 0
-	for cut == 0 && s.err == nil && len(data) <= MaxRecordSize {
-		have := len(data)
-		if cap(data)-have < chunkSize/2 {
-			data = slices.Grow(data, have)
-		}
-		for limit := min(cap(data), have+chunkSize); len(data) < limit && s.err == nil; {
-			var n int
-			n, s.err = s.r.Read(data[len(data):limit])
-			data = data[:len(data)+n]
-		}
-		if i := bytes.LastIndexByte(data[have:], '\n'); i >= 0 {
-			cut = have + i + 1
-		}
-	}
-	// A line past the limit goes out as it is, to be refused with its number.
-	if s.err == io.EOF || cut == 0 && s.err == nil { //nolint:errorlint // a wrapped EOF is a failure
-		cut = len(data)
-	}
-	c.data, s.carry = data[:cut], append(s.carry[:0], data[cut:]...)
-	if cut == 0 {
-		return false
-	}
-	n := 1 + bytes.Count(c.data[:cut-1], []byte("\n"))
-	c.lines, c.done = slices.Grow(c.lines[:0], n)[:n], make(chan struct{})
-	return true
-}
-
-// A scanner turns hashed lines into records.
-type scanner struct {
-	plain   bool
-	visit   func(*Record) error
-	end     End
-	offset  int64 // of the next line
-	midLine bool  // the next line is the remainder of the record before From
-	empty   int64 // empty lines since the last record
-	record  Record
-}
-
-func (s *scanner) run(in *splitter) error {
-	var queue []*chunk
-	spare, weight := &chunk{}, 0
-	for depth := 4 * runtime.GOMAXPROCS(0); ; {
-		for len(queue) < depth && weight < readAhead && in.err == nil && in.fill(spare) {
-			go spare.hash(s.plain)
-			queue, weight, spare = append(queue, spare), weight+spare.weight(), &chunk{}
-		}
-		if len(queue) == 0 {
-			if in.err == io.EOF { //nolint:errorlint // as in fill
-				return nil
-			}
-			return in.err
-		}
-		c := queue[0]
-		<-c.done
-		for i, rest := 0, c.data; i < len(c.lines); i++ {
-			h := &c.lines[i]
-			if err := s.take(rest[:h.size], h, h.size == len(rest)); err != nil {
-				return err
-			}
-			s.offset += int64(h.size) + 1
-			rest = rest[min(h.size+1, len(rest)):]
-		}
-		queue, weight, spare = queue[1:], weight-c.weight(), c
-	}
-}
-
-func (s *scanner) take(line []byte, h *hashed, unterminated bool) error {
+// takeLine passes a line over, makes it a record, or returns the Fault that ends the
+// reading. For a chain, it follows the steps of section 2.3 of the specification.
+func (s *scanner) takeLine(line []byte, h *hashedLine, unterminated bool) error {
 	number := s.end.Records + 1
+	isEmpty := len(line) == 0 || !s.plain && len(jsonskim.SkipSpace(line)) == 0
 	switch {
 	case s.midLine && len(line) > 0:
-		return fault("fused-records", number-1, "the record has grown since it was read: something was appended without a newline between")
+		return fault("fused-records", number-1,
+			"the record has grown since it was read: something was appended without a newline between")
 	case s.midLine:
 		s.midLine = false
 		return nil
 	case len(line) > MaxRecordSize:
 		return fault("record-too-large", number, "longer than %d MiB, the limit for a record", MaxRecordSize>>20)
-	case len(line) == 0 || !s.plain && len(jsonskim.SkipSpace(line)) == 0:
-		s.empty++
+	case isEmpty:
+		// What an empty line means depends on whether any text follows it.
+		s.emptyLines++
 		return nil
 	case s.plain:
-		for ; s.empty > 0; s.empty-- {
-			hash := sha256.Sum256(nil)
-			if err := s.emit(line[:0], s.offset-s.empty, &hashed{hash: hash, leaf: anchor.RecordLeafHash(hash)}, false); err != nil {
-				return err
-			}
+		if err := s.emitEmptyLines(); err != nil {
+			return err
 		}
 	case unterminated && !json.Valid(line) && checkEncoding(line, number) == nil:
 		s.end.HalfWritten = len(line)
 		return nil
-	case s.empty > 0:
-		return fault("empty-line", number, "an empty line inside the chain, as an editor leaves; remove it, or get the original file again")
+	case s.emptyLines > 0:
+		return fault("empty-line", number,
+			"an empty line inside the chain, as an editor leaves; remove it, or get the original file again")
 	case !h.hasPrev || line[len(line)-1] != '}':
-		if f := checkForm(line, number, h.hasPrev); f != nil {
+		// Only a line that does not look like a record pays for these checks.
+		f := checkForm(line, number, h.hasPrev)
+		if f != nil {
 			return f
 		}
 	}
 	return s.emit(line, s.offset+int64(len(line)), h, unterminated)
 }
 
-func (s *scanner) emit(line []byte, end int64, h *hashed, unterminated bool) error {
+// emitEmptyLines makes a record of each empty line just before the present line of a plain log.
+func (s *scanner) emitEmptyLines() error {
+	for ; s.emptyLines > 0; s.emptyLines-- {
+		hash := sha256.Sum256(nil)
+		h := hashedLine{hash: hash, leaf: anchor.RecordLeafHash(hash)}
+		// Each of them takes up one byte, its newline.
+		if err := s.emit([]byte{}, s.offset-s.emptyLines, &h, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// emit hands the caller the record that ends at the offset end, and moves on if the caller takes it.
+func (s *scanner) emit(line []byte, end int64, h *hashedLine, unterminated bool) error {
 	at := Position{Records: s.end.Records + 1, Head: h.hash, Offset: end}
 	s.record = Record{
-		Position: at, Line: line, Leaf: h.leaf, Unterminated: unterminated,
-		Broken: !s.plain && (!h.hasPrev || h.prev != s.end.Head),
+		Position:     at,
+		Line:         line,
+		Leaf:         h.leaf,
+		Broken:       !s.plain && (!h.hasPrev || h.prev != s.end.Head),
+		Unterminated: unterminated,
 	}
 	if err := s.visit(&s.record); err != nil {
 		return err
 	}
 	s.end.Position = at
-	return nil
-}
-
-const getOriginal = "a chain is hashed byte for byte, so get the original file again and copy it in binary mode"
-
-func checkEncoding(line []byte, number uint64) *Fault {
-	switch {
-	case bytes.HasPrefix(line, []byte("\xef\xbb\xbf")):
-		return fault("byte-order-mark", number, "starts with a byte-order mark, which an editor or PowerShell added; %s", getOriginal)
-	case slices.Contains([]string{"\xff\xfe", "\xfe\xff", "{\x00", "\x00{"}, string(line[:min(2, len(line))])):
-		return fault("utf-16", number, "the file was saved as UTF-16; %s", getOriginal)
-	case line[len(line)-1] == '\r' || bytes.Contains(line, []byte("}\r{")):
-		return fault("crlf-line-ends", number, "has CR or CRLF line ends, as Git or a text-mode transfer makes them; %s", getOriginal)
-	}
-	return nil
-}
-
-func checkForm(line []byte, number uint64, hasPrev bool) *Fault {
-	if f := checkEncoding(line, number); f != nil {
-		return f
-	}
-	trimmed := bytes.Trim(line, jsonskim.Space)
-	last := trimmed[len(trimmed)-1]
-	if !hasPrev && len(trimmed) == 1 && last == '{' || number == 1 && (last == '[' || last == '{' || last == ',') {
-		return fault("pretty-printed", number, "the file was pretty-printed, so a record spans several lines; %s", getOriginal)
-	}
 	return nil
 }

@@ -14,43 +14,39 @@ import (
 	"github.com/anchorlog/anchorlog/internal/jsonskim"
 )
 
+// repairEvent names the record in which a writer says what it repaired.
 const repairEvent = "anchorlog.repair"
 
-// findEnd finds the sealed record from the end of the file, and repairs what lies beyond it.
+// findEnd sets where the writer appends. It reads the file backwards as far as the sealed
+// record, and repairs what a crash left beyond that: half a line, or unsealed records.
 func (w *Writer) findEnd(seal Seal) error {
 	info, err := w.chain.Stat()
 	if err != nil {
 		return err
 	}
 	w.perm = info.Mode().Perm()
-	torn, start, err := lineBefore(w.chain, info.Size())
+	torn, wholeSize, err := w.findTornLine(seal, info.Size())
 	if err != nil {
 		return err
 	}
-	end := start
-	if json.Valid(torn) || seal.Seq > 0 && sha256.Sum256(torn) == seal.Head {
-		torn, end = nil, info.Size() // a whole record that only lacks its newline
-	}
-	if len(jsonskim.SkipSpace(torn)) == 0 {
-		torn = nil
-	}
-	line, start, err := w.textBefore(end)
+	last, lastStart, err := w.textLineBefore(wholeSize)
 	if err != nil {
 		return err
 	}
-	if line != nil {
-		w.at = Position{Head: sha256.Sum256(line), Offset: start + int64(len(line))}
-		w.size = min(w.at.Offset+1, info.Size())
+	if last != nil {
+		w.end = Position{Head: sha256.Sum256(last), Offset: lastStart + int64(len(last))}
+		w.size = min(w.end.Offset+1, info.Size())
 	}
-	unsealed, err := w.countUnsealed(seal, line, start)
+	unsealed, err := w.countUnsealed(seal, last, lastStart)
 	if err != nil {
 		return err
 	}
-	w.at.Records = seal.Seq + unsealed
+	w.end.Records = seal.Seq + unsealed
 
 	needsRepair := torn != nil || unsealed > 0
 	if needsRepair {
-		// While no seal can be replaced, each try would leave one more unsealed record.
+		// Writing the same seal again shows that a seal can be replaced at all.
+		// While none can, each try at a repair would leave one more unsealed record.
 		durable.Sweep(w.path(SealFile))
 		if err := w.writeSeal(seal); err != nil {
 			return err
@@ -65,75 +61,128 @@ func (w *Writer) findEnd(seal Seal) error {
 	if !needsRepair {
 		return nil
 	}
-	detail := fmt.Appendf(nil, `{"sealedRecords":%d,"unsealedRecords":%d,"removedBytes":%d`, seal.Seq, unsealed, len(torn))
-	if torn != nil {
-		detail = fmt.Appendf(detail, `,"removedSha256":"%x"`, sha256.Sum256(torn))
+	return w.recordRepair(seal.Seq, unsealed, torn)
+}
+
+// findTornLine returns the half-written line at the end of the file, or nil,
+// and the size of the part of the file in which every line is whole.
+func (w *Writer) findTornLine(seal Seal, fileSize int64) (torn []byte, wholeSize int64, err error) {
+	tail, tailStart, err := lineBefore(w.chain, fileSize)
+	if err != nil {
+		return nil, 0, err
 	}
-	err = w.AppendVerbatim(repairEvent, append(detail, '}'))
+	isSealed := seal.Seq > 0 && sha256.Sum256(tail) == seal.Head
+	if json.Valid(tail) || isSealed {
+		// It is a whole record that only lacks its newline.
+		return nil, fileSize, nil
+	}
+	if len(jsonskim.SkipSpace(tail)) == 0 {
+		return nil, tailStart, nil
+	}
+	return tail, tailStart, nil
+}
+
+// recordRepair appends the record of a repair, whose seal covers the unsealed records too.
+func (w *Writer) recordRepair(sealed, unsealed uint64, removed []byte) error {
+	detail := fmt.Appendf(nil, `{"sealedRecords":%d,"unsealedRecords":%d,"removedBytes":%d`, sealed, unsealed, len(removed))
+	if removed != nil {
+		detail = fmt.Appendf(detail, `,"removedSha256":"%x"`, sha256.Sum256(removed))
+	}
+	err := w.AppendVerbatim(repairEvent, append(detail, '}'))
 	if errors.Is(err, ErrUnsealed) {
-		return w.failed // the caller must not take this for news of its own record
+		// The caller would take ErrUnsealed to mean that its own record is in the chain, so it gets only the cause.
+		return w.failed
 	}
 	return err
 }
 
 // countUnsealed follows the links from the last line, which starts at start, back to the
-// sealed one. A crash leaves at most one record there, and after it those of any number
-// of repairs that failed in their turn.
-func (w *Writer) countUnsealed(seal Seal, line []byte, start int64) (n uint64, err error) {
-	for hash, isRepair := w.at.Head, true; ; n++ {
-		if hash == seal.Head && (line == nil) == (seal.Seq == 0) {
-			return n, nil
+// sealed one. A nil line stands for the start of the chain.
+//
+// A crash leaves at most one record after the sealed one, and after that the records of any
+// number of repairs that failed in their turn. Anything else is a Fault, since sealing it
+// would vouch for records that somebody else added.
+func (w *Writer) countUnsealed(seal Seal, line []byte, start int64) (uint64, error) {
+	hash := w.end.Head // of line
+	onlyRepairsFollow := true
+	for unsealed := uint64(0); ; unsealed++ {
+		atChainStart := line == nil
+		sealedAtStart := seal.Seq == 0
+		if hash == seal.Head && atChainStart == sealedAtStart {
+			return unsealed, nil
 		}
-		if line == nil {
-			break
+		if atChainStart {
+			return 0, notLeftByCrash(seal)
 		}
-		if f := checkEncoding(line, 0); f != nil {
+		f := checkEncoding(line, 0)
+		if f != nil {
 			f.Detail = ChainFile + ": " + f.Detail
 			return 0, f
 		}
-		prev, ok := PrevHash(line)
-		if !ok || !isRepair || !json.Valid(line) {
-			break
+		prevHash, hasPrev := PrevHash(line)
+		if !hasPrev || !onlyRepairsFollow || !json.Valid(line) {
+			return 0, notLeftByCrash(seal)
 		}
-		isRepair = string(jsonskim.Text(jsonskim.Field(line, "event"))) == repairEvent
-		if line, hash = nil, (anchor.Hash{}); start > 0 {
-			if line, start, err = lineBefore(w.chain, start-1); err != nil {
+		onlyRepairsFollow = string(jsonskim.Text(jsonskim.Field(line, "event"))) == repairEvent
+
+		if start == 0 {
+			line = nil
+			hash = anchor.Hash{}
+		} else {
+			var err error
+			line, start, err = lineBefore(w.chain, start-1)
+			if err != nil {
 				return 0, err
 			}
 			hash = sha256.Sum256(line)
 		}
-		if hash != prev {
-			break
+		if hash != prevHash {
+			return 0, notLeftByCrash(seal)
 		}
 	}
-	return 0, fault("chain-head-mismatch", 0, "the chain does not end with the sealed record %d, and no crash explains that, so it is not sealed again; run \"anchorlog verify\" for the cause, then restore it from a backup or record in a new folder", seal.Seq)
 }
 
-// textBefore returns the last line before end that is not empty, or nil, and where it starts.
-func (w *Writer) textBefore(end int64) (line []byte, start int64, err error) {
-	for ; end > 0; end = start - 1 {
-		if line, start, err = lineBefore(w.chain, end); err != nil || len(jsonskim.SkipSpace(line)) > 0 {
-			return line, start, err
+func notLeftByCrash(seal Seal) *Fault {
+	return fault("chain-head-mismatch", 0,
+		"the chain does not end with the sealed record %d, and no crash explains that, so it is not sealed again; "+
+			`run "anchorlog verify" for the cause, then restore it from a backup or record in a new folder`,
+		seal.Seq)
+}
+
+// textLineBefore returns the last line before end that holds more than white space, or nil, and where it starts.
+func (w *Writer) textLineBefore(end int64) ([]byte, int64, error) {
+	for end > 0 {
+		line, start, err := lineBefore(w.chain, end)
+		if err != nil {
+			return nil, 0, err
 		}
+		if len(jsonskim.SkipSpace(line)) > 0 {
+			return line, start, nil
+		}
+		end = start - 1
 	}
 	return nil, 0, nil
 }
 
-// lineBefore returns the bytes between the last newline before end and end, and where they start.
-func lineBefore(f *os.File, end int64) (line []byte, start int64, err error) {
-	start = end
-	for step := int64(2048); start > 0; step *= 2 {
-		block := make([]byte, min(step, start))
+// lineBefore reads backwards from the offset end until it meets a newline or the start
+// of the file. It returns the bytes in between, and where they start.
+func lineBefore(f *os.File, end int64) ([]byte, int64, error) {
+	var line []byte
+	start := end
+	for blockSize := int64(2048); start > 0; blockSize *= 2 {
+		block := make([]byte, min(blockSize, start))
 		start -= int64(len(block))
 		if _, err := f.ReadAt(block, start); err != nil {
 			return nil, 0, err
 		}
-		i := bytes.LastIndexByte(block, '\n')
-		if line = slices.Concat(block[i+1:], line); len(line) > MaxRecordSize {
-			return nil, 0, fault("record-too-large", 0, "%s ends with a line longer than %d MiB, the limit for a record", ChainFile, MaxRecordSize>>20)
+		newline := bytes.LastIndexByte(block, '\n') // -1 makes the whole block part of the line
+		line = slices.Concat(block[newline+1:], line)
+		if len(line) > MaxRecordSize {
+			return nil, 0, fault("record-too-large", 0,
+				"%s ends with a line longer than %d MiB, the limit for a record", ChainFile, MaxRecordSize>>20)
 		}
-		if i >= 0 {
-			return line, start + int64(i) + 1, nil
+		if newline >= 0 {
+			return line, start + int64(newline) + 1, nil
 		}
 	}
 	return line, 0, nil

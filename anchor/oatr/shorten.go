@@ -3,6 +3,7 @@ package oatr
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"sort"
 	"unicode/utf8"
 
@@ -20,6 +21,14 @@ const (
 	maxShortenDepth = 8
 )
 
+// shortenMembers cuts a list of members, each after a comma, to at most room bytes.
+func shortenMembers(members []byte, room int) []byte {
+	object := slices.Concat([]byte("{"), members[len(","):], []byte("}"))
+	object = shorten(nil, object, room, 0)
+	object[0] = ','
+	return object[:len(object)-len("}")]
+}
+
 // shorten appends a compact JSON value to out in at most room bytes, which is minShare or more.
 // The longest parts are cut first, so that a long result never pushes out its command.
 func shorten(out, value []byte, room, depth int) []byte {
@@ -34,19 +43,24 @@ func shorten(out, value []byte, room, depth int) []byte {
 	return cutString(out, quote(string(value)), room)
 }
 
+// shortenContainer cuts each child of an object or an array to a fair share of room. A child
+// that still does not fit is left out, and a note at the end counts the bytes of all such.
 func shortenContainer(out, value []byte, room, depth int) []byte {
 	isObject := value[0] == '{'
 	room -= len("{}") + noteRoom
 	share := fairShare(value, room)
 	out = append(out, value[0])
-	end, leftOut := len(out)+room, 0
+	limit := len(out) + room
+	leftOut := 0
 	for name, child := range children(value) {
 		start := len(out)
 		if isObject {
-			out = append(append(out, name...), ':')
+			out = append(out, name...)
+			out = append(out, ':')
 		}
-		out = append(shorten(out, child, share, depth+1), ',')
-		if len(out) > end {
+		out = shorten(out, child, share, depth+1)
+		out = append(out, ',')
+		if len(out) > limit {
 			out = out[:start]
 			leftOut += len(name) + len(child)
 		}
@@ -65,18 +79,19 @@ func shortenContainer(out, value []byte, room, depth int) []byte {
 // fairShare returns the greatest size to which a container's children can be cut
 // so that all fit in room, or minShare if there is none.
 func fairShare(container []byte, room int) int {
-	var long []int
+	// Names and short children stay whole. The long children share the room that remains.
+	var longSizes []int
 	for name, child := range children(container) {
 		room -= len(name) + len(":,")
 		if len(child) > minShare {
-			long = append(long, len(child))
+			longSizes = append(longSizes, len(child))
 		} else {
 			room -= len(child)
 		}
 	}
 	tooLarge := sort.Search(max(room, 0), func(share int) bool {
 		total := 0
-		for _, size := range long {
+		for _, size := range longSizes {
 			total += min(size, share)
 		}
 		return total > room
@@ -90,7 +105,9 @@ func cutString(out, raw []byte, room int) []byte {
 	for end < room-noteRoom {
 		end += characterSize(raw[end:])
 	}
-	return fmt.Appendf(append(out, raw[:end]...), `%s %d bytes"`, shortened, len(raw)-len(`"`)-end)
+	out = append(out, raw[:end]...)
+	leftOut := len(raw) - len(`"`) - end
+	return fmt.Appendf(out, `%s %d bytes"`, shortened, leftOut)
 }
 
 // characterSize returns the size of the character or the escape that a string's raw content starts with.
@@ -104,15 +121,16 @@ func characterSize(raw []byte) int {
 		return len(`\n`)
 	}
 	// The two halves of a surrogate pair stay together. The first is from D800 to DBFF.
-	third := raw[3] | 0x20
-	isFirstHalf := raw[2]|0x20 == 'd' && '8' <= third && third <= 'b'
+	const lowerCase = 0x20 // the bit that makes a letter lower case, and that a digit has already
+	first, second := raw[2]|lowerCase, raw[3]|lowerCase
+	isFirstHalf := first == 'd' && '8' <= second && second <= 'b'
 	if isFirstHalf && raw[escape] == '\\' && raw[escape+1] == 'u' {
 		return 2 * escape
 	}
 	return escape
 }
 
-// children yields the raw names and values of a compact, valid object, or the elements of such an array with no names.
+// children yields the raw names and values of an object, or the elements of an array with no names.
 func children(container []byte) iter.Seq2[[]byte, []byte] {
 	if container[0] == '{' {
 		return jsonskim.Members(container)

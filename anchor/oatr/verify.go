@@ -3,9 +3,9 @@ package oatr
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -18,10 +18,13 @@ const (
 	maxFindings = 100
 	// sealDelay is how long after an append a live recorder may take to seal it.
 	sealDelay = 2 * time.Second
+	// progressEvery is the number of records between reports of progress, and between looks at the context.
+	progressEvery = 1024
 )
 
 // A Verdict is the result of a local check.
 type Verdict struct {
+	// OK says that there is no finding.
 	OK bool `json:"ok"`
 	// Reason is that of the first finding, and BrokenAt is the first line whose prevHash is wrong.
 	Reason   string `json:"reason,omitempty"`
@@ -29,7 +32,8 @@ type Verdict struct {
 	// Findings holds at most 100 about lines, and Omitted counts the rest.
 	Findings []*Fault `json:"findings"`
 	Omitted  uint64   `json:"omitted,omitempty"`
-	Records  uint64   `json:"records"`
+	// Records is the number of records that were read.
+	Records uint64 `json:"records"`
 	// Checked says what could be checked, whatever came of it.
 	Checked struct {
 		Links    bool `json:"links"`
@@ -37,6 +41,7 @@ type Verdict struct {
 		HMAC     bool `json:"hmac"`
 		Schema   bool `json:"schema"`
 	} `json:"checked"`
+	// Warning is set where there was nothing to check, so that OK means little.
 	Warning string `json:"warning,omitempty"`
 }
 
@@ -55,34 +60,36 @@ func Verify(ctx context.Context, path string, opts VerifyOptions) (*Verdict, err
 	if err != nil {
 		return nil, err
 	}
-	c := &check{ctx: ctx, opts: opts, chain: path, Verdict: Verdict{Findings: []*Fault{}}}
+	c := &check{ctx: ctx, opts: opts, Verdict: Verdict{Findings: []*Fault{}}}
 	if info.IsDir() {
-		c.chain = filepath.Join(path, ChainFile)
-		err = c.home(path)
-	} else if err = c.scan(Position{}, false); err == nil && c.end.HalfWritten > 0 && !c.settles(c.chainHasGrown) {
-		err = halfWritten(c.end)
-	} else if err == nil && c.end.Records == 0 {
-		c.Warning = "the file has no records; only an audit against the anchor can tell that from an erased chain"
+		c.chainPath = filepath.Join(path, ChainFile)
+		err = c.checkHome(path)
+	} else {
+		c.chainPath = path
+		err = c.checkChainAlone()
 	}
 	if err := c.note(err); err != nil {
 		return nil, err
 	}
 	c.Records = c.end.Records
-	if c.OK = len(c.Findings) == 0; !c.OK {
+	c.OK = len(c.Findings) == 0
+	if !c.OK {
 		c.Reason = c.Findings[0].Reason
 	}
 	return &c.Verdict, nil
 }
 
-// A check is one run of Verify.
+// A check is one run of Verify, which follows section 2.5 of the specification.
+// Where its methods return a Fault, that is the finding that ends the check.
 type check struct {
 	Verdict
-	ctx    context.Context
-	opts   VerifyOptions
-	chain  string
-	seal   Seal
-	sealed anchor.Hash // the hash of the record that the seal counts as the last
-	end    End
+	ctx       context.Context
+	opts      VerifyOptions
+	chainPath string
+
+	seal       Seal
+	sealedHash anchor.Hash // the hash of the record that the seal counts as the last
+	end        End         // how far the chain has been read
 }
 
 // note makes a Fault a finding, and passes any other error on.
@@ -94,6 +101,7 @@ func (c *check) note(err error) error {
 	return err
 }
 
+// noteLine adds a finding about one line, or only counts it if there are too many.
 func (c *check) noteLine(f *Fault) {
 	if len(c.Findings) < maxFindings {
 		c.Findings = append(c.Findings, f)
@@ -102,29 +110,38 @@ func (c *check) noteLine(f *Fault) {
 	}
 }
 
-func (c *check) home(home string) error {
-	// A recorder appends first and seals second, so the seal is read first.
-	key, keyErr := ReadKey(home)
-	var sealErr error
-	c.seal, sealErr = ReadSeal(home)
-	if err := c.scan(Position{}, false); err != nil {
+// checkChainAlone checks a chain file that comes without a seal.
+func (c *check) checkChainAlone() error {
+	if err := c.scan(Position{}, noLimit); err != nil {
 		return err
 	}
+	if c.end.HalfWritten > 0 && !c.awaitRecorder(c.chainHasGrown) {
+		return halfWritten(c.end)
+	}
+	if c.end.Records == 0 {
+		c.Warning = "the file has no records; only an audit against the anchor can tell that from an erased chain"
+	}
+	return nil
+}
+
+// checkHome checks a home's chain, then its key, then its seal.
+func (c *check) checkHome(home string) error {
+	// A recorder appends first and seals second. Reading the seal first means that it never counts more than the chain has.
+	key, keyErr := ReadKey(home)
+	seal, sealErr := ReadSeal(home)
+	c.seal = seal
+	if err := c.scan(Position{}, noLimit); err != nil {
+		return err
+	}
+	noKey := errors.Is(keyErr, fs.ErrNotExist)
 	if errors.Is(sealErr, fs.ErrNotExist) {
-		if c.end == (End{}) && errors.Is(keyErr, fs.ErrNotExist) {
-			c.Warning = "there is no key, chain or seal, so the home looks never initialised; only an audit against the anchor can tell that from an erased one"
-			return nil
-		}
-		if !c.settles(func() bool { _, err := ReadSeal(home); return err == nil }) {
-			return MissingSeal(c.end != End{})
-		}
-		c.Verdict, c.end = Verdict{Findings: []*Fault{}}, End{}
-		return c.home(home)
+		return c.checkHomeWithoutSeal(home, noKey)
 	}
 	if sealErr != nil {
 		return sealErr
 	}
-	if !errors.Is(keyErr, fs.ErrNotExist) && !errors.Is(keyErr, fs.ErrPermission) {
+	// Somebody who does not have the key, or may not read it, can still check all but the HMAC.
+	if !noKey && !errors.Is(keyErr, fs.ErrPermission) {
 		if err := c.note(keyErr); err != nil {
 			return err
 		}
@@ -132,15 +149,45 @@ func (c *check) home(home string) error {
 	if err := c.catchUp(home); err != nil {
 		return err
 	}
-	if c.Checked.HMAC = key != nil; key != nil {
-		_ = c.note(c.seal.Verify(key))
+	if key != nil {
+		c.Checked.HMAC = true
+		_ = c.note(c.seal.Verify(key)) // its only error is a Fault
 	}
 	c.Checked.HeadHash = true
+	return c.compareWithSeal()
+}
+
+// checkHomeWithoutSeal tells apart a home that was never used, one that is being
+// initialised at this moment, and one that has lost its seal.
+func (c *check) checkHomeWithoutSeal(home string, noKey bool) error {
+	hasLines := c.end != End{}
+	if !hasLines && noKey {
+		c.Warning = "there is no key, chain or seal, so the home looks never initialised; " +
+			"only an audit against the anchor can tell that from an erased one"
+		return nil
+	}
+	hasSeal := func() bool {
+		_, err := ReadSeal(home)
+		return err == nil
+	}
+	if !c.awaitRecorder(hasSeal) {
+		return MissingSeal(hasLines)
+	}
+	// A seal has appeared, so the check starts again.
+	c.Verdict = Verdict{Findings: []*Fault{}}
+	c.end = End{}
+	return c.checkHome(home)
+}
+
+// compareWithSeal returns the Fault, if any, of a chain that does not end with the sealed record.
+func (c *check) compareWithSeal() error {
 	switch {
-	case c.end.Records < c.seal.Seq || c.sealed != c.seal.Head:
+	case c.end.Records < c.seal.Seq || c.sealedHash != c.seal.Head:
 		return c.seal.Mismatch(c.end.Records)
 	case c.end.Records == c.seal.Seq+1:
-		return fault("chain-head-mismatch", c.end.Records, "this record is not sealed: the recorder crashed before sealing it, or somebody else added it; the next \"anchorlog record\" seals it and records that")
+		return fault("chain-head-mismatch", c.end.Records,
+			"this record is not sealed: the recorder crashed before sealing it, or somebody else added it; "+
+				`the next "anchorlog record" seals it and records that`)
 	case c.end.Records > c.seal.Seq:
 		return c.seal.Mismatch(c.end.Records)
 	case c.end.HalfWritten > 0:
@@ -151,27 +198,43 @@ func (c *check) home(home string) error {
 
 // catchUp gives a live recorder time to seal what was read beyond the seal, and moves on to that seal.
 func (c *check) catchUp(home string) error {
-	need := c.end.Records + uint64(min(c.end.HalfWritten, 1))
-	if need <= c.seal.Seq || c.sealed != c.seal.Head {
+	linesRead := c.end.Records
+	if c.end.HalfWritten > 0 {
+		linesRead++
+	}
+	extendsSeal := linesRead > c.seal.Seq && c.sealedHash == c.seal.Head
+	if !extendsSeal {
 		return nil
 	}
 	var later Seal
-	if !c.settles(func() bool { later, _ = ReadSeal(home); return later.Seq >= need }) {
+	allAreSealed := func() bool {
+		later, _ = ReadSeal(home) // one that cannot be read counts no records
+		return later.Seq >= linesRead
+	}
+	if !c.awaitRecorder(allAreSealed) {
 		return nil
 	}
-	c.seal, c.sealed = later, c.end.Head
-	err := c.scan(c.end.Position, true)
+	c.seal = later
+	// This stands if the later seal ends with the last record read. If it ends further on, scan replaces it.
+	c.sealedHash = c.end.Head
+	err := c.scan(c.end.Position, later.Seq)
+	// Whatever lies beyond this seal was begun after the check, and is no finding.
 	c.end.HalfWritten = 0
 	return err
 }
 
-// scan reads the chain to its end, or only as far as the seal.
-func (c *check) scan(from Position, toSeal bool) error {
-	c.Checked.Links, c.Checked.Schema = true, c.opts.Schema
-	f, err := Open(c.chain)
+// noLimit makes scan read to the end of the chain.
+const noLimit = math.MaxUint64
+
+// scan checks the records after from, up to and including the one numbered last. A missing file is an empty chain.
+func (c *check) scan(from Position, last uint64) error {
+	c.Checked.Links = true
+	c.Checked.Schema = c.opts.Schema
+	f, err := Open(c.chainPath)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer f.Close()
@@ -179,17 +242,18 @@ func (c *check) scan(from Position, toSeal bool) error {
 	if err != nil {
 		return err
 	}
+	// The chain may be a pipe, which can be read from its start but cannot seek.
 	if from.Offset > 0 {
 		if _, err := f.Seek(from.Offset, io.SeekStart); err != nil {
 			return err
 		}
 	}
 	c.end, err = Read(f, ReadOptions{From: from}, func(r *Record) error {
-		if toSeal && r.Records > c.seal.Seq {
+		if r.Records > last {
 			return SkipRest
 		}
-		c.record(r)
-		if r.Records%1024 != 0 {
+		c.checkRecord(r)
+		if r.Records%progressEvery != 0 {
 			return nil
 		}
 		if c.opts.Progress != nil {
@@ -200,9 +264,9 @@ func (c *check) scan(from Position, toSeal bool) error {
 	return err
 }
 
-func (c *check) record(r *Record) {
+func (c *check) checkRecord(r *Record) {
 	if r.Records == c.seal.Seq {
-		c.sealed = r.Head
+		c.sealedHash = r.Head
 	}
 	if r.Broken {
 		if c.BrokenAt == 0 {
@@ -218,52 +282,49 @@ func (c *check) record(r *Record) {
 	}
 }
 
-// settles waits for done, but only while a recorder could still be in the middle of an append.
-func (c *check) settles(done func() bool) bool {
+// awaitRecorder polls until done is true, and reports whether it came to that. It waits only
+// while a recorder could still be in the middle of an append, so an idle home costs no time.
+func (c *check) awaitRecorder(done func() bool) bool {
 	var wait time.Duration
-	if info, err := os.Stat(c.chain); err == nil {
+	info, err := os.Stat(c.chainPath)
+	if err == nil {
+		// A file's time can lie in the future, which must not make the wait longer.
 		wait = min(sealDelay, sealDelay-time.Since(info.ModTime()))
 	}
-	for deadline := time.Now().Add(wait); !done(); time.Sleep(5 * time.Millisecond) {
+	deadline := time.Now().Add(wait)
+	for !done() {
 		if time.Now().After(deadline) {
 			return false
 		}
+		time.Sleep(5 * time.Millisecond)
 	}
 	return true
 }
 
+// chainHasGrown reports whether the file goes on beyond the half-written line that was read.
 func (c *check) chainHasGrown() bool {
-	info, err := os.Stat(c.chain)
-	return err == nil && info.Size() > c.end.Offset+1+int64(c.end.HalfWritten)
+	sizeRead := c.end.Offset + 1 + int64(c.end.HalfWritten)
+	info, err := os.Stat(c.chainPath)
+	return err == nil && info.Size() > sizeRead
 }
 
 func brokenLink(r *Record) *Fault {
-	why := fmt.Sprintf("prevHash is not the hash of line %d: that line was changed, lines were removed or added here, or two recorders raced", r.Records-1)
-	if _, ok := PrevHash(r.Line); !ok {
-		why = "not a JSON record with a prevHash of 64 hex digits"
-	} else if r.Records == 1 {
-		why = "prevHash is not 64 zeros, so the start of the chain is missing"
+	const reason = "prev-hash-mismatch"
+	_, hasPrev := PrevHash(r.Line)
+	switch {
+	case !hasPrev:
+		return fault(reason, r.Records, "not a JSON record with a prevHash of 64 hex digits")
+	case r.Records == 1:
+		return fault(reason, r.Records, "prevHash is not 64 zeros, so the start of the chain is missing")
 	}
-	return fault("prev-hash-mismatch", r.Records, "%s", why)
+	return fault(reason, r.Records,
+		"prevHash is not the hash of line %d: that line was changed, lines were removed or added here, or two recorders raced",
+		r.Records-1)
 }
 
 func halfWritten(end End) *Fault {
-	return fault("half-written-line", end.Records+1, "the last %d bytes are half a record, which is what a crash leaves and no sign of tampering; the next \"anchorlog record\" removes them and records that", end.HalfWritten)
-}
-
-// MissingSeal is the fault of an initialised home without a seal, with or without lines in its chain.
-func MissingSeal(hasLines bool) *Fault {
-	if hasLines {
-		return fault("chain-head-missing", 0, "there are records but no %s; restore it from a backup", SealFile)
-	}
-	return fault("chain-head-missing-on-initialized-home", 0, "the chain and its seal are gone from a home that was in use; restore them from a backup, or start again in a new folder")
-}
-
-// Mismatch is the fault of a chain with that many records that does not end as the seal says.
-func (s Seal) Mismatch(records uint64) *Fault {
-	why := fmt.Sprintf("record %d is not the one that was sealed", s.Seq)
-	if records != s.Seq {
-		why = fmt.Sprintf("the seal counts %d records and the chain has %d", s.Seq, records)
-	}
-	return fault("chain-head-mismatch", 0, "%s; restore %s and %s from one backup", why, ChainFile, SealFile)
+	return fault("half-written-line", end.Records+1,
+		"the last %d bytes are half a record, which is what a crash leaves and no sign of tampering; "+
+			`the next "anchorlog record" removes them and records that`,
+		end.HalfWritten)
 }

@@ -37,10 +37,12 @@ type Writer struct {
 	key    *Key
 	chain  *os.File
 	unlock func()
-	at     Position
-	size   int64       // of the file: at.Offset, and one more if the last record has its newline
-	perm   fs.FileMode // the chain's, which seals take, so that whoever may read one may read both
-	failed error       // why nothing more can be appended before the home is opened again
+
+	end  Position    // just after the last record
+	size int64       // of the file: end.Offset, and one more if the last record has its newline
+	perm fs.FileMode // the chain's, which seals take, so that whoever may read one may read both
+	// failed, once set, is why nothing more can be appended before the home is opened again.
+	failed error
 }
 
 // OpenWriter locks a home, waiting until ctx ends, and creates it if need be.
@@ -64,6 +66,7 @@ func OpenWriter(ctx context.Context, home string) (*Writer, error) {
 
 func (w *Writer) path(name string) string { return filepath.Join(w.home, name) }
 
+// open reads the seal, opens the chain and finds its end. The home is locked already.
 func (w *Writer) open() error {
 	seal, err := w.readSeal()
 	if err != nil {
@@ -73,9 +76,11 @@ func (w *Writer) open() error {
 	if seal.Seq == 0 {
 		flags |= os.O_CREATE
 	}
-	if w.chain, err = os.OpenFile(w.path(ChainFile), flags, 0o600); errors.Is(err, fs.ErrNotExist) {
+	w.chain, err = os.OpenFile(w.path(ChainFile), flags, 0o600)
+	if errors.Is(err, fs.ErrNotExist) {
 		return seal.Mismatch(0)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return w.findEnd(seal)
@@ -98,28 +103,39 @@ func (w *Writer) readSeal() (Seal, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return seal, err
 	}
-	switch hasLines := err == nil && info.Size() > 0; {
-	case sealErr != nil && (hasLines || keyErr == nil):
+	// The key is missing, or the seal, or both. Only a home that was never used may lack either.
+	hasKey := keyErr == nil
+	hasSeal := sealErr == nil
+	hasLines := err == nil && info.Size() > 0
+	switch {
+	case !hasSeal && (hasLines || hasKey):
 		return seal, MissingSeal(hasLines)
 	case hasLines || seal.Seq > 0:
-		return seal, fault("key-missing", 0, "there is no %s, so nothing more can be sealed; restore it, or record in a new folder", KeyFile)
+		return seal, fault("key-missing", 0,
+			"there is no %s, so nothing more can be sealed; restore it, or record in a new folder", KeyFile)
 	}
-	// The key is the commit point. A crash before it leaves a genesis seal, which
-	// is made again; in the other order it would leave what looks like an erased home.
+	return Seal{}, w.initialise()
+}
+
+// initialise gives a new home its key, and the seal of an empty chain.
+//
+// The key is the commit point. A crash before it leaves only the seal, which is
+// made again. In the other order it would leave what looks like an erased home.
+func (w *Writer) initialise() error {
 	w.key = new(Key)
 	_, _ = rand.Read(w.key[:]) // it never fails
 	if err := w.writeSeal(NewSeal(w.key, 0, anchor.Hash{})); err != nil {
-		return seal, err
+		return err
 	}
-	return Seal{}, durable.Create(w.path(KeyFile), w.key[:], 0o600)
+	return durable.Create(w.path(KeyFile), w.key[:], 0o600)
 }
 
 // Position returns the end of the chain. Nobody else can append until Close, so
 // a caller can [Read] up to here and number its records by what it finds.
-func (w *Writer) Position() Position { return w.at }
+func (w *Writer) Position() Position { return w.end }
 
 // Append adds a record, given as a JSON object. It sets v and prevHash, adds ts
-// if that is missing, and redacts secrets. Each of secret is an RFC 6901 pointer
+// if that is missing, and redacts secrets. Each secret is an RFC 6901 pointer
 // into the payload, or an event's detail, to a value to redact whatever it holds.
 // The record may list more in a member "redactPaths", which is not written.
 //
@@ -153,7 +169,7 @@ func (w *Writer) Prepare(record []byte, marks Marks) (*Draft, error) {
 }
 
 // AppendDraft is the second half of Append, for a draft from any writer of the same home.
-func (w *Writer) AppendDraft(d *Draft) error { return w.append(d.ts, d.rest) }
+func (w *Writer) AppendDraft(d *Draft) error { return w.appendRecord(d.ts, d.rest) }
 
 // AppendVerbatim adds an event record whose detail, one line of JSON, is written
 // byte for byte and never redacted. It is for content that is signed. Its errors
@@ -162,7 +178,7 @@ func (w *Writer) AppendVerbatim(event string, detail []byte) error {
 	if !json.Valid(detail) || !utf8.Valid(detail) || bytes.ContainsAny(detail, "\r\n") {
 		return errors.New("an event's detail must be UTF-8 JSON on one line")
 	}
-	return w.append(nil, fmt.Appendf(nil, `,"event":%s,"detail":%s`, quote(event), detail))
+	return w.appendRecord(nil, fmt.Appendf(nil, `,"event":%s,"detail":%s`, quote(event), detail))
 }
 
 // lineStart returns the members that the writer puts first. A nil ts is the present time.
@@ -173,20 +189,26 @@ func lineStart(prev anchor.Hash, ts []byte) []byte {
 	return fmt.Appendf(nil, `{"v":1,"prevHash":"%x","ts":%s`, prev[:], ts)
 }
 
-// append writes a record, given its ts, if any, and its other members, each after a comma.
-func (w *Writer) append(ts, rest []byte) error {
+// appendRecord writes a record, given its ts, if any, and its other members, each after a comma.
+func (w *Writer) appendRecord(ts, rest []byte) error {
 	if w.failed != nil {
 		return w.failed
 	}
-	data := slices.Concat([]byte("\n"), lineStart(w.at.Head, ts), rest, []byte("}\n"))
+	data := slices.Concat([]byte("\n"), lineStart(w.end.Head, ts), rest, []byte("}\n"))
 	line := data[1 : len(data)-1]
 	if len(line) > MaxRecordSize {
 		return errTooLarge
 	}
-	if w.size == 0 || w.size > w.at.Offset {
+	// The newline in front is only for a last record that lacks its own.
+	lacksNewline := w.size > 0 && w.size <= w.end.Offset
+	if !lacksNewline {
 		data = data[1:]
 	}
-	next := Position{Records: w.at.Records + 1, Head: sha256.Sum256(line), Offset: w.size + int64(len(data)) - 1}
+	next := Position{
+		Records: w.end.Records + 1,
+		Head:    sha256.Sum256(line),
+		Offset:  w.size + int64(len(data)) - 1,
+	}
 	// The new seal is written before the line and takes its place after it, so a full
 	// disk or a read-only folder shows while the chain is still untouched. A crash
 	// leaves half a line, or a whole one that is not sealed, and findEnd repairs both.
@@ -202,7 +224,8 @@ func (w *Writer) append(ts, rest []byte) error {
 	if !inChain {
 		return err
 	}
-	w.at, w.size = next, next.Offset+1
+	w.end = next
+	w.size = next.Offset + 1
 	if err != nil {
 		// A second unsealed record would be more than a crash can explain.
 		w.failed = err
@@ -218,11 +241,14 @@ func (w *Writer) writeLine(data []byte) (inChain bool, err error) {
 	if err == nil {
 		err = w.chain.Sync()
 	}
-	if err == nil || written == 0 {
-		return err == nil, err
+	if err == nil {
+		return true, nil
+	}
+	if written == 0 {
+		return false, err
 	}
 	if os.Truncate(w.path(ChainFile), w.size) == nil {
-		// Or a power cut could bring back a record that was reported as not written.
+		// Without this sync, a power cut could bring back a record that was reported as not written.
 		_ = w.chain.Sync()
 		return false, err
 	}
