@@ -15,6 +15,8 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/cmd/internal/report"
+	"github.com/anchorlog/anchorlog/cmd/internal/report/reporttest"
 	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/log/devlog"
 )
@@ -162,7 +164,7 @@ func TestReportsAgreeInEveryForm(t *testing.T) {
 		section := allMatches(`(?s)(<section class="row [^>]*data-install="`+r.ids[c.home]+`".*?</section>)`, page)
 		checkVerdictOnPage(t, c.home+" in the fleet", strings.Join(section, ""), c.verdict, c.says, result)
 		checkRowInSheet(t, sheet, c.home, result)
-		row := allMatches(`(?m)^`+c.home+` +\w{8} +(\S+) +10 .*`+describeActivity(result), text)
+		row := allMatches(`(?m)^`+c.home+` +\w{8} +(\S+) +10 .*`+report.Activity(result), text)
 		if len(row) != 1 || !strings.HasSuffix(strings.ToLower(c.verdict), row[0]) || !strings.Contains(text, result.Evidence.FileSHA256) {
 			t.Errorf("%s: the table has %q:\n%s", c.home, row, text)
 		}
@@ -185,7 +187,7 @@ func checkVerdictOnPage(t *testing.T, name, page, verdict, says string, r *audit
 		t.Errorf("%s: the verdicts are %q, want %q first", name, verdicts, verdict)
 	}
 	var findings []string
-	wanted := []string{says, describeActivity(r), r.Evidence.File, r.Evidence.FileSHA256}
+	wanted := []string{says, report.Activity(r), r.Evidence.File, r.Evidence.FileSHA256}
 	for _, f := range r.Findings {
 		findings = append(findings, "FAILED "+string(f.Reason))
 		wanted = append(wanted, f.Detail)
@@ -213,7 +215,7 @@ func checkRowInSheet(t *testing.T, sheet [][]string, label string, r *audit.Repo
 		t.Fatalf("the CSV has no row for %s", label)
 	}
 	for column, want := range map[string]any{
-		"verdict": auditVerdict(r.Reason), "reason": r.Reason, "records": r.Records, "anchored": 10, "matched": r.Matched, "unanchored": r.Unanchored,
+		"verdict": report.Verdict(r.Reason), "reason": r.Reason, "records": r.Records, "anchored": 10, "matched": r.Matched, "unanchored": r.Unanchored,
 		"lastStatement": display.Time(r.LastStatement), "closed": display.YesOrNo(strings.Contains(label, "close")), "fileSha256": r.Evidence.FileSHA256,
 	} {
 		got := sheet[at][slices.Index(sheet[0], column)]
@@ -223,13 +225,8 @@ func checkRowInSheet(t *testing.T, sheet [][]string, label string, r *audit.Repo
 	}
 }
 
-// jargon is what a reader who is no engineer cannot be expected to know. The list is kept apart from pageTerms, to check that.
-var jargon = []string{
-	"anchor", "chain", "checkpoint", "cosign", "disclosure", "epoch", "index", "install", "leaf", "lookup", "merkle", "pack", "policy", "prevhash",
-	"quorum", "receipt", "root", "roster", "seal", "seq", "series", "sha-256", "statement", "unanchored", "witness",
-}
-
-func usesWord(text, word string) bool { return regexp.MustCompile(`(?i)\b` + word).MatchString(text) }
+// notProse matches markup, and the elements that hold names, paths and records.
+var notProse = regexp.MustCompile(`(?s)<code.*?</code>|<pre.*?</pre>|<bdi.*?</bdi>|<[^>]*>`)
 
 func checkPlainWords(t *testing.T, name, page string) {
 	t.Helper()
@@ -240,11 +237,11 @@ func checkPlainWords(t *testing.T, name, page string) {
 		t.Errorf("%s: there is no opening sentence", name)
 	}
 	explained := strings.Join(allMatches(`<dt>(.*?)</dt>`, glossary), " ") + " " + strings.Join(allMatches(`called its (\w+)`, glossary), " ")
-	for _, word := range jargon {
-		if usesWord(openings, word) {
+	for _, word := range reporttest.Jargon {
+		if reporttest.UsesWord(openings, word) {
 			t.Errorf("%s: %q is in an opening sentence: %s", name, word, openings)
 		}
-		if usesWord(notProse.ReplaceAllString(body, " "), word) && !usesWord(explained, word) {
+		if reporttest.UsesWord(notProse.ReplaceAllString(body, " "), word) && !reporttest.UsesWord(explained, word) {
 			t.Errorf("%s: %q is not explained", name, word)
 		}
 	}
@@ -314,19 +311,6 @@ func TestAPageTellsAWrongIDFromAWrongPolicy(t *testing.T) {
 		opening, steps := allMatches(`<p class="opening">(.*)</p>`, page), allMatches(`<ol><li>(.*?)</li>`, page)
 		if !strings.Contains(opening[0], c.opening) || !strings.HasPrefix(steps[0], c.step) || strings.Contains(page, `class="verdict ok"`) {
 			t.Errorf("%+v: the page says %q and %q", c, opening, steps)
-		}
-	}
-}
-
-func TestEveryReasonHasPlainWords(t *testing.T) {
-	reasons := allMatches(`(?m)^\t\w+ +Reason = "(.*)"$`, manualPage(t, "../../anchor/audit/report.go"))
-	if len(reasons) < 13 {
-		t.Fatalf("found only %q", reasons)
-	}
-	for _, reason := range append(reasons, string(notAudited), string(auditError)) {
-		plain := plainReasons[audit.Reason(reason)]
-		if plain.meaning == "" || plain.step == "" || slices.ContainsFunc(jargon, func(word string) bool { return usesWord(plain.meaning, word) }) {
-			t.Errorf("%s: %+v", reason, plain)
 		}
 	}
 }

@@ -3,10 +3,10 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -14,16 +14,12 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/cmd/internal/report"
 )
 
 // This file decides what "audit --html" and "lookup -o" may do to a file that is already there.
 
-// reportHead matches the head of a report. Those of the first release name no generator, and are known by their title.
-var reportHead = regexp.MustCompile(`^<!doctype html>\s+<html lang="en">\s+<head>\s+<meta charset="utf-8">\s+` +
-	`<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">\s+<meta name="viewport" [^>]*>\s+` +
-	`(<meta name="generator" content="anchorlog audit">|<title>(OK|FAILED|NOT ESTABLISHED): audit of )`)
-
-func isReport(path string) bool { return reportHead.Match(cli.StartOfFile(path, 1024)) }
+func isReport(path string) bool { return report.IsPage(cli.StartOfFile(path, report.HeadSize)) }
 
 // isStatementReceipt is false for the proofs of other programs, which share the format.
 func isStatementReceipt(path string) bool {
@@ -88,6 +84,18 @@ func withdrawAfterFlagError(cmd *cobra.Command, cause error) error {
 		return nil
 	})
 	return errors.Join(cli.UsageError(cmd, cause), withdrawReport(page))
+}
+
+// savePage does nothing if path is empty.
+func savePage(path string, page *report.Page) error {
+	if path == "" {
+		return nil
+	}
+	// An audit can take long enough for another file to have taken the name.
+	if err := checkReplaceable(path, isReport); err != nil {
+		return err
+	}
+	return durable.Write(path, 0o600, func(w io.Writer) error { return page.Write(w, buildVersion()) })
 }
 
 // saveReceipt does nothing if path is empty.

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -24,6 +22,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/fleet"
 	"github.com/anchorlog/anchorlog/log/devlog"
 )
 
@@ -80,7 +79,7 @@ func TestAFleetOfHundreds(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer l.Close()
-	lines, want := make([]string, 300), map[int]audit.Reason{17: audit.Truncated, 123: audit.Rewritten, 250: auditError}
+	lines, want := make([]string, 300), map[int]audit.Reason{17: audit.Truncated, 123: audit.Rewritten, 250: fleet.NoVerdict}
 	var g errgroup.Group
 	g.SetLimit(100)
 	for i := range lines {
@@ -106,7 +105,7 @@ func TestAFleetOfHundreds(t *testing.T) {
 				return os.WriteFile(file, []byte(name+"\n"), 0o600)
 			case audit.Rewritten:
 				return os.WriteFile(file, []byte(name+"\nother\n"), 0o600)
-			case auditError:
+			case fleet.NoVerdict:
 				return os.Remove(file)
 			}
 			return nil
@@ -126,52 +125,13 @@ func TestAFleetOfHundreds(t *testing.T) {
 		t.Fatal(err, table)
 	}
 	doc, err := d.try("", cli.ExitWrong, "", append(args, "--json")...)
-	var got fleet
+	var got fleet.Fleet
 	if err != nil || json.Unmarshal([]byte(doc), &got) != nil || got.Reason != "truncated" || len(got.Findings) != 3 || len(got.Rows) != 300 {
 		t.Fatal(err, doc)
 	}
 	for i, row := range got.Rows {
 		if row.Reason != want[i] || (row.SilentSeconds != nil) != (i%10 == 9) {
 			t.Errorf("host%d: %+v", i, row.Report)
-		}
-	}
-}
-
-type timingOut struct{ requests int }
-
-func (t *timingOut) RoundTrip(*http.Request) (*http.Response, error) {
-	t.requests++
-	return nil, context.DeadlineExceeded
-}
-
-func TestAFleetGivesUpOnALogThatHangs(t *testing.T) {
-	hanging := &timingOut{}
-	transport := &impatient{next: hanging, timeouts: map[string]int{}}
-	for i := range 100 {
-		_, _ = transport.RoundTrip(&http.Request{URL: &url.URL{Host: fmt.Sprint("log", i/99)}}) //nolint:bodyclose // there is no response
-	}
-	if hanging.requests != fleetParallel+1 {
-		t.Errorf("%d requests", hanging.requests)
-	}
-}
-
-// A record's ts is its writer's to choose.
-func TestTheTimelineStaysInItsFrame(t *testing.T) {
-	now := time.Now()
-	for _, ts := range []time.Time{{}, now, now.Add(-time.Hour), time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)} {
-		p := drawTimeline(&audit.Report{
-			Records: 3, Anchored: 1<<53 - 1, AsOf: now, Anchors: []audit.Anchor{{AsOf: now}}, Evidence: &audit.Evidence{},
-			Ranges:   []audit.Range{{First: 1, Last: 3, By: now, Oldest: ts, Newest: ts}},
-			Findings: []audit.Finding{{Reason: audit.Truncated, First: 4, Last: 1<<53 - 1}},
-		})
-		if n := len(p.Times); n < 2 || n > 7 || len(p.Counts) != 5 {
-			t.Errorf("%v: %+v", ts, p)
-		}
-		for _, number := range bytes.FieldsFunc([]byte(p.Anchors+p.Stamps+p.Waits), func(r rune) bool { return strings.ContainsRune("MLHVZ ", r) }) {
-			var v float64
-			if _, err := fmt.Sscan(string(number), &v); err != nil || !(v >= plotTop && v <= plotRight) {
-				t.Errorf("%v: the picture reaches %s", ts, number)
-			}
 		}
 	}
 }

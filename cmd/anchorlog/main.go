@@ -1,5 +1,9 @@
 // Command anchorlog anchors AI agents' audit trails in a witnessed Merkle log,
 // and audits them against it. Run "anchorlog help" for its commands.
+//
+// This package holds only flags, wiring and printing. [newRoot] lists every command, and
+// each is in the file that has its name. What they share is under cmd/internal: cli for
+// flags, errors and exit codes, serve for commands that keep running, and report for audits.
 package main
 
 import (

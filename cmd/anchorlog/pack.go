@@ -14,6 +14,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/cmd/internal/report"
 	"github.com/anchorlog/anchorlog/internal/display"
 )
 
@@ -92,8 +93,8 @@ func newExportCommand(use, short string, record *uint64) *cobra.Command {
 			return err
 		}
 		if !written {
-			printAuditFindings(cmd.ErrOrStderr(), r)
-			printAuditAdvice(cmd.ErrOrStderr(), r)
+			report.PrintFindings(cmd.ErrOrStderr(), r)
+			report.PrintAdvice(cmd.ErrOrStderr(), r)
 			return cli.Fail(int(verdict.ClassOf(r.Reason)), fmt.Errorf("%s was not written", out))
 		}
 		for _, f := range r.Findings {

@@ -1,44 +1,44 @@
-package main
+package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
-// fleetRows joins the lines that name one chain, however its path is spelled. Audited
+// groupRows joins the lines that name one chain, however its path is spelled. Audited
 // apart, a chain's earlier key would be held against the records of its later one.
 //
 // A link inside a home, or a folder's install.json, is its owner's word on where the chain is.
 // That joins lines only if they share a label, or one owner could fail another's row.
-func fleetRows(roster []audit.RosterLine) []*fleetRow {
-	type labelled struct{ label, file string }
-	var rows []*fleetRow
-	byPath, byLabel := map[string]*fleetRow{}, map[labelled]*fleetRow{}
+func groupRows(lines []roster.Line) []*Row {
+	type labelledFile struct{ label, file string }
+	var rows []*Row
+	byRosterPath := map[string]*Row{}
+	byOwnersWord := map[labelledFile]*Row{}
 	files := fileNames{}
-	for _, line := range roster {
-		var row *fleetRow
-		var named string
-		var followed labelled
+	for _, line := range lines {
+		var row *Row
+		var rosterPath string
+		var ownersWord labelledFile
 		if line.Path != "" {
-			named = files.nameOf(chainInRoster(line.Path))
-			followed = labelled{line.Label, files.nameOf(chainByOwner(line.Path))}
-			row = byPath[named]
-			if row == nil {
-				row = byLabel[followed]
-			}
+			rosterPath = files.nameOf(chainInRoster(line.Path))
+			ownersWord = labelledFile{line.Label, files.nameOf(chainByOwner(line.Path))}
+			row = cmp.Or(byRosterPath[rosterPath], byOwnersWord[ownersWord])
 		}
 		if row == nil {
-			row = &fleetRow{Path: line.Path}
+			row = &Row{Path: line.Path}
 			rows = append(rows, row)
 		}
-		byPath[named], byLabel[followed] = row, row
+		byRosterPath[rosterPath] = row
+		byOwnersWord[ownersWord] = row
 		row.Installs = append(row.Installs, line.ID)
 		if !slices.Contains(row.Labels, line.Label) {
 			row.Labels = append(row.Labels, line.Label)
@@ -47,7 +47,8 @@ func fleetRows(roster []audit.RosterLine) []*fleetRow {
 	return rows
 }
 
-// chainInRoster returns the file that a roster's path stands for, by nothing that lies inside a folder.
+// chainInRoster returns the file that a roster's path stands for. It reads nothing inside
+// a folder, so the folder's owner has no say in the answer.
 func chainInRoster(path string) string {
 	path = resolvedPath(path)
 	info, err := os.Stat(path)
@@ -83,7 +84,8 @@ func resolvedPath(path string) string {
 	return resolved
 }
 
-// fileNames has the files seen so far, by what all names of a file share, so that few need comparing.
+// fileNames has the files seen so far. They are grouped by size and time, which are
+// the same under every name of a file, so that a new path is compared with only a few.
 type fileNames map[fileStamp][]seenFile
 
 type fileStamp struct{ size, modified int64 }
@@ -110,14 +112,15 @@ func (seen fileNames) nameOf(path string) string {
 	return path
 }
 
-// rosterWarnings names what may not be meant as it is read.
-func rosterWarnings(rows []*fleetRow) []string {
+// warningsAbout names the lines of a roster that probably do not say what their writer meant.
+func warningsAbout(rows []*Row) []string {
 	warnings := []string{}
 	// "ID PATH" reads as a label and no path. A roster that has one such line has many, so one is named.
 	for _, row := range rows {
 		label := row.Labels[0]
 		extension := filepath.Ext(label)
-		if row.Path == "" && (strings.ContainsAny(label, `/\`) || extension == ".zip" || extension == ".jsonl") {
+		looksLikePath := strings.ContainsAny(label, `/\`) || extension == ".zip" || extension == ".jsonl"
+		if row.Path == "" && looksLikePath {
 			const format = `%q is read as a label, so install %.8s is only looked up; to audit a path, write "ID LABEL PATH"`
 			warnings = append(warnings, fmt.Sprintf(format, label, row.Installs[0]))
 			break

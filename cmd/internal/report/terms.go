@@ -1,4 +1,4 @@
-package main
+package report
 
 import (
 	"html"
@@ -26,7 +26,8 @@ var pageTerms = []pageTerm{
 	newTerm("Chain", `chains?`, "The file that holds one machine's records, in the order in which they were written."),
 	newTerm("Checkpoint", `checkpoints?`, "A log's signed summary of all that it held at one moment."),
 	newTerm("Closed", `clos(e|es|ed)`, "The machine has declared that it will register nothing more under this id."),
-	newTerm("Cosign", `cosign(s|ed|ers?|atures?)?`, "What a witness does when it adds its own signature, and the time, to a log's."),
+	newTerm("Cosign", `cosign(s|ed|ers?|atures?)?`,
+		"What a witness does when it adds its own signature, and the time, to a log's."),
 	newTerm("Disclosure", `disclosures?`, "A file with one record and its proof. It shows none of the other records."),
 	newTerm("Evidence", `evidence`, "The file or folder that was handed over to be checked."),
 	newTerm("Fleet", `fleets?`, "Several machines that are audited together."),
@@ -40,10 +41,13 @@ var pageTerms = []pageTerm{
 	newTerm("Link", `links?|prevHash`,
 		"Each record holds a fingerprint of the one before it, called its prevHash. A link is broken if that fingerprint does not fit."),
 	newTerm("Line", `lines?`, "A line of a text file. In a chain, each line is one record."),
-	newTerm("Log", `logs?`, "A service outside the machine that keeps fingerprints of records, and can only be added to. It never sees the records."),
-	newTerm("Lookup", `lookups?|looked up`, "A log's signed answer to the question of what a machine has registered. By itself it checks no record."),
+	newTerm("Log", `logs?`,
+		"A service outside the machine that keeps fingerprints of records, and can only be added to. It never sees the records."),
+	newTerm("Lookup", `lookups?|looked up`,
+		"A log's signed answer to the question of what a machine has registered. By itself it checks no record."),
 	newTerm("Monitor", `monitors?`, "A program that reads a whole log, and raises an alarm if the log breaks its rules."),
-	newTerm("Not established", `not established`, "The check could not be finished. The records are shown to be neither right nor wrong."),
+	newTerm("Not established", `not established`,
+		"The check could not be finished. The records are shown to be neither right nor wrong."),
 	newTerm("OATR", `OATR`, "The format in which AI agents write down what they do."),
 	newTerm("Offline", `offline`, "Checked from the file that was handed over alone, without asking the log."),
 	newTerm("Owner", `owners?`, "Whoever controls the machine, and could change its records."),
@@ -52,26 +56,32 @@ var pageTerms = []pageTerm{
 	newTerm("Policy", `policy`, "The auditor's file that names the logs and the witnesses to be trusted."),
 	newTerm("Quorum", `quorum`, "How many witnesses, and which, must have signed for the policy to be satisfied."),
 	newTerm("Receipt", `receipts?`, "The proof that a log held a statement by a certain time."),
-	newTerm("Record", `records?`, "One entry of a machine's activity, such as a command that an AI agent ran. Records are numbered from 1."),
+	newTerm("Record", `records?`,
+		"One entry of a machine's activity, such as a command that an AI agent ran. Records are numbered from 1."),
 	newTerm("Recorder", `recorders?`, "The program on the machine that writes the records."),
 	newTerm("Root", `root`, "One fingerprint of all the records together."),
 	newTerm("Roster", `roster`, "The auditor's list of the machines to check, and of where their records are."),
-	newTerm("Seal", `seal(s|ed)?`, "The machine's own note of how many records it has. The machine can rewrite it, so the result does not rest on it."),
+	newTerm("Seal", `seal(s|ed)?`,
+		"The machine's own note of how many records it has. The machine can rewrite it, so the result does not rest on it."),
 	newTerm("seq", `seq`, "The number of records that a seal or a statement gives."),
 	newTerm("Series", `series`, "All the statements that were made under one id in one log."),
-	newTerm("SHA-256", `SHA-256|hash(es)?`, "A fingerprint of a file, also called its hash. If one character of the file changes, so does this code."),
-	newTerm("Silent", `silent|silence`, "Without any statement. What a machine records in such a time can be changed or deleted unseen."),
-	newTerm("Statement", `statements?`, "A machine's signed message to a log, with the number of its records and their fingerprint."),
+	newTerm("SHA-256", `SHA-256|hash(es)?`,
+		"A fingerprint of a file, also called its hash. If one character of the file changes, so does this code."),
+	newTerm("Silent", `silent|silence`,
+		"Without any statement. What a machine records in such a time can be changed or deleted unseen."),
+	newTerm("Statement", `statements?`,
+		"A machine's signed message to a log, with the number of its records and their fingerprint."),
 	newTerm("Times", `\d{4}-\d\d-\d\dT[\d:]+Z|UTC`,
 		"All are in Coordinated Universal Time (UTC), and read year-month-day, the letter T, the time of day, and Z for UTC."),
 	newTerm("ts", `ts|timestamps?`, "A record's own timestamp. The machine chose it, so it proves nothing."),
-	newTerm("Unanchored", `unanchored`, "Not registered. Nothing shows whether such a record was changed, or when it was written."),
+	newTerm("Unanchored", `unanchored`,
+		"Not registered. Nothing shows whether such a record was changed, or when it was written."),
 	newTerm("Witness", `witness(es|ed)?`,
 		"A separate party that confirms what a log held at a certain time, so that the log cannot rewrite its past."),
 }
 
 // reasonTerms explain the word of every finding on a page. Its opening sentence explains only the gravest.
-func (p *auditPage) reasonTerms() []pageTerm {
+func (p *Page) reasonTerms() []pageTerm {
 	findings := slices.Clone(p.Findings)
 	for _, group := range p.Groups {
 		for _, row := range group.Rows {
@@ -87,7 +97,7 @@ func (p *auditPage) reasonTerms() []pageTerm {
 	slices.SortStableFunc(reasons, audit.Reason.Compare)
 	var terms []pageTerm
 	for _, reason := range reasons {
-		terms = append(terms, pageTerm{Name: "The finding “" + string(reason) + "”", Meaning: plainly(reason).meaning})
+		terms = append(terms, pageTerm{Name: "The finding “" + string(reason) + "”", Meaning: explainReason(reason).meaning})
 	}
 	return terms
 }

@@ -1,0 +1,99 @@
+// Package fleet audits all the installs of a roster, and joins their verdicts into one.
+//
+// [New] groups the roster's lines into rows, one for each chain (group.go). [Fleet.Audit]
+// gives each row the report of package audit (row.go), and the fleet the gravest of their
+// reasons (fleet.go). The types here are also the JSON of "anchorlog audit --roster".
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/anchor/verdict"
+	"github.com/anchorlog/anchorlog/internal/roster"
+)
+
+// parallelRows is how many rows are audited at once.
+const parallelRows = 8
+
+// A Fleet is the rows of a roster and, once they are audited, their verdict.
+type Fleet struct {
+	OK bool `json:"ok"`
+	// Reason is the gravest of any row. It is empty if the fleet is OK.
+	Reason audit.Reason `json:"reason,omitempty"`
+	// Findings are those of all rows, each with the id of an install.
+	Findings []audit.Finding `json:"findings"`
+	// Audited is the number of rows whose records were read.
+	Audited int `json:"audited"`
+	// Warnings are about the roster, and change no verdict.
+	Warnings []string `json:"warnings"`
+	Rows     []*Row   `json:"installs"`
+}
+
+// New returns a fleet with its rows and its warnings, but no verdict yet.
+func New(lines []roster.Line) *Fleet {
+	rows := groupRows(lines)
+	return &Fleet{Rows: rows, Warnings: warningsAbout(rows), Findings: []audit.Finding{}}
+}
+
+// Audit gives every row its report, and the fleet its verdict. It calls progress after each row.
+// Trouble with one row becomes that row's finding, so it fails only if ctx ends.
+func (f *Fleet) Audit(ctx context.Context, o audit.Options, progress func(done, total int64)) error {
+	o.Client.HTTP = givingUpOnHungLogs(o.Client.HTTP)
+	var (
+		group errgroup.Group
+		mu    sync.Mutex // guards done, and the calls of progress
+		done  int64
+	)
+	group.SetLimit(parallelRows)
+	for _, row := range f.Rows {
+		group.Go(func() error {
+			row.audit(ctx, o)
+			mu.Lock()
+			defer mu.Unlock()
+			done++
+			progress(done, int64(len(f.Rows)))
+			return ctx.Err()
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	f.conclude()
+	return nil
+}
+
+func (f *Fleet) conclude() {
+	for _, row := range f.Rows {
+		for _, finding := range row.Findings {
+			finding.Install = cmp.Or(finding.Install, row.Installs[0])
+			f.Findings = append(f.Findings, finding)
+		}
+		f.Reason = verdict.Merge(f.Reason, row.Reason)
+		if row.Audited {
+			f.Audited++
+		}
+	}
+	f.OK = f.Reason == ""
+}
+
+// GravestFirst returns the rows in the order in which a person should read them, which ends with those that pass.
+func (f *Fleet) GravestFirst() []*Row {
+	return slices.SortedStableFunc(slices.Values(f.Rows), func(a, b *Row) int {
+		return cmp.Or(cmp.Compare(a.Outcome(), b.Outcome()), a.Reason.Compare(b.Reason))
+	})
+}
+
+// Tally returns the number of rows with each outcome.
+func (f *Fleet) Tally() map[Outcome]int {
+	rows := map[Outcome]int{}
+	for _, row := range f.Rows {
+		rows[row.Outcome()]++
+	}
+	return rows
+}
