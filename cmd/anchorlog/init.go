@@ -6,11 +6,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor/install"
+	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
 )
-
-const stateUsage = "keep the install's key and state in `DIR`, not in HOME/anchor"
 
 func newInitCommand() *cobra.Command {
 	var opts install.InitOptions
@@ -26,8 +25,9 @@ new policy, or to rebuild the state around a key: the key and the settings stay.
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	policyPath := cli.AddPolicyFlag(cmd)
-	cmd.Flags().StringVar(&opts.State, "state", "", stateUsage)
-	cmd.Flags().StringVar(&opts.File, "file", "", "anchor the complete lines of the append-only log at `PATH`, with no seal and no links")
+	cmd.Flags().StringVar(&opts.State, "state", "", "keep the install's key and state in `DIR`, not in HOME/anchor")
+	cmd.Flags().StringVar(&opts.File, "file", "",
+		"anchor the complete lines of the append-only log at `PATH`, with no seal and no links")
 	cmd.Flags().BoolVar(&opts.Private, "private", false, "never publish the last record's hash")
 	cmd.Flags().BoolVar(&opts.NewKey, "new-key", false, "retire the key and start a new series under a new id")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -35,25 +35,33 @@ new policy, or to rebuild the state around a key: the key and the settings stay.
 		if err != nil {
 			return err
 		}
-		old, _ := install.Open(args[0], opts.State)
-		in, err := install.Init(cmd.Context(), args[0], p, opts)
-		if err != nil {
-			return err
-		}
-		cli.SurviveClosedPipes()
-		if _, err := fmt.Fprintln(cmd.OutOrStdout(), in.ID()); err != nil {
-			return fmt.Errorf("the install is ready, but its id %s could not be printed: %w; init without --new-key prints it again", in.ID(), err)
-		}
-		out := cmd.ErrOrStderr()
-		if old != nil && old.ID() != in.ID() {
-			fmt.Fprintf(out, "This replaces the id %s. Keep both in the roster.\n", old.ID())
-		}
-		if old == nil || old.ID() != in.ID() {
-			fmt.Fprintf(out, "Give this id to whoever will audit %s.\nTo anchor it: anchorlog submit %s\n", display.Text(in.ChainPath()), homeArgs(args[0], opts.State))
-		}
-		return nil
+		return runInit(cmd, args[0], p, opts)
 	}
 	return cmd
+}
+
+func runInit(cmd *cobra.Command, home string, p *policy.Policy, opts install.InitOptions) error {
+	previous, _ := install.Open(home, opts.State) // nil if there is none yet
+	in, err := install.Init(cmd.Context(), home, p, opts)
+	if err != nil {
+		return err
+	}
+	cli.SurviveClosedPipes()
+	if _, err := fmt.Fprintln(cmd.OutOrStdout(), in.ID()); err != nil {
+		return fmt.Errorf("the install is ready, but its id %s could not be printed: %w; "+
+			"init without --new-key prints it again", in.ID(), err)
+	}
+	if previous != nil && previous.ID() == in.ID() {
+		return nil
+	}
+	// Advice goes to stderr, so that a script gets only the id.
+	advice := cmd.ErrOrStderr()
+	if previous != nil {
+		fmt.Fprintf(advice, "This replaces the id %s. Keep both in the roster.\n", previous.ID())
+	}
+	fmt.Fprintf(advice, "Give this id to whoever will audit %s.\nTo anchor it: anchorlog submit %s\n",
+		display.Text(in.ChainPath()), homeArgs(home, opts.State))
+	return nil
 }
 
 // homeArgs names an install in a command to paste.

@@ -4,35 +4,36 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/hook"
+	"github.com/anchorlog/anchorlog/internal/recorder"
 )
 
-const (
-	// recordLockWait bounds how long an agent waits on another recorder.
-	recordLockWait = 30 * time.Second
-	// A long input gives other recorders a turn this often.
-	recordTurn = 500 * time.Millisecond
-	// A record of more than longRecord bytes is redacted without the lock, since that can take longer than others wait.
-	longRecord = 256 << 10
-)
+// recordLockWait bounds how long a record waits for another recorder.
+const recordLockWait = recorder.LockWait
+
+// recordFlags are the flags of the record command.
+type recordFlags struct {
+	from          string
+	printSettings bool
+	redact        []string
+}
 
 func newRecordCommand() *cobra.Command {
-	var r recorder
+	var flags recordFlags
 	cmd := &cobra.Command{
 		Use:   "record HOME",
 		Short: "Append records from stdin to a home's chain",
@@ -46,167 +47,136 @@ recognises. It makes the home if need be. Many may record in one home at once.`,
 			return neverBlockAgent(cli.Positional(cobra.ExactArgs(1))(cmd, args))
 		},
 	}
-	from := cmd.Flags().String("from", "", "read the hook input of this `AGENT`, which is claude-code")
-	printSettings := cmd.Flags().Bool("print-settings", false, "print the settings that make that agent record here, and record nothing")
-	cmd.Flags().StringArrayVar(&r.secret, "redact", nil, "also redact the value at this RFC 6901 `POINTER` into the payload; may be repeated")
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return neverBlockAgent(cli.UsageError(cmd, err)) })
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		r.cmd, r.home = cmd, args[0]
-		switch {
-		case *from != "" && *from != claudeCode:
-			return neverBlockAgent(cli.Usagef(cmd, "--from knows only %s", claudeCode))
-		case *printSettings && *from == "":
-			return cli.Usagef(cmd, "--print-settings needs --from %s", claudeCode)
-		case slices.ContainsFunc(r.secret, func(pointer string) bool { return pointer != "" && pointer[0] != '/' }):
-			return neverBlockAgent(cli.Usagef(cmd, "--redact takes an RFC 6901 pointer into the payload, such as /env/PIN"))
-		case *printSettings:
-			return printClaudeSettings(cmd, r.home, r.secret)
-		}
-		if err := refusePlain(r.home); err != nil {
-			return neverBlockAgent(err)
-		}
-		read := r.lines
-		if *from != "" {
-			read = r.hookInput
-		}
-		cli.SurviveClosedPipes()
-		defer r.release()
-		return neverBlockAgent(cli.FaultError(read(stdinText(cmd))))
-	}
+	cmd.Flags().StringVar(&flags.from, "from", "", "read the hook input of this `AGENT`, which is "+agentNames())
+	cmd.Flags().BoolVar(&flags.printSettings, "print-settings", false,
+		"print the settings that make that agent record here, and record nothing")
+	cmd.Flags().StringArrayVar(&flags.redact, "redact", nil,
+		"also redact the value at this RFC 6901 `POINTER` into the payload; may be repeated")
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return neverBlockAgent(cli.UsageError(cmd, err))
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return runRecord(cmd, args[0], flags) }
 	return cmd
 }
 
-// refusePlain keeps a chain from starting in a folder whose install anchors another
-// file. Nothing would anchor the chain, and an audit would take it for that file.
-func refusePlain(home string) error {
-	chain := filepath.Join(home, oatr.ChainFile)
-	if _, err := os.Stat(chain); err == nil {
-		return nil
+func agentNames() string { return strings.Join(hook.Names(), " or ") }
+
+func runRecord(cmd *cobra.Command, home string, flags recordFlags) error {
+	agent := hook.Find(flags.from)
+	isNoPointer := func(pointer string) bool { return pointer != "" && pointer[0] != '/' }
+	switch {
+	case flags.from != "" && agent == nil:
+		return neverBlockAgent(cli.Usagef(cmd, "--from knows only %s", agentNames()))
+	case flags.printSettings && agent == nil:
+		return cli.Usagef(cmd, "--print-settings needs --from %s", agentNames())
+	case slices.ContainsFunc(flags.redact, isNoPointer):
+		return neverBlockAgent(cli.Usagef(cmd, "--redact takes an RFC 6901 pointer into the payload, such as /env/PIN"))
+	case flags.printSettings:
+		return printHookSettings(cmd, agent, home, flags.redact)
 	}
-	if in, err := install.Open(home, ""); err == nil && in.ChainPath() != chain {
-		return fmt.Errorf("%s anchors the plain log %s, so records here would never be anchored; append to that file, or record in another folder", home, in.ChainPath())
+	if err := recorder.CheckHome(home); err != nil {
+		return neverBlockAgent(err)
 	}
-	return nil
+
+	cli.SurviveClosedPipes()
+	r := &recording{cmd: cmd, home: home, pointers: flags.redact, recorder: recorder.New(home)}
+	defer r.recorder.Release()
+	var err error
+	if agent != nil {
+		err = r.fromHook(agent, stdinText(cmd))
+	} else {
+		err = r.fromLines(stdinText(cmd))
+	}
+	return neverBlockAgent(cli.FaultError(err))
+}
+
+// printHookSettings prints the settings that make an agent run this very program as its hook.
+func printHookSettings(cmd *cobra.Command, agent *hook.Agent, home string, pointers []string) error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	home, err = filepath.Abs(home)
+	if err != nil {
+		return err
+	}
+	command := fmt.Sprintf("%s record %s --from %s",
+		display.ShellWord(filepath.ToSlash(program)), display.ShellWord(filepath.ToSlash(home)), agent.Name)
+	for _, pointer := range pointers {
+		command += " --redact " + display.ShellWord(pointer)
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "Merge this into %s:\n", agent.SettingsFiles)
+	return cli.PrintJSON(cmd, agent.Settings(command))
 }
 
 // neverBlockAgent changes the exit code of a hook's failure. Claude Code takes 2 as
 // "block this action", and shows any other failure to the user and goes on. The
 // arguments are searched because a failure may come before the flags are parsed.
 func neverBlockAgent(err error) error {
-	if err == nil || !slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "--from") }) {
+	isHook := slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "--from") })
+	if err == nil || !isHook {
 		return err
 	}
 	return cli.Fail(cli.ExitWrong, fmt.Errorf("NOT RECORDED: %w", err))
 }
 
-// A recorder holds a home's lock only while it has something to write.
-type recorder struct {
-	cmd    *cobra.Command
-	home   string
-	secret []string // the pointers of --redact
-	w      *oatr.Writer
-	since  time.Time
+// A recording is one run of the record command. It feeds stdin to a recorder, and prints the warnings.
+type recording struct {
+	cmd      *cobra.Command
+	home     string
+	pointers []string // the values of --redact
+	recorder *recorder.Recorder
 }
 
-func (r *recorder) acquire() (err error) {
-	if r.w != nil && time.Since(r.since) > recordTurn {
-		r.release()
-		time.Sleep(15 * time.Millisecond)
-	}
-	if r.w == nil {
-		ctx, cancel := context.WithTimeout(r.cmd.Context(), recordLockWait)
-		defer cancel()
-		r.w, err = oatr.OpenWriter(ctx, r.home)
-		r.since = time.Now()
-	}
-	return err
+// fromHook records what an agent has given its hook.
+func (r *recording) fromHook(agent *hook.Agent, stdin io.Reader) error {
+	const source = "the hook's input"
+	return agent.Read(stdin, r.pointers, func(record *hook.Record) error {
+		unmatched, err := r.append(source, record.Line, record.Marks)
+		if err != nil {
+			return err
+		}
+		for _, pointer := range unmatched {
+			if !record.MayMiss(pointer) {
+				r.warnUnmatched(source, pointer, agent.PointerHint)
+			}
+		}
+		return nil
+	})
 }
 
-func (r *recorder) release() {
-	if r.w != nil {
-		_ = r.w.Close() // every record is on disk already, so a failure here must not invite a retry
-		r.w = nil
-	}
-}
-
-// append returns an error only if the record is not in the chain. Otherwise it
-// returns the pointers into the payload that named nothing. source names the input in warnings.
-func (r *recorder) append(source string, record []byte, marks oatr.Marks) (unmatched []string, err error) {
-	if err := r.acquire(); err != nil {
-		return nil, err
-	}
-	w := r.w
-	if len(record) > longRecord {
-		r.release()
-	}
-	draft, err := w.Prepare(record, marks)
-	if err != nil {
-		return nil, err
-	}
-	if err := r.acquire(); err != nil {
-		return nil, err
-	}
-	err = r.w.AppendDraft(draft)
-	if errors.Is(err, oatr.ErrUnsealed) {
-		r.release() // the next writer tries to seal it
-		warnUnsealed(r.cmd, source, r.home, err)
-	} else if err != nil {
-		return nil, err
-	}
-	if draft.Shortened {
-		cli.Warnf(r.cmd, "%s: recorded, with its longest values cut to keep the record within %d MiB", source, oatr.MaxRecordSize>>20)
-	}
-	return draft.Unmatched, nil
-}
-
-func warnUnsealed(cmd *cobra.Command, source, home string, err error) {
-	cli.Warnf(cmd, "%s: %v. Do not send it again; once the cause is gone, the next record in %s seals it", source, err, home)
-}
-
-func (r *recorder) warnUnmatched(source, pointer, hint string) {
-	cli.Warnf(r.cmd, "%s: --redact %s names nothing, so it hid nothing in this record. %s", source, display.ShellWord(pointer), hint)
-}
-
-// readFunc is an io.Reader.
-type readFunc func([]byte) (int, error)
-
-func (f readFunc) Read(p []byte) (int, error) { return f(p) }
-
-func (r *recorder) lines(in io.Reader) error {
-	s := scanLines(readFunc(func(p []byte) (int, error) {
-		r.release() // more input may be long in coming
-		return in.Read(p)
-	}), oatr.MaxRecordSize+len("\r\n"))
-	line, done := 1, 0
+// fromLines records each line of stdin that is not blank, and stops at the first that cannot be recorded.
+func (r *recording) fromLines(stdin io.Reader) error {
+	lines := scanLines(r.recorder.ReleaseOnRead(stdin), oatr.MaxRecordSize+len("\r\n"))
+	number := 1 // of the line at hand
+	recorded := 0
 	stop := func(err error) error {
 		if errors.Is(err, bufio.ErrTooLong) {
 			err = fmt.Errorf("longer than %d MiB, the limit for a record", oatr.MaxRecordSize>>20)
 		}
-		return fmt.Errorf("stdin line %d: %w; %s before it recorded, and none from there on", line, err, display.Count(done, "record"))
+		return fmt.Errorf("stdin line %d: %w; %s before it recorded, and none from there on",
+			number, err, display.Count(recorded, "record"))
 	}
-	pointers := slices.Compact(slices.Sorted(slices.Values(r.secret)))
+	marks := oatr.Marks{Payload: slices.Compact(slices.Sorted(slices.Values(r.pointers)))}
 	// A pointer is reported at its first miss, since the input may never end, and with its total at the end.
 	misses := map[string]int{}
-	defer func() {
-		for _, pointer := range pointers {
-			if misses[pointer] > 1 {
-				cli.Warnf(r.cmd, "--redact %s named nothing in %s of %s", display.ShellWord(pointer), display.Number(misses[pointer]), display.Count(done, "record"))
-			}
-		}
-	}()
-	for ; s.Scan(); line++ {
-		if len(bytes.TrimSpace(s.Bytes())) == 0 {
+	defer func() { r.warnRepeatedMisses(misses, recorded) }()
+
+	for ; lines.Scan(); number++ {
+		line := lines.Bytes()
+		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
-		if len(s.Bytes()) > oatr.MaxRecordSize {
+		if len(line) > oatr.MaxRecordSize {
 			return stop(bufio.ErrTooLong)
 		}
-		source := fmt.Sprint("stdin line ", line)
-		unmatched, err := r.append(source, quoteDeepValues(s.Bytes()), oatr.Marks{Payload: pointers})
+		source := fmt.Sprint("stdin line ", number)
+		unmatched, err := r.append(source, recorder.QuoteDeepValues(line), marks)
 		if err != nil {
-			return stop(cmp.Or(s.Err(), err))
+			// A read that fails leaves half a line, and is then the real cause.
+			return stop(cmp.Or(lines.Err(), err))
 		}
-		done++
+		recorded++
 		for _, pointer := range unmatched {
 			misses[pointer]++
 			if misses[pointer] == 1 {
@@ -214,11 +184,49 @@ func (r *recorder) lines(in io.Reader) error {
 			}
 		}
 	}
-	if s.Err() != nil {
-		return stop(s.Err())
+	if err := lines.Err(); err != nil {
+		return stop(err)
 	}
-	if done == 0 {
-		return r.acquire() // which makes a new home, or repairs one
+	if recorded == 0 {
+		// Even with nothing to record, the command makes a new home or repairs one.
+		return r.recorder.Acquire(r.cmd.Context())
 	}
 	return nil
+}
+
+// append returns an error only if the record is not in the chain. Otherwise it returns
+// the pointers into the payload that named nothing. source names the input in warnings.
+func (r *recording) append(source string, record []byte, marks oatr.Marks) (unmatched []string, err error) {
+	result, err := r.recorder.Append(r.cmd.Context(), record, marks)
+	if err != nil {
+		return nil, err
+	}
+	if result.Unsealed != nil {
+		warnUnsealed(r.cmd, source, r.home, result.Unsealed)
+	}
+	if result.Shortened {
+		cli.Warnf(r.cmd, "%s: recorded, with its longest values cut to keep the record within %d MiB",
+			source, oatr.MaxRecordSize>>20)
+	}
+	return result.Unmatched, nil
+}
+
+func (r *recording) warnUnmatched(source, pointer, hint string) {
+	cli.Warnf(r.cmd, "%s: --redact %s names nothing, so it hid nothing in this record. %s",
+		source, display.ShellWord(pointer), hint)
+}
+
+// warnRepeatedMisses gives the total for each pointer that named nothing in more than one record.
+func (r *recording) warnRepeatedMisses(misses map[string]int, recorded int) {
+	for _, pointer := range slices.Sorted(maps.Keys(misses)) {
+		if misses[pointer] > 1 {
+			cli.Warnf(r.cmd, "--redact %s named nothing in %s of %s",
+				display.ShellWord(pointer), display.Number(misses[pointer]), display.Count(recorded, "record"))
+		}
+	}
+}
+
+// warnUnsealed tells the sender of a record that it is in the chain, though it could not be sealed.
+func warnUnsealed(cmd *cobra.Command, source, home string, err error) {
+	cli.Warnf(cmd, "%s: %v. Do not send it again; once the cause is gone, the next record in %s seals it", source, err, home)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/verdict"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/listing"
 )
 
 // A listedRecord is one row of show. Its texts are a stranger's.
@@ -29,7 +30,19 @@ type listedRecord struct {
 	// Text is the whole record, with --full.
 	Text *string `json:"text,omitempty"`
 
-	when time.Time
+	when time.Time // Time, for the table to write in its own way
+}
+
+func newListedRecord(r listing.Record, full bool) listedRecord {
+	row := listedRecord{Number: r.Number, Anchored: r.Anchored, Type: r.Type, Event: r.Event, Verdict: r.Verdict, What: r.What}
+	if r.HasTime {
+		row.Time = r.Time.UTC().Format(time.RFC3339Nano)
+		row.when = r.Time
+	}
+	if full {
+		row.Text = new(string(r.Line))
+	}
+	return row
 }
 
 // listTotals are what is known once the chain has been read.
@@ -40,8 +53,6 @@ type listTotals struct {
 
 	// whole is false if reading stopped before the chain's end.
 	whole bool
-	// unmetTypes are the values of --type that are no action type and named no event.
-	unmetTypes []string
 }
 
 // A listFormat prints records as they are read, so that a chain of any length takes the same memory.
@@ -52,14 +63,14 @@ type listFormat interface {
 }
 
 // newFormat prints what comes before the first record. If that fails, out's Flush says so.
-func (l *lister) newFormat(out *bufio.Writer) listFormat {
+func (f *showFlags) newFormat(out *bufio.Writer) listFormat {
 	switch {
-	case l.asJSON:
+	case f.asJSON:
 		fmt.Fprint(out, `{"records":[`)
 		return &jsonList{out: out}
-	case l.asCSV:
+	case f.asCSV:
 		header := []string{"number", "anchored", "time", "type", "event", "verdict", "what"}
-		if l.full {
+		if f.full {
 			header = append(header, "text")
 		}
 		list := csvList{csv.NewWriter(out)}
@@ -70,31 +81,55 @@ func (l *lister) newFormat(out *bufio.Writer) listFormat {
 	return tableList{out}
 }
 
+// The table cuts a record's type, verdict and summary to these numbers of characters.
+const (
+	typeWidth    = 15
+	verdictWidth = 16
+	summaryWidth = 100
+)
+
 const tableLayout = "%7v  %-8s  %-20s  %-15s  %-16s  %s\n"
 
+// A tableList is for people: columns, and a line of totals.
 type tableList struct{ out *bufio.Writer }
 
 func (t tableList) record(r listedRecord) error {
-	when, what := "-", shorten(r.What, showWidth)
+	when := "-"
 	if r.Time != "" {
 		when = display.Time(r.when)
 	}
+	kind := cmp.Or(cutToWidth(r.Type, typeWidth), "-")
+	decision := cmp.Or(cutToWidth(r.Verdict, verdictWidth), "-")
+	what := cutToWidth(r.What, summaryWidth)
 	if r.Text != nil {
 		what = display.Text(*r.Text)
 	}
-	kind, decision := cmp.Or(shorten(r.Type, 15), "-"), cmp.Or(shorten(r.Verdict, 16), "-")
 	_, err := fmt.Fprintf(t.out, tableLayout, r.Number, display.YesOrNo(r.Anchored), when, kind, decision, what)
 	return err
+}
+
+// cutToWidth makes a stranger's text safe, and marks where it was cut.
+func cutToWidth(text string, width int) string {
+	characters := 0
+	for offset := range text {
+		if characters == width {
+			return display.Text(text[:offset]) + "…"
+		}
+		characters++
+	}
+	return display.Text(text)
 }
 
 func (t tableList) end(totals listTotals, _ error) error {
 	if !totals.whole {
 		return nil
 	}
-	_, err := fmt.Fprintf(t.out, "%d of %s shown; %d anchored.\n", totals.Shown, display.Count(totals.Total, "record"), totals.Anchored)
+	_, err := fmt.Fprintf(t.out, "%d of %s shown; %d anchored.\n",
+		totals.Shown, display.Count(totals.Total, "record"), totals.Anchored)
 	return err
 }
 
+// A csvList has a row for each record, and no totals.
 type csvList struct{ out *csv.Writer }
 
 func (c csvList) record(r listedRecord) error {
@@ -116,7 +151,7 @@ func (c csvList) end(listTotals, error) error {
 // A jsonList is one object, with a record on each line. Its envelope comes last, when the outcome is known.
 type jsonList struct {
 	out       *bufio.Writer
-	separator string
+	separator string // what goes before the next record
 }
 
 func (j *jsonList) record(r listedRecord) error {
@@ -137,6 +172,7 @@ func (j *jsonList) end(totals listTotals, failure error) error {
 	if err != nil {
 		return err
 	}
+	// These members continue the object that newFormat opened.
 	members := doc[len("{"):]
 	_, err = fmt.Fprintf(j.out, "\n],%s\n", display.JSON(members))
 	return err

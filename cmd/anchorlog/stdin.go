@@ -8,17 +8,18 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/anchorlog/anchorlog/internal/textfile"
 )
 
 // stdinText returns stdin, decoded by its byte-order mark if it has one. A
 // signal ends a read that is waiting for input.
 func stdinText(cmd *cobra.Command) io.Reader {
+	// A read of stdin cannot be interrupted, but a read of a pipe can.
 	pr, pw := io.Pipe()
 	context.AfterFunc(cmd.Context(), func() { pw.CloseWithError(errors.New("interrupted")) })
 	go func() {
-		_, err := io.Copy(pw, transform.NewReader(cmd.InOrStdin(), unicode.BOMOverride(transform.Nop)))
+		_, err := io.Copy(pw, textfile.NewReader(cmd.InOrStdin()))
 		pw.CloseWithError(err)
 	}()
 	return pr
@@ -28,7 +29,8 @@ func stdinText(cmd *cobra.Command) io.Reader {
 func scanLines(in io.Reader, limit int) *bufio.Scanner {
 	s := bufio.NewScanner(in)
 	s.Buffer(nil, limit)
-	searched := 0 // or a long line would be searched again after every read
+	// bufio.ScanLines alone would search a long line from its start again after every read.
+	searched := 0 // how much of the present line is known to hold no newline
 	s.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
 			searched = len(data)

@@ -3,13 +3,11 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,9 +15,9 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
-	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/receiptcheck"
 )
 
 func newVerifyCommand() *cobra.Command {
@@ -33,7 +31,8 @@ Neither check shows that the records are all there were: "anchorlog audit" does.
   anchorlog verify ~/agent/anchor/receipt.tlog-proof --policy policy`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	asJSON, policyPath := cli.AddJSONFlag(cmd), cli.AddPolicyFlag(cmd)
+	asJSON := cli.AddJSONFlag(cmd)
+	policyPath := cli.AddPolicyFlag(cmd)
 	schema := cmd.Flags().Bool("schema", false, "also check every record's fields against the format")
 	leaf := cmd.Flags().String("leaf", "", "the `FILE` that holds the leaf, for a tlog-proof without an extra line")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -52,6 +51,7 @@ Neither check shows that the records are all there were: "anchorlog audit" does.
 	return cmd
 }
 
+// verifyHome checks a home, or a chain file alone.
 func verifyHome(cmd *cobra.Command, path string, schema, asJSON bool) error {
 	start := cli.StartOfFile(path, 24)
 	switch {
@@ -69,8 +69,11 @@ func verifyHome(cmd *cobra.Command, path string, schema, asJSON bool) error {
 		return fmt.Errorf("%w; name a home, or its %s", err, oatr.ChainFile)
 	}
 	if v.Warning != "" {
-		if in, err := install.Open(path, ""); err == nil && in.Plain() {
-			return fmt.Errorf(`%s anchors a plain log, which has no links or seal to verify; "anchorlog status" checks it against its anchor`, path)
+		// There were no records. If that is because the install anchors another file, an OK would mislead.
+		in, err := install.Open(path, "")
+		if err == nil && in.Plain() {
+			return fmt.Errorf(`%s anchors a plain log, which has no links or seal to verify; `+
+				`"anchorlog status" checks it against its anchor`, path)
 		}
 	}
 	if asJSON {
@@ -95,8 +98,22 @@ func printVerdict(w io.Writer, v *oatr.Verdict) {
 	if v.Omitted > 0 {
 		fmt.Fprintf(w, "  and %d more\n", v.Omitted)
 	}
-	lists := map[bool][]string{}
-	add := func(done bool, what string) { lists[done] = append(lists[done], what) }
+	printWhatWasChecked(w, v)
+	if v.OK {
+		fmt.Fprintln(w, `Whoever holds this machine can cut or rewrite the chain and seal it again; `+
+			`"anchorlog audit" catches that.`)
+	}
+}
+
+func printWhatWasChecked(w io.Writer, v *oatr.Verdict) {
+	var checked, notChecked []string
+	add := func(wasChecked bool, what string) {
+		if wasChecked {
+			checked = append(checked, what)
+		} else {
+			notChecked = append(notChecked, what)
+		}
+	}
 	add(v.Checked.Links, "the links")
 	add(v.Checked.HeadHash, "the seal's count and head hash")
 	if v.Checked.HeadHash && !v.Checked.HMAC {
@@ -106,31 +123,19 @@ func printVerdict(w io.Writer, v *oatr.Verdict) {
 	}
 	add(v.Checked.Schema, "the records' fields (--schema)")
 	add(false, "the anchor")
-	if len(lists[true]) > 0 {
-		fmt.Fprintf(w, "Checked: %s.\n", strings.Join(lists[true], "; "))
+	if len(checked) > 0 {
+		fmt.Fprintf(w, "Checked: %s.\n", strings.Join(checked, "; "))
 	}
-	fmt.Fprintf(w, "Not checked: %s.\n", strings.Join(lists[false], "; "))
-	if v.OK {
-		fmt.Fprintln(w, `Whoever holds this machine can cut or rewrite the chain and seal it again; "anchorlog audit" catches that.`)
-	}
+	fmt.Fprintf(w, "Not checked: %s.\n", strings.Join(notChecked, "; "))
 }
+
+// maxLeafSize bounds the file that --leaf names.
+const maxLeafSize = 16 << 20
 
 // A receiptVerdict is what verify says of a receipt.
 type receiptVerdict struct {
 	cli.Envelope[*oatr.Fault]
-	Log       string            `json:"log,omitempty"`
-	Index     uint64            `json:"index"`
-	Time      time.Time         `json:"time,omitzero"`
-	Cosigners []string          `json:"cosigners,omitempty"`
-	Statement *receiptStatement `json:"statement,omitempty"`
-}
-
-type receiptStatement struct {
-	ID      anchor.ID   `json:"install"`
-	Records uint64      `json:"records"`
-	Root    anchor.Hash `json:"root"`
-	Head    string      `json:"head,omitempty"`
-	Closed  bool        `json:"closed"`
+	receiptcheck.Facts
 }
 
 func verifyReceipt(cmd *cobra.Command, path, policyPath, leafPath string, asJSON bool) error {
@@ -138,35 +143,12 @@ func verifyReceipt(cmd *cobra.Command, path, policyPath, leafPath string, asJSON
 	if err != nil {
 		return err
 	}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		receipt := filepath.Join(path, "anchor", "receipt.tlog-proof")
-		return cli.Usagef(cmd, `with --policy, PATH is a receipt, such as %s; to hold a home against its anchor, use "anchorlog audit"`, receipt)
-	}
-	file, err := durable.ReadFile(path, anchor.MaxReceiptSize)
+	receipt, err := readReceiptWithLeaf(cmd, path, leafPath)
 	if err != nil {
 		return err
 	}
-	r, err := anchor.ParseReceipt(file)
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	if leafPath != "" {
-		if r.Leaf, err = durable.ReadFile(leafPath, 16<<20); err != nil {
-			return err
-		}
-	} else if r.Leaf == nil {
-		return cli.Usagef(cmd, "%s has no extra line, so it does not say which leaf it is about; give the leaf with --leaf FILE", path)
-	}
-
-	v := &receiptVerdict{Index: r.Index}
-	switch err := v.check(r, p); {
-	case err == nil:
-		v.Envelope = cli.EnvelopeOf(nil)
-	case errors.Is(err, policy.ErrUntrusted):
-		v.Envelope = cli.EnvelopeOf(&oatr.Fault{Reason: "untrusted", Detail: err.Error() + "; check that this is the policy of that log and time"})
-	default:
-		v.Envelope = cli.EnvelopeOf(&oatr.Fault{Reason: "bad-proof", Detail: err.Error()})
-	}
+	facts, fault := receiptcheck.Judge(receipt, p)
+	v := &receiptVerdict{Envelope: cli.EnvelopeOf(fault), Facts: facts}
 	if asJSON {
 		return cmp.Or(cli.PrintJSON(cmd, v), cli.ExitFor(v.Reason))
 	}
@@ -174,27 +156,32 @@ func verifyReceipt(cmd *cobra.Command, path, policyPath, leafPath string, asJSON
 	return cli.ExitFor(v.Reason)
 }
 
-func (v *receiptVerdict) check(r *anchor.Receipt, p *policy.Policy) error {
-	c, err := r.Verify(p)
+// readReceiptWithLeaf reads a receipt. If leafPath is set, that file takes the place of any leaf that the receipt holds.
+func readReceiptWithLeaf(cmd *cobra.Command, path, leafPath string) (*anchor.Receipt, error) {
+	info, err := os.Stat(path)
+	if err == nil && info.IsDir() {
+		return nil, cli.Usagef(cmd,
+			`with --policy, PATH is a receipt, such as %s; to hold a home against its anchor, use "anchorlog audit"`,
+			filepath.Join(path, "anchor", "receipt.tlog-proof"))
+	}
+	file, err := durable.ReadFile(path, anchor.MaxReceiptSize)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if anchor.IsStatement(r.Leaf) {
-		s, err := anchor.OpenStatement(r.Leaf)
+	receipt, err := anchor.ParseReceipt(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if leafPath != "" {
+		receipt.Leaf, err = durable.ReadFile(leafPath, maxLeafSize)
 		if err != nil {
-			return fmt.Errorf("the log holds a false statement, which proves that it cheated; keep this file: %w", err)
+			return nil, err
 		}
-		v.Statement = &receiptStatement{ID: s.ID, Records: s.Seq, Root: s.Root, Closed: s.Close}
-		if s.Head != nil {
-			v.Statement.Head = fmt.Sprintf("%x", s.Head[:])
-		}
+	} else if receipt.Leaf == nil {
+		return nil, cli.Usagef(cmd,
+			"%s has no extra line, so it does not say which leaf it is about; give the leaf with --leaf FILE", path)
 	}
-	v.Log = c.Origin
-	v.Time, _ = c.Time()
-	for _, s := range c.Cosignatures {
-		v.Cosigners = append(v.Cosigners, s.Witness.Name)
-	}
-	return nil
+	return receipt, nil
 }
 
 func (v *receiptVerdict) print(w io.Writer) {
@@ -202,22 +189,23 @@ func (v *receiptVerdict) print(w io.Writer) {
 		fmt.Fprintf(w, "NOT VERIFIED (%s): %s\n", v.Reason, display.Text(v.Findings[0].Detail))
 		return
 	}
-	what, when := "the leaf", "by "+display.Time(v.Time)
+	what := "the leaf"
 	if v.Statement != nil {
 		what = "a statement of " + display.Count(v.Statement.Records, "record")
 	}
+	when := "by " + display.Time(v.Time)
 	if v.Time.IsZero() {
 		when = "at some time, for which this policy asks no witness"
 	}
 	fmt.Fprintf(w, "OK: %s was in the log %s.\n", what, when)
 	row := func(name string, value any) { fmt.Fprintf(w, "  %-10s %s\n", name, display.Text(fmt.Sprint(value))) }
-	if s := v.Statement; s != nil {
-		row("install", s.ID)
-		row("root", s.Root)
-		if s.Head != "" {
-			row("head", s.Head)
+	if v.Statement != nil {
+		row("install", v.Statement.ID)
+		row("root", v.Statement.Root)
+		if v.Statement.Head != "" {
+			row("head", v.Statement.Head)
 		}
-		if s.Closed {
+		if v.Statement.Closed {
 			row("close", "it ends the series")
 		}
 	}

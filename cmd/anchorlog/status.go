@@ -1,0 +1,99 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/anchor/install"
+	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
+)
+
+func newStatusCommand() *cobra.Command {
+	var flags installFlags
+	cmd := &cobra.Command{
+		Use:   "status HOME",
+		Short: "Say how far behind the anchor is",
+		Long: `Say how far behind the anchor is.
+
+It checks the whole chain against the latest statement, and sends none. Being
+behind is not a failure; a chain that cannot be anchored is.`,
+		Args: cli.Positional(cobra.ExactArgs(1)),
+	}
+	flags.Add(cmd)
+	offline := cmd.Flags().Bool("offline", false, "go by the saved receipt, and do not ask the log")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return flags.run(cmd, args[0], installAction{
+			do: func(in *install.Install, opts client.Options) (*install.Status, error) {
+				if *offline {
+					return in.Status(cmd.Context(), nil)
+				}
+				return in.Status(cmd.Context(), &opts)
+			},
+			printSuccess: func(w io.Writer, in *install.Install, s *install.Status) {
+				printStatusHeadline(w, s)
+				printStatusDetails(w, in, s)
+				if s.Records > s.Anchored || s.Index == nil {
+					fmt.Fprintf(w, "To anchor now: anchorlog submit %s\n", homeArgs(args[0], flags.state))
+				}
+			},
+			failureLabel: "NOT OK",
+			failureOut:   cmd.OutOrStdout(),
+		})
+	}
+	return cmd
+}
+
+// printStatusHeadline says in one line how the anchor stands.
+func printStatusHeadline(w io.Writer, s *install.Status) {
+	records := display.Count(s.Records, "record")
+	switch {
+	case s.Unsealed > 0 && s.Closed:
+		fmt.Fprintf(w, "Closed: %s anchored, and %s after them not sealed.\n", records, display.Count(s.Unsealed, "record"))
+	case s.Unsealed > 0:
+		total := s.Records + s.Unsealed
+		fmt.Fprintf(w, "Behind by %s: %d of %d anchored, and %d not sealed.\n",
+			display.Count(total-s.Anchored, "record"), s.Anchored, total, s.Unsealed)
+	case s.Index == nil:
+		fmt.Fprintf(w, "Never anchored: %s waiting.\n", records)
+	case s.Closed:
+		fmt.Fprintf(w, "Closed: %s, all anchored.\n", records)
+	case s.Records > s.Anchored:
+		fmt.Fprintf(w, "Behind by %s: %d of %d anchored.\n",
+			display.Count(s.Records-s.Anchored, "record"), s.Anchored, s.Records)
+	default:
+		fmt.Fprintf(w, "Up to date: %s, all anchored.\n", records)
+	}
+}
+
+// printStatusDetails prints the rows under the headline.
+func printStatusDetails(w io.Writer, in *install.Install, s *install.Status) {
+	row := func(name, value string) { fmt.Fprintf(w, "  %-8s %s\n", name, value) }
+	row("install", s.ID.String())
+	row("chain", display.Text(in.ChainPath()))
+	switch {
+	case in.Plain():
+		row("seal", "none: a plain log")
+	case s.Unsealed > 0:
+		row("seal", "covers "+display.Count(s.Records, "record")+" of "+display.Number(s.Records+s.Unsealed))
+	case s.Checked.HMAC:
+		row("seal", "matches, HMAC included")
+	case s.Records > 0:
+		row("seal", "matches; its HMAC was not checked, as "+oatr.KeyFile+" cannot be read")
+	}
+	if s.Private {
+		row("private", "the last record's hash is not published")
+	}
+	switch {
+	case s.Index == nil:
+		row("log", display.Text(s.Log))
+	case s.Checked.Log:
+		row("latest", witnessedAt(s))
+	default:
+		row("latest", witnessedAt(s)+" (not confirmed with the log)")
+	}
+}

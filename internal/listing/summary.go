@@ -1,0 +1,73 @@
+package listing
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+)
+
+// eventType is the Type of every event record.
+const eventType = "event"
+
+// A Summary is the gist of a record. Any line has one, though only What may be set.
+type Summary struct {
+	// Type is the action's type, or "event".
+	Type string
+	// Event is the name of an event, and Verdict is the decision on an action.
+	Event   string
+	Verdict string
+	// What is the part that tells most about the record, such as a command or a path.
+	What string
+}
+
+// Summarise returns the gist of a line.
+func Summarise(line []byte) Summary {
+	record := parseObject(line)
+	action := parseObject(record["action"])
+	event := record.text("event")
+	if event != "" && action == nil {
+		return Summary{Type: eventType, Event: event, What: joinWords(event, string(record["detail"]))}
+	}
+	payload := parseObject(action["payload"])
+	what := cmp.Or(
+		payload.text("command"),
+		payload.text("url"),
+		payload.text("query"),
+		joinWords(payload.text("pattern"), payload.text("path")),
+		joinWords(payload.text("server"), payload.text("tool"), string(payload["arguments"])),
+		string(action["payload"]),
+		string(line),
+	)
+	if payload["error"] != nil {
+		what = "(failed) " + what
+	} else if payload["result"] != nil {
+		what = "(result) " + what
+	}
+	return Summary{
+		Type:    cmp.Or(action.text("type"), record.text("type")),
+		Verdict: parseObject(record["decision"]).text("action"),
+		What:    what,
+	}
+}
+
+// joinWords puts spaces between words, and none around them. It returns "" if all are empty.
+func joinWords(words ...string) string {
+	return strings.TrimSpace(strings.Join(words, " "))
+}
+
+// An object finds its members by their exact names, where a struct would ignore their case.
+type object map[string]json.RawMessage
+
+// parseObject returns nil, which has no members, for anything but a JSON object.
+func parseObject(raw []byte) object {
+	var o object
+	_ = json.Unmarshal(raw, &o)
+	return o
+}
+
+// text returns the content of a member that is a string. Anything else counts as "".
+func (o object) text(name string) string {
+	var s string
+	_ = json.Unmarshal(o[name], &s)
+	return s
+}
