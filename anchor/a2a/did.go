@@ -12,6 +12,7 @@ import (
 	"github.com/mr-tron/base58"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/textfile"
 )
 
 const (
@@ -21,6 +22,9 @@ const (
 	maxDIDSize = 512
 	// MaxDocumentSize is the size of the largest DID document, in bytes.
 	MaxDocumentSize = 256 << 10
+
+	// maxBase58Size is more than any Ed25519 key needs. Decoding base58 takes quadratic time, so longer text is not tried.
+	maxBase58Size = 63
 
 	alphanumerics = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 )
@@ -33,16 +37,20 @@ func KeyDID(key ed25519.PublicKey) string {
 	return didKey + "z" + base58.Encode(append(bytes.Clone(multicodec), key...))
 }
 
+// parseMultibase reads a key as a did:key spells it: a "z" for base58, and then multicodec and the key.
 func parseMultibase(s string) (anchor.ID, error) {
-	if digits, ok := strings.CutPrefix(s, "z"); ok && len(digits) < 64 {
+	digits, isBase58 := strings.CutPrefix(s, "z")
+	if isBase58 && len(digits) <= maxBase58Size {
 		raw, _ := base58.Decode(digits)
-		if key, ok := bytes.CutPrefix(raw, multicodec); ok && len(key) == ed25519.PublicKeySize {
+		key, isEd25519 := bytes.CutPrefix(raw, multicodec)
+		if isEd25519 && len(key) == ed25519.PublicKeySize {
 			return anchor.ID(key), nil
 		}
 	}
 	return anchor.ID{}, fmt.Errorf("%.80q is not an Ed25519 key, which starts z6Mk", s)
 }
 
+// didOf returns the DID in a key's id: did:web:example.com in did:web:example.com#key-1.
 func didOf(keyID string) string {
 	did, _, _ := strings.Cut(keyID, "#")
 	return did
@@ -50,40 +58,49 @@ func didOf(keyID string) string {
 
 // checkDIDSyntax takes any method: the other side of a call need not be able to sign.
 func checkDIDSyntax(did string) error {
-	rest, ok := strings.CutPrefix(did, "did:")
+	rest, hasScheme := strings.CutPrefix(did, "did:")
 	method, id, _ := strings.Cut(rest, ":")
-	if !ok || method == "" || id == "" || len(did) > maxDIDSize || strings.Trim(rest, alphanumerics+".-_%:") != "" || strings.HasSuffix(id, ":") {
+	hasAllParts := hasScheme && method != "" && id != "" && !strings.HasSuffix(id, ":")
+	if !hasAllParts || len(did) > maxDIDSize || !consistsOf(rest, alphanumerics+".-_%:") {
 		return fmt.Errorf("%.80q is not a DID, such as did:key:z6Mk… or did:web:example.com", did)
 	}
 	return nil
 }
 
+// consistsOf reports whether s has none but the allowed characters.
+func consistsOf(s, allowed string) bool { return strings.Trim(s, allowed) == "" }
+
 // CheckDID checks that a DID is one that can sign: a did:key of Ed25519, or a did:web.
 func CheckDID(did string) error {
-	err := checkDIDSyntax(did)
-	switch {
-	case err != nil:
-	case strings.HasPrefix(did, didKey):
-		_, err = parseMultibase(did[len(didKey):])
-	case strings.HasPrefix(did, didWeb):
-		_, err = documentURL(did)
-	default:
-		err = fmt.Errorf("%.80q: only did:key and did:web are supported", did)
+	if err := checkDIDSyntax(did); err != nil {
+		return err
 	}
-	return err
+	switch {
+	case strings.HasPrefix(did, didKey):
+		_, err := parseMultibase(did[len(didKey):])
+		return err
+	case strings.HasPrefix(did, didWeb):
+		_, err := documentURL(did)
+		return err
+	}
+	return fmt.Errorf("%.80q: only did:key and did:web are supported", did)
 }
 
+// checkKeyID checks the form of a signingKeyId. A did:web can have several keys, so it has to name one.
 func checkKeyID(keyID string) error {
 	did, fragment, _ := strings.Cut(keyID, "#")
-	if !strings.HasPrefix(did, didKey) && (!strings.HasPrefix(did, didWeb) || checkName(fragment) != nil) {
+	isNamedWebKey := strings.HasPrefix(did, didWeb) && checkName(fragment) == nil
+	if !strings.HasPrefix(did, didKey) && !isNamedWebKey {
 		return fmt.Errorf("%.80q is not a did:key, or a did:web with the key's id, such as did:web:example.com#key-1", keyID)
 	}
 	return checkDIDSyntax(did)
 }
 
+// findKey returns the key with an id: from the id itself for a did:key, and otherwise from doc, which may be nil.
 func findKey(keyID string, doc *Document) (anchor.ID, error) {
 	did, fragment, _ := strings.Cut(keyID, "#")
-	if multibase, ok := strings.CutPrefix(did, didKey); ok {
+	multibase, isKeyDID := strings.CutPrefix(did, didKey)
+	if isKeyDID {
 		if fragment != "" && fragment != multibase {
 			return anchor.ID{}, errors.New("its signingKeyId names a key that its did:key does not have")
 		}
@@ -102,9 +119,11 @@ type Document struct {
 	DID string
 	// Source is the document as it was published.
 	Source []byte
-	keys   map[string]anchor.ID
+	// keys holds those that can sign records, by their whole id.
+	keys map[string]anchor.ID
 }
 
+// A verificationMethod is a key in a DID document, in any of three encodings.
 type verificationMethod struct {
 	ID        string `json:"id"`
 	Type      string `json:"type"`
@@ -115,6 +134,7 @@ type verificationMethod struct {
 	} `json:"publicKeyJwk"`
 }
 
+// key reports false for a key that is not Ed25519, or is damaged.
 func (m *verificationMethod) key() (anchor.ID, bool) {
 	var raw []byte
 	switch {
@@ -123,7 +143,7 @@ func (m *verificationMethod) key() (anchor.ID, bool) {
 		return key, err == nil
 	case m.JWK.Kty == "OKP" && m.JWK.Crv == "Ed25519":
 		raw, _ = base64.RawURLEncoding.DecodeString(m.JWK.X)
-	case m.Type == "Ed25519VerificationKey2018" && len(m.Base58) < 64:
+	case m.Type == "Ed25519VerificationKey2018" && len(m.Base58) <= maxBase58Size:
 		raw, _ = base58.Decode(m.Base58)
 	}
 	if len(raw) != ed25519.PublicKeySize {
@@ -142,7 +162,7 @@ func ParseDocument(source []byte) (*Document, error) {
 		Methods    []verificationMethod `json:"verificationMethod"`
 		Assertions []json.RawMessage    `json:"assertionMethod"`
 	}
-	canonical, err := canonicalize(bytes.TrimPrefix(source, []byte("\ufeff")))
+	canonical, err := canonicalize(bytes.TrimPrefix(source, []byte(textfile.Mark)))
 	if err == nil {
 		err = json.Unmarshal(canonical, &parsed)
 	}
@@ -152,30 +172,36 @@ func ParseDocument(source []byte) (*Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("not a DID document of a did:web: %w", err)
 	}
-	absolute := func(id string) string {
-		if strings.HasPrefix(id, "#") {
-			return parsed.ID + id
-		}
-		return id
-	}
 	methods := map[string]verificationMethod{}
-	for _, m := range parsed.Methods {
-		if _, twice := methods[absolute(m.ID)]; twice {
-			return nil, fmt.Errorf("the DID document lists the key %.80q twice", m.ID)
+	for _, method := range parsed.Methods {
+		id := wholeKeyID(parsed.ID, method.ID)
+		if _, twice := methods[id]; twice {
+			return nil, fmt.Errorf("the DID document lists the key %.80q twice", method.ID)
 		}
-		methods[absolute(m.ID)] = m
+		methods[id] = method
 	}
 	doc := &Document{DID: parsed.ID, Source: bytes.Clone(source), keys: map[string]anchor.ID{}}
-	for _, raw := range parsed.Assertions {
-		var m verificationMethod
-		if json.Unmarshal(raw, &m.ID) == nil {
-			m = methods[absolute(m.ID)]
-		} else if json.Unmarshal(raw, &m) != nil {
+	for _, assertion := range parsed.Assertions {
+		// An assertion is either the id of one of those methods, or a method of its own.
+		var method verificationMethod
+		var reference string
+		if json.Unmarshal(assertion, &reference) == nil {
+			method = methods[wholeKeyID(doc.DID, reference)]
+		} else if json.Unmarshal(assertion, &method) != nil {
 			continue
 		}
-		if key, ok := m.key(); ok {
-			doc.keys[absolute(m.ID)] = key
+		key, ok := method.key()
+		if ok {
+			doc.keys[wholeKeyID(doc.DID, method.ID)] = key
 		}
 	}
 	return doc, nil
+}
+
+// wholeKeyID puts a document's DID before an id such as #key-1, which is relative to it.
+func wholeKeyID(did, id string) string {
+	if strings.HasPrefix(id, "#") {
+		return did + id
+	}
+	return id
 }

@@ -3,7 +3,6 @@ package a2a
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -20,65 +19,88 @@ import (
 // so that a stranger cannot write in another's name.
 func (rec *Recorder) Handler(terms Terms, authenticate func(*http.Request, Party) error, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		h := req.Header
-		x := &exchange{rec: rec, terms: &terms, role: Callee, record: Record{
-			CallID: h.Get(headerCall), ParentCallID: h.Get(headerParent), SessionID: h.Get(headerSession),
-			CallerDID: h.Get(headerCaller), CallerNetworkID: cmp.Or(h.Get(headerNetwork), defaultNetwork),
-			CalleeDID: rec.DID(), CalleeNetworkID: rec.opts.NetworkID, RequestReceivedAt: time.Now(),
-		}}
+		x := &exchange{recorder: rec, terms: &terms, role: Callee, record: recordFromHeaders(req.Header)}
 		r := &x.record
+		r.CalleeDID = rec.DID()
+		r.CalleeNetworkID = rec.opts.NetworkID
+		r.RequestReceivedAt = time.Now()
 		if err := checkIdentity(r); err != nil {
-			http.Error(w, fmt.Sprintf("calls here are recorded, and need the headers %s and %s: %v", headerCall, headerCaller, err), http.StatusBadRequest)
+			message := fmt.Sprintf("calls here are recorded, and need the headers %s and %s: %v", headerCall, headerCaller, err)
+			http.Error(w, message, http.StatusBadRequest)
 			return
 		}
+
 		input, readErr := io.ReadAll(http.MaxBytesReader(w, req.Body, MaxPayloadSize))
-		req = req.WithContext(context.WithValue(req.Context(), contextKey{}, current{r.CallID, r.SessionID}))
+		req = req.WithContext(withScope(req.Context(), scope{callID: r.CallID, sessionID: r.SessionID}))
 		req.Body = io.NopCloser(bytes.NewReader(input))
 		if authenticate != nil && authenticate(req, Party{r.CallerDID, r.CallerNetworkID}) != nil {
 			http.Error(w, "the request is not from the party that it names", http.StatusUnauthorized)
 			return
 		}
-		req.Body = io.NopCloser(bytes.NewReader(input))
+		req.Body = io.NopCloser(bytes.NewReader(input)) // authenticate may have read it
+
 		if err := x.begin(input); err != nil {
 			rec.opts.OnError(r, err)
 			http.Error(w, "the call cannot be recorded, so it was not made", http.StatusServiceUnavailable)
 			return
 		}
-
-		out := &recordedResponse{to: w, x: x, head: req.Method == http.MethodHead, err: errors.New("the handler panicked")}
-		defer func() {
-			if out.err != nil {
-				x.failed(cmp.Or(req.Context().Err(), out.err))
-			} else {
-				x.responded(cmp.Or(out.code, http.StatusOK))
-			}
-		}()
-		if _, tooLarge := errors.AsType[*http.MaxBytesError](readErr); tooLarge {
-			http.Error(out, "the request is too large", http.StatusRequestEntityTooLarge)
-		} else if readErr != nil {
-			http.Error(out, "the request was cut short", http.StatusBadRequest)
-		} else {
-			next.ServeHTTP(out, req)
+		if readErr != nil {
+			serveAndRecord(x, w, req, refuseBody(readErr))
+			return
 		}
-		// A handler that answered did its work, whether or not the caller was still there.
-		if out.err = out.writeErr; out.code == 0 {
-			out.err = req.Context().Err()
-		}
+		serveAndRecord(x, w, req, next)
 	})
+}
+
+// refuseBody returns the handler for a request whose body could not be read.
+func refuseBody(readErr error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, tooLarge := errors.AsType[*http.MaxBytesError](readErr)
+		if tooLarge {
+			http.Error(w, "the request is too large", http.StatusRequestEntityTooLarge)
+			return
+		}
+		http.Error(w, "the request was cut short", http.StatusBadRequest)
+	})
+}
+
+// serveAndRecord lets a handler answer, and records the call even if the handler panics.
+func serveAndRecord(x *exchange, w http.ResponseWriter, req *http.Request, handler http.Handler) {
+	response := &recordedResponse{to: w, exchange: x, isHead: req.Method == http.MethodHead}
+	failure := errors.New("the handler panicked") // replaced below if it returns
+	defer func() {
+		if failure != nil {
+			x.recordFailure(cmp.Or(req.Context().Err(), failure))
+		} else {
+			x.recordResponse(cmp.Or(response.code, http.StatusOK))
+		}
+	}()
+	handler.ServeHTTP(response, req)
+	if response.code == 0 {
+		// The handler sent nothing. That is an empty success, unless it stopped because the caller had left.
+		failure = req.Context().Err()
+	} else {
+		// A handler that answered did its work, whether or not the caller was still there.
+		failure = response.lengthErr
+	}
 }
 
 // A recordedResponse copies what a handler sends. It cannot be hijacked, which would bypass the record.
 type recordedResponse struct {
-	to            http.ResponseWriter
-	x             *exchange
-	head          bool
-	code          int
-	err, writeErr error
+	to       http.ResponseWriter
+	exchange *exchange
+	// isHead says that the request's method is HEAD, so that no body reaches the caller.
+	isHead bool
+	// code is the final HTTP status, or 0 while none has been sent.
+	code int
+	// lengthErr is set if the handler wrote more than the Content-Length that it declared.
+	lengthErr error
 }
 
 func (w *recordedResponse) Header() http.Header { return w.to.Header() }
 
 func (w *recordedResponse) WriteHeader(code int) {
+	// A status below 200 is informational, and another follows it.
 	if w.code == 0 && code >= 200 {
 		w.code = code
 	}
@@ -88,12 +110,13 @@ func (w *recordedResponse) WriteHeader(code int) {
 func (w *recordedResponse) Write(p []byte) (int, error) {
 	w.code = cmp.Or(w.code, http.StatusOK)
 	n, err := w.to.Write(p)
-	if errors.Is(err, http.ErrBodyNotAllowed) || w.head {
+	if errors.Is(err, http.ErrBodyNotAllowed) || w.isHead {
+		// The caller gets no body, so none is recorded.
 		return n, err
 	}
-	_, _ = w.x.Write(p)
+	_, _ = w.exchange.Write(p)
 	if errors.Is(err, http.ErrContentLength) {
-		w.writeErr = err
+		w.lengthErr = err
 	}
 	return n, err
 }

@@ -23,7 +23,8 @@ const MaxPayloadSize = 16 << 20
 // larger than MaxPayloadSize.
 func HashPayload(payload []byte) (hash string, hashed []byte) {
 	if len(payload) <= MaxPayloadSize && utf8.Valid(payload) {
-		if canonical, err := canonicalize(payload); err == nil {
+		canonical, err := canonicalize(payload)
+		if err == nil {
 			payload = canonical
 		}
 	}
@@ -52,13 +53,15 @@ func (p Payloads) path(hash string) (string, error) {
 	return filepath.Join(string(p), hash[:2], hash), nil
 }
 
-// fit returns the form of payload that has the hash, which another recorder may have kept as it came.
-func fit(hash string, payload []byte) ([]byte, error) {
+// formWithHash returns the bytes whose SHA-256 is hash: the payload itself, or else its
+// RFC 8785 form, since another recorder may have kept JSON as it came.
+func formWithHash(hash string, payload []byte) ([]byte, error) {
 	if hashBytes(payload) == hash {
 		return payload, nil
 	}
-	if got, hashed := HashPayload(payload); got == hash {
-		return hashed, nil
+	canonicalHash, canonical := HashPayload(payload)
+	if canonicalHash == hash {
+		return canonical, nil
 	}
 	return nil, fmt.Errorf("payload %s: %w", hash, ErrWrongPayload)
 }
@@ -69,13 +72,16 @@ func (p Payloads) Put(hash string, payload []byte) error {
 	if err != nil {
 		return err
 	}
-	if payload, err = fit(hash, payload); err != nil {
+	payload, err = formWithHash(hash, payload)
+	if err != nil {
 		return err
 	}
 	if len(payload) > MaxPayloadSize {
 		return fmt.Errorf("payload %s is larger than %d MiB, the limit", hash, MaxPayloadSize>>20)
 	}
-	if _, err := p.Get(hash); err == nil {
+	_, err = p.Get(hash)
+	if err == nil {
+		// A good copy is there already, so only its use is noted.
 		return os.Chtimes(path, time.Time{}, time.Now())
 	}
 	if err := durable.MkdirAll(filepath.Dir(path), 0o700); err != nil {
@@ -94,36 +100,44 @@ func (p Payloads) Get(hash string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fit(hash, payload)
+	return formWithHash(hash, payload)
 }
 
 // Remove removes a payload, if it is there.
 func (p Payloads) Remove(hash string) error {
 	path, err := p.path(hash)
-	if err == nil {
-		err = os.Remove(path)
+	if err != nil {
+		return err
 	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
+	return unlessMissing(os.Remove(path))
 }
 
 // Walk visits each payload with the time of its latest use. A missing folder is an empty one.
 func (p Payloads) Walk(visit func(hash string, used time.Time) error) error {
-	return filepath.WalkDir(string(p)+string(filepath.Separator), func(path string, d fs.DirEntry, err error) error {
-		var info fs.FileInfo
-		if err == nil {
-			if want, _ := p.path(d.Name()); path != want || !d.Type().IsRegular() {
-				return nil
-			}
-			info, err = d.Info()
+	// The separator at the end makes WalkDir follow the folder if it is a symbolic link.
+	root := string(p) + string(filepath.Separator)
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return unlessMissing(err)
 		}
-		if errors.Is(err, fs.ErrNotExist) {
+		hash := entry.Name()
+		pathOfHash, _ := p.path(hash)
+		isPayload := path == pathOfHash && entry.Type().IsRegular()
+		if !isPayload {
 			return nil
-		} else if err != nil {
-			return err
 		}
-		return visit(d.Name(), info.ModTime())
+		info, err := entry.Info()
+		if err != nil {
+			return unlessMissing(err)
+		}
+		return visit(hash, info.ModTime())
 	})
+}
+
+// unlessMissing returns err, or nil if that only says that a file is not there.
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }

@@ -1,26 +1,12 @@
-// Package a2a makes and compares signed records of calls between agents.
-//
-// One party's log cannot settle a dispute between two. So caller and callee each
-// sign their own [Record] of a call and append it to their own OATR chain:
-//
-//	{"v":1,"prevHash":"…","ts":"…","event":"a2a.call","detail":{"callId":"…",…,"signature":"…"}}
-//
-// The signature is Ed25519 over the RFC 8785 form of the record without
-// signature, signingKeyId and signedAt. A [Recorder] writes records, by hand or
-// around net/http. [Pair] says where the two sides of each call disagree.
-// Package store gathers anchored chains and answers investigators.
 package a2a
 
 import (
-	"bytes"
-	"crypto/ed25519"
-	"encoding/base64"
 	"encoding/json"
-	"errors"
-	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
-
-	"github.com/anchorlog/anchorlog/anchor/a2a/internal/hidden"
 )
 
 // Event is the event of the OATR records that hold call records. Another schema would get another name.
@@ -95,8 +81,10 @@ type Record struct {
 	// SignedAt is not signed, and is only a claim. The anchor gives the time.
 	SignedAt time.Time `json:"signedAt,omitzero"`
 
-	// canonical is the record as Parse or Sign saw it, and signed is what the signature covers.
-	canonical, signed []byte
+	// canonical is the RFC 8785 form of the whole record, as Parse or Sign saw it.
+	canonical []byte
+	// signed is what the signature covers: canonical without the three signature fields.
+	signed []byte
 }
 
 // A Dispute marks a call as disputed.
@@ -145,137 +133,52 @@ func (r *Record) MarshalJSON() ([]byte, error) {
 	return json.Marshal((*plainRecord)(r))
 }
 
+// A plainRecord is a Record without its methods, which encoding/json writes field by field.
 type plainRecord Record
 
 // UnmarshalJSON is [Parse].
 func (r *Record) UnmarshalJSON(data []byte) error {
 	parsed, err := Parse(data)
-	if err == nil {
-		*r = *parsed
-	}
-	return err
-}
-
-// Parse reads a signed record and checks it against the schema. An error names
-// the field. The signature is left to [Record.Verify].
-func Parse(data []byte) (*Record, error) {
-	r, err := decode(data, true)
-	if err == nil {
-		err = r.validate()
-	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return r, nil
+	*r = *parsed
+	return nil
 }
 
-// ParseUnsigned reads a record that is yet to be numbered and signed. Its fields
-// must have the right names and types; [Record.Sign] checks the rest.
-func ParseUnsigned(data []byte) (*Record, error) {
-	r, err := decode(data, false)
-	if err != nil {
-		return nil, err
-	}
-	r.canonical, r.signed = nil, nil
-	return r, nil
-}
+// A Field is one member of a record, as text.
+type Field struct{ Name, Value string }
 
-// ParseLine is [Parse] for a line of a chain. It returns nil and no error for a line of another kind.
-// It is an error if other programs could read a call record in the line that is not the whole of it.
-func ParseLine(line []byte) (*Record, error) {
-	if !hidden.MayName(line) {
-		return nil, nil
-	}
-	detail, isUsual := usualDetail(line)
-	if isUsual && bytes.IndexByte(line, '\r') < 0 {
-		return Parse(detail)
-	}
-	if len(hidden.InLine(line)) > 0 {
-		return nil, hidden.ErrRecord
-	}
-	var outer struct{ Event, Detail repeated }
-	_ = json.Unmarshal(line, &outer) // a line that is not JSON has no event
-	isCall := false
-	for _, raw := range outer.Event {
-		var event string
-		isCall = isCall || json.Unmarshal(raw, &event) == nil && event == Event
-	}
-	if !isCall {
-		return nil, nil
-	}
-	if len(outer.Event) != 1 || len(outer.Detail) != 1 {
-		return nil, errors.New("the line needs exactly one event and one detail")
-	}
-	return Parse(outer.Detail[0])
-}
-
-// usualDetail spares a line as a Recorder writes it two passes of encoding/json.
-func usualDetail(line []byte) (detail []byte, ok bool) {
-	for _, name := range []string{`{"v":`, `,"prevHash":`, `,"ts":`, `,"event":"` + Event + `","detail":`} {
-		if detail, ok = bytes.CutPrefix(line, []byte(name)); !ok {
-			return nil, false
+// Fields lists all members in reading order, with an empty value for those that
+// the record lacks. Times are in UTC, and each extension is a field of its own.
+func (r *Record) Fields() []Field {
+	var all []Field
+	for _, f := range fields {
+		text := ""
+		switch value := f.in(r).(type) {
+		case *string:
+			text = *value
+		case *time.Time:
+			if !value.IsZero() {
+				text = value.UTC().Format(time.RFC3339Nano)
+			}
+		case *uint64:
+			if *value != 0 || f.required {
+				text = strconv.FormatUint(*value, 10)
+			}
+		case **Dispute:
+			dispute := *value
+			if dispute != nil {
+				text = strings.TrimSuffix("raised by "+dispute.RaisedBy+": "+dispute.Reason, ": ")
+			}
+		case *map[string]json.RawMessage:
+			extensions := *value
+			for _, namespace := range slices.Sorted(maps.Keys(extensions)) {
+				all = append(all, Field{"extensions." + namespace, string(extensions[namespace])})
+			}
+			continue
 		}
-		if line, ok = cutPlain(detail, maxNesting); !ok {
-			return nil, false
-		}
+		all = append(all, Field{f.name, text})
 	}
-	return detail[:len(detail)-len(line)], string(line) == "}"
-}
-
-// repeated collects every value of a key, where encoding/json would keep the last.
-type repeated []json.RawMessage
-
-func (r *repeated) UnmarshalJSON(value []byte) error {
-	*r = append(*r, bytes.Clone(value))
-	return nil
-}
-
-// Sign checks the record against the schema and sets its three signature fields.
-// keyID is a DID URL of the party in the record's role.
-func (r *Record) Sign(key ed25519.PrivateKey, keyID string, now time.Time) error {
-	draft := plainRecord(*r)
-	draft.Signature, draft.SigningKeyID, draft.SignedAt = placeholder, keyID, now.UTC().Truncate(time.Millisecond)
-	var data bytes.Buffer
-	e := json.NewEncoder(&data)
-	e.SetEscapeHTML(false) // escapes would count towards the size limit
-	if err := e.Encode(&draft); err != nil {
-		return err
-	}
-	signed, err := Parse(data.Bytes())
-	if err != nil {
-		return err
-	}
-	if did := didOf(keyID); did != signed.Signer() {
-		return fmt.Errorf("%sDid: is %s, but the key is that of %s; a party signs only its own side of a call", signed.Role(), signed.Signer(), did)
-	}
-	signed.Signature = base64.RawURLEncoding.EncodeToString(ed25519.Sign(key, signed.signed))
-	// An extension may hold the same text, but extensions sort before the signature.
-	copy(signed.canonical[bytes.LastIndex(signed.canonical, []byte(`"signature":"`+placeholder))+len(`"signature":"`):], signed.Signature)
-	*r = *signed
-	return nil
-}
-
-var placeholder = base64.RawURLEncoding.EncodeToString(make([]byte, ed25519.SignatureSize))
-
-// ErrUnknownKey means that a document does not list a record's key, which says nothing about its signature.
-var ErrUnknownKey = errors.New("the key is not in the DID document")
-
-// Verify checks the signature of a record from [Parse] or [Record.Sign] against a
-// document of its signer. A did:key needs none.
-func (r *Record) Verify(doc *Document) error {
-	if did := didOf(r.SigningKeyID); did != r.Signer() {
-		return fmt.Errorf("it is the %s's record, but its key belongs to %s", r.Role(), did)
-	}
-	key, err := findKey(r.SigningKeyID, doc)
-	if err != nil {
-		return err
-	}
-	signature, err := base64.RawURLEncoding.Strict().DecodeString(r.Signature)
-	if err != nil || len(r.Signature) != len(placeholder) || len(signature) != ed25519.SignatureSize {
-		return errors.New("its signature is not 64 bytes in unpadded base64url")
-	}
-	if r.signed == nil || !key.Verify(r.signed, signature) {
-		return errors.New("its signature does not fit its content and key")
-	}
-	return nil
+	return all
 }

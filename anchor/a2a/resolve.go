@@ -74,17 +74,24 @@ func (r *Resolver) Resolve(ctx context.Context, did string) (*Document, error) {
 	return doc, nil
 }
 
-var webID = regexp.MustCompile(`^did:web:([a-zA-Z0-9][a-zA-Z0-9.-]*)(?:%3[aA](\d{1,5}))?((?::[\w-][\w.-]*)*)$`)
+// webDID matches a did:web. Its groups are the host, the port, and the path with a colon before each segment.
+var webDID = regexp.MustCompile(`^did:web:([a-zA-Z0-9][a-zA-Z0-9.-]*)(?:%3[aA](\d{1,5}))?((?::[\w-][\w.-]*)*)$`)
 
+// documentURL returns where a did:web publishes its document:
+//
+//	did:web:example.com                https://example.com/.well-known/did.json
+//	did:web:example.com%3A8443:escrow  https://example.com:8443/escrow/did.json
 func documentURL(did string) (string, error) {
-	m := webID.FindStringSubmatch(did)
-	if m == nil || len(did) > maxDIDSize {
-		return "", fmt.Errorf("%.80q is not a did:web, such as did:web:example.com or did:web:example.com%%3A8443:agents:escrow", did)
+	match := webDID.FindStringSubmatch(did)
+	if match == nil || len(did) > maxDIDSize {
+		return "", fmt.Errorf("%.80q is not a did:web, "+
+			"such as did:web:example.com or did:web:example.com%%3A8443:agents:escrow", did)
 	}
-	host, path := m[1], strings.ReplaceAll(m[3], ":", "/")
-	if m[2] != "" {
-		host += ":" + m[2]
+	host, port, segments := match[1], match[2], match[3]
+	if port != "" {
+		host += ":" + port
 	}
+	path := strings.ReplaceAll(segments, ":", "/")
 	if path == "" {
 		path = "/.well-known"
 	}
@@ -92,12 +99,17 @@ func documentURL(did string) (string, error) {
 }
 
 var (
+	// nat64 holds the IPv6 addresses that a gateway turns into the IPv4 address in their last four bytes.
 	nat64 = netip.MustParsePrefix("64:ff9b::/96")
 	// metadata holds the clouds' metadata addresses that are not link-local.
-	metadata = []string{"fd00:ec2::254", "fd00:ec2::23", "fd20:ce::254", "100.100.100.200", "168.63.129.16", "192.0.0.192"}
+	metadata = []string{
+		"fd00:ec2::254", "fd00:ec2::23", "fd20:ce::254",
+		"100.100.100.200", "168.63.129.16", "192.0.0.192",
+	}
 )
 
-// checkAddress allows private addresses: parties often share a network, and the roster is the operator's.
+// checkAddress is asked before each connection, and refuses the addresses from which no document is fetched.
+// It allows private ones: parties often share a network, and the roster is the operator's.
 func checkAddress(_, address string, _ syscall.RawConn) error {
 	to, err := netip.ParseAddrPort(address)
 	if err != nil {

@@ -1,14 +1,11 @@
 package a2a
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -16,25 +13,33 @@ import (
 )
 
 const (
+	// A name is a short string such as an id or a version, and a text is a longer one. Sizes are in bytes.
 	maxNameSize = 256
 	maxTextSize = 4096
 	maxTier     = 4
 	// maxNesting leaves room for the JSON around a record, whose readers have limits too.
 	maxNesting = 32
+
+	// tierField is the only number that may be zero.
+	tierField = "verificationTier"
 )
 
 // errorCodes is the vocabulary of errorCode. A party's own codes start with "x-".
 var errorCodes = []string{
-	"invalid-input", "unauthenticated", "forbidden", "not-found", "conflict", "too-large", "rate-limited", "pact-violation",
-	"insufficient-funds", "unavailable", "unreachable", "deadline-exceeded", "canceled", "internal", "other",
+	"invalid-input", "unauthenticated", "forbidden", "not-found", "conflict", "too-large", "rate-limited",
+	"pact-violation", "insufficient-funds", "unavailable", "unreachable", "deadline-exceeded", "canceled",
+	"internal", "other",
 }
 
-// A field is one member of a record. check applies to strings.
+// A field describes one member of a record.
 type field struct {
+	// name is the one in JSON.
 	name     string
 	required bool
-	of       func(*Record) any
-	check    func(string) error
+	// in returns a pointer to the member in a record. The pointer's type says how the member is read and shown.
+	in func(*Record) any
+	// check is the rule for a string, and nil for any other type.
+	check func(string) error
 }
 
 // fields is in the order in which people read a record.
@@ -59,7 +64,7 @@ var fields = []field{
 	{"responseReceivedAt", false, func(r *Record) any { return &r.ResponseReceivedAt }, nil},
 	{"callerSequence", false, func(r *Record) any { return &r.CallerSequence }, nil},
 	{"calleeSequence", false, func(r *Record) any { return &r.CalleeSequence }, nil},
-	{"verificationTier", true, func(r *Record) any { return &r.VerificationTier }, nil},
+	{tierField, true, func(r *Record) any { return &r.VerificationTier }, nil},
 	{"attestationFingerprint", true, func(r *Record) any { return &r.AttestationFingerprint }, checkHash},
 	{"gatewayVersion", false, func(r *Record) any { return &r.GatewayVersion }, checkName},
 	{"status", true, func(r *Record) any { return (*string)(&r.Status) }, checkStatus},
@@ -73,121 +78,33 @@ var fields = []field{
 }
 
 // sortedFields is in the order of RFC 8785, which for ASCII names is that of their bytes.
-var sortedFields = slices.SortedFunc(slices.Values(fields), func(a, b field) int { return strings.Compare(a.name, b.name) })
+var sortedFields = slices.SortedFunc(slices.Values(fields), func(a, b field) int {
+	return strings.Compare(a.name, b.name)
+})
 
-// decode goes by exact names, where encoding/json would take "callid" too. A null counts as absent.
-func decode(data []byte, whole bool) (*Record, error) {
-	if len(data) > MaxRecordSize {
-		return nil, fmt.Errorf("the record is larger than %d KiB, the limit; put large values in a payload", MaxRecordSize>>10)
-	}
-	if !utf8.Valid(data) {
-		return nil, errors.New("the record is not UTF-8")
-	}
-	canonical, err := canonicalize(data)
-	if err != nil {
-		return nil, err
-	}
-	if !bytes.Equal(canonical, data) {
-		// That is the form that is kept, so it must pass too: 1e18 becomes a large integer.
-		return decode(canonical, whole)
-	}
-	if canonical[0] != '{' {
-		return nil, errors.New("a record is one JSON object")
-	}
-	members := splitObject(canonical)
-	r := &Record{canonical: canonical, signed: append(make([]byte, 0, len(canonical)), '{')}
-	missing := ""
-	for _, f := range sortedFields {
-		value, present := members[f.name]
-		delete(members, f.name)
-		if present && !strings.HasPrefix(f.name, "sign") {
-			r.signed = append(append(append(append(append(r.signed, '"'), f.name...), `":`...), value...), ',')
-		}
-		if !present || string(value) == "null" {
-			if f.required && missing == "" && (whole || f.name == "verificationTier") {
-				missing = f.name
-			}
-		} else if err := f.decode(r, value); err != nil {
-			return nil, fmt.Errorf("%s: %w", f.name, err)
-		}
-	}
-	if len(members) > 0 {
-		return nil, fmt.Errorf("%.60q is not a field of a call record; check its spelling, or put it in extensions", slices.Min(slices.Collect(maps.Keys(members))))
-	}
-	if missing != "" {
-		return nil, fmt.Errorf("%s: missing", missing)
-	}
-	r.signed[len(r.signed)-1] = '}'
-	return r, nil
-}
-
-func (f field) decode(r *Record, value []byte) (err error) {
-	switch to := f.of(r).(type) {
-	case *string:
-		if *to, err = unquote(value); err == nil && *to == "" {
-			return errors.New("missing or empty")
-		} else if err == nil {
-			err = f.check(*to)
-		}
-	case *time.Time:
-		var s string
-		if s, err = unquote(value); err == nil {
-			*to, err = ParseTime(s)
-		}
-	case *uint64:
-		if *to, err = strconv.ParseUint(string(value), 10, 53); err != nil || *to == 0 && f.name != "verificationTier" {
-			return fmt.Errorf("%.40s is not a whole number in its range", value)
-		}
-	case **Dispute:
-		var d map[string]string
-		if json.Unmarshal(value, &d) != nil || checkDIDSyntax(d["raisedBy"]) != nil || len(d) > 2 || len(d) == 2 && d["reason"] == "" {
-			return errors.New(`expected {"raisedBy": DID} and optionally a "reason"`)
-		}
-		*to = &Dispute{RaisedBy: d["raisedBy"], Reason: d["reason"]}
-	case *map[string]json.RawMessage:
-		if json.Unmarshal(value, to) != nil {
-			return errors.New("expected an object keyed by namespace")
-		}
-		if _, depth := measure(value); depth > maxNesting {
-			return fmt.Errorf("nested more than %d deep, the limit; put such a value in a payload", maxNesting)
-		}
-		for namespace := range *to {
-			err = errors.Join(err, checkName(namespace))
-		}
-	}
-	return err
-}
-
-func unquote(value []byte) (s string, err error) {
-	if value[0] != '"' {
-		return "", fmt.Errorf("expected a string, not %.40s", value)
-	}
-	if bytes.IndexByte(value, '\\') < 0 {
-		return string(value[1 : len(value)-1]), nil
-	}
-	err = json.Unmarshal(value, &s)
-	return s, err
-}
+// isSignatureField reports whether name is that of signature, signingKeyId or signedAt, which are not signed.
+func isSignatureField(name string) bool { return strings.HasPrefix(name, "sign") }
 
 // validate checks the rules between fields.
 func (r *Record) validate() error {
-	role, names := r.Role(), [3]string{"requestSentAt", "responseReceivedAt", "callerSequence"}
-	mixed := r.CalleeSequence != 0 || !r.RequestReceivedAt.IsZero() || !r.ResponseSentAt.IsZero()
-	others := "requestReceivedAt, responseSentAt and calleeSequence"
-	if role == Callee {
-		names, mixed, others = [3]string{"requestReceivedAt", "responseSentAt", "calleeSequence"}, !r.ResponseReceivedAt.IsZero(), "responseReceivedAt"
+	if err := r.checkOneRole(); err != nil {
+		return err
 	}
-	switch request, response := r.Times(); {
-	case mixed:
-		return fmt.Errorf("%s: not for a %s's record", others, role)
+	requestField, responseField, sequenceField := "requestSentAt", "responseReceivedAt", "callerSequence"
+	if r.Role() == Callee {
+		requestField, responseField, sequenceField = "requestReceivedAt", "responseSentAt", "calleeSequence"
+	}
+	request, response := r.Times()
+	hadResponse := r.Status == StatusSuccess || !response.IsZero()
+	switch {
 	case request.IsZero():
-		return fmt.Errorf("%s: missing", names[0])
+		return fmt.Errorf("%s: missing", requestField)
 	case r.Sequence() == 0:
-		return fmt.Errorf("%s: missing", names[2])
-	case r.OutputHash == "" && (r.Status == StatusSuccess || !response.IsZero()):
+		return fmt.Errorf("%s: missing", sequenceField)
+	case r.OutputHash == "" && hadResponse:
 		return errors.New("outputHash: missing, though there was a response; for an empty one, hash no bytes")
 	case r.OutputHash != "" && response.IsZero():
-		return fmt.Errorf("%s: missing, though there is an outputHash", names[1])
+		return fmt.Errorf("%s: missing, though there is an outputHash", responseField)
 	case r.VerificationTier > maxTier:
 		return fmt.Errorf("verificationTier: %d is not 0 to %d", r.VerificationTier, maxTier)
 	case r.Status == StatusSuccess && r.ErrorCode != "":
@@ -196,6 +113,19 @@ func (r *Record) validate() error {
 		return fmt.Errorf("errorCode: missing, though the status is %s", r.Status)
 	case r.ParentCallID == r.CallID:
 		return errors.New("parentCallId: a call cannot be its own parent")
+	}
+	return nil
+}
+
+// checkOneRole refuses a record that has fields of both sides.
+func (r *Record) checkOneRole() error {
+	hasCalleeFields := r.CalleeSequence != 0 || !r.RequestReceivedAt.IsZero() || !r.ResponseSentAt.IsZero()
+	if r.Role() == Caller && hasCalleeFields {
+		return errors.New("requestReceivedAt, responseSentAt and calleeSequence: not for a caller's record")
+	}
+	// Either of the caller's other two fields would have made the record a caller's.
+	if r.Role() == Callee && !r.ResponseReceivedAt.IsZero() {
+		return errors.New("responseReceivedAt: not for a callee's record")
 	}
 	return nil
 }
@@ -215,7 +145,7 @@ func checkText(s string) error {
 }
 
 func checkHash(s string) error {
-	if len(s) != 64 || strings.Trim(s, "0123456789abcdef") != "" {
+	if len(s) != 64 || !consistsOf(s, "0123456789abcdef") {
 		return fmt.Errorf("%.80q is not a SHA-256 as 64 lower-case hex digits", s)
 	}
 	return nil
@@ -235,54 +165,34 @@ func checkErrorCode(s string) error {
 	return checkName(s)
 }
 
-var isoTime = regexp.MustCompile(`^(\d{4})-?(\d\d)-?(\d\d)[Tt ](\d\d):?(\d\d)(?::?(\d\d)([.,]\d+)?)?(?:[Zz]|([+-]\d\d)(?::?(\d\d))?)$`)
+// isoTime matches the forms of ISO 8601 that RFC 3339 lacks, such as 20260302T1405+02.
+var isoTime = regexp.MustCompile(`^(\d{4})-?(\d\d)-?(\d\d)` + // year, month, day
+	`[Tt ](\d\d):?(\d\d)` + // hour, minute
+	`(?::?(\d\d)([.,]\d+)?)?` + // second, fraction
+	`(?:[Zz]|([+-]\d\d)(?::?(\d\d))?)$`) // the zone's hours and minutes
 
 // ParseTime reads an ISO 8601 date and time with a zone, in the extended or the basic format.
 func ParseTime(s string) (time.Time, error) {
 	t, err := time.Parse(time.RFC3339Nano, s)
 	if err != nil {
-		if m := isoTime.FindStringSubmatch(s); m != nil {
-			or := func(s, otherwise string) string { return s + otherwise[len(s):] }
-			t, err = time.Parse(time.RFC3339Nano, fmt.Sprintf("%s-%s-%sT%s:%s:%s%s%s:%s", m[1], m[2], m[3], m[4], m[5], or(m[6], "00"), m[7], or(m[8], "+00"), or(m[9], "00")))
-		}
+		t, err = time.Parse(time.RFC3339Nano, asRFC3339(s))
 	}
-	if year := t.UTC().Year(); err != nil || year < 1970 || year > 9999 {
-		return time.Time{}, fmt.Errorf("%.60q is not an ISO 8601 time since 1970 with a zone, such as 2026-03-02T14:05:00Z or 2026-03-02T16:05:00+02:00", s)
+	year := t.UTC().Year()
+	if err != nil || year < 1970 || year > 9999 {
+		return time.Time{}, fmt.Errorf("%.60q is not an ISO 8601 time since 1970 with a zone, "+
+			"such as 2026-03-02T14:05:00Z or 2026-03-02T16:05:00+02:00", s)
 	}
 	return t, nil
 }
 
-// A Field is one member of a record, as text.
-type Field struct{ Name, Value string }
-
-// Fields lists all members in reading order, with an empty value for those that
-// the record lacks. Times are in UTC, and each extension is a field of its own.
-func (r *Record) Fields() []Field {
-	var all []Field
-	for _, f := range fields {
-		text := ""
-		switch v := f.of(r).(type) {
-		case *string:
-			text = *v
-		case *time.Time:
-			if !v.IsZero() {
-				text = v.UTC().Format(time.RFC3339Nano)
-			}
-		case *uint64:
-			if *v != 0 || f.required {
-				text = strconv.FormatUint(*v, 10)
-			}
-		case **Dispute:
-			if d := *v; d != nil {
-				text = strings.TrimSuffix("raised by "+d.RaisedBy+": "+d.Reason, ": ")
-			}
-		case *map[string]json.RawMessage:
-			for _, namespace := range slices.Sorted(maps.Keys(*v)) {
-				all = append(all, Field{"extensions." + namespace, string((*v)[namespace])})
-			}
-			continue
-		}
-		all = append(all, Field{f.name, text})
+// asRFC3339 writes out in full a time that isoTime matches. It returns any other text as it is.
+func asRFC3339(s string) string {
+	match := isoTime.FindStringSubmatch(s)
+	if match == nil {
+		return s
 	}
-	return all
+	date := strings.Join(match[1:4], "-")
+	clock := match[4] + ":" + match[5] + ":" + cmp.Or(match[6], "00") + match[7]
+	zone := cmp.Or(match[8], "+00") + ":" + cmp.Or(match[9], "00")
+	return date + "T" + clock + zone
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 // drainTimeout is how long a stream that was closed early may take to reach its end.
@@ -26,62 +28,46 @@ func (rec *Recorder) Transport(callee Party, terms Terms, next http.RoundTripper
 	if next == nil {
 		next = http.DefaultTransport
 	}
-	return &transport{rec, callee, terms, next}
+	return &transport{recorder: rec, callee: callee, terms: terms, next: next}
 }
 
 type transport struct {
-	rec    *Recorder
-	callee Party
-	terms  Terms
-	next   http.RoundTripper
+	recorder *Recorder
+	callee   Party
+	terms    Terms
+	next     http.RoundTripper
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	var input []byte
-	if req.Body != nil {
-		var err error
-		input, err = io.ReadAll(io.LimitReader(req.Body, MaxPayloadSize+1))
-		if err = errors.Join(err, req.Body.Close()); err != nil {
-			return nil, err
-		}
+	input, err := readRequestBody(req)
+	if err != nil {
+		return nil, err
 	}
-	if len(input) > MaxPayloadSize {
-		return nil, fmt.Errorf("a2a: the request was not sent: it is larger than %d MiB, the limit", MaxPayloadSize>>20)
-	}
-	parent, _ := req.Context().Value(contextKey{}).(current)
-	x := &exchange{rec: t.rec, terms: &t.terms, role: Caller, record: Record{
-		CallID: newCallID(), ParentCallID: parent.call, SessionID: parent.session,
-		CallerDID: t.rec.DID(), CallerNetworkID: t.rec.opts.NetworkID,
-		CalleeDID: t.callee.DID, CalleeNetworkID: cmp.Or(t.callee.NetworkID, defaultNetwork),
-	}}
-	r := &x.record
-	if err := cmp.Or(checkIdentity(r), x.begin(input)); err != nil {
+	x := t.newExchange(scopeOf(req.Context()))
+	identityErr := checkIdentity(&x.record)
+	beginErr := x.begin(input)
+	if err := cmp.Or(identityErr, beginErr); err != nil {
 		return nil, fmt.Errorf("a2a: the request was not sent, as it cannot be recorded: %w", err)
 	}
 
 	ctx, cancel := context.WithCancel(req.Context())
 	req = req.Clone(ctx)
-	// With no GetBody, net/http never sends a body twice under one id.
-	req.Body, req.GetBody, req.ContentLength = http.NoBody, nil, int64(len(input))
-	if len(input) > 0 {
-		req.Body = io.NopCloser(bytes.NewReader(input))
-	}
-	for name, value := range map[string]string{headerCall: r.CallID, headerParent: r.ParentCallID, headerSession: r.SessionID, headerCaller: r.CallerDID, headerNetwork: r.CallerNetworkID} {
-		if req.Header.Del(name); value != "" {
-			req.Header.Set(name, value)
-		}
-	}
-	r.RequestSentAt = time.Now()
+	setBodyOnce(req, input)
+	setHeaders(req.Header, &x.record)
+	x.record.RequestSentAt = time.Now()
 	resp, err := t.next.RoundTrip(req)
 	if err != nil {
-		x.failed(reasonFor(ctx, err))
+		x.recordFailure(causeOfFailure(ctx, err))
 		cancel()
 		return nil, err
 	}
-	body := &recordedBody{ReadCloser: resp.Body, x: x, code: resp.StatusCode, ctx: ctx, cancel: cancel}
-	if resp.Body = body; strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
+
+	body := &recordedBody{ReadCloser: resp.Body, exchange: x, code: resp.StatusCode, ctx: ctx, cancel: cancel}
+	resp.Body = body
+	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
 		return resp, nil
 	}
+	// Reading to the end records the call. Of a very large response only the start is read here.
 	start, err := io.ReadAll(io.LimitReader(body, MaxPayloadSize+1))
 	if err != nil {
 		_ = body.Close()
@@ -94,46 +80,99 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// reasonFor looks at the clock too: http.Client's Timeout may cancel a request just before its context ends.
-func reasonFor(ctx context.Context, err error) error {
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+// newExchange starts the record of a new call.
+func (t *transport) newExchange(within scope) *exchange {
+	return &exchange{recorder: t.recorder, terms: &t.terms, role: Caller, record: Record{
+		CallID:          newCallID(),
+		ParentCallID:    within.callID,
+		SessionID:       within.sessionID,
+		CallerDID:       t.recorder.DID(),
+		CallerNetworkID: t.recorder.opts.NetworkID,
+		CalleeDID:       t.callee.DID,
+		CalleeNetworkID: cmp.Or(t.callee.NetworkID, defaultNetwork),
+	}}
+}
+
+// newCallID returns a UUID of version 7. It starts with the time, so a store adds
+// new calls side by side in its database instead of all over it.
+func newCallID() string {
+	return uuid.Must(uuid.NewV7()).String() // only crypto/rand could fail, and it never does
+}
+
+// readRequestBody reads and closes a request's body.
+func readRequestBody(req *http.Request) ([]byte, error) {
+	if req.Body == nil {
+		return nil, nil
+	}
+	input, readErr := io.ReadAll(io.LimitReader(req.Body, MaxPayloadSize+1))
+	if err := errors.Join(readErr, req.Body.Close()); err != nil {
+		return nil, err
+	}
+	if len(input) > MaxPayloadSize {
+		return nil, fmt.Errorf("a2a: the request was not sent: it is larger than %d MiB, the limit", MaxPayloadSize>>20)
+	}
+	return input, nil
+}
+
+// setBodyOnce gives a request a body and no GetBody, so that net/http never sends the body twice under one id.
+func setBodyOnce(req *http.Request, input []byte) {
+	req.GetBody = nil
+	req.ContentLength = int64(len(input))
+	req.Body = http.NoBody
+	if len(input) > 0 {
+		req.Body = io.NopCloser(bytes.NewReader(input))
+	}
+}
+
+// causeOfFailure returns the end of ctx, if that explains err, and otherwise err. It looks at the
+// clock too, since http.Client's Timeout may cancel a request just before its context ends.
+func causeOfFailure(ctx context.Context, err error) error {
+	deadline, hasDeadline := ctx.Deadline()
+	if hasDeadline && !time.Now().Before(deadline) {
 		return context.DeadlineExceeded
 	}
 	return cmp.Or(ctx.Err(), err)
 }
 
-// A recordedBody records its call when it ends.
+// A recordedBody is a response's body that records its call when it ends.
 type recordedBody struct {
 	io.ReadCloser
-	x      *exchange
-	code   int
+	// code is the response's HTTP status.
+	code int
+	// ctx is the request's, and cancel aborts the request.
 	ctx    context.Context
 	cancel func()
 
-	mu  sync.Mutex
+	// mu guards the fields below, as a body may be closed while it is being read.
+	mu       sync.Mutex
+	exchange *exchange
+	// end is io.EOF or the error that ended the body. Once it is set, the call has been recorded.
 	end error
 }
 
-func (b *recordedBody) Read(p []byte) (n int, err error) {
+func (b *recordedBody) Read(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.end != nil {
 		return 0, b.end
 	}
-	n, b.end = b.ReadCloser.Read(p)
-	_, _ = b.x.Write(p[:n])
-	if errors.Is(b.end, io.EOF) {
-		b.x.responded(b.code)
-	} else if b.end != nil {
-		b.x.failed(reasonFor(b.ctx, b.end))
+	n, err := b.ReadCloser.Read(p)
+	b.end = err
+	_, _ = b.exchange.Write(p[:n])
+	if errors.Is(err, io.EOF) {
+		b.exchange.recordResponse(b.code)
+	} else if err != nil {
+		b.exchange.recordFailure(causeOfFailure(b.ctx, err))
 	}
-	return n, b.end
+	return n, err
 }
 
-// Close reads on for a moment, since clients stop at a stream's last event, just short of its end.
+// Close reads on for a moment. Clients stop at a stream's last event, just short of its
+// end, and such a call would otherwise be recorded as one that the caller gave up.
 func (b *recordedBody) Close() error {
 	defer b.cancel()
-	defer time.AfterFunc(drainTimeout, b.cancel).Stop()
+	giveUp := time.AfterFunc(drainTimeout, b.cancel)
+	defer giveUp.Stop()
 	_, _ = io.Copy(io.Discard, b)
 	return b.ReadCloser.Close()
 }
