@@ -8,20 +8,24 @@ import (
 	"time"
 )
 
-// differences leaves out what a recorder sets anew when it writes the same record again.
-func differences(a, b *Record) (names []string) {
-	values := map[string]string{}
+// differences names the fields in which two records of one party differ. It leaves out the
+// signature and the sequence number, which a recorder sets anew when it writes the same record again.
+func differences(a, b *Record) []string {
+	onlyInB := map[string]string{}
 	for _, f := range b.Fields() {
-		values[f.Name] = f.Value
+		onlyInB[f.Name] = f.Value
 	}
+	var names []string
 	for _, f := range a.Fields() {
-		if values[f.Name] != f.Value && !strings.HasPrefix(f.Name, "sign") && f.Name != string(a.Role())+"Sequence" {
+		setAnew := isSignatureField(f.Name) || f.Name == string(a.Role())+"Sequence"
+		if f.Value != onlyInB[f.Name] && !setAnew {
 			names = append(names, f.Name)
 		}
-		delete(values, f.Name)
+		delete(onlyInB, f.Name)
 	}
+	// What is left are the extensions that a lacks.
 	for _, f := range b.Fields() {
-		if _, onlyInB := values[f.Name]; onlyInB {
+		if _, ok := onlyInB[f.Name]; ok {
 			names = append(names, f.Name)
 		}
 	}
@@ -35,52 +39,66 @@ type mismatch struct {
 	detail string
 }
 
+// A valuePair is one field as each side has it. An empty value means that the side lacks the field.
+type valuePair struct{ name, caller, callee string }
+
+// ifBothHave is for a field that either side may leave out. Unless both have it, the pair is an equal one.
+func ifBothHave(name, caller, callee string) valuePair {
+	if caller == "" || callee == "" {
+		return valuePair{}
+	}
+	return valuePair{name, caller, callee}
+}
+
 // mismatches compares all but the times.
-func mismatches(caller, callee *Record) (found []mismatch) {
-	type value struct{ name, caller, callee string }
-	differ := func(reason Reason, values ...value) {
-		var names, details []string
-		for _, v := range values {
-			if v.caller != v.callee {
-				names = append(names, v.name)
-				details = append(details, fmt.Sprintf("%s is %.200s for the caller and %.200s for the callee",
-					v.name, cmp.Or(v.caller, "absent"), cmp.Or(v.callee, "absent")))
-			}
-		}
-		if len(names) > 0 {
-			found = append(found, mismatch{reason, names, strings.Join(details, "; ")})
-		}
-	}
-	ifBoth := func(name, a, b string) value {
-		if a == "" || b == "" {
-			return value{}
-		}
-		return value{name, a, b}
-	}
-	differ(PartyMismatch,
-		value{"callerDid", caller.CallerDID, callee.CallerDID}, value{"calleeDid", caller.CalleeDID, callee.CalleeDID},
-		value{"callerNetworkId", caller.CallerNetworkID, callee.CallerNetworkID},
-		value{"calleeNetworkId", caller.CalleeNetworkID, callee.CalleeNetworkID},
-		ifBoth("parentCallId", caller.ParentCallID, callee.ParentCallID), ifBoth("sessionId", caller.SessionID, callee.SessionID))
-	differ(InputMismatch, value{"inputHash", caller.InputHash, callee.InputHash})
-	differ(StatusMismatch, value{"status", string(caller.Status), string(callee.Status)})
-	if caller.Status == callee.Status {
-		differ(OutputMismatch, value{"outputHash", caller.OutputHash, callee.OutputHash})
-	} else {
+func mismatches(caller, callee *Record) []mismatch {
+	output := valuePair{"outputHash", caller.OutputHash, callee.OutputHash}
+	if caller.Status != callee.Status {
 		// A side that timed out has no output to disagree about.
-		differ(OutputMismatch, ifBoth("outputHash", caller.OutputHash, callee.OutputHash))
+		output = ifBothHave("outputHash", caller.OutputHash, callee.OutputHash)
 	}
-	differ(CapabilityMismatch, value{"capability", caller.Capability, callee.Capability},
-		value{"capabilityVersion", caller.CapabilityVersion, callee.CapabilityVersion})
-	differ(PactMismatch, value{"pactReference", caller.PactReference, callee.PactReference},
-		value{"pactVersion", caller.PactVersion, callee.PactVersion})
-	var extensions []value
+	var extensions []valuePair
 	for namespace, content := range caller.Extensions {
-		extensions = append(extensions, ifBoth("extensions."+namespace, string(content), string(callee.Extensions[namespace])))
+		calleeContent := callee.Extensions[namespace]
+		extensions = append(extensions, ifBothHave("extensions."+namespace, string(content), string(calleeContent)))
 	}
-	slices.SortFunc(extensions, func(a, b value) int { return strings.Compare(a.name, b.name) })
-	differ(ExtensionMismatch, extensions...)
-	return found
+	slices.SortFunc(extensions, func(a, b valuePair) int { return strings.Compare(a.name, b.name) })
+
+	var found []mismatch
+	found = appendMismatch(found, PartyMismatch,
+		valuePair{"callerDid", caller.CallerDID, callee.CallerDID},
+		valuePair{"calleeDid", caller.CalleeDID, callee.CalleeDID},
+		valuePair{"callerNetworkId", caller.CallerNetworkID, callee.CallerNetworkID},
+		valuePair{"calleeNetworkId", caller.CalleeNetworkID, callee.CalleeNetworkID},
+		ifBothHave("parentCallId", caller.ParentCallID, callee.ParentCallID),
+		ifBothHave("sessionId", caller.SessionID, callee.SessionID))
+	found = appendMismatch(found, InputMismatch, valuePair{"inputHash", caller.InputHash, callee.InputHash})
+	found = appendMismatch(found, StatusMismatch, valuePair{"status", string(caller.Status), string(callee.Status)})
+	found = appendMismatch(found, OutputMismatch, output)
+	found = appendMismatch(found, CapabilityMismatch,
+		valuePair{"capability", caller.Capability, callee.Capability},
+		valuePair{"capabilityVersion", caller.CapabilityVersion, callee.CapabilityVersion})
+	found = appendMismatch(found, PactMismatch,
+		valuePair{"pactReference", caller.PactReference, callee.PactReference},
+		valuePair{"pactVersion", caller.PactVersion, callee.PactVersion})
+	return appendMismatch(found, ExtensionMismatch, extensions...)
+}
+
+// appendMismatch appends one mismatch for all the pairs whose values differ, if any do.
+func appendMismatch(found []mismatch, reason Reason, pairs ...valuePair) []mismatch {
+	var names, details []string
+	for _, pair := range pairs {
+		if pair.caller == pair.callee {
+			continue
+		}
+		names = append(names, pair.name)
+		details = append(details, fmt.Sprintf("%s is %.200s for the caller and %.200s for the callee",
+			pair.name, cmp.Or(pair.caller, "absent"), cmp.Or(pair.callee, "absent")))
+	}
+	if len(names) == 0 {
+		return found
+	}
+	return append(found, mismatch{reason, names, strings.Join(details, "; ")})
 }
 
 // A message is a request or a response, with each end's time for it. A time is zero if that end has none.
@@ -96,23 +114,25 @@ func messages(caller, callee *Record) [2]message {
 	}
 }
 
-// early is how long before it was sent the message seems to have been received.
-func (m message) early() time.Duration {
+// earliness is how long before it was sent the message seems to have been received, or 0.
+func (m message) earliness() time.Duration {
 	if m.sent.IsZero() || m.received.IsZero() {
 		return 0
 	}
 	return max(0, m.sent.Sub(m.received))
 }
 
-// compare reports how two accounts differ. That names no party, as nothing shows which account is true.
-func (c *call) compare(caller, callee *Record, which string) {
+// compare reports how two accounts differ, in findings that start with prefix.
+// They name no party, as nothing shows which account is true.
+func (j *judge) compare(caller, callee *Record, prefix string) {
 	for _, m := range mismatches(caller, callee) {
-		c.add(m.reason, nil, m.fields, "%s%s", which, m.detail)
+		j.add(m.reason, nil, m.fields, "%s%s", prefix, m.detail)
 	}
 	for _, m := range messages(caller, callee) {
-		if m.early() > c.Skew {
-			c.add(TimeOrder, nil, []string{m.name + "SentAt", m.name + "ReceivedAt"},
-				"%sthe %s was received %v before it was sent; the clocks may differ by %v", which, m.name, m.early(), c.Skew)
+		if m.earliness() > j.Skew {
+			j.add(TimeOrder, nil, []string{m.name + "SentAt", m.name + "ReceivedAt"},
+				"%sthe %s was received %v before it was sent; the clocks may differ by %v",
+				prefix, m.name, m.earliness(), j.Skew)
 		}
 	}
 }

@@ -33,6 +33,7 @@ const (
 	Matched            Reason = "matched"
 )
 
+// causes gives the usual cause of each reason.
 var causes = map[Reason]string{
 	BadSignature: "The record was edited after signing, was signed with the wrong key, or was copied from another party. " +
 		"With did:web, a key may also have been replaced under the same id.",
@@ -41,21 +42,27 @@ var causes = map[Reason]string{
 	Equivocation: "The party told two stories, or as the caller it used one callId twice.",
 	PartyMismatch: "The call reached another agent than the caller meant, somebody used the caller's name or callId, " +
 		"or one side is configured with the wrong identity.",
-	InputMismatch: "Something between the two changed the request, one side hashes another form of it, or one side misreports it. Replay shows both.",
-	OutputMismatch: "Something between the two changed or lost the response, one side hashes another form of it, or one side misreports it. " +
-		"Replay shows both.",
-	StatusMismatch:     "The caller gave up, or lost the response, while the callee finished. The work may have been done all the same.",
+	InputMismatch: "Something between the two changed the request, one side hashes another form of it, " +
+		"or one side misreports it. Replay shows both.",
+	OutputMismatch: "Something between the two changed or lost the response, one side hashes another form of it, " +
+		"or one side misreports it. Replay shows both.",
+	StatusMismatch: "The caller gave up, or lost the response, while the callee finished. " +
+		"The work may have been done all the same.",
 	CapabilityMismatch: "One side was upgraded before the other, or the call was routed to another capability.",
 	PactMismatch:       "The terms were renewed on one side only.",
 	ExtensionMismatch:  "The two sides saw different results outside the call, such as two settlements.",
-	Withheld:           "The party has stopped handing over its chain, or the store has stopped taking it. Import it again: nothing here shows which.",
-	CallerOnly:         "The request never arrived, the callee did not record it, or the caller made it up. Nothing here shows which.",
-	CalleeOnly:         "The caller crashed before it recorded, somebody used its name, or the callee made it up. Nothing here shows which.",
-	SequenceGap:        "A record was numbered and then dropped, or removed before the chain was anchored.",
-	Duplicate:          "A recorder retried a write that had succeeded.",
-	TimeOrder:          "A clock is wrong or was stepped, or a time was made up.",
-	Malformed:          "The party's recorder does not follow the record format.",
-	Unverified:         "The party's DID document could not be fetched, or the key was rotated out before the store first fetched it.",
+	Withheld: "The party has stopped handing over its chain, or the store has stopped taking it. " +
+		"Import it again: nothing here shows which.",
+	CallerOnly: "The request never arrived, the callee did not record it, or the caller made it up. " +
+		"Nothing here shows which.",
+	CalleeOnly: "The caller crashed before it recorded, somebody used its name, or the callee made it up. " +
+		"Nothing here shows which.",
+	SequenceGap: "A record was numbered and then dropped, or removed before the chain was anchored.",
+	Duplicate:   "A recorder retried a write that had succeeded.",
+	TimeOrder:   "A clock is wrong or was stepped, or a time was made up.",
+	Malformed:   "The party's recorder does not follow the record format.",
+	Unverified: "The party's DID document could not be fetched, " +
+		"or the key was rotated out before the store first fetched it.",
 	Untimed: "Receipts are missing, came from a pack while the log was away, lack the policy's quorum, " +
 		"or are within a second of the time that was given. Import again.",
 	Matched: "Both sides signed the same account of the call.",
@@ -66,9 +73,12 @@ const (
 	causeNotImported = "A chain is not on the roster, was not imported, or was imported too soon. " +
 		"Import it, and ask again: a quiet log's time can be five minutes behind."
 	causeSentAgain      = "A request was sent again under the same callId, or the callee told two stories."
-	causeMayBeSentAgain = "The callee's chain was imported too soon to rule out a request that was sent again. Import it again in a few minutes."
-	causeSharedID       = "Somebody who learned the callId used it too. Check that the parties shown are the ones that you mean."
-	causeNearDispute    = "The call was under way when the dispute began, or was made so close to it that the clocks cannot tell."
+	causeMayBeSentAgain = "The callee's chain was imported too soon to rule out a request that was sent again. " +
+		"Import it again in a few minutes."
+	causeSharedID = "Somebody who learned the callId used it too. " +
+		"Check that the parties shown are the ones that you mean."
+	causeNearDispute = "The call was under way when the dispute began, " +
+		"or was made so close to it that the clocks cannot tell."
 )
 
 // Cause says what usually causes the finding.

@@ -7,212 +7,257 @@ import (
 	"strings"
 )
 
-// A call is the judging of all entries with one callId.
-type call struct {
+// A judge collects the findings about all the entries that have one callId.
+type judge struct {
 	Rules
-	chains   map[string][]Chain
-	id       string
-	all      []*Entry
+	// chains says, for each party, how far its installs were searched.
+	chains map[string][]Chain
+	callID string
+	// entries are in the order of their anchors, and claims groups those that count.
+	entries  []*Entry
 	claims   []*claim
 	findings []Finding
 }
 
+// judgeCall returns the findings about one callId, gravest first.
+func judgeCall(entries []Entry, chains map[string][]Chain, rules Rules) []Finding {
+	j := &judge{Rules: rules, chains: chains, entries: inAnchorOrder(entries)}
+	j.callID = callIDOf(j.entries)
+	j.claims = claimsOf(j.entries)
+	caller, callee := sidesAmong(j.claims)
+
+	// The call matches if it has both sides, and no finding casts doubt on them.
+	matches := caller != nil && callee != nil
+	for i, e := range j.entries {
+		// A gap in the numbers is about other calls, and does not keep this one from matching.
+		j.judgeSequence(e)
+		before := len(j.findings)
+		j.judgeEntry(e, j.entries[:i])
+		if matches && len(j.findings) > before && concerns(e, caller.Record) {
+			matches = false
+		}
+	}
+	before := len(j.findings)
+	j.judgeAccounts(caller, callee)
+	if len(j.findings) > before {
+		matches = false
+	}
+	j.noteOtherClaims(cmp.Or(caller, callee))
+	if matches && j.claimOf(caller).twoSided() {
+		j.addMatched(j.claimOf(caller))
+	}
+	slices.SortStableFunc(j.findings, func(a, b Finding) int { return a.Reason.Compare(b.Reason) })
+	return j.findings
+}
+
+// callIDOf returns the callId of the first record that parsed, or else the first that a malformed one seems to have.
+func callIDOf(entries []*Entry) string {
+	seeming := ""
+	for _, e := range entries {
+		if e.Record != nil {
+			return e.Record.CallID
+		}
+		seeming = cmp.Or(seeming, e.CallID)
+	}
+	return seeming
+}
+
 // add reports a finding. If it is about one record, it names that record's party.
-func (c *call) add(reason Reason, about *Entry, fields []string, format string, args ...any) {
-	f := Finding{Reason: reason, CallID: c.id, Detail: fmt.Sprintf(format, args...), Cause: reason.Cause(), Fields: fields}
+// fields are those in which two records differ, if any.
+func (j *judge) add(reason Reason, about *Entry, fields []string, format string, args ...any) {
+	f := Finding{
+		Reason: reason,
+		CallID: j.callID,
+		Detail: fmt.Sprintf(format, args...),
+		Cause:  reason.Cause(),
+		Fields: fields,
+	}
 	if about != nil {
 		f.Party, f.Install, f.Line = about.Party, about.Install, about.Line
 	}
-	c.findings = append(c.findings, f)
+	j.findings = append(j.findings, f)
 }
 
-// doubt is add for something that could not be established, and has a cause of its own.
-func (c *call) doubt(reason Reason, cause string, about *Entry, format string, args ...any) {
-	c.add(reason, about, nil, format, args...)
-	c.findings[len(c.findings)-1].Cause = cause
-}
-
-func (c *call) judge(entries []Entry) {
-	c.all = ordered(entries)
-	c.claims = claimsOf(c.all)
-	for _, e := range c.all {
-		if e.Record != nil {
-			c.id = e.Record.CallID
-			break
-		}
-		c.id = cmp.Or(c.id, e.CallID)
-	}
-	caller, callee := sides(c.claims)
-	agreed := caller != nil && callee != nil
-	for i, e := range c.all {
-		c.judgeNumber(e)
-		found := len(c.findings)
-		c.judgeEntry(e, c.all[:i])
-		if agreed && len(c.findings) > found && concerns(e, caller.Record) {
-			agreed = false
-		}
-	}
-	found := len(c.findings)
-	c.judgeAccounts(caller, callee)
-	agreed = agreed && len(c.findings) == found && c.claimOf(caller).twoSided()
-	c.noteOtherClaims(cmp.Or(caller, callee))
-	if agreed {
-		c.addMatched(c.claimOf(caller))
-	}
-	slices.SortStableFunc(c.findings, func(a, b Finding) int { return a.Reason.Compare(b.Reason) })
+// addDoubt is add for something that could not be established, and has a cause of its own.
+func (j *judge) addDoubt(reason Reason, cause string, about *Entry, format string, args ...any) {
+	j.add(reason, about, nil, format, args...)
+	j.findings[len(j.findings)-1].Cause = cause
 }
 
 // concerns reports whether a finding about e casts doubt on the call that r describes. A stranger's does not.
 func concerns(e *Entry, r *Record) bool {
-	if e.Counts() && e.Record.Role() == Callee {
+	switch {
+	case !e.Counts():
+		return e.Party == r.CallerDID || e.Party == r.CalleeDID
+	case e.Record.Role() == Callee:
+		// A callee records whatever a stranger sends it, so only its records of this caller matter.
 		return e.Record.CallerDID == r.CallerDID && e.Record.CalleeDID == r.CalleeDID
-	}
-	if e.Counts() {
+	default:
 		return e.Party == r.CallerDID
 	}
-	return e.Party == r.CallerDID || e.Party == r.CalleeDID
 }
 
 // claimOf returns the claim of a record that counts.
-func (c *call) claimOf(e *Entry) *claim {
-	return c.claims[slices.IndexFunc(c.claims, func(other *claim) bool { return other.includes(e) })]
+func (j *judge) claimOf(e *Entry) *claim {
+	i := slices.IndexFunc(j.claims, func(c *claim) bool { return c.includes(e) })
+	return j.claims[i]
 }
 
-func (c *call) addMatched(of *claim) {
-	detail := c.which(of) + "the caller's and the callee's records agree"
-	if c.madeAfterDispute(of) {
+// addMatched says that a claim's two records agree, and what that does not show.
+func (j *judge) addMatched(c *claim) {
+	detail := j.prefixFor(c) + "the caller's and the callee's records agree"
+	if j.madeAfterDispute(c) {
 		detail += "; by both, the call was made after the dispute began, so it shows nothing about the time before"
 	}
-	if !of.caller.provedEarliest() || !of.callee.provedEarliest() {
-		detail += "; no log has confirmed when both were first anchored, so a record that is dated after its anchor may not show"
+	if !c.caller.provedEarliest() || !c.callee.provedEarliest() {
+		detail += "; no log has confirmed when both were first anchored, " +
+			"so a record that is dated after its anchor may not show"
 	}
-	c.add(Matched, nil, nil, "%s", detail)
+	j.add(Matched, nil, nil, "%s", detail)
 }
 
-// which opens a finding about one of several claims.
-func (c *call) which(of *claim) string {
-	if len(c.claims) == 1 {
+// prefixFor returns the words with which a finding says which claim it is about. A sole claim needs none.
+func (j *judge) prefixFor(c *claim) string {
+	if len(j.claims) == 1 {
 		return ""
 	}
-	return fmt.Sprintf("in the call from %s to %s, ", of.callerDID, of.calleeDID)
+	return fmt.Sprintf("in the call from %s to %s, ", c.callerDID, c.calleeDID)
 }
 
-func (c *call) judgeNumber(e *Entry) {
+// judgeSequence reports the sequence numbers that are missing just below a record's.
+func (j *judge) judgeSequence(e *Entry) {
 	r := e.Record
 	if e.Missing == 0 || r == nil {
 		return
 	}
-	numbers := fmt.Sprintf("numbers %d to %d are", r.Sequence()-e.Missing, r.Sequence()-1)
+	missing := fmt.Sprintf("numbers %d to %d are", r.Sequence()-e.Missing, r.Sequence()-1)
 	if e.Missing == 1 {
-		numbers = fmt.Sprintf("number %d is", r.Sequence()-1)
+		missing = fmt.Sprintf("number %d is", r.Sequence()-1)
 	}
-	c.add(SequenceGap, e, nil, "the %s's %s missing before %s", r.Role(), numbers, where(e))
+	j.add(SequenceGap, e, nil, "the %s's %s missing before %s", r.Role(), missing, placeOf(e))
 }
 
 // judgeEntry finds what one record shows about its own party.
-func (c *call) judgeEntry(e *Entry, earlier []*Entry) {
+func (j *judge) judgeEntry(e *Entry, earlier []*Entry) {
 	if !e.Counts() {
-		c.add(cmp.Or(e.Fault, BadSignature), e, nil, "%s does not count: %s", where(e), cmp.Or(e.FaultDetail, "it is not in a chain of its signer"))
+		why := cmp.Or(e.FaultDetail, "it is not in a chain of its signer")
+		j.add(cmp.Or(e.Fault, BadSignature), e, nil, "%s does not count: %s", placeOf(e), why)
 		return
 	}
-	c.judgeLateness(e)
-	c.judgeClock(e)
+	j.judgeLateness(e)
+	j.judgeClock(e)
 	if e.NumberAlsoIn != "" {
-		c.add(Equivocation, e, nil, "%s has the %s's number %d, and so has the record of call %s",
-			where(e), e.Record.Role(), e.Record.Sequence(), e.NumberAlsoIn)
+		j.add(Equivocation, e, nil, "%s has the %s's number %d, and so has the record of call %s",
+			placeOf(e), e.Record.Role(), e.Record.Sequence(), e.NumberAlsoIn)
 	}
-	c.judgeRepeat(e, earlier)
+	j.judgeRepeat(e, earlier)
 }
 
 // judgeRepeat holds a record against its party's earlier ones in the same role.
 // The caller chooses the callId, so only the caller answers for using it twice.
-func (c *call) judgeRepeat(e *Entry, earlier []*Entry) {
+func (j *judge) judgeRepeat(e *Entry, earlier []*Entry) {
 	role := e.Record.Role()
+	// firstArrival is the callee's first record of the same callId from the same caller.
 	var firstArrival *Entry
 	for _, other := range earlier {
-		if !other.Counts() || other.Party != e.Party || other.Record.Role() != role {
+		sameSigner := other.Counts() && other.Party == e.Party && other.Record.Role() == role
+		if !sameSigner {
 			continue
 		}
-		if role == Callee && mayBeSentAgain(other, e) {
-			if other.Record.CallerDID == e.Record.CallerDID {
-				firstArrival = cmp.Or(firstArrival, other)
-			}
-			continue
-		}
-		differing := differences(other.Record, e.Record)
-		if len(differing) == 0 {
-			c.add(Duplicate, e, nil, "the %s's %s repeats %s", role, where(e), where(other))
+		if role == Caller || !mayBeSentAgain(other, e) {
+			j.addSecondRecord(other, e)
 			return
 		}
-		c.add(Equivocation, e, differing, "the %s signed two records of this call: %s differs from %s in %s",
-			role, where(e), where(other), strings.Join(differing, ", "))
+		if firstArrival == nil && other.Record.CallerDID == e.Record.CallerDID {
+			firstArrival = other
+		}
+	}
+	if firstArrival != nil {
+		j.addSecondArrival(firstArrival, e)
+	}
+}
+
+// addSecondRecord reports that a party recorded one attempt at a call twice.
+func (j *judge) addSecondRecord(first, second *Entry) {
+	role := second.Record.Role()
+	differing := differences(first.Record, second.Record)
+	if len(differing) == 0 {
+		j.add(Duplicate, second, nil, "the %s's %s repeats %s", role, placeOf(second), placeOf(first))
 		return
 	}
-	if firstArrival == nil {
-		return
-	}
+	j.add(Equivocation, second, differing, "the %s signed two records of this call: %s differs from %s in %s",
+		role, placeOf(second), placeOf(first), strings.Join(differing, ", "))
+}
+
+// addSecondArrival reports two records of a callee that may be two arrivals of the request, and so accuse nobody.
+func (j *judge) addSecondArrival(first, second *Entry) {
 	how := "alike"
-	if differing := differences(firstArrival.Record, e.Record); len(differing) > 0 {
+	differing := differences(first.Record, second.Record)
+	if len(differing) > 0 {
 		how = "with another " + strings.Join(differing, ", ")
 	}
-	c.doubt(Unverified, causeSentAgain, e, "the callee recorded this call in %s and again in %s, %s; an honest callee does so if it is sent one callId twice",
-		where(firstArrival), where(e), how)
+	j.addDoubt(Unverified, causeSentAgain, second,
+		"the callee recorded this call in %s and again in %s, %s; an honest callee does so if it is sent one callId twice",
+		placeOf(first), placeOf(second), how)
 }
 
 // judgeAccounts holds the sides against each other. It compares every claim that has both, so that
 // two strangers who anchor first cannot hide what the real parties disagree about.
-func (c *call) judgeAccounts(caller, callee *Entry) {
+func (j *judge) judgeAccounts(caller, callee *Entry) {
 	anyTwoSided := false
-	for _, claim := range c.claims {
-		if !claim.twoSided() {
+	for _, c := range j.claims {
+		if !c.twoSided() {
 			continue
 		}
 		anyTwoSided = true
-		if c.hasUnread(claim.calleeDID) {
-			c.doubt(Unverified, causeSentAgain, nil, "%sthe callee has too many records with this callId to compare them all", c.which(claim))
+		if j.hasUnread(c.calleeDID) {
+			j.addDoubt(Unverified, causeSentAgain, nil,
+				"%sthe callee has too many records with this callId to compare them all", j.prefixFor(c))
 		} else {
-			c.compareSides(claim)
+			j.compareSides(c)
 		}
 	}
 	// Beside a call that two sides recorded, a lone record may be a stranger's copy.
 	if !anyTwoSided {
-		c.judgeLoneRecords(caller, callee)
+		j.judgeLoneRecords(caller, callee)
 	}
 }
 
-// compareSides holds back every difference while the store may lack a record of the callee. If the
-// request was sent again, the record that fits the caller's may be one that has not been imported.
-func (c *call) compareSides(of *claim) {
-	first := len(c.findings)
-	c.compare(of.caller.Record, of.callee.Record, c.which(of))
-	if len(c.findings) == first || len(c.chains[of.calleeDID]) == 0 {
+// compareSides reports how a claim's two records differ. While the store may lack a record of the callee, each
+// difference is only a doubt: if the request was sent again, the record that fits may be yet to be imported.
+func (j *judge) compareSides(c *claim) {
+	before := len(j.findings)
+	j.compare(c.caller.Record, c.callee.Record, j.prefixFor(c))
+	if len(j.findings) == before || len(j.chains[c.calleeDID]) == 0 {
 		return
 	}
-	s := c.searchFor(of)
+	s := j.searchFor(c)
 	if s.complete {
 		return
 	}
-	for i := first; i < len(c.findings); i++ {
-		f := &c.findings[i]
+	for i := before; i < len(j.findings); i++ {
+		f := &j.findings[i]
 		f.Detail = fmt.Sprintf("%s; that is %s unless the callee has another record of this call, which is %s",
-			f.Detail, f.Reason, strings.Join(s.places, "; and "))
+			f.Detail, f.Reason, s.describe())
 		f.Reason, f.Cause = Unverified, causeMayBeSentAgain
 	}
 }
 
-func (c *call) hasUnread(party string) bool {
-	return slices.ContainsFunc(c.all, func(e *Entry) bool { return e.Party == party && e.MoreUnread })
+// hasUnread reports whether a party has so many records with this callId that some were left out.
+func (j *judge) hasUnread(party string) bool {
+	return slices.ContainsFunc(j.entries, func(e *Entry) bool { return e.Party == party && e.MoreUnread })
 }
 
 // noteOtherClaims keeps a callId that names several calls from passing. Either may be the copy,
-// since a copy can be anchored first, so this accuses nobody.
-func (c *call) noteOtherClaims(shown *Entry) {
-	for _, other := range c.claims {
+// since a copy can be anchored first, so this accuses nobody. shown is a record that stands for the call.
+func (j *judge) noteOtherClaims(shown *Entry) {
+	for _, other := range j.claims {
 		if other.includes(shown) {
 			continue
 		}
 		e := other.records[0]
-		c.doubt(Unverified, causeSharedID, e, "%s has the same callId, for a call from %s to %s; either call may have copied it",
-			where(e), other.callerDID, other.calleeDID)
+		j.addDoubt(Unverified, causeSharedID, e,
+			"%s has the same callId, for a call from %s to %s; either call may have copied it",
+			placeOf(e), other.callerDID, other.calleeDID)
 	}
 }

@@ -92,44 +92,46 @@ type Rules struct {
 func Pair(calls iter.Seq[[]Entry], chains []Chain, rules Rules) iter.Seq[Finding] {
 	return func(yield func(Finding) bool) {
 		byParty := map[string][]Chain{}
-		for _, c := range chains {
-			byParty[c.Party] = append(byParty[c.Party], c)
+		for _, chain := range chains {
+			byParty[chain.Party] = append(byParty[chain.Party], chain)
 		}
 		for entries := range calls {
-			c := &call{Rules: rules, chains: byParty}
-			c.judge(entries)
-			for _, f := range c.findings {
+			for _, f := range judgeCall(entries, byParty, rules) {
 				if !yield(f) {
 					return
 				}
 			}
 		}
-		for _, c := range chains {
-			overdue := c.Logged > c.Records && c.NextAnchoredBy.Before(rules.Due)
-			if overdue && !yield(c.lacking()) {
+		for _, chain := range chains {
+			overdue := chain.Logged > chain.Records && chain.NextAnchoredBy.Before(rules.Due)
+			if overdue && !yield(chain.overdueFinding()) {
 				return
 			}
 		}
 	}
 }
 
-// lacking is the finding for a chain whose further records should have been handed over.
-func (c Chain) lacking() Finding {
-	reason, rest := Withheld, fmt.Sprintf("record %d was anchored by %s", c.Records+1, stamp(c.NextAnchoredBy))
+// overdueFinding is the finding for a chain whose further records should have been handed over.
+func (c Chain) overdueFinding() Finding {
+	f := Finding{Party: c.Party, Install: c.Install}
+	var why string
 	switch {
 	case c.Records == 0 && c.AsOf.IsZero():
-		reason, rest = Unverified, "its chain has not been imported"
+		f.Reason, f.Cause = Unverified, causeNotImported
+		why = "its chain has not been imported"
 	case c.NextAnchoredBy.IsZero():
-		reason, rest = Untimed, fmt.Sprintf("record %d has no receipt that says whether it is overdue", c.Records+1)
+		f.Reason, f.Cause = Untimed, Untimed.Cause()
+		why = fmt.Sprintf("record %d has no receipt that says whether it is overdue", c.Records+1)
+	default:
+		f.Reason, f.Cause = Withheld, Withheld.Cause()
+		why = fmt.Sprintf("record %d was anchored by %s", c.Records+1, formatTime(c.NextAnchoredBy))
 	}
-	f := Finding{Reason: reason, Cause: reason.Cause(), Party: c.Party, Install: c.Install}
-	f.Detail = fmt.Sprintf("the log holds an anchor for %d records of install %s, and the store has %d; %s", c.Logged, c.Install, c.Records, rest)
-	if reason == Unverified {
-		f.Cause = causeNotImported
-	}
+	f.Detail = fmt.Sprintf("the log holds an anchor for %d records of install %s, and the store has %d; %s",
+		c.Logged, c.Install, c.Records, why)
 	return f
 }
 
-func where(e *Entry) string { return fmt.Sprintf("record %d of install %.8s…", e.Line, e.Install) }
+// placeOf names a record in a finding.
+func placeOf(e *Entry) string { return fmt.Sprintf("record %d of install %.8s…", e.Line, e.Install) }
 
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
