@@ -31,89 +31,97 @@ type Checked struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Check pairs every call, one at a time. The store keeps what it learns from the logs: the times that imports could not get, and any fork.
+// Check pairs every call, one at a time. The store keeps what it learns from
+// the logs: the times that imports could not get, and any fork.
 func (s *Store) Check(ctx context.Context, opts CheckOptions) (*Checked, error) {
 	limit, err := checkLimit(opts.Limit)
 	if err != nil {
 		return nil, err
 	}
-	c := &Checked{Verdict: newVerdict(), LogsAsked: !opts.Rules.Due.IsZero()}
-	var ofChains []a2a.Finding
-	if c.LogsAsked {
-		ofChains, err = s.confirmTimes(ctx, opts.Client)
+	result := &Checked{Verdict: newVerdict(), LogsAsked: !opts.Rules.Due.IsZero()}
+
+	// Times are confirmed first, so that the snapshot has them.
+	var fromLogs []a2a.Finding
+	if result.LogsAsked {
+		fromLogs, err = s.confirmTimes(ctx, opts.Client)
 	} else {
-		err = s.noteUnconfirmed(ctx, c)
+		err = s.noteUnconfirmed(ctx, result)
 	}
 	if err != nil {
 		return nil, err
 	}
-	err = s.read(ctx, func(v *snapshot) error {
-		chains, err := v.chains("")
+
+	err = s.read(ctx, func(snap *snapshot) error {
+		chains, err := snap.chains("")
 		if err != nil {
 			return err
 		}
-		isHidden := func(chain a2a.Chain) bool { return s.party != "" && chain.Party != s.party }
-		if c.LogsAsked {
-			findings, err := s.askLogs(v, chains, isHidden, opts)
+		if result.LogsAsked {
+			findings, err := s.askLogs(snap, chains, opts)
 			if err != nil {
 				return err
 			}
-			ofChains = append(ofChains, findings...)
+			fromLogs = append(fromLogs, findings...)
 		}
-		c.Chains = slices.DeleteFunc(slices.Clone(chains), isHidden)
-		for _, chain := range c.Chains {
-			kept, err := v.keptFork(chain, ofChains)
-			if err != nil {
-				return err
-			}
-			for _, f := range kept {
-				c.add(f, limit)
-			}
+		// Pairing needs every party's chains, but the result lists only those in view.
+		result.Chains = slices.DeleteFunc(slices.Clone(chains), func(c a2a.Chain) bool { return s.hides(c.Party) })
+		earlierForks, err := snap.keptForks(result.Chains, fromLogs)
+		if err != nil {
+			return err
 		}
-		for _, f := range ofChains {
-			c.add(f, limit)
+		for _, f := range slices.Concat(earlierForks, fromLogs) {
+			result.add(f, limit)
 		}
-		query := allCalls
-		if s.party != "" {
-			query = ownCalls
-		}
-		calls := func(yield func([]a2a.Entry) bool) {
-			stopped := errors.New("stopped")
-			err = v.calls(query, nil, func(entries []a2a.Entry) error {
-				if c.Calls++; !yield(entries) {
-					return stopped
-				}
-				return nil
-			})
-		}
-		for f := range a2a.Pair(calls, chains, opts.Rules) {
-			if f.Reason == a2a.Matched {
-				c.add(f, 0)
-			} else {
-				c.add(f, limit)
-			}
-		}
-		return err
+		return snap.pairAll(result, chains, opts.Rules, limit)
 	})
 	if err != nil {
 		return nil, err
 	}
-	for _, f := range ofChains {
-		if !isFork(f) {
+
+	for _, f := range fromLogs {
+		if f.Reason != reasonFork {
 			continue
 		}
 		if err := s.keepFork(ctx, f); err != nil {
 			return nil, err
 		}
 	}
-	c.noteUnchecked()
-	return c, nil
+	result.noteUnchecked()
+	return result, nil
 }
 
-func (s *Store) noteUnconfirmed(ctx context.Context, c *Checked) error {
+// pairAll pairs each call that the viewer sees, and adds it to the result.
+func (snap *snapshot) pairAll(result *Checked, chains []a2a.Chain, rules a2a.Rules, limit int) error {
+	query := allCalls
+	if snap.viewer != operatorID {
+		query = ownCalls
+	}
+	var readErr error
+	calls := func(yield func([]a2a.Entry) bool) {
+		readErr = snap.eachCall(query, nil, func(entries []a2a.Entry) error {
+			result.Calls++
+			if !yield(entries) {
+				return errors.New("stopped")
+			}
+			return nil
+		})
+	}
+	for f := range a2a.Pair(calls, chains, rules) {
+		if f.Reason == a2a.Matched {
+			result.add(f, 0) // counted, and not listed
+		} else {
+			result.add(f, limit)
+		}
+	}
+	return readErr
+}
+
+// noteUnconfirmed stands in for confirmTimes when the logs are not asked.
+func (s *Store) noteUnconfirmed(ctx context.Context, result *Checked) error {
 	ids, err := s.unconfirmedInstalls(ctx)
 	for _, id := range ids {
-		c.Notes = append(c.Notes, fmt.Sprintf("No log has confirmed the times of install %.8s…, so a record that is dated after its anchor may not show.", id))
+		result.notef("No log has confirmed the times of install %.8s…, "+
+			"so a record that is dated after its anchor may not show.", id)
 	}
 	return err
 }
@@ -121,14 +129,18 @@ func (s *Store) noteUnconfirmed(ctx context.Context, c *Checked) error {
 // noteUnchecked says what a pass says nothing about, though it may have no finding.
 func (c *Checked) noteUnchecked() {
 	if c.Calls == 0 {
-		c.Notes = append(c.Notes, "Nothing was checked, as no call record has been imported.")
+		c.notef("Nothing was checked, as no call record has been imported.")
 		return
 	}
 	for _, chain := range c.Chains {
 		anchoredNothing := c.LogsAsked && chain.Logged == 0
 		if chain.AsOf.IsZero() && !anchoredNothing {
-			c.Notes = append(c.Notes, fmt.Sprintf("Not checked: install %s of %s has never been imported, and may hold other records of these calls. "+
-				"Import it before you rely on this result.", chain.Install, chain.Party))
+			c.notef("Not checked: install %s of %s has never been imported, and may hold other records of these calls. "+
+				"Import it before you rely on this result.", chain.Install, chain.Party)
 		}
 	}
+}
+
+func (c *Checked) notef(format string, args ...any) {
+	c.Notes = append(c.Notes, fmt.Sprintf(format, args...))
 }

@@ -18,119 +18,163 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/internal/httpclient"
 )
 
+// maxAnswerSize is the size of the largest answer in JSON that a client reads, in bytes.
 const maxAnswerSize = 256 << 20
 
 // A Client talks to a store's server, and has the methods of a [Store] that a token can
 // allow. Its answers are the server's word, but for payloads, which [Replay] checks.
 // An error wraps client.ErrUnreachable if there was no answer.
 type Client struct {
+	// base is the store's URL, without a slash at its end.
 	base  string
 	token string
 	http  http.Client
 }
 
-// NewClient returns a client for the store at a URL. It follows no redirect, and sends its token without TLS only to this machine.
+// NewClient returns a client for the store at a URL. It follows no
+// redirect, and sends its token without TLS only to this machine.
 func NewClient(storeURL string, opts client.Options) (*Client, error) {
 	u, err := url.Parse(storeURL)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || strings.ContainsAny(storeURL, "?#") {
+	if err != nil || !isHTTPWithoutUser(u) || strings.ContainsAny(storeURL, "?#") {
 		return nil, errors.New("a store's URL is http(s)://HOST[/PATH]; its token goes in ANCHORLOG_TOKEN")
 	}
-	if ip, _ := netip.ParseAddr(u.Hostname()); u.Scheme == "http" && !ip.IsLoopback() && u.Hostname() != "localhost" {
+	if u.Scheme == "http" && !isThisMachine(u.Hostname()) {
 		return nil, fmt.Errorf("the token and the payloads would travel to %s unencrypted; use https://", u.Host)
 	}
-	c := &Client{base: strings.TrimRight(storeURL, "/"), token: opts.Token}
-	if opts.HTTP != nil {
-		c.http = *opts.HTTP
-	}
-	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return c, nil
+	return &Client{
+		base:  strings.TrimRight(storeURL, "/"),
+		token: opts.Token,
+		http:  *httpclient.WithoutRedirects(opts.HTTP),
+	}, nil
+}
+
+func isHTTPWithoutUser(u *url.URL) bool {
+	return (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil
+}
+
+func isThisMachine(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || host == "localhost"
 }
 
 // Close releases the client's connections.
-func (c *Client) Close() error { c.http.CloseIdleConnections(); return nil }
+func (c *Client) Close() error {
+	c.http.CloseIdleConnections()
+	return nil
+}
 
-// A remoteError is one of this package's errors in other words.
-type remoteError struct {
+// A rewordedError is one of this package's errors in other words, such as a server's.
+type rewordedError struct {
 	kind error
 	text string
 }
 
-func (e *remoteError) Error() string { return e.text }
-func (e *remoteError) Unwrap() error { return e.kind }
+func (e *rewordedError) Error() string { return e.text }
+func (e *rewordedError) Unwrap() error { return e.kind }
 
-func (c *Client) send(ctx context.Context, timeout time.Duration, method, path string, body io.Reader) (io.ReadCloser, error) {
-	req, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
+// An endpoint is where a request goes, with the time that the server allows it.
+type endpoint struct {
+	method string
+	// path includes any query.
+	path    string
+	timeout time.Duration
+}
+
+// send makes a request, and returns the body of a successful answer.
+func (c *Client) send(ctx context.Context, to endpoint, body io.Reader) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, to.method, c.base+to.path, body)
 	if err != nil {
 		return nil, err
 	}
-	if pack, ok := body.(*io.SectionReader); ok {
-		// A refusal then comes before the upload.
+	pack, isPack := body.(*io.SectionReader)
+	if isPack {
+		// With these two, a server that will not take the pack says so before it is uploaded.
 		req.ContentLength = pack.Size()
 		req.Header.Set("Expect", "100-continue")
 	}
 	req.Header.Set("Authorization", "Bearer "+c.token)
-	timed := c.http
-	timed.Timeout = timeout + 10*time.Second
-	resp, err := timed.Do(req)
+	withTimeout := c.http
+	withTimeout.Timeout = to.timeout + 10*time.Second
+	resp, err := withTimeout.Do(req)
 	if err != nil {
-		return nil, fmt.Errorf("%w from the store: %w", client.ErrUnreachable, err)
+		return nil, noAnswer(err)
 	}
 	if resp.StatusCode == http.StatusOK {
 		return resp.Body, nil
 	}
 	defer resp.Body.Close()
-	p := client.ReadProblem(resp)
-	for _, r := range refusals {
-		if p.Status == r.status && p.Reason == r.reason {
-			return nil, &remoteError{r.err, fmt.Sprintf("%.1000s", p.Detail)}
-		}
-	}
-	if p.Status < 500 && p.Status != http.StatusTooManyRequests {
-		return nil, fmt.Errorf("the store refused: %s", p.Error())
-	}
-	return nil, fmt.Errorf("the store refused: %w", p)
+	return nil, errorFor(client.ReadProblem(resp))
 }
 
-func (c *Client) fetch(ctx context.Context, timeout time.Duration, method, path string, body io.Reader, limit int64) ([]byte, error) {
-	answer, err := c.send(ctx, timeout, method, path, body)
+func noAnswer(err error) error {
+	return fmt.Errorf("%w from the store: %w", client.ErrUnreachable, err)
+}
+
+// errorFor is the client's end of problemFor. It wraps the problem only if a later attempt might succeed.
+func errorFor(problem *client.Problem) error {
+	for _, refusal := range refusals {
+		if problem.Status == refusal.status && problem.Reason == refusal.reason {
+			return &rewordedError{refusal.err, fmt.Sprintf("%.1000s", problem.Detail)}
+		}
+	}
+	if problem.Status < 500 && problem.Status != http.StatusTooManyRequests {
+		return fmt.Errorf("the store refused: %s", problem.Error())
+	}
+	return fmt.Errorf("the store refused: %w", problem)
+}
+
+// fetch is send, and reads an answer of up to limit bytes.
+func (c *Client) fetch(ctx context.Context, to endpoint, body io.Reader, limit int64) ([]byte, error) {
+	answer, err := c.send(ctx, to, body)
 	if err != nil {
 		return nil, err
 	}
 	defer answer.Close()
 	data, err := io.ReadAll(io.LimitReader(answer, limit+1))
-	if err == nil && int64(len(data)) > limit {
-		err = fmt.Errorf("it sent more than %d bytes", limit)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("%w from the store: %w", client.ErrUnreachable, err)
+		return nil, noAnswer(err)
+	}
+	if int64(len(data)) > limit {
+		return nil, noAnswer(fmt.Errorf("it sent more than %d bytes", limit))
 	}
 	return data, nil
 }
 
-func ask[A any](ctx context.Context, c *Client, timeout time.Duration, method, path string, question any) (*A, error) {
-	body, isStream := question.(io.Reader)
-	if !isStream && question != nil {
-		data, err := json.Marshal(question)
-		if err != nil {
-			return nil, err
-		}
-		body = bytes.NewReader(data)
-	}
-	data, err := c.fetch(ctx, timeout, method, path, body, maxAnswerSize)
+// fetchJSON is fetch for an answer in JSON.
+func fetchJSON[Answer any](ctx context.Context, c *Client, to endpoint, body io.Reader) (*Answer, error) {
+	data, err := c.fetch(ctx, to, body, maxAnswerSize)
 	if err != nil {
 		return nil, err
 	}
-	answer := new(A)
-	err = json.Unmarshal(data, answer)
-	if v, ok := any(answer).(interface{ check() error }); ok && err == nil {
-		err = v.check()
-	}
-	if err != nil {
+	answer := new(Answer)
+	if err := decodeAnswer(data, answer); err != nil {
 		return nil, fmt.Errorf("%w that makes sense from %s; is it a store? %w", client.ErrUnreachable, c.base, err)
 	}
 	return answer, nil
+}
+
+// postJSON is fetchJSON for a request that is in JSON too.
+func postJSON[Answer any](ctx context.Context, c *Client, path string, timeout time.Duration, request any) (*Answer, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	return fetchJSON[Answer](ctx, c, endpoint{http.MethodPost, path, timeout}, bytes.NewReader(body))
+}
+
+// decodeAnswer decodes JSON, and lets an answer that has a check method refuse it.
+func decodeAnswer(data []byte, answer any) error {
+	if err := json.Unmarshal(data, answer); err != nil {
+		return err
+	}
+	checker, ok := answer.(interface{ check() error })
+	if !ok {
+		return nil
+	}
+	return checker.check()
 }
 
 // check keeps an empty object from some other server from passing as a verdict.
@@ -141,31 +185,35 @@ func (v *Verdict) check() error {
 	return nil
 }
 
+// check makes sure that callers can rely on a side having a record, as they can with a Store.
 func (c *Call) check() error {
-	if c.Caller != nil && c.Caller.Record == nil || c.Callee != nil && c.Callee.Record == nil {
-		return errors.New("a side has no record")
+	for _, side := range []*a2a.Entry{c.Caller, c.Callee} {
+		if side != nil && side.Record == nil {
+			return errors.New("a side has no record")
+		}
 	}
 	return c.Verdict.check()
 }
 
 // Find is [Store.Find].
 func (c *Client) Find(ctx context.Context, q Query) (*Found, error) {
-	return ask[Found](ctx, c, queryTimeout, http.MethodPost, "/v1/find", q)
+	return postJSON[Found](ctx, c, "/v1/find", queryTimeout, q)
 }
 
 // Show is [Store.Show].
 func (c *Client) Show(ctx context.Context, callID string, rules a2a.Rules) (*Call, error) {
-	return ask[Call](ctx, c, queryTimeout, http.MethodPost, "/v1/show", callRequest{callID, rules})
+	return postJSON[Call](ctx, c, "/v1/show", queryTimeout, callRequest{callID, rules})
 }
 
 // Check is [Store.Check].
 func (c *Client) Check(ctx context.Context, opts CheckOptions) (*Checked, error) {
-	return ask[Checked](ctx, c, slowTimeout, http.MethodPost, "/v1/check", opts)
+	return postJSON[Checked](ctx, c, "/v1/check", slowTimeout, opts)
 }
 
 // Payload is [Store.Payload].
 func (c *Client) Payload(ctx context.Context, callID, hash string) ([]byte, error) {
-	return c.fetch(ctx, payloadTimeout, http.MethodGet, "/v1/payloads/"+url.PathEscape(hash)+"?call="+url.QueryEscape(callID), nil, a2a.MaxPayloadSize)
+	path := "/v1/payloads/" + url.PathEscape(hash) + "?call=" + url.QueryEscape(callID)
+	return c.fetch(ctx, endpoint{http.MethodGet, path, payloadTimeout}, nil, a2a.MaxPayloadSize)
 }
 
 // Import is [Store.Import]. It sends the whole chain, as a pack.
@@ -179,10 +227,13 @@ func (c *Client) Import(ctx context.Context, path string, id anchor.ID, opts Imp
 	findings, err := writePack(ctx, out, path, id, opts.Policy, opts.Client)
 	if err != nil {
 		return nil, err
-	} else if len(findings) > 0 {
-		r := &Imported{Verdict: newVerdict(), Chain: a2a.Chain{Install: id}, Refused: true, Notes: []string{}}
-		r.addAudit(findings)
-		return r, nil
+	}
+	if len(findings) > 0 {
+		result := newImported()
+		result.Chain.Install = id
+		result.Refused = true
+		result.addAudit(findings...)
+		return result, nil
 	}
 	pack, err := os.Open(out)
 	if err != nil {
@@ -195,18 +246,18 @@ func (c *Client) Import(ctx context.Context, path string, id anchor.ID, opts Imp
 	if err != nil {
 		return nil, err
 	}
-	return ask[Imported](ctx, c, slowTimeout, http.MethodPut, "/v1/chains/"+id.String(), io.NewSectionReader(pack, 0, info.Size()))
+	to := endpoint{http.MethodPut, "/v1/chains/" + id.String(), slowTimeout}
+	return fetchJSON[Imported](ctx, c, to, io.NewSectionReader(pack, 0, info.Size()))
 }
 
 // PushPayloads is [Store.PushPayloads]. The party is the token's, whatever is named here.
 func (c *Client) PushPayloads(ctx context.Context, _ string, from a2a.Payloads) (*Pushed, error) {
-	return push(ctx, c, from)
+	return pushFolder(ctx, c, from)
 }
 
 // PutPayload is [Store.PutPayload]. The party is the token's, whatever is named here.
 func (c *Client) PutPayload(ctx context.Context, _ string, payload []byte) (string, error) {
-	hash, hashed := a2a.HashPayload(payload)
-	return hash, c.put(ctx, parcel{hash, time.Now(), hashed})
+	return putOne(ctx, c, payload)
 }
 
 // Export is [Store.Export].
@@ -214,25 +265,27 @@ func (c *Client) Export(ctx context.Context, party, dir string) ([]string, error
 	return export(ctx, c, party, dir)
 }
 
-func (c *Client) wanted(ctx context.Context, o offer) ([]string, error) {
-	hashes, err := ask[[]string](ctx, c, queryTimeout, http.MethodPost, "/v1/payloads", o)
+func (c *Client) wanted(ctx context.Context, offered offer) ([]string, error) {
+	hashes, err := postJSON[[]string](ctx, c, "/v1/payloads", queryTimeout, offered)
 	if err != nil {
 		return nil, err
 	}
 	return *hashes, nil
 }
 
-func (c *Client) put(ctx context.Context, parcels ...parcel) error {
-	return putEach(ctx, parcels, func(ctx context.Context, p parcel) error {
-		_, err := ask[struct{}](ctx, c, payloadTimeout, http.MethodPut, "/v1/payloads/"+p.hash+"?used="+p.used.UTC().Format(time.RFC3339Nano), bytes.NewReader(p.content))
+func (c *Client) put(ctx context.Context, files ...payloadFile) error {
+	return putEach(ctx, files, func(ctx context.Context, file payloadFile) error {
+		path := "/v1/payloads/" + file.hash + "?used=" + file.used.UTC().Format(time.RFC3339Nano)
+		_, err := fetchJSON[struct{}](ctx, c, endpoint{http.MethodPut, path, payloadTimeout}, bytes.NewReader(file.content))
 		return err
 	})
 }
 
 func (c *Client) holdings(ctx context.Context, party string) (*holdings, error) {
-	return ask[holdings](ctx, c, queryTimeout, http.MethodGet, "/v1/chains?party="+url.QueryEscape(party), nil)
+	path := "/v1/chains?party=" + url.QueryEscape(party)
+	return fetchJSON[holdings](ctx, c, endpoint{http.MethodGet, path, queryTimeout}, nil)
 }
 
 func (c *Client) openPack(ctx context.Context, id anchor.ID) (io.ReadCloser, error) {
-	return c.send(ctx, slowTimeout, http.MethodGet, "/v1/chains/"+id.String(), nil)
+	return c.send(ctx, endpoint{http.MethodGet, "/v1/chains/" + id.String(), slowTimeout}, nil)
 }

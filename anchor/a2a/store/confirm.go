@@ -14,13 +14,16 @@ const unconfirmedQuery = `SELECT key FROM installs WHERE timed < lines`
 
 // unconfirmedInstalls returns those in view with records whose times rest on a pack alone. Its courier
 // could have swapped the receipts for later ones, which would clear a record that is dated after its anchor.
-func (s *Store) unconfirmedInstalls(ctx context.Context) (ids []anchor.ID, err error) {
-	var key string
-	query, args := unconfirmedQuery, []any{}
+func (s *Store) unconfirmedInstalls(ctx context.Context) ([]anchor.ID, error) {
+	query := unconfirmedQuery
+	var args []any
 	if s.party != "" {
-		query, args = query+` AND party = (SELECT id FROM parties WHERE did = ?)`, []any{s.party}
+		query += ` AND party = (SELECT id FROM parties WHERE did = ?)`
+		args = append(args, s.party)
 	}
-	err = each(ctx, s.db, query, args, []any{&key}, func() error {
+	var ids []anchor.ID
+	var key string
+	err := eachRow(ctx, s.db, query, args, []any{&key}, func() error {
 		id, err := anchor.ParseID(key)
 		ids = append(ids, id)
 		return err
@@ -30,47 +33,54 @@ func (s *Store) unconfirmedInstalls(ctx context.Context) (ids []anchor.ID, err e
 
 // confirmTimes asks the logs for the times that no import got from them, and keeps those.
 // It returns a finding for each install whose times still rest on a pack.
-func (s *Store) confirmTimes(ctx context.Context, opts client.Options) (findings []a2a.Finding, err error) {
+func (s *Store) confirmTimes(ctx context.Context, logs client.Options) ([]a2a.Finding, error) {
 	ids, err := s.unconfirmedInstalls(ctx)
 	if err != nil {
 		return nil, err
 	}
+	var findings []a2a.Finding
 	for _, id := range ids {
-		m := &importer{Store: s, ImportOptions: ImportOptions{Client: opts}, result: &Imported{Verdict: newVerdict()}}
-		if err := m.confirm(ctx, id); err != nil {
+		imp := &importer{Store: s, opts: ImportOptions{Client: logs}, result: newImported()}
+		if err := imp.confirm(ctx, id); err != nil {
 			return nil, err
 		}
-		if m.timed >= m.lines {
+		if imp.timed >= imp.lines {
 			continue
 		}
 		findings = append(findings, a2a.Finding{
-			Reason: a2a.Untimed, Party: m.result.Chain.Party, Install: id,
+			Reason:  a2a.Untimed,
+			Party:   imp.result.Chain.Party,
+			Install: id,
 			Detail: fmt.Sprintf("no log has confirmed when install %s anchored record %d and those after it, "+
-				"so one that is dated after its anchor may not show", id, m.timed+1),
-			Cause: "The times came from a pack, and the log is away or the store's pack does not pass today's policy. Import the party's home, or a new pack.",
+				"so one that is dated after its anchor may not show", id, imp.timed+1),
+			Cause: "The times came from a pack, and the log is away or the store's pack does not pass today's policy. " +
+				"Import the party's home, or a new pack.",
 		})
 	}
 	return findings, nil
 }
 
-// confirm holds the store's own pack against the logs, as an import would have. If that pack is of no use, it changes nothing.
-func (m *importer) confirm(ctx context.Context, id anchor.ID) error {
-	pack := &stagedPack{path: m.packPath(id)}
-	unlock, err := m.lock(ctx, id)
+// confirm holds the store's own pack against the logs, as an import would have. If that pack is of no
+// use or the logs are away, it changes nothing. That is no error, unless the end of ctx was the cause.
+func (imp *importer) confirm(ctx context.Context, id anchor.ID) error {
+	unlock, err := imp.lock(ctx, id)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	found, err := m.auditPack(ctx, pack, true)
-	if err != nil || len(found.faults()) > 0 || !bytes.Equal(found.digest, m.digest) {
+	// While the lock is held the kept pack cannot change, so it needs no copy.
+	pack := &stagedPack{path: imp.keptPack()}
+	evidence, err := imp.auditOffline(ctx, pack)
+	usable := err == nil && len(evidence.faults()) == 0 && bytes.Equal(evidence.digest, imp.digest)
+	if !usable {
 		return ctx.Err()
 	}
-	err = m.holdAgainstLogs(ctx, pack, found)
-	if err != nil || !found.confirmed {
+	err = imp.holdAgainstLogs(ctx, pack, evidence)
+	if err != nil || !evidence.confirmed {
 		return ctx.Err()
 	}
-	if err := m.keepHidden(ctx, found.hidden); err != nil {
+	if err := imp.keepHidden(ctx, evidence.hidden); err != nil {
 		return err
 	}
-	return m.keepTimes(ctx, found)
+	return imp.keepTimes(ctx, evidence)
 }

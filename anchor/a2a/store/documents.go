@@ -3,26 +3,33 @@ package store
 import (
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"database/sql"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
+	"github.com/anchorlog/anchorlog/anchor/client"
 )
 
 // maxDocuments bounds what a party can make each of its records cost, by publishing a new document for each fetch.
 const maxDocuments = 1000
 
+// A keptDocument is a DID document with the id of its row.
 type keptDocument struct {
 	*a2a.Document
 	id int64
 }
 
-func readDocuments(ctx context.Context, q querier, party int64) (all []keptDocument, err error) {
+// readDocuments returns a party's documents, the most recently fetched first.
+func readDocuments(ctx context.Context, q querier, partyRow int64) ([]keptDocument, error) {
+	const query = `SELECT id, source FROM documents WHERE party = ? ORDER BY last_fetched DESC, id DESC`
+	var all []keptDocument
 	var id int64
 	var source []byte
-	err = each(ctx, q, `SELECT id, source FROM documents WHERE party = ? ORDER BY last_fetched DESC, id DESC`, []any{party}, []any{&id, &source}, func() error {
+	err := eachRow(ctx, q, query, []any{partyRow}, []any{&id, &source}, func() error {
 		doc, err := a2a.ParseDocument(source)
 		all = append(all, keptDocument{doc, id})
 		return err
@@ -31,21 +38,35 @@ func readDocuments(ctx context.Context, q querier, party int64) (all []keptDocum
 }
 
 // fetchDocument keeps what a did:web party publishes now. Its older documents serve for keys that it has rotated out.
-func (m *importer) fetchDocument(ctx context.Context) error {
-	party := m.result.Chain.Party
+func (imp *importer) fetchDocument(ctx context.Context) error {
+	party := imp.result.Chain.Party
 	if !strings.HasPrefix(party, "did:web:") {
 		return nil
 	}
-	doc, err := a2a.NewResolver([]string{party}, tlsConfig(m.Client)).Resolve(ctx, party)
+	resolver := a2a.NewResolver([]string{party}, trustedRoots(imp.opts.Client))
+	doc, err := resolver.Resolve(ctx, party)
 	if err != nil {
-		m.result.Notes = append(m.result.Notes, fmt.Sprintf("The DID document could not be fetched, so only those from before were used: %v.", err))
-	} else if err := m.keepDocument(ctx, doc, false); err != nil {
+		imp.result.notef("The DID document could not be fetched, so only those from before were used: %v.", err)
+	} else if err := imp.keepDocument(ctx, doc, false); err != nil {
 		return err
 	}
-	if m.documents, err = readDocuments(ctx, m.db, m.partyID); err != nil {
+	imp.documents, err = readDocuments(ctx, imp.db, imp.partyRow)
+	if err != nil {
 		return err
 	}
-	return m.verifyAgain(ctx)
+	return imp.verifyAgain(ctx)
+}
+
+// trustedRoots returns TLS settings with nothing but the CAs that the logs' client trusts, or nil for the system's.
+func trustedRoots(opts client.Options) *tls.Config {
+	if opts.HTTP == nil {
+		return nil
+	}
+	transport, ok := opts.HTTP.Transport.(*http.Transport)
+	if !ok || transport.TLSClientConfig == nil {
+		return nil
+	}
+	return &tls.Config{RootCAs: transport.TLSClientConfig.RootCAs}
 }
 
 // AddDocument keeps a DID document of a party on the roster, on the operator's word: one that the party
@@ -54,65 +75,94 @@ func (s *Store) AddDocument(ctx context.Context, doc *a2a.Document) error {
 	return s.keepDocument(ctx, doc, true)
 }
 
+// keepDocument keeps a document that was just fetched or, if supplied is set, one that the operator gave.
 func (s *Store) keepDocument(ctx context.Context, doc *a2a.Document, supplied bool) error {
+	const partyOnRoster = `
+		SELECT p.id, (SELECT count(*) FROM documents WHERE party = p.id AND sha256 <> ?2)
+		FROM parties p
+		WHERE did = ?1 AND EXISTS (SELECT 1 FROM installs WHERE party = p.id)`
+	// Supplying a document is not fetching it, so that never makes it the party's current one.
+	const upsert = `
+		INSERT INTO documents (party, sha256, source, first_seen, last_fetched, supplied)
+		VALUES (?1, ?2, ?3, ?4, iif(?5, 0, ?4), ?5)
+		ON CONFLICT DO UPDATE SET last_fetched = iif(?5, last_fetched, ?4)`
 	return s.write(ctx, func(tx *sql.Tx) error {
-		var party, kept int64
+		var partyRow, otherDocuments int64
 		sum := fmt.Sprintf("%x", sha256.Sum256(doc.Source))
-		found, err := one(ctx, tx, `
-			SELECT p.id, (SELECT count(*) FROM documents WHERE party = p.id AND sha256 <> ?2) FROM parties p
-			WHERE did = ?1 AND EXISTS (SELECT 1 FROM installs WHERE party = p.id)`, []any{doc.DID, sum}, &party, &kept)
+		found, err := firstRow(ctx, tx, partyOnRoster, []any{doc.DID, sum}, &partyRow, &otherDocuments)
 		switch {
 		case err != nil:
 			return err
 		case !found:
 			return fmt.Errorf("the DID document is that of %s, which is not on the roster", doc.DID)
-		case kept >= maxDocuments && !supplied:
+		case otherDocuments >= maxDocuments && !supplied:
 			return nil
 		}
-		_, err = tx.ExecContext(ctx, `
-			INSERT INTO documents VALUES (NULL, ?1, ?2, ?3, ?4, iif(?5, 0, ?4), ?5)
-			ON CONFLICT DO UPDATE SET last_fetched = iif(?5, last_fetched, ?4)`, party, sum, doc.Source, time.Now().UnixMicro(), supplied)
+		_, err = tx.ExecContext(ctx, upsert, partyRow, sum, doc.Source, time.Now().UnixMicro(), supplied)
 		return err
 	})
 }
 
 // verifyAgain gives the records that failed before the benefit of any new document.
-func (m *importer) verifyAgain(ctx context.Context) error {
-	var id int64
-	for more := true; more; {
-		more = false
-		err := m.write(ctx, func(tx *sql.Tx) error {
-			rows := map[int64]row{}
-			var line uint64
-			var was a2a.Reason
-			var body []byte
-			err := each(ctx, tx, `
-				SELECT id, line, fault, body FROM records INDEXED BY records_fault
-				WHERE install = ? AND fault IS NOT NULL AND id > ? AND number IS NOT NULL ORDER BY id LIMIT ?`,
-				[]any{m.install, id, batchSize}, []any{&id, &line, &was, &body}, func() (err error) {
-					r := row{Entry: a2a.Entry{Party: m.result.Chain.Party, Install: m.result.Chain.Install, Line: line}}
-					if r.Record, err = a2a.Parse(body); err != nil {
-						return err
-					}
-					r.document, r.Fault, r.FaultDetail = verify(r.Record, m.documents)
-					if more = true; r.Fault != was {
-						rows[id] = r
-					}
-					if r.Fault == a2a.Unverified || r.Fault != "" && r.Fault != was {
-						m.result.addFault(r.Entry)
-					}
-					return nil
-				})
-			for id, r := range rows {
-				if err == nil {
-					_, err = tx.ExecContext(ctx, `UPDATE records SET fault = ?, fault_detail = ?, document = ? WHERE id = ?`, orNull(string(r.Fault)), orNull(r.FaultDetail), r.document, id)
-				}
-			}
+func (imp *importer) verifyAgain(ctx context.Context) error {
+	var after int64
+	for {
+		var last int64
+		err := imp.write(ctx, func(tx *sql.Tx) error {
+			var err error
+			last, err = imp.verifyBatchAgain(ctx, tx, after)
 			return err
 		})
+		if err != nil || last == after {
+			return err
+		}
+		after = last
+	}
+}
+
+// verifyBatchAgain is verifyAgain for the first batchSize of those records whose ids
+// are above after. It returns the id of the last one, or after if there are none.
+func (imp *importer) verifyBatchAgain(ctx context.Context, tx *sql.Tx, after int64) (int64, error) {
+	// A record without a number is malformed or in a stranger's chain, which no document can mend.
+	const query = `
+		SELECT id, line, fault, body FROM records INDEXED BY records_fault
+		WHERE install = ? AND fault IS NOT NULL AND id > ? AND number IS NOT NULL
+		ORDER BY id
+		LIMIT ?`
+	changed := map[int64]checkedRecord{}
+	id := after
+	var line uint64
+	var oldFault a2a.Reason
+	var body []byte
+	columns := []any{&id, &line, &oldFault, &body}
+	err := eachRow(ctx, tx, query, []any{imp.installRow, after, batchSize}, columns, func() error {
+		r, err := a2a.Parse(body)
 		if err != nil {
 			return err
 		}
+		record := checkedRecord{Entry: imp.entryAt(line)}
+		record.Record = r
+		record.verify(imp.documents)
+		if record.Fault != oldFault {
+			changed[id] = record
+		}
+		// A key that is unknown is reported by every import, and a bad signature only by the one that finds it.
+		hasNewFault := record.Fault != "" && record.Fault != oldFault
+		if record.Fault == a2a.Unverified || hasNewFault {
+			imp.result.addFault(record.Entry)
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
 	}
-	return nil
+	const update = `UPDATE records SET fault = ?, fault_detail = ?, document = ? WHERE id = ?`
+	for changedID, record := range changed {
+		_, err := tx.ExecContext(ctx, update,
+			orNull(string(record.Fault)), orNull(record.FaultDetail), record.document, changedID)
+		if err != nil {
+			return 0, err
+		}
+	}
+	return id, nil
 }

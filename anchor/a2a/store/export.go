@@ -14,48 +14,64 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/durable"
 )
 
+// maxExportSize keeps a server that sends without end from filling the disk.
+const maxExportSize int64 = 256 << 30
+
 // holdings are what a store has of one party.
 type holdings struct {
-	Chains    []a2a.Chain `json:"chains"`
-	Documents [][]byte    `json:"didDocuments"`
+	// Chains are those that have been imported.
+	Chains []a2a.Chain `json:"chains"`
+	// Documents are the party's DID documents, as they were published.
+	Documents [][]byte `json:"didDocuments"`
 }
 
+// An exporter is a [Store] or a [Client].
 type exporter interface {
 	holdings(ctx context.Context, party string) (*holdings, error)
 	openPack(ctx context.Context, id anchor.ID) (io.ReadCloser, error)
 }
 
+// holdings gives the same error for a party that is out of view as for one that has no chain here.
 func (s *Store) holdings(ctx context.Context, party string) (*holdings, error) {
-	h := &holdings{}
-	err := s.read(ctx, func(v *snapshot) error {
-		if party == "" || s.party != "" && s.party != party {
+	held := &holdings{}
+	err := s.read(ctx, func(snap *snapshot) error {
+		if party == "" || s.hides(party) {
 			return nil
 		}
-		id, err := v.partyID(party)
+		partyRow, err := snap.partyID(party)
 		if err != nil {
 			return err
 		}
-		documents, err := readDocuments(ctx, v, id)
+		documents, err := readDocuments(ctx, snap, partyRow)
 		if err != nil {
 			return err
 		}
 		for _, doc := range documents {
-			h.Documents = append(h.Documents, doc.Source)
+			held.Documents = append(held.Documents, doc.Source)
 		}
-		h.Chains, err = v.chains(party)
+		held.Chains, err = snap.chains(party)
 		return err
 	})
-	if h.Chains = slices.DeleteFunc(h.Chains, func(c a2a.Chain) bool { return c.AsOf.IsZero() }); err == nil && len(h.Chains) == 0 {
-		err = fmt.Errorf("a chain of %.512q: %w", party, ErrNotFound)
-	}
-	return h, err
-}
-
-func (s *Store) openPack(ctx context.Context, id anchor.ID) (io.ReadCloser, error) {
-	found, err := one(ctx, s.db, `SELECT 1 FROM installs i JOIN parties p ON p.id = i.party WHERE key = ?1 AND as_of > 0 AND ?2 IN ('', did)`, []any{id.String(), s.party}, new(int))
 	if err != nil {
 		return nil, err
-	} else if !found {
+	}
+	held.Chains = slices.DeleteFunc(held.Chains, func(c a2a.Chain) bool { return c.AsOf.IsZero() })
+	if len(held.Chains) == 0 {
+		return nil, fmt.Errorf("a chain of %.512q: %w", party, ErrNotFound)
+	}
+	return held, nil
+}
+
+// openPack opens the pack of an install that has been imported, and is in view.
+func (s *Store) openPack(ctx context.Context, id anchor.ID) (io.ReadCloser, error) {
+	const query = `
+		SELECT 1 FROM installs i JOIN parties p ON p.id = i.party
+		WHERE key = ?1 AND as_of > 0 AND ?2 IN ('', did)`
+	found, err := anyRow(ctx, s.db, query, id.String(), s.party)
+	if err != nil {
+		return nil, err
+	}
+	if !found {
 		return nil, fmt.Errorf("the chain of install %s: %w", id, ErrNotFound)
 	}
 	return os.Open(s.packPath(id))
@@ -67,34 +83,24 @@ func (s *Store) Export(ctx context.Context, party, dir string) ([]string, error)
 	return export(ctx, s, party, dir)
 }
 
-func export(ctx context.Context, from exporter, party, dir string) (paths []string, err error) {
-	h, err := from.holdings(ctx, party)
+// export returns the paths that it has written, even with an error.
+func export(ctx context.Context, from exporter, party, dir string) ([]string, error) {
+	held, err := from.holdings(ctx, party)
 	if err != nil {
 		return nil, err
 	}
 	if err := durable.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	for _, c := range h.Chains {
-		path := filepath.Join(dir, c.Install.String()+".zip")
-		err := durable.Write(path, 0o600, func(w io.Writer) error {
-			pack, err := from.openPack(ctx, c.Install)
-			if err != nil {
-				return err
-			}
-			defer pack.Close()
-			n, err := io.Copy(w, io.LimitReader(pack, maxExportSize))
-			if n == maxExportSize {
-				return fmt.Errorf("the pack of install %s is larger than %d GiB, the limit", c.Install, maxExportSize>>30)
-			}
-			return err
-		})
-		if err != nil {
+	var paths []string
+	for _, chain := range held.Chains {
+		path := filepath.Join(dir, chain.Install.String()+".zip")
+		if err := exportPack(ctx, from, chain.Install, path); err != nil {
 			return paths, err
 		}
 		paths = append(paths, path)
 	}
-	for _, source := range h.Documents {
+	for _, source := range held.Documents {
 		path := filepath.Join(dir, fmt.Sprintf("did-%x.json", sha256.Sum256(source)))
 		if err := durable.WriteFile(path, source, 0o644); err != nil {
 			return paths, err
@@ -104,4 +110,17 @@ func export(ctx context.Context, from exporter, party, dir string) (paths []stri
 	return paths, nil
 }
 
-const maxExportSize int64 = 256 << 30
+func exportPack(ctx context.Context, from exporter, id anchor.ID, path string) error {
+	return durable.Write(path, 0o600, func(w io.Writer) error {
+		pack, err := from.openPack(ctx, id)
+		if err != nil {
+			return err
+		}
+		defer pack.Close()
+		size, err := io.Copy(w, io.LimitReader(pack, maxExportSize))
+		if size == maxExportSize {
+			return fmt.Errorf("the pack of install %s is larger than %d GiB, the limit", id, maxExportSize>>30)
+		}
+		return err
+	})
+}

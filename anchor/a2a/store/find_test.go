@@ -64,7 +64,7 @@ func TestQueriesAndTheirPlans(t *testing.T) {
 		{Query{Limit: 2, Since: noon.Add(time.Hour)}, "left right", "leaf", "records_time"},
 	} {
 		expect(t, fmt.Sprintf("%+v", tc.q), ids(must(s.Find(ctx, tc.q)).Calls), tc.all)
-		expect(t, fmt.Sprintf("a party's %+v", tc.q), ids(must(s.as(a.did).Find(ctx, tc.q)).Calls), tc.forA)
+		expect(t, fmt.Sprintf("a party's %+v", tc.q), ids(must(s.forParty(a.did).Find(ctx, tc.q)).Calls), tc.forA)
 		must(0, s.read(ctx, func(v *snapshot) error {
 			query, args, err := v.plan(tc.q)
 			if plan := explain(s, query, args); !strings.Contains(plan, tc.index) {
@@ -78,9 +78,9 @@ func TestQueriesAndTheirPlans(t *testing.T) {
 	expect(t, "a loop", ids(must(s.Find(ctx, Query{Tree: "egg"})).Calls), "hen >egg")
 	shown := must(s.Show(ctx, "left", a2a.Rules{}))
 	expect(t, "kin", ids(shown.Ancestors)+"/"+ids(shown.Children), "root/leaf")
-	must(Replay(ctx, s.as(a.did), "root", a2a.Rules{}))
+	must(Replay(ctx, s.forParty(a.did), "root", a2a.Rules{}))
 	must(s.Check(ctx, CheckOptions{}))
-	expect(t, "a party's pass", must(s.as(a.did).Check(ctx, CheckOptions{})).Calls, 2)
+	expect(t, "a party's pass", must(s.forParty(a.did).Check(ctx, CheckOptions{})).Calls, 2)
 	must(s.Export(ctx, a.did, t.TempDir()))
 	must(s.Prune(ctx, time.Now()))
 	observe = func(string, []any) {}

@@ -3,9 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
-	"fmt"
 
-	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/a2a/internal/hidden"
 )
 
@@ -21,11 +19,13 @@ type hiddenSearch struct {
 	found      []hiddenRecord
 }
 
+// A hiddenRecord is the line in which such a record ends, and the callId that it seems to have.
 type hiddenRecord struct {
 	line   uint64
 	callID string
 }
 
+// take searches line n. It is called for each line in turn.
 func (h *hiddenSearch) take(n uint64, line []byte) {
 	callIDs := h.stream.Spanning(line)
 	if n <= h.unsearched {
@@ -38,34 +38,30 @@ func (h *hiddenSearch) take(n uint64, line []byte) {
 	}
 }
 
-// malformed is the entry for what does not parse in a line, under the callId that it seems to have.
-func (m *importer) malformed(line uint64, callID string, why error) a2a.Entry {
-	e := a2a.Entry{Party: m.result.Chain.Party, Install: m.result.Chain.Install, Line: line, Fault: a2a.Malformed, FaultDetail: fmt.Sprintf("%.500s", why)}
-	if len(callID) <= maxValueSize {
-		e.CallID = callID
-	}
-	return e
-}
-
 // keepHidden adds the hidden records that no earlier import has.
-func (m *importer) keepHidden(ctx context.Context, found []hiddenRecord) error {
+func (imp *importer) keepHidden(ctx context.Context, found []hiddenRecord) error {
 	if len(found) == 0 {
 		return nil
 	}
-	return m.write(ctx, func(tx *sql.Tx) error {
+	const insertIfNew = `
+		INSERT INTO records (install, line, call_id, fault, fault_detail)
+		SELECT ?1, ?2, ?3, ?4, ?5
+		WHERE NOT EXISTS (
+			SELECT 1 FROM records INDEXED BY records_call
+			WHERE call_id = ?3 AND install = ?1 AND line = ?2 AND fault = ?4
+		)`
+	return imp.write(ctx, func(tx *sql.Tx) error {
 		for _, record := range found {
-			e := m.malformed(record.line, record.callID, hidden.ErrRecord)
-			inserted, err := tx.ExecContext(ctx, `
-				INSERT INTO records (install, line, call_id, fault, fault_detail) SELECT ?1, ?2, ?3, ?4, ?5
-				WHERE NOT EXISTS (SELECT 1 FROM records INDEXED BY records_call WHERE call_id = ?3 AND install = ?1 AND line = ?2 AND fault = ?4)`,
-				m.install, int64(e.Line), e.CallID, string(e.Fault), e.FaultDetail)
+			e := imp.malformed(record.line, record.callID, hidden.ErrRecord)
+			inserted, err := tx.ExecContext(ctx, insertIfNew,
+				imp.installRow, int64(e.Line), e.CallID, string(e.Fault), e.FaultDetail)
 			if err != nil {
 				return err
 			}
 			rows, _ := inserted.RowsAffected()
 			if rows > 0 {
-				m.result.Added++
-				m.result.addFault(e)
+				imp.result.Added++
+				imp.result.addFault(e)
 			}
 		}
 		return nil

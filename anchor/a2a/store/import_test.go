@@ -82,7 +82,7 @@ func TestBadRecordsAreFindings(t *testing.T) {
 	c := must(s.Check(ctx, CheckOptions{}))
 	expect(t, "check", describe(c.Verdict),
 		"copied:bad-signature copied:caller-only edited:bad-signature gap:sequence-gap junk:malformed malformed number1:equivocation number2:equivocation twice:duplicate")
-	expect(t, "its owner's view", describe(must(s.as(a.did).Check(ctx, CheckOptions{})).Verdict),
+	expect(t, "its owner's view", describe(must(s.forParty(a.did).Check(ctx, CheckOptions{})).Verdict),
 		"copied:bad-signature copied:caller-only edited:bad-signature gap:sequence-gap junk:malformed malformed twice:duplicate")
 	expect(t, "verdict", fmt.Sprint(c.Reason, " ", c.Counts[a2a.Matched]), "bad-signature 2")
 	c = must(s.Check(ctx, CheckOptions{Limit: 1}))
@@ -122,7 +122,7 @@ func TestEvidenceThatFailsItsAuditIsRefused(t *testing.T) {
 func TestAdviceOnABrokenLinkNamesNoFlag(t *testing.T) {
 	t.Parallel()
 	r := &Imported{Verdict: newVerdict()}
-	r.addAudit([]audit.Finding{{Reason: audit.BrokenLink, Advice: "Add --accept-break 2."}})
+	r.addAudit([]audit.Finding{{Reason: audit.BrokenLink, Advice: "Add --accept-break 2."}}...)
 	expect(t, r.Findings[0].Cause, strings.Contains(r.Findings[0].Cause, "--"), false)
 }
 
@@ -199,7 +199,7 @@ func TestLateNeedsTheEarliestReceipt(t *testing.T) {
 	gather(partial, a, b)
 	expect(t, "without the earlier id", describe(must(partial.Check(ctx, rules)).Verdict), "early:untimed late:untimed")
 	expect(t, "shown without it", describe(must(partial.Show(ctx, "early", rules.Rules)).Verdict), "early:untimed")
-	expect(t, "shown to the other party", describe(must(partial.as(a.did).Show(ctx, "early", rules.Rules)).Verdict), "early:untimed")
+	expect(t, "shown to the other party", describe(must(partial.forParty(a.did).Show(ctx, "early", rules.Rules)).Verdict), "early:untimed")
 }
 
 func TestASwappedReceiptMakesNoRecordLate(t *testing.T) {

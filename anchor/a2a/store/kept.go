@@ -18,12 +18,13 @@ import (
 // readKept visits the records of a pack that an import has audited and kept. It does not
 // audit the pack again, as the policy that it was imported under may have been replaced.
 func readKept(pack string, visit func(*oatr.Record) error) error {
-	z, err := zip.OpenReader(pack)
+	archive, err := zip.OpenReader(pack)
 	if err != nil {
 		return err
 	}
-	defer z.Close()
-	for _, entry := range z.File {
+	defer archive.Close()
+	for _, entry := range archive.File {
+		// A pack may have been zipped again by hand: on Windows with backslashes, or on a Mac with a folder of metadata.
 		name := strings.ReplaceAll(entry.Name, `\`, "/")
 		if path.Base(name) != oatr.ChainFile || strings.Contains(name, "__MACOSX/") {
 			continue
@@ -39,12 +40,14 @@ func readKept(pack string, visit func(*oatr.Record) error) error {
 }
 
 // readFirstLeaf returns the leaf hash of a kept pack's first record, or zero if it has none.
-func readFirstLeaf(pack string) (first anchor.Hash, err error) {
-	err = readKept(pack, func(r *oatr.Record) error {
+func readFirstLeaf(pack string) (anchor.Hash, error) {
+	var first anchor.Hash
+	err := readKept(pack, func(r *oatr.Record) error {
 		first = r.Leaf
 		return oatr.SkipRest
 	})
-	if _, unreadable := errors.AsType[*oatr.Fault](err); unreadable {
+	_, unreadable := errors.AsType[*oatr.Fault](err)
+	if unreadable {
 		return anchor.Hash{}, nil
 	}
 	return first, err
@@ -52,13 +55,15 @@ func readFirstLeaf(pack string) (first anchor.Hash, err error) {
 
 // readRoots returns the roots of a kept pack's chain at some sizes up to lines.
 // The digest shows that the first so many records are the ones that the store took.
-func readRoots(ctx context.Context, pack string, lines uint64, digest []byte, sizes []uint64) (map[uint64]anchor.Hash, error) {
+func readRoots(
+	ctx context.Context, pack string, lines uint64, digest []byte, sizes []uint64,
+) (map[uint64]anchor.Hash, error) {
 	roots := map[uint64]anchor.Hash{}
 	var tree anchor.Tree
-	var read []byte
+	var packDigest []byte
 	err := readKept(pack, func(r *oatr.Record) error {
 		tree.Append(r.Leaf)
-		read = extend(read, r.Line)
+		packDigest = extendDigest(packDigest, r.Line)
 		if slices.Contains(sizes, tree.Size()) {
 			roots[tree.Size()] = tree.Root()
 		}
@@ -67,7 +72,7 @@ func readRoots(ctx context.Context, pack string, lines uint64, digest []byte, si
 		}
 		return ctx.Err()
 	})
-	if err == nil && !bytes.Equal(read, digest) {
+	if err == nil && !bytes.Equal(packDigest, digest) {
 		err = errors.New("it does not hold the records that were taken")
 	}
 	return roots, err
@@ -75,8 +80,9 @@ func readRoots(ctx context.Context, pack string, lines uint64, digest []byte, si
 
 // unreadableCopy is the finding for an error of readRoots, which is the store's trouble and not the party's.
 func unreadableCopy(c a2a.Chain, err error) a2a.Finding {
-	// A server's paths are its own business.
-	if cause := errors.Unwrap(err); cause != nil {
+	// The outer error may name a file, and a server's paths are its own business.
+	cause := errors.Unwrap(err)
+	if cause != nil {
 		err = cause
 	}
 	return a2a.Finding{

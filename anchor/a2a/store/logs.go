@@ -14,13 +14,21 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
+// parallelLookups is how many installs the logs are asked about at once.
+const parallelLookups = 16
+
 // A heldChain is what the store has of one install, on its way to being held against the logs.
 type heldChain struct {
+	// Chain points into the list that pairing will get. Its Logged and NextAnchoredBy are filled in here.
 	*a2a.Chain
+	// pack is the path of the kept pack.
 	pack string
-	// lines is more than Records while an import is unfinished. root is that of Records, or empty.
-	lines        uint64
-	digest, root []byte
+	// lines counts the records that were taken, which is more than Records while
+	// an import is unfinished. digest is their running hash.
+	lines  uint64
+	digest []byte
+	// root is that of the first Records records, or empty if no import has noted it.
+	root []byte
 	// beyond has the logs' last statements that cover more than Records.
 	beyond   []*audit.Statement
 	findings []a2a.Finding
@@ -33,87 +41,104 @@ type anchoredRoot struct {
 	root    anchor.Hash
 }
 
-// askLogs holds each chain against what every log of the policy says now, and fills in what they hold beyond it.
-func (s *Store) askLogs(v *snapshot, chains []a2a.Chain, skip func(a2a.Chain) bool, opts CheckOptions) ([]a2a.Finding, error) {
-	p, err := s.Policy(v.ctx)
+// askLogs holds each chain in view against what every log of the policy
+// says now. It also fills in, in chains, what the logs hold beyond each.
+func (s *Store) askLogs(snap *snapshot, chains []a2a.Chain, opts CheckOptions) ([]a2a.Finding, error) {
+	ctx := snap.ctx
+	p, err := s.Policy(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var all []*heldChain
-	for i, c := range chains {
-		if skip(c) {
+	for i, chain := range chains {
+		if s.hides(chain.Party) {
 			continue
 		}
-		h := &heldChain{Chain: &chains[i], pack: s.packPath(c.Install)}
-		_, err := one(v.ctx, v, `SELECT lines, digest, root FROM installs WHERE key = ?`, []any{c.Install.String()}, &h.lines, &h.digest, &h.root)
+		held := &heldChain{Chain: &chains[i], pack: s.packPath(chain.Install)}
+		const query = `SELECT lines, digest, root FROM installs WHERE key = ?`
+		_, err := firstRow(ctx, snap, query, []any{chain.Install.String()}, &held.lines, &held.digest, &held.root)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, h)
+		all = append(all, held)
 	}
-	var g errgroup.Group
-	g.SetLimit(16)
-	for _, h := range all {
-		g.Go(func() error { return h.ask(v.ctx, audit.Options{Policy: p, Client: opts.Client}) })
+
+	var group errgroup.Group
+	group.SetLimit(parallelLookups)
+	for _, held := range all {
+		group.Go(func() error { return held.askLogs(ctx, audit.Options{Policy: p, Client: opts.Client}) })
 	}
-	if err := g.Wait(); err != nil {
+	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+
 	var findings []a2a.Finding
-	for _, h := range all {
-		if h.Logged > h.Records && h.NextAnchoredBy.Before(opts.Rules.Due) {
-			h.lookAmong(v.ctx, all)
+	for _, held := range all {
+		overdue := held.Logged > held.Records && held.NextAnchoredBy.Before(opts.Rules.Due)
+		if overdue {
+			held.excuseIfHeldUnderAnother(ctx, all)
 		}
-		findings = append(findings, h.findings...)
+		findings = append(findings, held.findings...)
 	}
 	return findings, nil
 }
 
-func (h *heldChain) add(reason a2a.Reason, cause, format string, args ...any) {
-	h.findings = append(h.findings, a2a.Finding{Reason: reason, Detail: fmt.Sprintf(format, args...), Cause: cause, Party: h.Party, Install: h.Install})
+// add reports a finding about the chain.
+func (held *heldChain) add(reason a2a.Reason, cause, detail string) {
+	f := a2a.Finding{Reason: reason, Detail: detail, Cause: cause, Party: held.Party, Install: held.Install}
+	held.findings = append(held.findings, f)
 }
 
-// lookUp reports what the logs left in doubt. That an install has anchored nothing more, or nothing yet, is no finding here.
-func (h *heldChain) lookUp(ctx context.Context, record uint64, opts audit.Options) (*audit.Report, *audit.Found, error) {
-	report, found, err := audit.Lookup(ctx, h.Install, record, opts)
+// notWithheld keeps pairing from charging the party with withholding what the logs have beyond Records.
+func (held *heldChain) notWithheld() { held.Logged = held.Records }
+
+// lookUp is audit.Lookup, and adds a finding for whatever the logs left in doubt.
+// That an install has anchored nothing more, or nothing yet, is no finding here.
+func (held *heldChain) lookUp(ctx context.Context, record uint64, opts audit.Options) (*audit.Report, *audit.Found, error) {
+	report, found, err := audit.Lookup(ctx, held.Install, record, opts)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, f := range report.Findings {
-		if !f.Reason.Wrong() {
-			h.add(a2a.Reason(f.Reason), "The log is away, or the store's policy is out of date. --offline pairs calls without it.",
-				"whether the store has all that install %.8s… anchored, and nothing else, is not known: %s", h.Install, f.Detail)
+		if f.Reason.Wrong() {
+			continue
 		}
+		const cause = "The log is away, or the store's policy is out of date. --offline pairs calls without it."
+		held.add(a2a.Reason(f.Reason), cause, fmt.Sprintf(
+			"whether the store has all that install %.8s… anchored, and nothing else, is not known: %s",
+			held.Install, f.Detail))
 	}
 	return report, found, nil
 }
 
-func (h *heldChain) ask(ctx context.Context, opts audit.Options) error {
-	report, next, err := h.lookUp(ctx, h.Records+1, opts)
+// askLogs finds out whether the install has anchored more than the store has, or something else.
+func (held *heldChain) askLogs(ctx context.Context, opts audit.Options) error {
+	report, next, err := held.lookUp(ctx, held.Records+1, opts)
 	if err != nil {
 		return err
 	}
-	h.Logged = report.Anchored
+	held.Logged = report.Anchored
 	if next != nil {
-		h.NextAnchoredBy = next.Time.UTC()
+		held.NextAnchoredBy = next.Time.UTC()
 	}
 	for _, answer := range report.Anchors {
-		if recordsIn(answer) > h.Records {
-			h.beyond = append(h.beyond, answer.Latest)
+		if recordsIn(answer) > held.Records {
+			held.beyond = append(held.beyond, answer.Latest)
 		}
 	}
-	if h.lines > h.Records {
-		h.add(a2a.Unverified, "An import is under way, or was interrupted. The same command resumes it.",
-			"the import of install %s has stopped at record %d", h.Install, h.lines)
-		// The party did hand the rest over.
-		h.Logged = h.Records
+	if held.lines > held.Records {
+		const cause = "An import is under way, or was interrupted. The same command resumes it."
+		held.add(a2a.Unverified, cause, fmt.Sprintf(
+			"the import of install %s has stopped at record %d", held.Install, held.lines))
+		held.notWithheld() // the party did hand the rest over
 	}
-	if h.Records == 0 {
+	if held.Records == 0 {
 		return nil
 	}
+
 	var roots []anchoredRoot
 	for _, answer := range report.Anchors {
-		root, err := h.rootIn(ctx, answer, opts)
+		root, err := held.rootIn(ctx, answer, opts)
 		if err != nil {
 			return err
 		}
@@ -121,68 +146,52 @@ func (h *heldChain) ask(ctx context.Context, opts audit.Options) error {
 			roots = append(roots, root)
 		}
 	}
-	if len(h.findings) == 0 && report.Anchored < h.Records {
-		h.add(a2a.Reason(audit.Untrusted), "The records were imported under another policy, or a log has lost them. Import with a policy that names their log.",
-			"the store has %d records of install %s, and the logs of its policy hold an anchor for %d", h.Records, h.Install, report.Anchored)
+	// A log that did not answer is a finding already, and may hold the rest.
+	if len(held.findings) == 0 && report.Anchored < held.Records {
+		const cause = "The records were imported under another policy, or a log has lost them. " +
+			"Import with a policy that names their log."
+		held.add(a2a.Reason(audit.Untrusted), cause, fmt.Sprintf(
+			"the store has %d records of install %s, and the logs of its policy hold an anchor for %d",
+			held.Records, held.Install, report.Anchored))
 	}
-	h.compare(ctx, roots)
+	held.compareRoots(ctx, roots)
 	return ctx.Err()
 }
 
-// lookAmong withdraws the charge of withholding if the party handed the records over under another id, as it does after
-// losing a key. They still need importing under this one, whose earlier times may show that a record is dated after its anchor.
-func (h *heldChain) lookAmong(ctx context.Context, all []*heldChain) {
-	for _, other := range all {
-		if other.Party != h.Party || other.Records < h.Logged || !other.startsWith(ctx, h.beyond) {
-			continue
-		}
-		advice := fmt.Sprintf(`The party has a new key, and its home does not name the old one. Run "anchorlog a2a import STORE HOME --install %s".`, h.Install)
-		h.add(a2a.Unverified, advice, "the store has the %d records that install %s anchored, but under install %.8s…, and so without their first times",
-			h.Logged, h.Install, other.Install)
-		h.Logged = h.Records
-		return
-	}
-}
-
-// startsWith reports whether the store's chain starts with the records of each statement.
-func (h *heldChain) startsWith(ctx context.Context, statements []*audit.Statement) bool {
-	var sizes []uint64
-	for _, s := range statements {
-		sizes = append(sizes, s.Records)
-	}
-	own, err := readRoots(ctx, h.pack, h.lines, h.digest, sizes)
-	return err == nil && !slices.ContainsFunc(statements, func(s *audit.Statement) bool { return own[s.Records] != s.Root })
-}
-
-// rootIn returns one log's last word on records that the store has, if there is any. A log takes only statements that
-// extend the one before. So if it holds more records, a statement about just the store's ties them to the rest.
-func (h *heldChain) rootIn(ctx context.Context, answer audit.Anchor, opts audit.Options) (anchoredRoot, error) {
-	statement := answer.Latest
-	if statement == nil {
+// rootIn returns one log's last word on records that the store has, or the zero value if there is none. A log
+// takes only statements that extend the one before. So if it holds more records, a statement about just the
+// store's ties them to the rest.
+func (held *heldChain) rootIn(ctx context.Context, answer audit.Anchor, opts audit.Options) (anchoredRoot, error) {
+	latest := answer.Latest
+	if latest == nil {
 		return anchoredRoot{}, nil
 	}
-	if statement.Records > h.Records {
-		oneLog := *opts.Policy
-		oneLog.Logs = []*policy.Log{opts.Policy.Log(answer.Log)}
-		opts.Policy = &oneLog
-		_, found, err := h.lookUp(ctx, h.Records, opts)
-		if err != nil {
-			return anchoredRoot{}, err
-		}
-		if found == nil || found.Records != h.Records {
-			h.add(a2a.Unverified, "The install anchors in several logs, and has gone further in one. Import its chain again.",
-				"the log %s holds an anchor for %d records of install %s, and nothing shows that they start with the store's %d",
-				answer.Log, statement.Records, h.Install, h.Records)
-			return anchoredRoot{}, nil
-		}
-		statement = &found.Statement
+	if latest.Records <= held.Records {
+		return anchoredRoot{answer.Log, latest.Records, latest.Root}, nil
 	}
-	return anchoredRoot{answer.Log, statement.Records, statement.Root}, nil
+	onlyThisLog := *opts.Policy
+	onlyThisLog.Logs = []*policy.Log{opts.Policy.Log(answer.Log)}
+	opts.Policy = &onlyThisLog
+	_, found, err := held.lookUp(ctx, held.Records, opts)
+	if err != nil {
+		return anchoredRoot{}, err
+	}
+	if found == nil || found.Records != held.Records {
+		const cause = "The install anchors in several logs, and has gone further in one. Import its chain again."
+		held.add(a2a.Unverified, cause, fmt.Sprintf(
+			"the log %s holds an anchor for %d records of install %s, and nothing shows that they start with the store's %d",
+			answer.Log, latest.Records, held.Install, held.Records))
+		return anchoredRoot{}, nil
+	}
+	return anchoredRoot{answer.Log, found.Records, found.Root}, nil
 }
 
-// compare reads the store's pack only for the roots that are not the one which the import noted.
-func (h *heldChain) compare(ctx context.Context, roots []anchoredRoot) {
-	roots = slices.DeleteFunc(roots, func(r anchoredRoot) bool { return r.records == h.Records && bytes.Equal(r.root[:], h.root) })
+// compareRoots reports a fork for each root that the store's chain does not have.
+// It reads the store's pack only if some root is not the one that the import noted.
+func (held *heldChain) compareRoots(ctx context.Context, roots []anchoredRoot) {
+	roots = slices.DeleteFunc(roots, func(r anchoredRoot) bool {
+		return r.records == held.Records && bytes.Equal(r.root[:], held.root)
+	})
 	if len(roots) == 0 {
 		return
 	}
@@ -190,15 +199,48 @@ func (h *heldChain) compare(ctx context.Context, roots []anchoredRoot) {
 	for _, r := range roots {
 		sizes = append(sizes, r.records)
 	}
-	own, err := readRoots(ctx, h.pack, h.lines, h.digest, sizes)
+	inStore, err := readRoots(ctx, held.pack, held.lines, held.digest, sizes)
 	if err != nil {
-		h.findings = append(h.findings, unreadableCopy(*h.Chain, err))
+		held.findings = append(held.findings, unreadableCopy(*held.Chain, err))
 		return
 	}
 	for _, r := range roots {
-		if own[r.records] != r.root {
-			h.add(a2a.Reason(audit.Rewritten), causeFork,
-				"the first %d records that install %s anchored in the log %s are not those in the store, which it anchored too", r.records, h.Install, r.log)
+		if inStore[r.records] != r.root {
+			held.add(reasonFork, causeFork, fmt.Sprintf(
+				"the first %d records that install %s anchored in the log %s are not those in the store, which it anchored too",
+				r.records, held.Install, r.log))
 		}
 	}
+}
+
+// excuseIfHeldUnderAnother withdraws the charge of withholding if the party handed the records over under
+// another id, as it does after losing a key. They still need importing under this one, whose earlier times
+// may show that a record is dated after its anchor.
+func (held *heldChain) excuseIfHeldUnderAnother(ctx context.Context, all []*heldChain) {
+	for _, other := range all {
+		mayHoldThem := other.Party == held.Party && other.Records >= held.Logged
+		if !mayHoldThem || !other.startsWith(ctx, held.beyond) {
+			continue
+		}
+		advice := fmt.Sprintf(`The party has a new key, and its home does not name the old one. `+
+			`Run "anchorlog a2a import STORE HOME --install %s".`, held.Install)
+		held.add(a2a.Unverified, advice, fmt.Sprintf(
+			"the store has the %d records that install %s anchored, but under install %.8s…, and so without their first times",
+			held.Logged, held.Install, other.Install))
+		held.notWithheld()
+		return
+	}
+}
+
+// startsWith reports whether the store's chain starts with the records of each statement.
+func (held *heldChain) startsWith(ctx context.Context, statements []*audit.Statement) bool {
+	var sizes []uint64
+	for _, s := range statements {
+		sizes = append(sizes, s.Records)
+	}
+	inStore, err := readRoots(ctx, held.pack, held.lines, held.digest, sizes)
+	if err != nil {
+		return false
+	}
+	return !slices.ContainsFunc(statements, func(s *audit.Statement) bool { return inStore[s.Records] != s.Root })
 }

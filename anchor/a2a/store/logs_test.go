@@ -122,7 +122,7 @@ func TestAProvedForkOutlivesItsLog(t *testing.T) {
 		expect(t, "online", describe(must(s.Check(ctx, online())).Verdict), "rewritten")
 		expect(t, "offline", describe(must(s.Check(ctx, CheckOptions{})).Verdict), "rewritten")
 	}
-	expect(t, "in another's view", describe(must(s.as("did:web:other.example").Check(ctx, online())).Verdict), "")
+	expect(t, "in another's view", describe(must(s.forParty("did:web:other.example").Check(ctx, online())).Verdict), "")
 }
 
 func TestRecordsHandedOverUnderANewKeyAreNotWithheld(t *testing.T) {

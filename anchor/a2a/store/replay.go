@@ -19,11 +19,22 @@ const (
 	payloadAgedOut  a2a.Reason = "payload-aged-out"
 )
 
+// emptyHash is that of no bytes, which need no fetching.
 var emptyHash, _ = a2a.HashPayload(nil)
 
-func parts(r *a2a.Record) []a2a.Field {
-	all := []a2a.Field{{Name: "input", Value: r.InputHash}, {Name: "output", Value: r.OutputHash}, {Name: "pact", Value: r.PactReference}, {Name: "attestation", Value: r.AttestationFingerprint}}
-	return slices.DeleteFunc(all, func(f a2a.Field) bool { return f.Value == "" })
+// A partKind is one of the payloads that a record can name.
+type partKind struct {
+	name string
+	// hashIn returns "" if the record names none.
+	hashIn func(*a2a.Record) string
+}
+
+// partKinds is in the order in which a replay lists them.
+var partKinds = []partKind{
+	{"input", func(r *a2a.Record) string { return r.InputHash }},
+	{"output", func(r *a2a.Record) string { return r.OutputHash }},
+	{"pact", func(r *a2a.Record) string { return r.PactReference }},
+	{"attestation", func(r *a2a.Record) string { return r.AttestationFingerprint }},
 }
 
 // A Part is a payload that records of a call name.
@@ -71,64 +82,88 @@ func Replay(ctx context.Context, from Source, callID string, rules a2a.Rules) (*
 	if err != nil {
 		return nil, err
 	}
-	r := &Replayed{Verdict: newVerdict(), CallID: callID, Parts: []Part{}, Pairing: call.Findings}
+	result := &Replayed{Verdict: newVerdict(), CallID: callID, Parts: partsOf(call), Pairing: call.Findings}
+	if len(result.Parts) == 0 {
+		const detail = "no record of the call counts, so there is no hash to go by"
+		result.add(a2a.Finding{Reason: payloadMissing, CallID: callID, Detail: detail}, DefaultLimit)
+	}
+	size := 0
+	for i := range result.Parts {
+		part := &result.Parts[i]
+		content, err := fetchPayload(ctx, from, callID, part.Hash)
+		size += len(content)
+		if size > maxReplayed {
+			return nil, fmt.Errorf("the call's payloads take more than %d MiB, the limit", maxReplayed>>20)
+		}
+		switch {
+		case err == nil:
+			part.State = "verified"
+			part.Content = content
+		case errors.Is(err, a2a.ErrWrongPayload):
+			part.State = "mismatch"
+			result.addAbout(part, payloadMismatch, "is not what the store has under that hash",
+				"The store's copy was damaged or edited. Get the party's, and put it again.")
+		case errors.Is(err, errAgedOut):
+			part.State = "aged-out"
+			result.addAbout(part, payloadAgedOut, "was aged out",
+				"Retention removed it. A party's copy can be put again, and is checked against the hash.")
+		case errors.Is(err, ErrNotFound):
+			part.State = "missing"
+			result.addAbout(part, payloadMissing, "is not in the store",
+				"No party has handed it over. The record's payloadStorageRef says where it was kept.")
+		default:
+			return nil, err
+		}
+	}
+	return result, nil
+}
+
+// fetchPayload does not take the source's word that a payload has its hash.
+// If it has not, the content comes with the error.
+func fetchPayload(ctx context.Context, from Source, callID, hash string) ([]byte, error) {
+	if hash == emptyHash {
+		return []byte{}, nil
+	}
+	content, err := from.Payload(ctx, callID, hash)
+	if err == nil && fmt.Sprintf("%x", sha256.Sum256(content)) != hash {
+		return content, a2a.ErrWrongPayload
+	}
+	return content, err
+}
+
+// addAbout reports what is wrong with a part, unless that is only the absence of a pact or an attestation.
+func (r *Replayed) addAbout(part *Part, reason a2a.Reason, problem, cause string) {
+	mayBeAbsent := part.Name != "input" && part.Name != "output"
+	if mayBeAbsent && reason != payloadMismatch {
+		return
+	}
+	detail := fmt.Sprintf("the %s %s %s", part.Name, part.Hash, problem)
+	r.add(a2a.Finding{Reason: reason, CallID: r.CallID, Detail: detail, Cause: cause}, DefaultLimit)
+}
+
+// partsOf lists the payloads that a call's records name, each once. Records that do not count name none.
+func partsOf(call *Call) []Part {
 	entries := []*a2a.Entry{call.Caller, call.Callee}
 	for i := range call.Others {
 		entries = append(entries, &call.Others[i])
 	}
-	for _, name := range []string{"input", "output", "pact", "attestation"} {
-		for _, e := range entries {
-			if e != nil && e.Counts() {
-				r.name(name, *e)
-			}
-		}
-	}
-	if len(r.Parts) == 0 {
-		r.add(a2a.Finding{Reason: payloadMissing, CallID: callID, Detail: "no record of the call counts, so there is no hash to go by"}, DefaultLimit)
-	}
-	size := 0
-	for i := range r.Parts {
-		p := &r.Parts[i]
-		content, err := []byte{}, error(nil)
-		if p.Hash != emptyHash {
-			content, err = from.Payload(ctx, callID, p.Hash)
-		}
-		if size += len(content); size > maxReplayed {
-			return nil, fmt.Errorf("the call's payloads take more than %d MiB, the limit", maxReplayed>>20)
-		}
-		if err == nil && fmt.Sprintf("%x", sha256.Sum256(content)) != p.Hash {
-			err = a2a.ErrWrongPayload
-		}
-		f := a2a.Finding{CallID: callID}
-		switch {
-		case err == nil:
-			p.State, p.Content = "verified", content
-		case errors.Is(err, a2a.ErrWrongPayload):
-			p.State, f.Reason, f.Detail, f.Cause = "mismatch", payloadMismatch, "is not what the store has under that hash", "The store's copy was damaged or edited. Get the party's, and put it again."
-		case errors.Is(err, errAgedOut):
-			p.State, f.Reason, f.Detail, f.Cause = "aged-out", payloadAgedOut, "was aged out", "Retention removed it. A party's copy can be put again, and is checked against the hash."
-		case errors.Is(err, ErrNotFound):
-			p.State, f.Reason, f.Detail, f.Cause = "missing", payloadMissing, "is not in the store", "No party has handed it over. The record's payloadStorageRef says where it was kept."
-		default:
-			return nil, err
-		}
-		if f.Reason == payloadMismatch || f.Reason != "" && (p.Name == "input" || p.Name == "output") {
-			f.Detail = fmt.Sprintf("the %s %s %s", p.Name, p.Hash, f.Detail)
-			r.add(f, DefaultLimit)
-		}
-	}
-	return r, nil
-}
+	entries = slices.DeleteFunc(entries, func(e *a2a.Entry) bool { return e == nil || !e.Counts() })
 
-func (r *Replayed) name(name string, e a2a.Entry) {
-	for _, named := range parts(e.Record) {
-		if named.Name != name {
-			continue
+	parts := []Part{}
+	for _, kind := range partKinds {
+		for _, e := range entries {
+			hash := kind.hashIn(e.Record)
+			if hash == "" {
+				continue
+			}
+			i := slices.IndexFunc(parts, func(p Part) bool { return p.Name == kind.name && p.Hash == hash })
+			if i < 0 {
+				i = len(parts)
+				parts = append(parts, Part{Name: kind.name, Hash: hash})
+			}
+			namer := Namer{Role: e.Record.Role(), Party: e.Party, Install: e.Install, Line: e.Line, AnchoredBy: e.AnchoredBy}
+			parts[i].NamedBy = append(parts[i].NamedBy, namer)
 		}
-		i := slices.IndexFunc(r.Parts, func(p Part) bool { return p.Name == name && p.Hash == named.Value })
-		if i < 0 {
-			i, r.Parts = len(r.Parts), append(r.Parts, Part{Name: name, Hash: named.Value})
-		}
-		r.Parts[i].NamedBy = append(r.Parts[i].NamedBy, Namer{e.Record.Role(), e.Party, e.Install, e.Line, e.AnchoredBy})
 	}
+	return parts
 }

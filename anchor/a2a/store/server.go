@@ -13,25 +13,19 @@ import (
 	"sync"
 	"time"
 
-	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
-	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
-	"github.com/anchorlog/anchorlog/anchor/durable"
-	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
 // DefaultMaxPack is the size of the largest pack that a server takes, in bytes.
 const DefaultMaxPack = 4 << 30
 
+// Each party, and the auditors together, may have this many requests under way.
+// The limits are separate, so that one party's load never gets another refused.
 const (
-	maxRequestSize = 256 << 10
-	queryTimeout   = 50 * time.Second
-	payloadTimeout = 5 * time.Minute
-	// slowTimeout is for a chain's upload and import, its download, and a pairing pass.
-	slowTimeout = 2 * time.Hour
-	// Each party, and the auditors together, may have this many requests under way. No one's load is another's refusal.
-	maxQuick, maxSlow = 16, 2
+	maxRequests = 16
+	// maxSlowRequests is for the routes that have slowTimeout, which are counted apart.
+	maxSlowRequests = 2
 )
 
 // Rights are what a token allows. The zero value allows nothing.
@@ -43,6 +37,11 @@ type Rights struct {
 	// Payloads also reads the payloads of the calls that it sees.
 	Payloads bool
 }
+
+// hasOneRole reports whether the rights are a party's or an auditor's, and not both.
+func (r Rights) hasOneRole() bool { return r.Auditor != r.isParty() }
+
+func (r Rights) isParty() bool { return r.Party != "" }
 
 // ServerOptions are the settings of a store's handler.
 type ServerOptions struct {
@@ -58,129 +57,133 @@ type server struct {
 	ServerOptions
 	store *Store
 
-	mu   sync.Mutex
-	busy map[load]int
+	// mu guards underWay, which counts the requests that are being served.
+	mu       sync.Mutex
+	underWay map[requestGroup]int
 }
 
-type load struct {
+// A requestGroup is the requests that share a limit.
+type requestGroup struct {
+	// party is "" for the auditors.
 	party string
 	slow  bool
 }
 
-type route struct {
-	pattern string
-	allow   func(Rights) bool
-	timeout time.Duration
-	// serve gets the store as the asker sees it. It answers with bytes, a stream, or a value for JSON.
-	serve func(view *Store, w http.ResponseWriter, r *http.Request) (any, error)
-}
-
-func (h *server) routes() []route {
-	anyRole := func(Rights) bool { return true }
-	party := func(r Rights) bool { return r.Party != "" }
-	return []route{
-		{"POST /v1/find", anyRole, queryTimeout, withJSON((*Store).Find)},
-		{"POST /v1/show", anyRole, queryTimeout, withJSON(func(s *Store, ctx context.Context, q callRequest) (*Call, error) {
-			return s.Show(ctx, q.CallID, q.Rules)
-		})},
-		{"POST /v1/check", anyRole, slowTimeout, withJSON(func(s *Store, ctx context.Context, opts CheckOptions) (*Checked, error) {
-			opts.Client = h.Client
-			return s.Check(ctx, opts)
-		})},
-		{"GET /v1/chains", anyRole, queryTimeout, func(s *Store, _ http.ResponseWriter, r *http.Request) (any, error) {
-			return s.holdings(r.Context(), r.URL.Query().Get("party"))
-		}},
-		{"GET /v1/chains/{id}", anyRole, slowTimeout, func(s *Store, _ http.ResponseWriter, r *http.Request) (any, error) {
-			id, err := anchor.ParseID(r.PathValue("id"))
-			if err != nil {
-				return nil, fmt.Errorf("%w: %w", errBadQuery, err)
-			}
-			return s.openPack(r.Context(), id)
-		}},
-		{"PUT /v1/chains/{id}", party, slowTimeout, h.putChain},
-		{"GET /v1/payloads/{hash}", func(r Rights) bool { return r.Payloads }, payloadTimeout, func(s *Store, _ http.ResponseWriter, r *http.Request) (any, error) {
-			return s.Payload(r.Context(), r.URL.Query().Get("call"), r.PathValue("hash"))
-		}},
-		{"POST /v1/payloads", party, queryTimeout, withJSON(func(s *Store, ctx context.Context, o offer) ([]string, error) {
-			if len(o) > maxOffer {
-				return nil, fmt.Errorf("%w: offer at most %d payloads at once", errBadQuery, maxOffer)
-			}
-			return s.wanted(ctx, o)
-		})},
-		{"PUT /v1/payloads/{hash}", party, payloadTimeout, putPayload},
-	}
-}
-
-type callRequest struct {
-	CallID string    `json:"callId"`
-	Rules  a2a.Rules `json:"rules"`
-}
-
-func withJSON[Q, A any](answer func(*Store, context.Context, Q) (A, error)) func(*Store, http.ResponseWriter, *http.Request) (any, error) {
-	return func(s *Store, w http.ResponseWriter, r *http.Request) (any, error) {
-		var q Q
-		d := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestSize))
-		// A condition that was silently ignored would widen the answer.
-		d.DisallowUnknownFields()
-		if err := d.Decode(&q); err != nil {
-			return nil, fmt.Errorf("%w: %w", errBadQuery, err)
-		}
-		return answer(s, r.Context(), q)
-	}
-}
-
 // Handler serves the store. It refuses whatever a request's token does not allow.
 func (s *Store) Handler(opts ServerOptions) http.Handler {
-	h := &server{ServerOptions: opts, store: s, busy: map[load]int{}}
+	srv := &server{ServerOptions: opts, store: s, underWay: map[requestGroup]int{}}
 	mux := http.NewServeMux()
-	for _, route := range h.routes() {
-		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { h.serve(route, w, r) })
+	for _, route := range srv.routes() {
+		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { srv.serve(route, w, r) })
 	}
-	mux.Handle("/", &client.Problem{Status: http.StatusNotFound, Reason: "no-route", Detail: "this is an anchorlog store of call records, and it has no such route"})
+	mux.Handle("/", problemNoRoute)
 	return mux
 }
 
-func (h *server) enter(l load) (leave func(), ok bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if n := h.busy[l]; n >= maxQuick || l.slow && n >= maxSlow {
-		return nil, false
+// The refusals that say the same every time.
+var (
+	problemNoRoute = &client.Problem{
+		Status: http.StatusNotFound,
+		Reason: "no-route",
+		Detail: "this is an anchorlog store of call records, and it has no such route",
 	}
-	h.busy[l]++
-	return func() { h.mu.Lock(); h.busy[l]--; h.mu.Unlock() }, true
-}
+	problemUnauthenticated = &client.Problem{
+		Status: http.StatusUnauthorized,
+		Reason: "unauthenticated",
+		Detail: "the store needs a token that it knows; put it in ANCHORLOG_TOKEN",
+	}
+	problemForbidden = &client.Problem{
+		Status: http.StatusForbidden,
+		Reason: "forbidden",
+		Detail: "the token does not allow this: only a party pushes, and reading payloads is a right of its own",
+	}
+	problemRateLimited = &client.Problem{
+		Status:     http.StatusTooManyRequests,
+		Reason:     "rate-limited",
+		Detail:     "too many of your requests are under way; try again when one has ended",
+		RetryAfter: time.Second,
+	}
+	problemOverloaded = &client.Problem{
+		Status:     http.StatusServiceUnavailable,
+		Reason:     "overloaded",
+		Detail:     "the request took too long; narrow a query, or send a chain again to resume",
+		RetryAfter: time.Second,
+	}
+	problemInternal = &client.Problem{
+		Status: http.StatusInternalServerError,
+		Reason: "internal",
+		Detail: "the store failed; its operator can see why",
+	}
+)
 
-func (h *server) serve(route route, w http.ResponseWriter, r *http.Request) {
-	var rights Rights
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") && h.Rights != nil {
-		rights = h.Rights(token)
-	}
-	if rights.Auditor == (rights.Party != "") {
+// serve admits a request, lets its route answer within the asker's view, and sends the answer.
+func (srv *server) serve(route route, w http.ResponseWriter, r *http.Request) {
+	rights := srv.rightsOf(r)
+	if !rights.hasOneRole() {
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		(&client.Problem{Status: http.StatusUnauthorized, Reason: "unauthenticated", Detail: "the store needs a token that it knows; put it in ANCHORLOG_TOKEN"}).ServeHTTP(w, r)
+		problemUnauthenticated.ServeHTTP(w, r)
 		return
 	}
-	if !route.allow(rights) {
-		(&client.Problem{Status: http.StatusForbidden, Reason: "forbidden", Detail: "the token does not allow this: only a party pushes, and reading payloads is a right of its own"}).ServeHTTP(w, r)
+	if !route.allows(rights) {
+		problemForbidden.ServeHTTP(w, r)
 		return
 	}
-	leave, ok := h.enter(load{rights.Party, route.timeout == slowTimeout})
-	if !ok {
-		(&client.Problem{Status: http.StatusTooManyRequests, Reason: "rate-limited", Detail: "too many of your requests are under way; try again when one has ended", RetryAfter: time.Second}).ServeHTTP(w, r)
+	group := requestGroup{party: rights.Party, slow: route.timeout == slowTimeout}
+	if !srv.enter(group) {
+		problemRateLimited.ServeHTTP(w, r)
 		return
 	}
-	defer leave()
+	defer srv.leave(group)
+
 	ctx, cancel := context.WithTimeout(r.Context(), route.timeout)
 	defer cancel()
-	deadline, control := time.Now().Add(route.timeout+5*time.Second), http.NewResponseController(w)
-	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline)
+	// The connection lasts a little longer, so that the asker can be told of a timeout.
+	deadline := time.Now().Add(route.timeout + 5*time.Second)
+	connection := http.NewResponseController(w)
+	_ = connection.SetReadDeadline(deadline)
+	_ = connection.SetWriteDeadline(deadline)
 
-	answer, err := route.serve(h.store.as(rights.Party), w, r.WithContext(ctx))
+	answer, err := route.answer(srv.store.forParty(rights.Party), w, r.WithContext(ctx))
 	slog.Debug("request", "route", route.pattern, "asker", cmp.Or(rights.Party, "an auditor"), "error", err)
 	if err != nil {
 		problemFor(ctx, route, err).ServeHTTP(w, r)
 		return
 	}
+	writeAnswer(w, answer)
+}
+
+// rightsOf returns those of a request's bearer token, or none.
+func (srv *server) rightsOf(r *http.Request) Rights {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") || srv.Rights == nil {
+		return Rights{}
+	}
+	return srv.Rights(token)
+}
+
+// enter counts a request as under way, or reports false if its group is at its limit.
+func (srv *server) enter(group requestGroup) bool {
+	limit := maxRequests
+	if group.slow {
+		limit = maxSlowRequests
+	}
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	if srv.underWay[group] >= limit {
+		return false
+	}
+	srv.underWay[group]++
+	return true
+}
+
+func (srv *server) leave(group requestGroup) {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	srv.underWay[group]--
+}
+
+// writeAnswer sends bytes and streams as they are, and anything else as JSON.
+func writeAnswer(w http.ResponseWriter, answer any) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Type", "application/octet-stream")
@@ -194,13 +197,13 @@ func (h *server) serve(route route, w http.ResponseWriter, r *http.Request) {
 		}
 	default:
 		w.Header().Set("Content-Type", "application/json")
-		e := json.NewEncoder(w)
-		e.SetEscapeHTML(false) // escapes could take a record past its size limit, and so hide its call
-		_ = e.Encode(answer)
+		encoder := json.NewEncoder(w)
+		encoder.SetEscapeHTML(false) // escapes could take a record past its size limit, and so hide its call
+		_ = encoder.Encode(answer)
 	}
 }
 
-// refusals are the errors that cross from a server to its client.
+// refusals are the errors that cross from a server to its client, which turns each back into the same error.
 var refusals = []struct {
 	err    error
 	status int
@@ -213,50 +216,21 @@ var refusals = []struct {
 	{errUnusable, http.StatusBadRequest, "unusable"},
 }
 
+// problemFor returns what the asker is told of an error. One that is the store's own is only logged.
 func problemFor(ctx context.Context, route route, err error) *client.Problem {
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return &client.Problem{Status: http.StatusRequestEntityTooLarge, Reason: "too-large", Detail: fmt.Sprintf("the server takes at most %d bytes here", tooLarge.Limit)}
+	tooLarge, isTooLarge := errors.AsType[*http.MaxBytesError](err)
+	if isTooLarge {
+		detail := fmt.Sprintf("the server takes at most %d bytes here", tooLarge.Limit)
+		return &client.Problem{Status: http.StatusRequestEntityTooLarge, Reason: "too-large", Detail: detail}
 	}
 	if ctx.Err() != nil {
-		return &client.Problem{Status: http.StatusServiceUnavailable, Reason: "overloaded", Detail: "the request took too long; narrow a query, or send a chain again to resume", RetryAfter: time.Second}
+		return problemOverloaded
 	}
-	for _, r := range refusals {
-		if errors.Is(err, r.err) {
-			return &client.Problem{Status: r.status, Reason: r.reason, Detail: err.Error()}
+	for _, refusal := range refusals {
+		if errors.Is(err, refusal.err) {
+			return &client.Problem{Status: refusal.status, Reason: refusal.reason, Detail: err.Error()}
 		}
 	}
 	slog.Error("a request failed", "route", route.pattern, "cause", err)
-	return &client.Problem{Status: http.StatusInternalServerError, Reason: "internal", Detail: "the store failed; its operator can see why"}
-}
-
-func (h *server) putChain(s *Store, w http.ResponseWriter, r *http.Request) (any, error) {
-	id, err := anchor.ParseID(r.PathValue("id"))
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errBadQuery, err)
-	}
-	limit := cmp.Or(h.MaxPack, DefaultMaxPack)
-	if r.ContentLength > limit {
-		return nil, &http.MaxBytesError{Limit: limit}
-	}
-	return s.importPack(r.Context(), id, ImportOptions{Client: h.Client}, func(out string, _ *policy.Policy) ([]audit.Finding, error) {
-		return nil, durable.Write(out, 0o600, func(file io.Writer) error {
-			_, err := io.Copy(file, http.MaxBytesReader(w, r.Body, limit))
-			return err
-		})
-	})
-}
-
-func putPayload(s *Store, w http.ResponseWriter, r *http.Request) (any, error) {
-	used, err := time.Now(), error(nil)
-	if text := r.URL.Query().Get("used"); text != "" {
-		used, err = time.Parse(time.RFC3339Nano, text)
-	}
-	if _, notHash := anchor.ParseID(r.PathValue("hash")); err != nil || notHash != nil || strings.Trim(r.PathValue("hash"), "0123456789abcdef") != "" {
-		return nil, fmt.Errorf("%w: a payload needs its hash in lower-case hex, and used is an RFC 3339 time", errBadQuery)
-	}
-	payload, err := io.ReadAll(http.MaxBytesReader(w, r.Body, a2a.MaxPayloadSize))
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errBadQuery, err)
-	}
-	return struct{}{}, s.put(r.Context(), parcel{r.PathValue("hash"), used, payload})
+	return problemInternal
 }

@@ -110,7 +110,7 @@ func TestAPartyCannotDetectOthersCalls(t *testing.T) {
 		expect(t, "answer", after, before[i])
 	}
 	expect(t, "the auditor's view", string(must(s.Payload(ctx, "secret", secret))), "in secret")
-	if _, err := s.as(spy.did).Payload(ctx, "guess", hashOf("in hidden")); !errors.Is(err, ErrNotFound) {
+	if _, err := s.forParty(spy.did).Payload(ctx, "guess", hashOf("in hidden")); !errors.Is(err, ErrNotFound) {
 		t.Errorf("a hash that both sides name, and a third party handed over: %v", err)
 	}
 }

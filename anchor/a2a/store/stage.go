@@ -17,28 +17,43 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
+// stagedPrefix starts the name of a pack that has not been audited yet.
+const stagedPrefix = "new-"
+
+// errUnusable marks evidence that cannot be read, as opposed to a failure of the store.
+var errUnusable = errors.New("the evidence cannot be read")
+
 // writePack makes out a zipped pack of the evidence at path. If no log answers, the findings say so.
-func writePack(ctx context.Context, out, path string, id anchor.ID, p *policy.Policy, opts client.Options) ([]audit.Finding, error) {
+func writePack(
+	ctx context.Context, out, path string, id anchor.ID, p *policy.Policy, logs client.Options,
+) ([]audit.Finding, error) {
 	_, isPack, err := audit.PackInstalls(path)
 	if err != nil {
 		return nil, err
 	}
-	if !isPack {
-		if p == nil {
-			return nil, fmt.Errorf("%s is not a pack, and making one needs --policy FILE", path)
-		}
-		report, written, err := audit.Pack(ctx, out, path, []anchor.ID{id}, audit.Options{Policy: p, Client: opts, AsOf: anyAge})
-		if err != nil || written {
-			return nil, err
-		}
-		return report.Findings, nil
+	if isPack {
+		return nil, copyPack(out, path)
 	}
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return nil, copyFile(out, path)
+	if p == nil {
+		return nil, fmt.Errorf("%s is not a pack, and making one needs --policy FILE", path)
 	}
-	return nil, durable.Write(out, 0o600, func(w io.Writer) error {
-		z := zip.NewWriter(w)
-		return errors.Join(z.AddFS(os.DirFS(path)), z.Close())
+	opts := audit.Options{Policy: p, Client: logs, AsOf: anyAge}
+	report, written, err := audit.Pack(ctx, out, path, []anchor.ID{id}, opts)
+	if err != nil || written {
+		return nil, err
+	}
+	return report.Findings, nil
+}
+
+// copyPack copies a zipped pack, or zips one that is a folder.
+func copyPack(to, from string) error {
+	info, err := os.Stat(from)
+	if err != nil || !info.IsDir() {
+		return copyFile(to, from)
+	}
+	return durable.Write(to, 0o600, func(w io.Writer) error {
+		archive := zip.NewWriter(w)
+		return errors.Join(archive.AddFS(os.DirFS(from)), archive.Close())
 	})
 }
 
@@ -68,6 +83,7 @@ func openStaged(name string) (*stagedPack, error) {
 	if err != nil {
 		return nil, err
 	}
+	// On Linux this path opens the file even once its name is gone. Elsewhere it leads nowhere, and the name stays.
 	byDescriptor := fmt.Sprint("/proc/self/fd/", file.Fd())
 	opened, _ := file.Stat()
 	found, _ := os.Stat(byDescriptor)
@@ -81,11 +97,12 @@ func openStaged(name string) (*stagedPack, error) {
 // unusable keeps the copy's path, which means nothing to whoever handed the pack over, out of an error.
 func (p *stagedPack) unusable(err error) error {
 	err = fmt.Errorf("%w: %w", errUnusable, err)
-	return &remoteError{err, strings.ReplaceAll(err.Error(), p.path, "the file")}
+	return &rewordedError{err, strings.ReplaceAll(err.Error(), p.path, "the file")}
 }
 
+// stagedName returns where a new pack waits beside the kept one.
 func stagedName(kept string) string {
-	return filepath.Join(filepath.Dir(kept), "new-"+filepath.Base(kept))
+	return filepath.Join(filepath.Dir(kept), stagedPrefix+filepath.Base(kept))
 }
 
 // removeLeftovers removes what a killed import of one install left. The caller holds that install's lock.
@@ -97,18 +114,26 @@ func removeLeftovers(kept string) {
 
 // sweep removes what killed imports left, and leaves those that are under way alone.
 func (s *Store) sweep() {
-	entries, _ := os.ReadDir(filepath.Join(s.dir, "chains"))
+	entries, _ := os.ReadDir(filepath.Join(s.dir, chainsFolder))
 	for _, entry := range entries {
-		name := strings.TrimPrefix(strings.TrimPrefix(entry.Name(), "."), "new-")
-		text, _, _ := strings.Cut(name, ".")
-		id, err := anchor.ParseID(text)
-		if name == entry.Name() || err != nil {
+		id, isWorkingFile := installOfWorkingFile(entry.Name())
+		if !isWorkingFile {
 			continue
 		}
-		unlock, err := durable.TryLock(s.packPath(id) + ".lock")
+		unlock, err := durable.TryLock(s.lockPath(id))
 		if err == nil {
 			removeLeftovers(s.packPath(id))
 			unlock()
 		}
 	}
+}
+
+// installOfWorkingFile recognises the files that exist only during an import:
+// new-ID.zip, and the temporary files .new-ID.zip.… and .ID.zip.… of an atomic write.
+func installOfWorkingFile(name string) (anchor.ID, bool) {
+	bare := strings.TrimPrefix(name, ".")
+	bare = strings.TrimPrefix(bare, stagedPrefix)
+	idText, _, _ := strings.Cut(bare, ".")
+	id, err := anchor.ParseID(idText)
+	return id, err == nil && bare != name
 }

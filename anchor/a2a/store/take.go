@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,116 +17,190 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/audit"
 )
 
+// Records are taken in three stages, which run at once:
+//
+//	readBatches   one goroutine reads the pack, and queues batches of lines in the chain's order
+//	checkBatch    a goroutine for each batch parses its lines and verifies their signatures
+//	writeBatches  one goroutine waits for each batch in turn, and commits several together
 const (
-	// A batch of lines is checked on one core, and several share a transaction.
+	// A batch ends at batchSize lines or at maxBatchBytes, whichever comes first.
 	batchSize     = 500
 	maxBatchBytes = 4 << 20
-	// maxPerCommit is large because each commit writes again most pages of the indexes on random ids.
+	// maxPerCommit is how many batches share a transaction. It is large because
+	// each commit writes again most pages of the database indexes on random ids.
 	maxPerCommit = 100
-	// maxQueued keeps the cores busy while a commit waits for the disk.
-	maxQueued    = 20
+	// maxQueued is how many batches may wait. They keep the cores busy while a commit waits for the disk.
+	maxQueued = 20
+	// maxValueSize is the size of the longest value from an extension, or callId of a
+	// malformed record, by which a call can be found.
 	maxValueSize = 512
 )
 
-// checkers has a place for each core. With more at work, the one writer would get too small a share, and finish alone.
+// checkers has a place for each core, which all imports share. With more batches
+// being checked, the one writer would get too small a share, and finish alone.
 var checkers = make(chan struct{}, runtime.GOMAXPROCS(0))
 
-// A row is one call record, checked.
-type row struct {
+// A checkedRecord is a call record that is ready to be inserted.
+type checkedRecord struct {
 	a2a.Entry
+	// document is the id of the DID document that the signature was checked against, if any.
 	document sql.NullInt64
-	values   []string
+	// extensionValues are those by which the call can be found.
+	extensionValues []string
 }
 
+// A batch is a run of a chain's lines.
 type batch struct {
-	lines  [][]byte
-	size   int
+	// lines are dropped once they have been checked. size is the sum of their lengths.
+	lines [][]byte
+	size  int
+	// last is the number of the last line, and digest is the chain's running hash up to there.
 	last   uint64
 	digest []byte
-	rows   []row
-	ready  chan struct{}
+	// records belongs to the batch's checker until that closes checked.
+	records []checkedRecord
+	checked chan struct{}
 }
 
-// takeRecords reads a pack that has passed its audit, checks signatures on all cores, and commits in the chain's order.
-func (m *importer) takeRecords(ctx context.Context, pack string, total uint64) error {
-	g, ctx := errgroup.WithContext(ctx)
-	queue, from := make(chan *batch, maxQueued), m.lines
-	g.Go(func() error {
+// takeRecords takes the kept pack's records up to the total that its audit found anchored.
+func (imp *importer) takeRecords(ctx context.Context, total uint64) error {
+	group, ctx := errgroup.WithContext(ctx)
+	queue := make(chan *batch, maxQueued)
+	// The writer moves imp.lines on, so the reader gets its starting point now.
+	taken := imp.lines
+	group.Go(func() error {
 		defer close(queue)
-		b, digest := &batch{}, m.digest
-		opts := audit.Options{Policy: m.policy, Offline: true, AsOf: anyAge}
-		opts.Record = func(n uint64, line []byte) error {
-			if n <= from {
-				return nil
-			}
-			digest = extend(digest, line)
-			b.lines, b.size = append(b.lines, bytes.Clone(line)), b.size+len(line)
-			if len(b.lines) < batchSize && b.size < maxBatchBytes && n < total {
-				return nil
-			}
-			full := b
-			b, full.last, full.digest, full.ready = &batch{}, n, digest, make(chan struct{})
+		return imp.readBatches(ctx, taken, total, func(b *batch) error {
 			select {
-			case queue <- full:
+			case queue <- b:
 			case <-ctx.Done():
 				return ctx.Err()
 			}
 			checkers <- struct{}{}
-			g.Go(func() error { m.check(full); <-checkers; return nil })
+			group.Go(func() error {
+				imp.checkBatch(b)
+				<-checkers
+				return nil
+			})
 			return nil
-		}
-		_, err := audit.Audit(ctx, pack, []anchor.ID{m.result.Chain.Install}, opts)
-		return err
+		})
 	})
-	g.Go(func() error {
-		for first := range queue {
-			if err := m.write(ctx, func(tx *sql.Tx) error { return m.commit(ctx, tx, first, queue) }); err != nil {
-				return err
-			}
-			if m.Progress != nil {
-				m.Progress(int64(m.lines), int64(total))
-			}
-		}
-		return nil
-	})
-	if err := g.Wait(); err != nil {
+	group.Go(func() error { return imp.writeBatches(ctx, queue, total) })
+	if err := group.Wait(); err != nil {
 		return err
 	}
-	if m.lines != total {
-		return fmt.Errorf("%s changed while it was read; import again", pack)
+	if imp.lines != total {
+		return fmt.Errorf("%s changed while it was read; import again", imp.keptPack())
 	}
 	return nil
 }
 
-func (m *importer) check(b *batch) {
-	defer close(b.ready)
+// readBatches divides the lines that follow those already taken into batches, and hands each to emit.
+func (imp *importer) readBatches(ctx context.Context, taken, total uint64, emit func(*batch) error) error {
+	filling := &batch{}
+	digest := imp.digest
+	opts := audit.Options{Policy: imp.policy, Offline: true, AsOf: anyAge}
+	opts.Record = func(n uint64, line []byte) error {
+		if n <= taken {
+			return nil
+		}
+		digest = extendDigest(digest, line)
+		filling.lines = append(filling.lines, bytes.Clone(line))
+		filling.size += len(line)
+		hasRoom := len(filling.lines) < batchSize && filling.size < maxBatchBytes
+		if hasRoom && n < total {
+			return nil
+		}
+		full := filling
+		full.last = n
+		full.digest = digest
+		full.checked = make(chan struct{})
+		filling = &batch{}
+		return emit(full)
+	}
+	_, err := audit.Audit(ctx, imp.keptPack(), []anchor.ID{imp.result.Chain.Install}, opts)
+	return err
+}
+
+// checkBatch turns a batch's lines into records. Lines of other events give none.
+func (imp *importer) checkBatch(b *batch) {
+	defer close(b.checked)
+	first := b.last - uint64(len(b.lines)) + 1
 	for i, line := range b.lines {
+		n := first + uint64(i)
 		r, err := a2a.ParseLine(line)
-		if r == nil && err == nil {
-			continue
-		}
-		n := b.last - uint64(len(b.lines)-1-i)
-		if err != nil {
-			for _, callID := range seemingCallIDs(line) {
-				b.rows = append(b.rows, row{Entry: m.malformed(n, callID, err)})
-			}
-			continue
-		}
-		found := row{Entry: a2a.Entry{Record: r, Party: m.result.Chain.Party, Install: m.result.Chain.Install, Line: n}}
 		switch {
-		case r.Signer() != found.Party:
-			found.CallID, found.Fault = r.CallID, a2a.BadSignature
-			found.FaultDetail = fmt.Sprintf("it is in the name of the %s %s, but the chain is that of %s", r.Role(), r.Signer(), found.Party)
-		default:
-			found.CallID, found.values = r.CallID, extensionValues(r)
-			found.document, found.Fault, found.FaultDetail = verify(r, m.documents)
+		case err != nil:
+			for _, callID := range seemingCallIDs(line) {
+				b.records = append(b.records, checkedRecord{Entry: imp.malformed(n, callID, err)})
+			}
+		case r != nil:
+			b.records = append(b.records, imp.checkRecord(n, r))
 		}
-		b.rows = append(b.rows, found)
 	}
 	b.lines = nil
 }
 
-// seemingCallIDs returns the calls that a malformed line is about, so that none of them passes. It gives "" if it cannot tell.
+// entryAt returns an entry that has only its place: a line of the chain that is being imported.
+func (imp *importer) entryAt(line uint64) a2a.Entry {
+	return a2a.Entry{Party: imp.result.Chain.Party, Install: imp.result.Chain.Install, Line: line}
+}
+
+// checkRecord checks that a record is in a chain of its signer, and is well signed.
+func (imp *importer) checkRecord(line uint64, r *a2a.Record) checkedRecord {
+	checked := checkedRecord{Entry: imp.entryAt(line)}
+	checked.Record = r
+	checked.CallID = r.CallID
+	if r.Signer() != checked.Party {
+		checked.Fault = a2a.BadSignature
+		checked.FaultDetail = fmt.Sprintf("it is in the name of the %s %s, but the chain is that of %s",
+			r.Role(), r.Signer(), checked.Party)
+		return checked
+	}
+	checked.extensionValues = extensionValues(r)
+	checked.verify(imp.documents)
+	return checked
+}
+
+// verify checks the signature, and sets the record's document and fault. It tries the party's documents in
+// order, until one makes it hold. If none does, the fault is the one from the first that lists the key.
+func (c *checkedRecord) verify(documents []keptDocument) {
+	err := c.Record.Verify(nil)
+	for _, doc := range documents {
+		withDoc := c.Record.Verify(doc.Document)
+		firstToListKey := errors.Is(err, a2a.ErrUnknownKey) && !errors.Is(withDoc, a2a.ErrUnknownKey)
+		if withDoc == nil || firstToListKey {
+			c.document = sql.NullInt64{Int64: doc.id, Valid: true}
+			err = withDoc
+		}
+		if withDoc == nil {
+			break
+		}
+	}
+	switch {
+	case errors.Is(err, a2a.ErrUnknownKey):
+		c.Fault = a2a.Unverified
+		c.FaultDetail = fmt.Sprintf("no DID document that the store has lists %s as an assertionMethod; "+
+			"import again, with --did-document if the key has been rotated out", c.Record.SigningKeyID)
+	case err != nil:
+		c.Fault = a2a.BadSignature
+		c.FaultDetail = err.Error()
+	}
+}
+
+// malformed is the entry for what does not parse in a line, under the callId that it seems to have.
+func (imp *importer) malformed(line uint64, callID string, why error) a2a.Entry {
+	e := imp.entryAt(line)
+	e.Fault = a2a.Malformed
+	e.FaultDetail = fmt.Sprintf("%.500s", why)
+	if len(callID) <= maxValueSize {
+		e.CallID = callID
+	}
+	return e
+}
+
+// seemingCallIDs returns the calls that a malformed line is about, so that none of them passes.
+// It gives "" if it cannot tell.
 func seemingCallIDs(line []byte) []string {
 	callIDs := hidden.InLine(line)
 	if len(callIDs) > 0 {
@@ -138,122 +211,35 @@ func seemingCallIDs(line []byte) []string {
 	return []string{outer.Detail.CallID}
 }
 
-// verify tries the party's documents, newest first.
-func verify(r *a2a.Record, documents []keptDocument) (used sql.NullInt64, fault a2a.Reason, detail string) {
-	err := r.Verify(nil)
-	for _, doc := range documents {
-		if next := r.Verify(doc.Document); next == nil || errors.Is(err, a2a.ErrUnknownKey) && !errors.Is(next, a2a.ErrUnknownKey) {
-			if used, err = (sql.NullInt64{Int64: doc.id, Valid: true}), next; err == nil {
-				break
-			}
-		}
-	}
-	switch {
-	case err == nil:
-		return used, "", ""
-	case errors.Is(err, a2a.ErrUnknownKey):
-		return used, a2a.Unverified, fmt.Sprintf("no DID document that the store has lists %s as an assertionMethod; import again, with --did-document if the key has been rotated out", r.SigningKeyID)
-	}
-	return used, a2a.BadSignature, err.Error()
-}
-
 // extensionValues returns every string and number in a record's extensions, at any depth.
-func extensionValues(r *a2a.Record) (values []string) {
-	var walk func(any)
-	walk = func(v any) {
-		switch v := v.(type) {
-		case string:
-			if v != "" && len(v) <= maxValueSize {
-				values = append(values, v)
-			}
-		case json.Number:
-			values = append(values, v.String())
-		case []any:
-			for _, element := range v {
-				walk(element)
-			}
-		case map[string]any:
-			for _, member := range v {
-				walk(member)
-			}
-		}
-	}
+func extensionValues(r *a2a.Record) []string {
+	var values []string
 	for _, content := range r.Extensions {
-		var v any
-		d := json.NewDecoder(bytes.NewReader(content))
-		d.UseNumber()
-		_ = d.Decode(&v) // the record has parsed
-		walk(v)
+		var decoded any
+		decoder := json.NewDecoder(bytes.NewReader(content))
+		decoder.UseNumber()
+		_ = decoder.Decode(&decoded) // the record has parsed
+		values = appendValues(values, decoded)
 	}
 	return values
 }
 
-func orNull(s string) any {
-	if s == "" {
-		return nil
-	}
-	return s
-}
-
-// commit writes a batch and some that follow it, with the position that they reach.
-func (m *importer) commit(ctx context.Context, tx *sql.Tx, b *batch, queue <-chan *batch) error {
-	// The transaction ends with ctx. A statement that watched it too would start a goroutine for each row.
-	record, err := tx.Prepare(`INSERT INTO records VALUES (NULL` + strings.Repeat(", ?", 15) + `)`)
-	if err != nil {
-		return err
-	}
-	extension, err := tx.Prepare(`INSERT OR IGNORE INTO extensions VALUES (?, ?, ?)`)
-	if err != nil {
-		return err
-	}
-	parties := map[string]int64{}
-	for n := 1; ; n++ {
-		<-b.ready
-		for _, row := range b.rows {
-			args := []any{m.install, int64(row.Line), row.CallID, 11: orNull(string(row.Fault)), orNull(row.FaultDetail), row.document, nil}
-			if r := row.Record; r != nil {
-				args[14] = string(r.Bytes())
-			}
-			if r := row.Record; r != nil && r.Signer() == row.Party {
-				for _, did := range []string{r.CallerDID, r.CalleeDID} {
-					if parties[did] == 0 {
-						if parties[did], err = partyID(ctx, tx, did); err != nil {
-							return err
-						}
-					}
-				}
-				request, _ := r.Times()
-				copy(args[3:], []any{parties[r.CallerDID], parties[r.CalleeDID], r.Role() == a2a.Callee, int64(r.Sequence()), request.UnixMicro(), r.Capability, orNull(r.SessionID), orNull(r.ParentCallID)})
-			}
-			inserted, err := record.Exec(args...)
-			if err != nil {
-				return err
-			}
-			id, _ := inserted.LastInsertId()
-			for _, value := range row.values {
-				if _, err := extension.Exec(value, args[7], id); err != nil {
-					return err
-				}
-			}
-			if m.result.Added++; row.Fault != "" {
-				m.result.addFault(row.Entry)
-			}
+func appendValues(values []string, decoded any) []string {
+	switch value := decoded.(type) {
+	case string:
+		if value != "" && len(value) <= maxValueSize {
+			values = append(values, value)
 		}
-		var next *batch
-		if n < maxPerCommit {
-			next = <-queue
+	case json.Number:
+		values = append(values, value.String())
+	case []any:
+		for _, element := range value {
+			values = appendValues(values, element)
 		}
-		if next == nil {
-			m.lines = b.last
-			_, err := tx.Exec(`UPDATE installs SET lines = ?, digest = ? WHERE id = ?`, b.last, b.digest, m.install)
-			return err
+	case map[string]any:
+		for _, member := range value {
+			values = appendValues(values, member)
 		}
-		b = next
 	}
-}
-
-func (r *Imported) addFault(e a2a.Entry) {
-	for f := range a2a.Pair(func(yield func([]a2a.Entry) bool) { yield([]a2a.Entry{e}) }, nil, a2a.Rules{}) {
-		r.add(f, DefaultLimit)
-	}
+	return values
 }

@@ -1,0 +1,35 @@
+// Package store gathers parties' chains of call records, holds them against their
+// anchors, and answers investigators. A store is a folder:
+//
+//	store.db          SQLite: the roster, the policy, records, their anchor times, DID documents
+//	chains/<id>.zip   each install's latest pack, from which its records can be built again
+//	payloads/         payloads, pacts and attestations, by hash
+//
+// [Store.Configure] says whose chains are expected, and [Store.Import] takes them in.
+// [Store.Find] and [Store.Show] answer questions about calls, [Replay] fetches what
+// was sent in one, and [Store.Check] pairs them all.
+//
+// A [Store] is open to whoever can read the folder. [Store.Handler] serves it to
+// parties and auditors, and a [Client] is the other end.
+//
+// # Files
+//
+// The folder: store.go opens and configures it, schema.go has the tables, and database.go
+// the transactions. kept.go reads the packs in chains/. verdict.go collects findings.
+//
+// Importing: import.go has the steps in order. stage.go makes a private copy of the
+// evidence, audit.go judges it, and times.go keeps the times that it proves. take.go
+// checks the new records and insert.go writes them. documents.go keeps DID documents,
+// and hidden.go finds records that are not a line of their own.
+//
+// Asking: entries.go reads a call's records, and is where a party's view is enforced.
+// chains.go says how far each chain has been imported. find.go lists calls, with SQL
+// from plan.go, and show.go gives one call and its tree. export.go hands the packs back.
+//
+// Checking: check.go pairs every call. logs.go holds each chain against the logs,
+// confirm.go asks them for times that rest on a pack, and forks.go remembers a fork.
+//
+// Payloads: push.go hands them over, payloads.go keeps them, and replay.go checks them.
+//
+// Over HTTP: server.go admits and answers requests, routes.go lists them, and client.go makes them.
+package store
