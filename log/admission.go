@@ -4,42 +4,39 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/log/internal/limit"
+	"github.com/anchorlog/anchorlog/log/internal/reply"
 )
 
-// waitTimeout bounds a request's wait for the log.
-const waitTimeout = 10 * time.Second
-
-// A sender is who a first statement is charged to.
-type sender struct {
-	key      string
-	admitted bool
-}
-
 // submit takes a statement, and returns its receipt once it is accepted and published.
-func (l *Log) submit(ctx context.Context, leaf []byte, identify func() sender) (*anchor.Receipt, error) {
-	s, err := l.openStatement(leaf)
+// It calls identify only for an install's first statement.
+func (l *Log) submit(ctx context.Context, leaf []byte, identify func() limit.Sender) (*anchor.Receipt, error) {
+	statement, err := l.verifiers.openStatement(l.life, leaf)
 	if err != nil {
 		return nil, err
 	}
-	var from sender
-	if s.Log != "" {
+	var from limit.Sender
+	if isFirst(statement) {
 		from = identify()
 	}
-	own := newWrite(s.ID, leaf)
-	for refreshed := !l.storage.shared; ; {
-		w, resent, err := l.admit(s, own, from)
-		if p, ok := errors.AsType[*client.Problem](err); !refreshed && (resent != nil || ok && (p.Status == http.StatusConflict || p == errNotAdmitted)) {
-			// Another front end may know better.
-			if err := l.refresh(ctx); err != nil {
+	own := newWrite(statement.ID, leaf)
+	caughtUp := false
+	for {
+		w, resent, err := l.state.admit(statement, own, from, cap(l.gates.statements))
+		// Another front end may have logged what would change this answer, so look once before giving it.
+		if !caughtUp && (resent != nil || dependsOnFold(err)) {
+			caughtUp = true
+			didRead, err := l.catchUp(ctx)
+			if err != nil {
 				return nil, err
 			}
-			refreshed = true
-			continue
+			if didRead {
+				continue
+			}
 		}
 		if err != nil {
 			return nil, err
@@ -47,101 +44,80 @@ func (l *Log) submit(ctx context.Context, leaf []byte, identify func() sender) (
 		if resent != nil {
 			return l.receiptAgain(ctx, resent.index, resent.checkpoint)
 		}
-		if err := l.await(ctx, w.done); err != nil {
+		if err := l.state.await(ctx, w.done); err != nil {
 			return nil, err
 		}
 		switch {
 		case w.hash != own.hash:
-			// It was a rival or a predecessor, and its outcome decides ours.
+			continue // the wait was for a rival or a predecessor, whose outcome decides ours
 		case w.checkpoint == nil:
-			return nil, errStorage
+			return nil, reply.ErrStorage
 		case !w.accepted:
-			own = newWrite(s.ID, leaf) // it lost a race, and the rules will now say how
+			own = newWrite(statement.ID, leaf) // it lost a race, and the rules will now say how
 		case w.checkpoint.CheckQuorum() != nil:
-			return nil, errNoQuorum // a front end with another policy published it
+			return nil, reply.ErrNoQuorum // a front end with another policy published it
 		default:
-			return l.prove(ctx, leaf, w.hash, w.index, w.checkpoint.Head, w.checkpoint.Note, w.checkpoint.Size)
+			return w.prove(ctx, l.tree.Tiles)
 		}
 	}
 }
 
-// A placed leaf is in the log, under checkpoint.
-type placed struct {
+// isFirst reports whether a statement is an install's first, which alone names the log.
+func isFirst(s *anchor.Statement) bool { return s.Log != "" }
+
+// dependsOnFold reports whether a refusal might be another once more leaves are folded. A sender
+// that is not admitted may be resending a first statement that is already in the log.
+func dependsOnFold(err error) bool {
+	problem, ok := errors.AsType[*client.Problem](err)
+	return ok && (problem.Status == http.StatusConflict || problem == reply.ErrNotAdmitted)
+}
+
+// A placement is where a leaf is in the log, with a checkpoint that holds it.
+type placement struct {
 	index      uint64
 	checkpoint *policy.Checkpoint
 }
 
-// admit applies the rules. It returns the install's write to wait for, which is
-// own if that was queued, or the place of a statement that is already the latest.
-func (l *Log) admit(s *anchor.Statement, own *write, from sender) (*write, *placed, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.closedProblem(); err != nil {
+// admit applies the rules and the limits to a statement, whose write would be own.
+//
+// If the statement is already its install's latest, admit returns its placement. Otherwise it
+// returns the write to wait for: one that the install has under way, or else own, which it queues.
+func (s *state) admit(statement *anchor.Statement, own *write, from limit.Sender, maxWrites int) (*write, *placement, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.whyClosedLocked(); err != nil {
 		return nil, nil, err
 	}
-	if l.checkpoint == nil {
-		return nil, nil, errStarting
+	if s.checkpoint == nil {
+		return nil, nil, reply.ErrStarting
 	}
-	violation := l.registry.Check(s)
+	violation := s.registry.Check(statement)
 	if violation != nil {
-		if latest, ok := l.registry.Latest(s.ID); ok && latest.LeafHash == own.hash {
-			return nil, &placed{latest.Index, l.checkpoint}, nil
+		latest, known := s.registry.Latest(statement.ID)
+		if known && latest.LeafHash == own.hash {
+			return nil, &placement{latest.Index, s.checkpoint}, nil
 		}
 	}
-	if w := l.writes[s.ID]; w != nil {
-		return w, nil, nil
+	if underWay, ok := s.writes[statement.ID]; ok {
+		return underWay, nil, nil
 	}
 	switch {
 	case violation != nil:
-		return nil, nil, problem(http.StatusConflict, violation.Reason, violation.Detail)
-	case s.Log != "" && !from.admitted:
-		return nil, nil, errNotAdmitted
-	case isClosed(l.outage):
-		return nil, nil, errNoQuorum
-	case l.storage.readErr != nil:
-		return nil, nil, errStorage
-	case len(l.writes) >= cap(l.gates.statements): // a write outlasts a sender that leaves
-		return nil, nil, errOverloaded
+		return nil, nil, reply.Problem(http.StatusConflict, violation.Reason, violation.Detail)
+	case isFirst(statement) && !from.Admitted:
+		return nil, nil, reply.ErrNotAdmitted
+	case isClosed(s.outage):
+		return nil, nil, reply.ErrNoQuorum
+	case s.staleErr != nil:
+		return nil, nil, reply.ErrStorage
+	case len(s.writes) >= maxWrites: // the gate is not enough, as a write outlasts a sender that leaves
+		return nil, nil, reply.ErrOverloaded
 	}
 	// Only a statement that will be logged is charged, so a replay costs its install nothing.
-	if err := l.limits.charge(s, from.key); err != nil {
+	if err := s.rates.Charge(statement, from); err != nil {
 		return nil, nil, err
 	}
-	l.writes[s.ID] = own
-	l.enqueue(own)
+	s.writes[statement.ID] = own
+	s.enqueueLocked(own)
 	return own, nil, nil
-}
-
-// closedProblem says why the log takes no requests, if it does not. It needs l.mu.
-func (l *Log) closedProblem() error {
-	switch {
-	case l.draining || l.life.Err() != nil:
-		return errStopping
-	case l.open:
-		return nil
-	case isClosed(l.outage):
-		return errNoQuorum
-	}
-	return errStarting
-}
-
-// await waits for done, or for a reason to give up.
-func (l *Log) await(ctx context.Context, done <-chan struct{}) error {
-	l.mu.Lock()
-	outage := l.outage
-	l.mu.Unlock()
-	var err error
-	select {
-	case <-done:
-	case <-outage:
-		err = errNoQuorum
-	case <-l.life.Done():
-		err = errStopping
-	case <-ctx.Done():
-		err = errSlow
-	}
-	if isClosed(done) {
-		return nil
-	}
-	return err
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/log/internal/cosign"
 )
 
 // The client is tested here because it needs a real log, which anchor/ may not import.
@@ -34,7 +35,7 @@ func TestClientBelievesNoFalseAnswer(t *testing.T) {
 	}
 	own := r.receipts[2]
 	unwitnessed, moved := *own, *own
-	unwitnessed.Checkpoint = must(withoutCosignatures(own.Checkpoint, r.policy.Logs[0]))
+	unwitnessed.Checkpoint = must(cosign.WithoutCosignatures(own.Checkpoint, r.policy.Logs[0]))
 	moved.Index--
 
 	submit := func() error { _, err := r.client.Submit(ctx, in.prev); return err }

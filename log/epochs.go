@@ -7,9 +7,13 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/log/internal/receipts"
+	"github.com/anchorlog/anchorlog/log/internal/storage"
 )
 
 const (
+	// busyEpochInterval is the least time between two epochs, and idleEpochInterval the most.
 	busyEpochInterval = time.Second
 	idleEpochInterval = 5 * time.Minute
 )
@@ -18,112 +22,134 @@ const (
 // next, so any install that has not changed since is looked up at once.
 type epoch struct {
 	*write
+	// about is the checkpoint inside the epoch. The write's checkpoint is a later one, which holds the epoch.
 	about   *policy.Checkpoint
 	created time.Time
-	// usable is false for an epoch that only archives the checkpoint found at
-	// start, which is too old for a lookup or was cosigned under another policy.
+	// usable says that the epoch can answer lookups. It is false for one that only archives the checkpoint
+	// found at start, which is too old or was cosigned under another policy. The state's lock guards it.
 	usable bool
-	// receipt may be called once the write has its checkpoint.
+	// receipt may be called once the write has its checkpoint. It builds the receipt once, for all lookups.
 	receipt func() (*anchor.Receipt, error)
 }
 
 // commitEpoch commits the map and queues an epoch for it, if one is due.
-func (l *Log) commitEpoch() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	c := l.checkpoint
-	if !l.open || c == nil || c.Size != l.registry.Size() || l.derived.busy.Load() || !l.epochDue() {
+func (s *state) commitEpoch(tiles *registry.Tiles) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	about := s.checkpoint
+	fullyFolded := about != nil && about.Size == s.registry.Size()
+	if s.phase != phaseOpen || !fullyFolded || s.derived.Saving() || !s.epochDueLocked() {
 		return
 	}
-	leaf := (&anchor.Epoch{Map: l.registry.Commit(), Checkpoint: c.Note}).Bytes()
-	e := &epoch{write: newWrite(anchor.ID{}, leaf), about: c, created: time.Now(), usable: c.CheckQuorum() == nil}
-	if cosigned, ok := c.Time(); ok && l.epoch == nil && time.Since(cosigned) > 2*republishInterval {
-		e.usable = false
+	leaf := (&anchor.Epoch{Map: s.registry.Commit(), Checkpoint: about.Note}).Bytes()
+	cosigned, hasTime := about.Time()
+	fromBeforeStart := s.epoch == nil && hasTime && time.Since(cosigned) > 2*storage.RepublishInterval
+	e := &epoch{
+		write:   newWrite(anchor.ID{}, leaf),
+		about:   about,
+		created: time.Now(),
+		usable:  about.CheckQuorum() == nil && !fromBeforeStart,
 	}
-	e.receipt = sync.OnceValues(func() (*anchor.Receipt, error) {
-		return l.prove(l.life, leaf, e.hash, e.index, e.checkpoint.Head, e.checkpoint.Note, e.checkpoint.Size)
-	})
-	l.epoch = e
-	close(l.newEpoch)
-	l.newEpoch = make(chan struct{})
-	l.enqueue(e.write)
-	l.derived.saveIfDue(l.registry)
+	e.receipt = sync.OnceValues(func() (*anchor.Receipt, error) { return e.prove(s.life, tiles) })
+
+	s.epoch = e
+	close(s.newEpoch)
+	s.newEpoch = make(chan struct{})
+	s.enqueueLocked(e.write)
+	s.derived.SaveIfDue(s.registry)
 }
 
-func (l *Log) epochDue() bool {
-	e := l.epoch
-	if e == nil {
+func (s *state) epochDueLocked() bool {
+	last := s.epoch
+	if last == nil {
 		return true
 	}
-	age := time.Since(e.created)
-	if !isClosed(e.done) || age < busyEpochInterval {
+	age := time.Since(last.created)
+	if !isClosed(last.done) || age < busyEpochInterval {
 		return false
 	}
 	// Our own clock may have stood still, as in a suspended machine; the witnesses' did not.
-	then, _ := e.about.Time()
-	now, _ := l.checkpoint.Time()
-	old := age >= idleEpochInterval || now.Sub(then) > idleEpochInterval+republishInterval
-	// Only a write shows that storage works again, and a front end that is not ready is sent none.
-	return old || l.storageErr != nil || e.checkpoint == nil || !e.usable || l.registry.Uncommitted() > 0
+	witnessedThen, _ := last.about.Time()
+	witnessedNow, _ := s.checkpoint.Time()
+	tooOld := age >= idleEpochInterval || witnessedNow.Sub(witnessedThen) > idleEpochInterval+storage.RepublishInterval
+	// Only a write shows that storage works again, and a front end that is not ready is sent no statements.
+	probeStorage := s.storageErr != nil
+	answersNoLookups := last.checkpoint == nil || !last.usable
+	mapChanged := s.registry.Uncommitted() > 0
+	return tooOld || probeStorage || answersNoLookups || mapChanged
 }
 
 // lookup answers under an epoch that holds the install's latest statement at the time of the call.
 func (l *Log) lookup(ctx context.Context, id anchor.ID) (*anchor.Lookup, error) {
-	if err := l.refresh(ctx); err != nil {
+	if _, err := l.catchUp(ctx); err != nil {
 		return nil, err
 	}
-	e, proof, err := l.awaitEpoch(ctx, id)
+	e, proof, err := l.state.awaitEpoch(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	lookup := &anchor.Lookup{ID: id, Proof: proof}
-	if lookup.Epoch, err = e.receipt(); err != nil {
-		l.abandon(e)
+	epochReceipt, err := e.receipt()
+	if err != nil {
+		l.state.abandon(e)
 		return nil, err
 	}
-	if proof.End == nil || proof.End.Key != id.MapKey() {
+	lookup := &anchor.Lookup{ID: id, Proof: proof, Epoch: epochReceipt}
+	inMap := proof.End != nil && proof.End.Key == id.MapKey()
+	if !inMap {
 		return lookup, nil
 	}
-	err = l.gates.reading.do(ctx, func() (err error) {
-		lookup.Statement, err = l.newLeafReader(ctx, e.checkpoint).leaf(proof.End.Index)
+	err = l.readLeaves(ctx, e.checkpoint, func(r *receipts.Reader) (err error) {
+		lookup.Statement, err = r.Leaf(proof.End.Index)
 		return err
 	})
-	if err == nil && anchor.LeafHash(lookup.Statement) != proof.End.LeafHash {
-		return nil, errDamagedLeaf(proof.End.Index)
+	if err != nil {
+		return nil, err
 	}
-	return lookup, err
+	if anchor.LeafHash(lookup.Statement) != proof.End.LeafHash {
+		return nil, receipts.DamagedLeaf(proof.End.Index)
+	}
+	return lookup, nil
 }
 
 // abandon has an epoch replaced whose receipt could not be built.
-func (l *Log) abandon(e *epoch) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (s *state) abandon(e *epoch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	e.usable = false
 }
 
-func (l *Log) awaitEpoch(ctx context.Context, id anchor.ID) (*epoch, anchor.MapProof, error) {
-	l.mu.Lock()
-	latest, known := l.registry.Latest(id)
-	err := l.closedProblem()
-	l.mu.Unlock()
-	for err == nil {
-		l.mu.Lock()
-		e, next := l.epoch, l.newEpoch
+// awaitEpoch waits for a published epoch whose map has the install's latest statement
+// at the time of the call, and returns it with the install's proof in that map.
+func (s *state) awaitEpoch(ctx context.Context, id anchor.ID) (*epoch, anchor.MapProof, error) {
+	s.mu.Lock()
+	latest, known := s.registry.Latest(id)
+	err := s.whyClosedLocked()
+	s.mu.Unlock()
+	if err != nil {
+		return nil, anchor.MapProof{}, err
+	}
+	for {
+		// The proof is taken together with the epoch, since the map moves on with the next one.
+		s.mu.Lock()
+		e := s.epoch
+		replaced := s.newEpoch
 		covers := e != nil && e.usable && (!known || latest.Index < e.about.Size)
 		var proof anchor.MapProof
 		if covers {
-			proof = l.registry.Prove(id)
+			proof = s.registry.Prove(id)
 		}
-		l.mu.Unlock()
+		s.mu.Unlock()
+
 		if covers {
-			if err = l.await(ctx, e.done); err != nil {
-				break
+			if err := s.await(ctx, e.done); err != nil {
+				return nil, anchor.MapProof{}, err
 			}
 			if e.checkpoint != nil {
 				return e, proof, nil
 			}
 		}
-		err = l.await(ctx, next)
+		if err := s.await(ctx, replaced); err != nil {
+			return nil, anchor.MapProof{}, err
+		}
 	}
-	return nil, anchor.MapProof{}, err
 }

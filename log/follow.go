@@ -5,16 +5,21 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"sync"
 	"time"
 
+	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/log/internal/complaint"
+	"github.com/anchorlog/anchorlog/log/internal/reply"
+	"github.com/anchorlog/anchorlog/log/internal/storage"
+	"github.com/anchorlog/anchorlog/log/internal/tile"
 )
 
 const (
 	pollInterval = 100 * time.Millisecond
-	// Once the cosignatures are handed over, Tessera needs one synced write to publish.
+	// Once the cosignatures are handed over, Tessera needs only one synced write to publish.
+	// So the follower then looks every eagerInterval, up to eagerPolls times.
 	eagerInterval = 500 * time.Microsecond
 	eagerPolls    = 200
 	// catchUpCommit bounds the changes held outside the map while a long history is read.
@@ -23,74 +28,83 @@ const (
 
 // A read is one look at the published checkpoint, with the fold that follows.
 type read struct {
-	done chan struct{}
+	done chan struct{} // closed once err is final
 	err  error
 }
 
 func newRead() *read { return &read{done: make(chan struct{})} }
 
-// follow is the one goroutine that changes the registry.
+// follow is the follower: the one goroutine that changes the registry. It polls
+// the published checkpoint, folds the leaves under it, and queues epochs.
 func (l *Log) follow(ctx context.Context) {
-	if l.storage.shared {
-		var watcher sync.WaitGroup
-		defer watcher.Wait()
-		watcher.Go(func() { l.watchDatabase(ctx) })
-	}
-	var complaints repeats
+	var complaints complaint.Throttle
 	timer := time.NewTimer(0)
-	for eager := 0; ; {
+	eagerPollsLeft := 0
+	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-l.published:
-			eager = eagerPolls
-		case <-l.wanted:
+		case <-l.publishing:
+			eagerPollsLeft = eagerPolls
+		case <-l.readWanted:
 		case <-timer.C:
 		}
 		changed, err := l.readCheckpoint(ctx)
 		l.stopIfLost(err)
-		if l.storage.shared {
-			l.noteRead(err)
-		}
+		l.state.setStale(l.driver.Stale(err))
 		if err == nil {
-			l.commitEpoch()
-		} else if ctx.Err() == nil && complaints.due() {
-			l.logger.Error("cannot read the log back from storage", "cause", err)
+			l.state.commitEpoch(l.tree.Tiles)
+		} else if ctx.Err() == nil && complaints.Due() {
+			l.cfg.Logger.Error("cannot read the log back from storage", "cause", err)
 		}
 		if changed {
-			l.setOutage(nil)
-			eager = 0
+			l.state.SetOutage(nil) // whoever published it had a quorum
+			eagerPollsLeft = 0
 		}
-		if eager > 0 {
-			eager--
+		if eagerPollsLeft > 0 {
+			eagerPollsLeft--
 			timer.Reset(eagerInterval)
 		} else {
-			l.storage.tend(l.logger)
+			l.driver.Tend(l.cfg.Logger)
 			timer.Reset(pollInterval)
 		}
 	}
 }
 
-// readCheckpoint folds the leaves under the published checkpoint, and reports whether that was a new one.
-func (l *Log) readCheckpoint(ctx context.Context) (changed bool, err error) {
-	l.mu.Lock()
-	this, previous, tree := l.nextRead, l.checkpoint, l.registry.Tree()
-	l.nextRead = newRead()
-	l.mu.Unlock()
-	defer func() {
-		this.err = err
-		close(this.done)
-	}()
+// readCheckpoint makes one read, and reports whether it found a new checkpoint.
+func (l *Log) readCheckpoint(ctx context.Context) (bool, error) {
+	this, previous, folded := l.state.beginRead()
+	changed, err := l.foldPublished(ctx, previous, folded)
+	this.err = err
+	close(this.done)
+	return changed, err
+}
 
-	signed, err := l.reader.ReadCheckpoint(ctx)
-	// Once there was a checkpoint, its absence could hide what other front ends have published.
-	if errors.Is(err, fs.ErrNotExist) && (previous == nil || !l.storage.shared) {
-		return false, nil
-	} else if err != nil {
+// beginRead returns the read that now begins, with the checkpoint and the tree that it starts from.
+func (s *state) beginRead() (*read, *policy.Checkpoint, anchor.Tree) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	this := s.nextRead
+	s.nextRead = newRead()
+	return this, s.checkpoint, s.registry.Tree()
+}
+
+// foldPublished folds the leaves that the published checkpoint adds to the folded tree.
+func (l *Log) foldPublished(ctx context.Context, previous *policy.Checkpoint, folded anchor.Tree) (changed bool, err error) {
+	signed, err := l.tree.ReadCheckpoint(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		if previous == nil {
+			return false, nil // the log has yet to publish its first
+		}
+		// The checkpoint has gone, which matters only if that hides what other front ends have published.
+		return false, l.driver.Stale(err)
+	}
+	if err != nil {
 		return false, err
 	}
 	seenAt := time.Now()
-	if previous != nil && bytes.Equal(signed, previous.Note) && previous.Size == tree.Size() {
+	alreadyFolded := previous != nil && bytes.Equal(signed, previous.Note) && previous.Size == folded.Size()
+	if alreadyFolded {
 		return false, nil
 	}
 	// The quorum is not demanded here: the policy may have changed since this was published.
@@ -98,55 +112,126 @@ func (l *Log) readCheckpoint(ctx context.Context) (changed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if checkpoint.Size < tree.Size() {
-		return false, l.checkHolds(ctx, "an earlier checkpoint", policy.Head{Size: tree.Size(), Root: tree.Root()})
+	if checkpoint.Size < folded.Size() {
+		// An older checkpoint does no harm, as long as storage still has all that was folded.
+		return false, l.tree.CheckHolds(ctx, "an earlier checkpoint", policy.Head{Size: folded.Size(), Root: folded.Root()})
 	}
-	fold := func(leaves []registry.Leaf) error {
-		l.fold(checkpoint, seenAt, leaves)
+
+	// The handlers checked each statement's signature before it was written.
+	const checkSignatures = false
+	err = registry.Read(ctx, l.tree.LogReader, folded, checkpoint.Head, checkSignatures, func(leaves []registry.Leaf) error {
+		l.state.fold(checkpoint, seenAt, leaves)
 		return ctx.Err()
+	})
+	_, forked := errors.AsType[*registry.Fork](err)
+	if forked || tile.IsDamage(err) {
+		return false, storage.LostHistory("storage does not hold the leaves of its checkpoint (%v)", err)
 	}
-	err = registry.Read(ctx, l.reader, tree, checkpoint.Head, false, fold)
-	if _, forked := errors.AsType[*registry.Fork](err); forked || isDamage(err) {
-		return false, lostHistory("storage does not hold the leaves of its checkpoint (%v)", err)
-	} else if err != nil {
+	if err != nil {
 		return false, err
 	}
-	l.fold(checkpoint, seenAt, nil)
-	l.raiseIntegrated(checkpoint.Size)
-	if l.storage.shared {
-		l.witnesses.noteCosigners(checkpoint)
-	}
+	l.state.fold(checkpoint, seenAt, nil) // a checkpoint that adds no leaves becomes the latest too
+	l.tree.NoteSize(checkpoint.Size)
+	l.witnesses.Observe(checkpoint.Size, l.driver.PeerCosignatures(checkpoint))
 	return true, nil
 }
 
 // fold applies leaves that are under checkpoint, and wakes whoever waits for them.
-func (l *Log) fold(checkpoint *policy.Checkpoint, seenAt time.Time, leaves []registry.Leaf) {
-	defer l.derived.flush()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.checkpoint, l.seenAt = checkpoint, seenAt
+func (s *state) fold(checkpoint *policy.Checkpoint, seenAt time.Time, leaves []registry.Leaf) {
+	defer s.derived.Flush() // runs last, so that nobody waits on the lock for the disk
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.checkpoint = checkpoint
+	s.seenAt = seenAt
 	for i := range leaves {
 		leaf := &leaves[i]
-		l.registry.Fold(leaf)
-		l.derived.append(leaf)
-		var w *write
-		switch {
-		case leaf.Fault != nil:
-			l.logger.Error("the log holds a leaf that proves cheating; somebody else writes to its storage", "cause", leaf.Fault)
-		case leaf.Statement != nil:
-			w = l.writes[leaf.Statement.ID]
-		case l.epoch != nil:
-			w = l.epoch.write
+		s.registry.Fold(leaf)
+		s.derived.Append(leaf)
+		if leaf.Fault != nil {
+			s.logger.Error("the log holds a leaf that proves cheating; somebody else writes to its storage", "cause", leaf.Fault)
+			continue
 		}
-		if w != nil && w.hash == leaf.Hash && !isClosed(w.done) {
-			w.checkpoint, w.index, w.accepted = checkpoint, leaf.Index, leaf.Accepted
-			l.settle(w)
-			if leaf.Epoch != nil && l.epoch.usable {
-				l.servedAt = seenAt
-			}
+		w := s.writeOfLocked(leaf)
+		if w == nil {
+			continue
+		}
+		w.checkpoint = checkpoint
+		w.index = leaf.Index
+		w.accepted = leaf.Accepted
+		s.settleLocked(w)
+		if leaf.Epoch != nil && s.epoch.usable {
+			s.servedAt = seenAt
 		}
 	}
-	if l.epoch == nil && l.registry.Uncommitted() > catchUpCommit {
-		l.registry.Commit()
+	// Before the first epoch nothing else commits the map, and no lookup needs it to stand still.
+	if s.epoch == nil && s.registry.Uncommitted() > catchUpCommit {
+		s.registry.Commit()
 	}
+}
+
+// writeOfLocked returns the write that waits for a leaf. There is none for a leaf
+// from another front end or from before a restart, or one that was given up on.
+func (s *state) writeOfLocked(leaf *registry.Leaf) *write {
+	var w *write
+	switch {
+	case leaf.Statement != nil:
+		w = s.writes[leaf.Statement.ID]
+	case s.epoch != nil:
+		w = s.epoch.write
+	}
+	if w == nil || w.hash != leaf.Hash || isClosed(w.done) {
+		return nil
+	}
+	return w
+}
+
+// setStale records why other front ends' leaves cannot be seen, or with nil that they can.
+// A front end that cannot see them is not ready, and takes no statements.
+func (s *state) setStale(err error) {
+	// Only the follower changes staleErr, so it may look without the lock.
+	if err == nil && s.staleErr == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.staleErr = err
+	if err != nil {
+		s.storageErr = err
+	}
+}
+
+// catchUp returns once this front end has folded all that was published before
+// the call. It reports whether that took a read, which it does only on shared storage.
+func (l *Log) catchUp(ctx context.Context) (bool, error) {
+	return l.driver.CatchUp(ctx, l.awaitRead)
+}
+
+// awaitRead has the follower begin a read, and waits for its end.
+func (l *Log) awaitRead(ctx context.Context) error {
+	next, err := l.state.upcomingRead()
+	if err != nil {
+		return err
+	}
+	l.readWanted.Raise()
+	select {
+	case <-next.done:
+	case <-l.life.Done():
+		return reply.ErrStopping
+	case <-ctx.Done():
+		return reply.ErrSlow
+	}
+	if next.err != nil {
+		return reply.ErrStorage
+	}
+	return nil
+}
+
+// upcomingRead returns the read that has yet to begin, or a problem if there is no follower yet to make it.
+func (s *state) upcomingRead() (*read, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.phase == phaseStarting {
+		return nil, s.whyClosedLocked()
+	}
+	return s.nextRead, nil
 }

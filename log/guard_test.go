@@ -12,6 +12,8 @@ import (
 	"github.com/transparency-dev/tessera/api/layout"
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/log/internal/logdir"
+	"github.com/anchorlog/anchorlog/log/internal/storage/folder"
 )
 
 // wantRefusal starts a log that has lost history, and checks that it stops with
@@ -42,10 +44,10 @@ func (r *rig) wantLost(err error, cause string, signedBefore int) {
 func (r *rig) settled() {
 	r.t.Helper()
 	r.eventually("the log is idle", func() bool {
-		l := r.log
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		return l.registry.Uncommitted() == 0 && isClosed(l.epoch.done) && l.epoch.checkpoint != nil
+		s := r.log.state
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.registry.Uncommitted() == 0 && isClosed(s.epoch.done) && s.epoch.checkpoint != nil
 	})
 }
 
@@ -75,34 +77,34 @@ func TestLostHistoryAtStart(t *testing.T) {
 	type backups struct{ state, tiles, all func() }
 	remove := func(r *rig, elem ...string) { check(r.t, os.RemoveAll(r.path(elem...))) }
 	changeLastBundle := func(r *rig, change func([]byte) []byte) {
-		path := r.path(tilesDir, layout.EntriesPath(0, uint8(must(readTreeState(r.path(tilesDir))).Size)))
+		path := r.path(logdir.TilesDir, layout.EntriesPath(0, uint8(must(folder.ReadTreeState(r.path(logdir.TilesDir))).Size)))
 		check(r.t, os.WriteFile(path, change(must(os.ReadFile(path))), 0o644))
 	}
 	for name, c := range map[string]struct {
 		lose  func(*rig, backups)
 		cause string
 	}{
-		"no state":   {func(r *rig, _ backups) { remove(r, tilesDir, ".state") }, "Tessera's state"},
-		"no tiles":   {func(r *rig, _ backups) { remove(r, tilesDir) }, "Tessera's state"},
+		"no state":   {func(r *rig, _ backups) { remove(r, logdir.TilesDir, ".state") }, "Tessera's state"},
+		"no tiles":   {func(r *rig, _ backups) { remove(r, logdir.TilesDir) }, "Tessera's state"},
 		"old state":  {func(_ *rig, old backups) { old.state() }, "storage has only"},
 		"old tiles":  {func(_ *rig, old backups) { old.tiles() }, "the snapshot"},
 		"old backup": {func(_ *rig, old backups) { old.all() }, "that the witness"},
 		"old state and no snapshot": {func(r *rig, old backups) {
 			old.state()
-			remove(r, derivedDir)
+			remove(r, logdir.DerivedDir)
 		}, "the last checkpoint"},
 		"old backup without its checkpoint": {func(r *rig, old backups) {
 			old.all()
-			remove(r, tilesDir, "checkpoint")
+			remove(r, logdir.TilesDir, "checkpoint")
 		}, "that the witness"},
-		"no hashes": {func(r *rig, _ backups) { remove(r, tilesDir, "tile", "0") }, "cannot show them"},
-		"no leaves": {func(r *rig, _ backups) { remove(r, tilesDir, "tile", "entries") }, "tile/entries/000.p"},
+		"no hashes": {func(r *rig, _ backups) { remove(r, logdir.TilesDir, "tile", "0") }, "cannot show them"},
+		"no leaves": {func(r *rig, _ backups) { remove(r, logdir.TilesDir, "tile", "entries") }, "tile/entries/000.p"},
 		"bytes after the last leaf": {func(r *rig, _ backups) {
 			changeLastBundle(r, func(b []byte) []byte { return append(b, 0) })
 		}, "bytes after its last entry"},
 		"a changed leaf and no snapshot": {func(r *rig, _ backups) {
 			changeLastBundle(r, func(b []byte) []byte { b[len(b)-2] ^= 1; return b })
-			remove(r, derivedDir)
+			remove(r, logdir.DerivedDir)
 		}, "does not hold the leaves"},
 		"a new log under the old key": {func(r *rig, _ backups) {
 			remove(r)
@@ -125,7 +127,7 @@ func TestLostHistoryAtStart(t *testing.T) {
 			r := startRig(t)
 			r.crowd(3)
 			check(t, r.stop())
-			old := backups{r.backUp(tilesDir, ".state"), r.backUp(tilesDir), r.backUp()}
+			old := backups{r.backUp(logdir.TilesDir, ".state"), r.backUp(logdir.TilesDir), r.backUp()}
 			r.start()
 			r.crowd(3)
 			check(t, r.stop())
@@ -149,7 +151,7 @@ func TestOneWitnessExposesARestoredBackup(t *testing.T) {
 	r.start()
 	r.crowd(3)
 	r.eventually("the first witness has it all", func() bool {
-		return r.log.witnesses.remotes[0].cosigned.Load() > r.receipts[0].Index
+		return r.log.witnesses.Status(r.policy.Witnesses[0]).Cosigned > r.receipts[0].Index
 	})
 	check(t, r.stop())
 	restore()
@@ -161,7 +163,7 @@ func TestLostHistoryWhileRunning(t *testing.T) {
 	for name, cause := range map[string]string{"gone": "Tessera's state is gone", "old": "and now has"} {
 		t.Run(name, func(t *testing.T) {
 			r := startRig(t)
-			path := treeStatePath(r.path(tilesDir))
+			path := folder.TreeStatePath(r.path(logdir.TilesDir))
 			old := must(os.ReadFile(path))
 			r.crowd(3)
 			r.settled()
@@ -194,7 +196,7 @@ func TestClockSteps(t *testing.T) {
 	for _, step := range []time.Duration{24 * time.Hour, -24 * time.Hour} {
 		r.settled()
 		then := time.Now().Add(step)
-		check(t, os.Chtimes(r.path(tilesDir, "checkpoint"), then, then))
+		check(t, os.Chtimes(r.path(logdir.TilesDir, "checkpoint"), then, then))
 		in.anchor(1)
 	}
 	if !strings.Contains(r.output.String(), "the clock stepped back") {
@@ -202,7 +204,7 @@ func TestClockSteps(t *testing.T) {
 	}
 	check(t, r.stop())
 	future := time.Now().Add(24 * time.Hour)
-	check(t, os.Chtimes(r.path(tilesDir, "checkpoint"), future, future))
+	check(t, os.Chtimes(r.path(logdir.TilesDir, "checkpoint"), future, future))
 	r.start()
 	r.audit()
 }

@@ -7,49 +7,12 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/log/internal/limit"
 )
-
-func TestLimiter(t *testing.T) {
-	l := limiter[int]{allowance: 3, period: time.Minute}
-	now := time.Now()
-	for i, want := range []time.Duration{0, 0, 0, 20 * time.Second, 20 * time.Second} {
-		if got := l.take(0, now); got != want {
-			t.Errorf("take %d waits %v, want %v", i, got, want)
-		}
-	}
-	if l.take(1, now) != 0 || l.take(0, now.Add(20*time.Second)) != 0 || l.take(0, now.Add(20*time.Second)) == 0 {
-		t.Error("allowances are not per key, or do not come back one at a time")
-	}
-	for key := range 100_000 {
-		l.take(key, now.Add(time.Duration(key)*time.Second))
-	}
-	if len(l.full) > 2048 {
-		t.Errorf("it remembers %d keys, of which 20 are in use", len(l.full))
-	}
-}
-
-func TestSourceAddress(t *testing.T) {
-	proxies := []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}
-	for _, c := range []struct{ peer, forwarded, want string }{
-		{"198.51.100.1:1", "203.0.113.9", "198.51.100.1/32"},
-		{"192.0.2.1:1", "", "192.0.2.1/32"},
-		{"192.0.2.1:1", "203.0.113.9", "203.0.113.9/32"},
-		{"192.0.2.1:1", "198.51.100.7, 203.0.113.9:443 ,192.0.2.2", "203.0.113.9/32"},
-		{"192.0.2.1:1", "203.0.113.9, junk", "192.0.2.1/32"},
-		{"[::ffff:192.0.2.1]:1", "2001:db8:1:2:3::4", "2001:db8:1:2::/64"},
-	} {
-		r := &http.Request{RemoteAddr: c.peer, Header: http.Header{"X-Forwarded-For": {c.forwarded}}}
-		if got := sourceOf(r, proxies).String(); got != c.want {
-			t.Errorf("%s for %q is %s, want %s", c.peer, c.forwarded, got, c.want)
-		}
-	}
-}
 
 func TestReplaysCostAnInstallNothing(t *testing.T) {
 	r := newRig(t)
@@ -124,7 +87,7 @@ func TestFloodsAreRefusedAtOnce(t *testing.T) {
 	r := newRig(t)
 	const room = 16
 	r.tamper = func(l *Log) {
-		l.gates.statements, l.gates.queries = make(gate, room), make(gate, room)
+		l.gates.statements, l.gates.queries = make(limit.Gate, room), make(limit.Gate, room)
 		l.routes = l.newRoutes()
 	}
 	r.start()
@@ -189,7 +152,7 @@ func TestFloodsAreRefusedAtOnce(t *testing.T) {
 // A sender that hangs up frees its place in the gate, but its statement still counts against the backlog.
 func TestBacklogIsBoundedWhenSendersLeave(t *testing.T) {
 	r := newRig(t)
-	r.tamper = func(l *Log) { l.gates.statements = make(gate, 8) }
+	r.tamper = func(l *Log) { l.gates.statements = make(limit.Gate, 8) }
 	r.start()
 	r.settled()
 	for _, w := range r.witnesses {
@@ -203,9 +166,9 @@ func TestBacklogIsBoundedWhenSendersLeave(t *testing.T) {
 		in.pending, in.pendingTree = must(s.Sign(in.key)), tree
 		r.log.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(gone, "POST", "/v1/statements", bytes.NewReader(in.pending)))
 	}
-	r.log.mu.Lock()
-	backlog := len(r.log.writes)
-	r.log.mu.Unlock()
+	r.log.state.mu.Lock()
+	backlog := len(r.log.state.writes)
+	r.log.state.mu.Unlock()
 	if backlog > 8 {
 		t.Errorf("%d statements are under way, with room for 8", backlog)
 	}
@@ -217,7 +180,7 @@ func TestBacklogIsBoundedWhenSendersLeave(t *testing.T) {
 
 func TestSlowSendersHoldNoPlace(t *testing.T) {
 	r := newRig(t)
-	r.tamper = func(l *Log) { l.gates.statements = make(gate, 1) }
+	r.tamper = func(l *Log) { l.gates.statements = make(limit.Gate, 1) }
 	r.start()
 	body, sender := io.Pipe()
 	slow := r.flood(1, func(int) *http.Request { return httptest.NewRequest("POST", "/v1/statements", body) })

@@ -14,6 +14,8 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/log/internal/reply"
+	"github.com/anchorlog/anchorlog/log/internal/tile"
 )
 
 func TestLookupSeesEveryReceipt(t *testing.T) {
@@ -211,12 +213,12 @@ func TestTilesAndBadPaths(t *testing.T) {
 		cache, contentType string
 		size               int
 	}{
-		"/tile/0/000":           {immutable, "application/octet-stream", 8192},
-		"/tile/0/000.p/7":       {immutable, "application/octet-stream", 7 * 32},
-		"/tile/0/001.p/40":      {immutable, "application/octet-stream", 40 * 32},
-		"/tile/1/000.p/1":       {immutable, "application/octet-stream", 32},
-		"/tile/entries/000.p/1": {immutable, "application/octet-stream", 2 + len(must(r.client.Receipt(t.Context(), 0, 0)).Receipt.Leaf)},
-		"/checkpoint":           {"no-cache", textPlain, 0},
+		"/tile/0/000":           {tile.CacheForever, "application/octet-stream", 8192},
+		"/tile/0/000.p/7":       {tile.CacheForever, "application/octet-stream", 7 * 32},
+		"/tile/0/001.p/40":      {tile.CacheForever, "application/octet-stream", 40 * 32},
+		"/tile/1/000.p/1":       {tile.CacheForever, "application/octet-stream", 32},
+		"/tile/entries/000.p/1": {tile.CacheForever, "application/octet-stream", 2 + len(must(r.client.Receipt(t.Context(), 0, 0)).Receipt.Leaf)},
+		"/checkpoint":           {"no-cache", reply.TextPlain, 0},
 	} {
 		resp := r.request("GET", path, nil)
 		if resp.status != 200 || resp.header.Get("Cache-Control") != want.cache || resp.header.Get("Content-Type") != want.contentType ||
@@ -234,7 +236,7 @@ func TestTilesAndBadPaths(t *testing.T) {
 		"/v1/installs/" + id + "/statements?limit=0": 400, "/v1/installs/" + id + "/statements?from=x": 400,
 	} {
 		resp := r.request("GET", path, nil)
-		if resp.status != status || resp.header.Get("Cache-Control") != noStore || resp.header.Get("Content-Type") != "application/problem+json" {
+		if resp.status != status || resp.header.Get("Cache-Control") != reply.NoStore || resp.header.Get("Content-Type") != "application/problem+json" {
 			t.Errorf("%s: got %d %v, want an uncached problem %d", path, resp.status, resp.header, status)
 		}
 	}

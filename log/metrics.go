@@ -5,58 +5,71 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/anchorlog/anchorlog/log/internal/cosign"
 )
 
+// metrics are those that the handlers add to. The gauges are worked out whenever they are collected.
 type metrics struct {
 	latency  *prometheus.HistogramVec
 	refusals *prometheus.CounterVec
 }
 
-func newMetrics(l *Log) (*metrics, error) {
+// newMetrics registers the log's metrics, unless registerer is nil.
+func newMetrics(registerer prometheus.Registerer, s *state, witnesses *cosign.Witnesses) (*metrics, error) {
 	m := &metrics{
 		latency: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "anchorlog_log_request_seconds", Help: "Time to answer a request that was not refused.",
+			Name:    "anchorlog_log_request_seconds",
+			Help:    "Time to answer a request that was not refused.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 15),
 		}, []string{"route"}),
 		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "anchorlog_log_refusals_total", Help: "Requests refused, by the problem's reason.",
+			Name: "anchorlog_log_refusals_total",
+			Help: "Requests refused, by the problem's reason.",
 		}, []string{"reason"}),
 	}
-	if l.cfg.Metrics == nil {
+	if registerer == nil {
 		return m, nil
 	}
-	errs := []error{l.cfg.Metrics.Register(m.latency), l.cfg.Metrics.Register(m.refusals)}
-	gauge := func(name, help string, labels prometheus.Labels, value func() float64) {
+	errs := []error{registerer.Register(m.latency), registerer.Register(m.refusals)}
+	for _, gauge := range newGauges(s, witnesses) {
+		errs = append(errs, registerer.Register(gauge))
+	}
+	return m, errors.Join(errs...)
+}
+
+func newGauges(s *state, witnesses *cosign.Witnesses) []prometheus.Collector {
+	var gauges []prometheus.Collector
+	add := func(name, help string, labels prometheus.Labels, value func(now status) float64) {
 		opts := prometheus.GaugeOpts{Name: "anchorlog_log_" + name, Help: help, ConstLabels: labels}
-		errs = append(errs, l.cfg.Metrics.Register(prometheus.NewGaugeFunc(opts, func() float64 {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			return value()
-		})))
+		gauges = append(gauges, prometheus.NewGaugeFunc(opts, func() float64 { return value(s.status()) }))
 	}
 	// Until a thing has first happened, its age is the process's, so that an alert on it can fire.
 	opened := time.Now()
 	age := func(t time.Time) float64 { return min(time.Since(t), time.Since(opened)).Seconds() }
 
-	gauge("leaves", "Leaves under the latest checkpoint that are folded.", nil, func() float64 { return float64(l.registry.Size()) })
-	gauge("installs", "Installs in the map.", nil, func() float64 { return float64(l.registry.Installs()) })
-	gauge("pending_statements", "Statements admitted and not yet published.", nil, func() float64 { return float64(len(l.writes)) })
-	gauge("checkpoint_age_seconds", "Time since a checkpoint was published.", nil, func() float64 { return age(l.seenAt) })
-	gauge("epoch_age_seconds", "Time since an epoch that can answer lookups was published.", nil, func() float64 { return age(l.servedAt) })
-	gauge("quorum", "1 while a quorum of witnesses cosigns, else 0.", nil, func() float64 {
-		if isClosed(l.outage) || !l.open {
-			return 0
+	add("leaves", "Leaves under the latest checkpoint that are folded.", nil,
+		func(now status) float64 { return float64(now.leaves) })
+	add("installs", "Installs in the map.", nil,
+		func(now status) float64 { return float64(now.installs) })
+	add("pending_statements", "Statements admitted and not yet published.", nil,
+		func(now status) float64 { return float64(now.pending) })
+	add("checkpoint_age_seconds", "Time since a checkpoint was published.", nil,
+		func(now status) float64 { return age(now.seenAt) })
+	add("epoch_age_seconds", "Time since an epoch that can answer lookups was published.", nil,
+		func(now status) float64 { return age(now.servedAt) })
+	add("quorum", "1 while a quorum of witnesses cosigns, else 0.", nil, func(now status) float64 {
+		if now.hasQuorum {
+			return 1
 		}
-		return 1
+		return 0
 	})
-	for _, w := range l.witnesses.remotes {
+	for _, w := range witnesses.Asked() {
 		labels := prometheus.Labels{"witness": w.Name}
-		gauge("witness_lag_leaves", "Published leaves that the witness has not cosigned.", labels, func() float64 {
-			return max(0, float64(l.registry.Size())-float64(w.cosigned.Load()))
-		})
-		gauge("witness_age_seconds", "Time since the witness last cosigned.", labels, func() float64 {
-			return age(time.Unix(w.lastSeen.Load(), 0))
-		})
+		add("witness_lag_leaves", "Published leaves that the witness has not cosigned.", labels,
+			func(now status) float64 { return max(0, float64(now.leaves)-float64(witnesses.Status(w).Cosigned)) })
+		add("witness_age_seconds", "Time since the witness last cosigned.", labels,
+			func(status) float64 { return age(witnesses.Status(w).LastSeen) })
 	}
-	return m, errors.Join(errs...)
+	return gauges
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/log/internal/browser"
+	"github.com/anchorlog/anchorlog/log/internal/pages"
 )
 
 func wantText(t *testing.T, tab *browser.Tab, selector, want string) {
@@ -43,7 +44,7 @@ func testPagesInABrowser(t *testing.T, tab *browser.Tab) {
 	r.setPolicy(3, r.witnesses...)
 	r.start()
 	in := r.newInstall()
-	for i := range anchorsPerPage + 5 {
+	for i := range pages.AnchorsPerPage + 5 {
 		in.anchor(100 * (i % 4))
 	}
 	r.crowd(3)

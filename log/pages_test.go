@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
-	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/log/internal/pages"
 )
 
 var markup = regexp.MustCompile(`(?s)<style>.*</style>|<[^>]*>`)
@@ -38,7 +38,7 @@ func TestInstallPage(t *testing.T) {
 	r := startRig(t)
 	in, other := r.newInstall(), r.newInstall()
 	var indexes []uint64
-	for i := range anchorsPerPage + 3 {
+	for i := range pages.AnchorsPerPage + 3 {
 		indexes = append(indexes, in.anchor(10*(i%2)).Receipt.Index)
 		if i%8 == 0 {
 			other.anchor(1)
@@ -162,48 +162,21 @@ func TestAFloodOfPagesIsRefusedAndSparesTheRest(t *testing.T) {
 
 func TestOneOverviewServesEverybody(t *testing.T) {
 	r := startRig(t)
-	p := newPages(r.log)
+	p := r.log.newPages()
 	get := func() string {
 		w := httptest.NewRecorder()
-		check(t, p.serveOverview(t.Context(), w, httptest.NewRequest("GET", "/", nil)))
+		check(t, p.ServeOverview(t.Context(), w, httptest.NewRequest("GET", "/", nil)))
 		return w.Body.String()
 	}
 	first := get()
 	in := r.newInstall()
 	in.anchor(1)
-	if p.overviewAt = time.Now().Add(time.Hour); get() != first {
+	p.Now = func() time.Time { return time.Now().Add(-time.Hour) }
+	if get() != first {
 		t.Error("the overview was made again within its life")
 	}
-	if p.overviewAt = time.Now().Add(-2 * overviewLife); !strings.Contains(get(), in.id().String()) {
+	p.Now = func() time.Time { return time.Now().Add(2 * pages.OverviewLife) }
+	if !strings.Contains(get(), in.id().String()) {
 		t.Error("an old overview was served")
-	}
-}
-
-func TestPublicPolicy(t *testing.T) {
-	r := newRig(t)
-	clean := string(r.policy.Source)
-	saved := "\ufeff# the operator's note\n\n" + strings.NewReplacer("\n", "\r\n", " http://", "\thttp://user:secret@").Replace(clean)
-	must(policy.Parse([]byte(saved)))
-	if got := publicPolicy([]byte(saved)); got != clean {
-		t.Errorf("got\n%s\nwant\n%s", got, clean)
-	}
-}
-
-func TestChart(t *testing.T) {
-	for _, n := range []uint64{1, maxChartPoints, maxChartPoints + 1, 1000, 1 << 40} {
-		if got := sample(n); len(got) > maxChartPoints || uint64(len(got)) < min(n, maxChartPoints/2) || got[len(got)-1] >= n {
-			t.Errorf("sample(%d) = %v", n, got)
-		}
-	}
-	at := func(second int64, value uint64) point { return point{time.Unix(second, 0), value} }
-	// The second point has no time, and the third is ahead of the fourth.
-	c := newChart("record", []point{at(100, 0), {value: 5}, at(130, 30), at(125, 60), at(200, 111)})
-	if want := "M0 100H0.00V100.00H25.00V75.00H25.00V50.00H100.00V7.50"; c.Line != want || c.Top != 120 {
-		t.Errorf("got %s up to %d, want %s up to 120", c.Line, c.Top, want)
-	}
-	for _, points := range [][]point{nil, {{value: 1}}, {at(1, 1), at(1, 2)}, {at(1, 0), at(2, 0)}} {
-		if newChart("record", points) != nil {
-			t.Errorf("%v has a chart", points)
-		}
 	}
 }

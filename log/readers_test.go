@@ -7,13 +7,15 @@ import (
 	"net/http/httptest"
 	"testing"
 	"time"
+
+	"github.com/anchorlog/anchorlog/log/internal/limit"
 )
 
 func TestStalledReadersYieldOnlyWhenTheirGateFills(t *testing.T) {
 	const room = 4
 	r := newRig(t)
 	r.tamper = func(l *Log) {
-		l.gates.tiles = make(gate, room)
+		l.gates.tiles = make(limit.Gate, room)
 		l.routes = l.newRoutes()
 	}
 	r.start()
@@ -33,12 +35,12 @@ func TestStalledReadersYieldOnlyWhenTheirGateFills(t *testing.T) {
 	}
 
 	stall()
-	<-time.After(2 * readerPatience)
+	<-time.After(2 * limit.ReaderPatience)
 	r.eventually("a slow reader keeps its place while there is room", func() bool { return len(tiles) > 0 })
 	for range 2 * room {
 		stall()
 	}
-	<-time.After(readerPatience / 2)
+	<-time.After(limit.ReaderPatience / 2)
 	r.eventually("there is room again", func() bool { return r.request("GET", "/checkpoint", nil).status == 200 })
 	r.newInstall().anchor(1)
 }

@@ -4,160 +4,194 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
-	"math"
+	"io/fs"
 	"net/http"
+	"runtime"
 	"strconv"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/log/internal/limit"
+	"github.com/anchorlog/anchorlog/log/internal/reply"
+	"github.com/anchorlog/anchorlog/log/internal/storage"
+	"github.com/anchorlog/anchorlog/log/internal/tile"
 )
 
 const (
-	textPlain   = "text/plain; charset=utf-8"
-	textHTML    = "text/html; charset=utf-8"
-	noStore     = "no-store"
+	// waitTimeout bounds a request's wait for the log.
+	waitTimeout = 10 * time.Second
+	// defaultPage is the number of statements listed for a request that gives no limit.
 	defaultPage = 100
+
+	maxQueries      = 1024
+	maxTileRequests = 256
+	maxPageRequests = 64
 )
 
-// A route answers a request, or returns the error to refuse it with.
-type route func(ctx context.Context, w http.ResponseWriter, r *http.Request) error
+// gates bound the requests under way, by kind, so that a flood of one kind
+// neither uses up memory nor starves the others.
+type gates struct {
+	statements limit.Gate
+	queries    limit.Gate // lookups, receipts and lists of statements
+	tiles      limit.Gate // tiles and the checkpoint
+	pages      limit.Gate
+	reading    limit.Gate // those queries and pages that are reading storage, and not just waiting
+}
 
+func newGates() gates {
+	return gates{
+		statements: make(limit.Gate, storage.MaxWrites),
+		queries:    make(limit.Gate, maxQueries),
+		tiles:      make(limit.Gate, maxTileRequests),
+		pages:      make(limit.Gate, maxPageRequests),
+		reading:    make(limit.Gate, 2*runtime.GOMAXPROCS(0)),
+	}
+}
+
+// A route is one kind of request.
+type route struct {
+	method, path string
+	name         string     // labels its latency in the metrics
+	gate         limit.Gate // nil if serve takes a place itself
+	// serve answers a request, or returns the error to refuse it with.
+	serve func(ctx context.Context, w http.ResponseWriter, r *http.Request) error
+}
+
+// newRoutes returns the handler for all that docs/spec/api.md describes.
 func (l *Log) newRoutes() http.Handler {
+	pages := l.newPages()
+	routes := []route{
+		{"POST", "/v1/statements", "submit", nil, l.serveSubmit},
+		{"GET", "/v1/receipts/{index}", "receipt", l.gates.queries, l.serveReceipt},
+		{"GET", "/v1/installs/{id}", "lookup", l.gates.queries, l.serveLookup},
+		{"GET", "/v1/installs/{id}/statements", "statements", l.gates.queries, l.serveStatements},
+		{"GET", "/checkpoint", "checkpoint", l.gates.tiles, l.serveCheckpoint},
+		{"GET", "/tile/{level}/{index...}", "tile", l.gates.tiles, l.serveTile},
+		{"GET", "/{$}", "page", l.gates.pages, pages.ServeOverview},
+		{"GET", "/installs", "page", l.gates.pages, pages.ServeSearch},
+		{"GET", "/installs/{id}", "page", l.gates.pages, pages.ServeInstall},
+		{"GET", "/policy", "page", l.gates.pages, pages.ServePolicy},
+		{"GET", "/verify.html", "page", l.gates.pages, pages.ServeVerifier},
+	}
 	mux := http.NewServeMux()
-	paths := http.NewServeMux() // tells a wrong method from a wrong path
-	handle := func(method, path, name string, g gate, serve route) {
-		latency := l.metrics.latency.WithLabelValues(name)
-		paths.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set("Allow", method)
-			l.refuse(w, r, problem(http.StatusMethodNotAllowed, "malformed", "this route takes "+method))
-		})
-		mux.HandleFunc(method+" "+path, func(w http.ResponseWriter, r *http.Request) {
-			start := time.Now()
-			ctx, cancel := context.WithTimeout(r.Context(), waitTimeout)
-			defer cancel()
-			var err error
-			if g == nil {
-				err = serve(ctx, w, r)
-			} else {
-				err = g.try(func() error { return serve(ctx, yieldingWriter{w, g}, r) })
-			}
-			if err != nil {
-				l.refuse(w, r, err)
-				return
-			}
-			latency.Observe(time.Since(start).Seconds())
+	unmatched := http.NewServeMux() // tells a wrong method from a wrong path
+	for _, route := range routes {
+		mux.Handle(route.method+" "+route.path, l.handlerFor(route))
+		unmatched.HandleFunc(route.path, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Allow", route.method)
+			l.refuse(w, r, reply.Problem(http.StatusMethodNotAllowed, "malformed", "this route takes "+route.method))
 		})
 	}
-	handle("POST", "/v1/statements", "submit", nil, l.serveSubmit)
-	handle("GET", "/v1/receipts/{index}", "receipt", l.gates.queries, l.serveReceipt)
-	handle("GET", "/v1/installs/{id}", "lookup", l.gates.queries, l.serveLookup)
-	handle("GET", "/v1/installs/{id}/statements", "statements", l.gates.queries, l.serveStatements)
-	handle("GET", "/checkpoint", "checkpoint", l.gates.tiles, l.serveCheckpoint)
-	handle("GET", "/tile/{level}/{index...}", "tile", l.gates.tiles, l.serveTile)
-	pages := newPages(l)
-	handle("GET", "/{$}", "page", pages.requests, pages.serveOverview)
-	handle("GET", "/installs", "page", pages.requests, pages.serveSearch)
-	handle("GET", "/installs/{id}", "page", pages.requests, pages.serveInstall)
-	handle("GET", "/policy", "page", pages.requests, pages.servePolicy)
-	handle("GET", "/verify.html", "page", pages.requests, pages.serveVerifier)
-	paths.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { l.refuse(w, r, notFound("this log has no such route")) })
-	mux.Handle("/", paths)
+	unmatched.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		l.refuse(w, r, reply.NotFound("this log has no such route"))
+	})
+	mux.Handle("/", unmatched)
 	return mux
 }
 
-func send(w http.ResponseWriter, contentType, cacheControl string, body []byte) error {
-	h := w.Header()
-	h["Content-Type"] = []string{contentType}
-	h["Cache-Control"] = []string{cacheControl}
-	h["X-Content-Type-Options"] = []string{"nosniff"}
-	h["Content-Length"] = []string{strconv.Itoa(len(body))}
-	_, _ = w.Write(body) // a client that has left is no fault of ours
-	return nil
+// handlerFor puts a route behind its gate and the time limit, and measures it.
+func (l *Log) handlerFor(route route) http.HandlerFunc {
+	latency := l.metrics.latency.WithLabelValues(route.name)
+	return func(w http.ResponseWriter, r *http.Request) {
+		start := time.Now()
+		ctx, cancel := context.WithTimeout(r.Context(), waitTimeout)
+		defer cancel()
+		var err error
+		if route.gate == nil {
+			err = route.serve(ctx, w, r)
+		} else {
+			err = route.gate.Try(func() error { return route.serve(ctx, route.gate.Yielding(w), r) })
+		}
+		if err != nil {
+			l.refuse(w, r, err)
+			return
+		}
+		latency.Observe(time.Since(start).Seconds())
+	}
+}
+
+// refuse answers with err. Any other error than a problem is the operator's to see, and not the client's.
+func (l *Log) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	problem, ok := errors.AsType[*client.Problem](err)
+	if !ok {
+		problem = reply.ErrStorage
+		clientWaits := r.Context().Err() == nil
+		if clientWaits && l.complaints.Due() {
+			l.cfg.Logger.Error("a request failed", "route", r.Pattern, "cause", err)
+		}
+	}
+	l.metrics.refusals.WithLabelValues(problem.Reason).Inc()
+	problem.ServeHTTP(w, r)
 }
 
 // serveSubmit takes its place in the gate only once it has the body, so a slow sender holds none.
 func (l *Log) serveSubmit(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
 	if r.ContentLength > anchor.MaxStatementSize {
 		w.Header().Set("Connection", "close")
-		return errTooLarge
+		return reply.ErrTooLarge
 	}
 	body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
 	if _, err := body.ReadFrom(io.LimitReader(r.Body, anchor.MaxStatementSize+1)); err != nil {
-		return malformed("the body did not arrive whole")
+		return reply.Malformed("the body did not arrive whole")
 	}
 	if body.Len() > anchor.MaxStatementSize {
 		w.Header().Set("Connection", "close")
-		return errTooLarge
+		return reply.ErrTooLarge
 	}
-	return l.gates.statements.try(func() error {
-		receipt, err := l.submit(ctx, body.Bytes(), func() sender { return l.identify(r) })
+	identify := func() limit.Sender { return limit.Identify(r, l.cfg.Admit, l.cfg.TrustedProxies) }
+	return l.gates.statements.Try(func() error {
+		receipt, err := l.submit(ctx, body.Bytes(), identify)
 		if err != nil {
 			return err
 		}
-		return send(w, textPlain, noStore, receipt.Bytes())
+		return reply.Send(w, reply.TextPlain, reply.NoStore, receipt.Bytes())
 	})
 }
 
 func (l *Log) serveReceipt(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
 	index, err := strconv.ParseUint(r.PathValue("index"), 10, 63)
 	if err != nil {
-		return malformed("an index is a decimal number")
+		return reply.Malformed("an index is a decimal number")
 	}
-	size := uint64(math.MaxUint64)
+	minSize := uint64(latestSize)
 	if r.URL.Query().Get("size") != "latest" {
-		if size, err = numberParam(r, "size", 0); err != nil {
+		minSize, err = numberParam(r, "size", 0)
+		if err != nil {
 			return err
 		}
 	}
-	latest, folded, err := l.view(ctx)
+	receipt, err := l.receipt(ctx, index, minSize)
 	if err != nil {
 		return err
 	}
-	if index >= folded || size > latest.Size && size != math.MaxUint64 {
-		return notFound("the log has %d leaves", folded)
-	}
-	var receipt *anchor.Receipt
-	if err := l.gates.reading.do(ctx, func() (err error) {
-		receipt, err = l.newLeafReader(ctx, latest).receipt(index, size)
-		return err
-	}); err != nil {
-		return err
-	}
-	return send(w, textPlain, noStore, receipt.Bytes())
+	return reply.Send(w, reply.TextPlain, reply.NoStore, receipt.Bytes())
 }
 
 func (l *Log) serveLookup(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
 	id, err := anchor.ParseID(r.PathValue("id"))
 	if err != nil {
-		return malformed("%v", err)
+		return reply.Malformed("%v", err)
 	}
 	lookup, err := l.lookup(ctx, id)
 	if err != nil {
 		return err
 	}
-	return send(w, textPlain, noStore, lookup.Bytes())
+	return reply.Send(w, reply.TextPlain, reply.NoStore, lookup.Bytes())
 }
 
 func (l *Log) serveStatements(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
 	id, err := anchor.ParseID(r.PathValue("id"))
 	if err != nil {
-		return malformed("%v", err)
+		return reply.Malformed("%v", err)
 	}
-	var q client.Query
-	if q.From, err = numberParam(r, "from", 0); err != nil {
+	query, err := parseQuery(r)
+	if err != nil {
 		return err
 	}
-	if q.MinIndex, err = numberParam(r, "index", 0); err != nil {
-		return err
-	}
-	limit, err := numberParam(r, "limit", defaultPage)
-	if err != nil || limit < 1 || limit > client.MaxPage {
-		return malformed("limit is a number from 1 to %d", client.MaxPage)
-	}
-	q.Limit = int(limit)
-	page, err := l.statements(ctx, id, q)
+	page, err := l.statements(ctx, id, query)
 	if err != nil {
 		return err
 	}
@@ -165,7 +199,53 @@ func (l *Log) serveStatements(ctx context.Context, w http.ResponseWriter, r *htt
 	if err != nil {
 		return err
 	}
-	return send(w, "application/json", noStore, append(body, '\n'))
+	return reply.Send(w, "application/json", reply.NoStore, append(body, '\n'))
+}
+
+func (l *Log) serveCheckpoint(ctx context.Context, w http.ResponseWriter, _ *http.Request) error {
+	checkpoint, err := l.tree.ReadCheckpoint(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return reply.ErrNoQuorum // even the empty checkpoint needs one
+	}
+	if err != nil {
+		return err
+	}
+	return reply.Send(w, reply.TextPlain, reply.NoCache, checkpoint)
+}
+
+func (l *Log) serveTile(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
+	t, ok := tile.Parse(r.PathValue("level"), r.PathValue("index"))
+	if !ok {
+		return reply.NotFound("not a C2SP tlog-tiles path")
+	}
+	data, err := l.readTile(ctx, t)
+	if err != nil {
+		return err
+	}
+	// A restore drops leaves that were never published, so no cache may keep those.
+	cacheControl := reply.NoStore
+	published := l.state.status().checkpoint
+	if published != nil && t.Within(published.Size) {
+		cacheControl = tile.CacheForever
+	}
+	return reply.Send(w, tile.ContentType, cacheControl, data)
+}
+
+// parseQuery reads which of an install's statements a request wants.
+func parseQuery(r *http.Request) (client.Query, error) {
+	from, err := numberParam(r, "from", 0)
+	if err != nil {
+		return client.Query{}, err
+	}
+	minIndex, err := numberParam(r, "index", 0)
+	if err != nil {
+		return client.Query{}, err
+	}
+	pageSize, err := numberParam(r, "limit", defaultPage)
+	if err != nil || pageSize < 1 || pageSize > client.MaxPage {
+		return client.Query{}, reply.Malformed("limit is a number from 1 to %d", client.MaxPage)
+	}
+	return client.Query{From: from, MinIndex: minIndex, Limit: int(pageSize)}, nil
 }
 
 func numberParam(r *http.Request, name string, absent uint64) (uint64, error) {
@@ -175,7 +255,7 @@ func numberParam(r *http.Request, name string, absent uint64) (uint64, error) {
 	}
 	n, err := strconv.ParseUint(query.Get(name), 10, 63)
 	if err != nil {
-		return 0, malformed("%s is a decimal number", name)
+		return 0, reply.Malformed("%s is a decimal number", name)
 	}
 	return n, nil
 }

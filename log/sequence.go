@@ -3,153 +3,159 @@ package log
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io/fs"
 	"time"
 
 	"github.com/transparency-dev/tessera"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/retry"
+	"github.com/anchorlog/anchorlog/log/internal/complaint"
+	"github.com/anchorlog/anchorlog/log/internal/receipts"
+	"github.com/anchorlog/anchorlog/log/internal/storage"
 )
 
-// maxWrites bounds the statements that are admitted and not yet published.
-// Tessera's POSIX driver bounds neither.
-const maxWrites = 8192
+// writeTimeout gives up on a leaf that storage took and never delivered, as a database's
+// failover can. Otherwise its install, or every lookup, would wait for ever.
+const writeTimeout = 2 * waitTimeout
 
-// A write is a leaf on its way into the log.
+// A write is a leaf on its way into the log. It is settled once the follower has folded it, or storage has failed it.
 type write struct {
-	id    anchor.ID // zero for an epoch
+	id    anchor.ID // the install's, or zero for an epoch
+	leaf  []byte
 	hash  anchor.Hash
 	entry *tessera.Entry
-	// handedAt is when Tessera was given it. Log.mu guards it.
+	// handedAt is when Tessera was given it. The state's lock guards it.
 	handedAt time.Time
 
-	// done is closed, under Log.mu, once the fields below are final.
+	// done is closed, under the state's lock, once the fields below are final.
 	done chan struct{}
-	// checkpoint is nil if storage failed, in which case the leaf may still turn up.
+	// checkpoint holds the leaf. It is nil if storage failed, in which case the leaf may still turn up.
 	checkpoint *policy.Checkpoint
 	index      uint64
-	accepted   bool
+	accepted   bool // by the rules, when it was folded
 }
 
 func newWrite(id anchor.ID, leaf []byte) *write {
 	entry := tessera.NewEntry(leaf)
-	return &write{id: id, hash: anchor.Hash(entry.LeafHash()), entry: entry, done: make(chan struct{})}
+	return &write{id: id, leaf: leaf, hash: anchor.Hash(entry.LeafHash()), entry: entry, done: make(chan struct{})}
 }
 
-// enqueue and settle need l.mu.
-func (l *Log) enqueue(w *write) {
-	l.queue = append(l.queue, w)
-	l.queued.raise()
+// prove returns the receipt of a write that has its checkpoint.
+func (w *write) prove(ctx context.Context, tiles *registry.Tiles) (*anchor.Receipt, error) {
+	return receipts.Prove(ctx, tiles, receipts.Leaf{Index: w.index, Data: w.leaf, Hash: w.hash}, w.checkpoint)
 }
 
-func (l *Log) settle(w *write) {
+func (s *state) enqueueLocked(w *write) {
+	s.queue = append(s.queue, w)
+	s.queued.Raise()
+}
+
+// settleLocked wakes whoever waits for a write, and lets its install start another.
+func (s *state) settleLocked(w *write) {
 	if isClosed(w.done) {
 		return
 	}
-	if l.writes[w.id] == w {
-		delete(l.writes, w.id)
+	if s.writes[w.id] == w {
+		delete(s.writes, w.id)
 	}
 	close(w.done)
 }
 
-// sequence hands Tessera the queue, timed so that a batch is integrated just as
-// the next checkpoint may be signed. An idle log thus answers at once, and a
-// busy one pays one batch's syncs per checkpoint.
+// sequence is the sequencer. It hands Tessera the queue, timed so that a batch is integrated just
+// as the next checkpoint may be signed. An idle log thus answers at once, and a busy one pays
+// for one batch's syncs with each checkpoint.
 func (l *Log) sequence(ctx context.Context) {
 	var lastBatch time.Time
-	var complaints repeats
+	var complaints complaint.Throttle
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-l.queued:
+		case <-l.state.queued:
 		}
-		batch, wait := l.takeBatch(lastBatch)
-		for wait > 0 && sleep(ctx, wait) {
-			batch, wait = l.takeBatch(lastBatch)
+		// A checkpoint may appear during a wait, and put the batch off further.
+		batch, wait := l.state.takeBatch(l.driver, lastBatch)
+		for wait > 0 && retry.Sleep(ctx, wait) {
+			batch, wait = l.state.takeBatch(l.driver, lastBatch)
 		}
 		if len(batch) == 0 {
 			continue
 		}
+
 		lastBatch = time.Now()
-		failed, err := l.add(ctx, batch)
+		entries := make([]*tessera.Entry, len(batch))
+		for i, w := range batch {
+			entries[i] = w.entry
+		}
+		failed, err := l.tree.Append(ctx, entries)
 		l.stopIfLost(err)
-		if err != nil && ctx.Err() == nil && complaints.due() {
-			l.logger.Error("storage failed a batch; its senders will try again", "leaves", len(failed), "cause", err)
+		if err != nil && ctx.Err() == nil && complaints.Due() {
+			l.cfg.Logger.Error("storage failed a batch; its senders will try again", "leaves", len(failed), "cause", err)
 		}
-		l.mu.Lock()
-		l.storageErr = cmp.Or(err, l.storage.readErr)
-		for _, w := range batch {
-			w.handedAt = lastBatch
-		}
-		for _, w := range failed {
-			l.settle(w)
-		}
-		l.mu.Unlock()
+		l.state.endBatch(batch, lastBatch, failed, err)
 	}
 }
 
-// takeBatch returns the queue, or how long to wait for it.
-func (l *Log) takeBatch(lastBatch time.Time) (batch []*write, wait time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	// Other front ends' checkpoints say nothing of when ours may come.
-	wait = l.storage.batchGap - time.Since(lastBatch)
-	if !l.storage.shared {
-		wait = max(wait, l.storage.batchGap-time.Since(l.seenAt))
-	}
+// takeBatch empties the queue and returns it, or returns how long the driver wants it to wait.
+func (s *state) takeBatch(driver storage.Driver, lastBatch time.Time) ([]*write, time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	wait := driver.BatchDelay(lastBatch, s.seenAt)
 	if wait > 0 {
 		return nil, wait
 	}
-	batch, l.queue = l.queue, nil
+	batch := s.queue
+	s.queue = nil
 	return batch, 0
 }
 
-// add writes a batch, and returns the writes whose outcome is unknown.
-func (l *Log) add(ctx context.Context, batch []*write) (failed []*write, err error) {
-	// Tessera appends wherever its state says, even if that is over published leaves.
-	if _, err := l.integratedSize(ctx); err != nil {
-		return batch, err
+// endBatch settles the writes at the failed positions of a batch. The others are left for the follower.
+func (s *state) endBatch(batch []*write, handedAt time.Time, failed []int, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.storageErr = cmp.Or(err, s.staleErr)
+	for _, w := range batch {
+		w.handedAt = handedAt
 	}
-	futures := make([]tessera.IndexFuture, len(batch))
-	for i, w := range batch {
-		futures[i] = l.appender.Add(ctx, w.entry)
+	for _, i := range failed {
+		s.settleLocked(batch[i])
 	}
-	var size uint64
-	for i, future := range futures {
-		if index, addErr := future(); addErr != nil {
-			failed, err = append(failed, batch[i]), addErr
-		} else {
-			size = max(size, index.Index+1)
+}
+
+// watchStorage notices a database that is away or was wound back, even if nobody writes to this
+// front end. It is apart from the follower, which can carry on without the database.
+func (l *Log) watchStorage(ctx context.Context) {
+	var complaints complaint.Throttle
+	l.driver.Watch(ctx, func() {
+		_, err := l.tree.CheckSize(ctx)
+		l.stopIfLost(err)
+		if err != nil && ctx.Err() == nil && complaints.Due() {
+			l.cfg.Logger.Error("cannot read the database", "cause", err)
 		}
-	}
-	// Only the size at a batch's end has tiles, and shared storage integrates later.
-	if !l.storage.shared {
-		l.raiseIntegrated(size)
-	}
-	return failed, err
+		l.state.endStorageCheck(err)
+	})
 }
 
-// integratedSize reads the size of the tree in storage, which must never go down.
-func (l *Log) integratedSize(ctx context.Context) (uint64, error) {
-	known := l.integrated.Load()
-	size, err := l.reader.IntegratedSize(ctx)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return 0, lostHistory("Tessera's state is gone (%v)", err)
-	case err != nil:
-		return 0, err
-	case size < known:
-		return 0, lostHistory("storage had %d leaves, and now has %d", known, size)
+// endStorageCheck records a check's failure, if any, and gives up on the writes that are overdue.
+func (s *state) endStorageCheck(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		s.storageErr = err
 	}
-	l.raiseIntegrated(size)
-	return size, nil
+	for _, w := range s.writes {
+		s.expireLocked(w)
+	}
+	if s.epoch != nil {
+		s.expireLocked(s.epoch.write)
+	}
 }
 
-func (l *Log) raiseIntegrated(size uint64) {
-	for old := l.integrated.Load(); old < size && !l.integrated.CompareAndSwap(old, size); {
-		old = l.integrated.Load()
+// expireLocked settles a write that is overdue. If its leaf turns up after all, it is folded like another front end's.
+func (s *state) expireLocked(w *write) {
+	if !w.handedAt.IsZero() && time.Since(w.handedAt) > writeTimeout {
+		s.settleLocked(w)
 	}
 }

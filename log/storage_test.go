@@ -16,6 +16,11 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/log/internal/derived"
+	"github.com/anchorlog/anchorlog/log/internal/guard"
+	"github.com/anchorlog/anchorlog/log/internal/logdir"
+	"github.com/anchorlog/anchorlog/log/internal/storage"
+	"github.com/anchorlog/anchorlog/log/internal/storage/folder"
 )
 
 var errInjected = errors.New("injected failure")
@@ -24,8 +29,8 @@ var errInjected = errors.New("injected failure")
 func (r *rig) failAdds(after bool) *atomic.Bool {
 	failing := new(atomic.Bool)
 	r.tamper = func(l *Log) {
-		add := l.appender.Add
-		l.appender.Add = func(ctx context.Context, e *tessera.Entry) tessera.IndexFuture {
+		add := l.tree.Appender.Add
+		l.tree.Appender.Add = func(ctx context.Context, e *tessera.Entry) tessera.IndexFuture {
 			if !failing.Load() {
 				return add(ctx, e)
 			}
@@ -88,12 +93,12 @@ func TestTilesWhileABatchReturnsItsIndexes(t *testing.T) {
 	r := newRig(t)
 	var midBatch atomic.Int64
 	r.tamper = func(l *Log) {
-		add := l.appender.Add
-		l.appender.Add = func(ctx context.Context, e *tessera.Entry) tessera.IndexFuture {
+		add := l.tree.Appender.Add
+		l.tree.Appender.Add = func(ctx context.Context, e *tessera.Entry) tessera.IndexFuture {
 			future := add(ctx, e)
 			return func() (tessera.Index, error) {
 				index, err := future()
-				if index.Index+1 < must(l.reader.IntegratedSize(ctx)) {
+				if index.Index+1 < must(l.tree.IntegratedSize(ctx)) {
 					midBatch.Add(1)
 				}
 				answer := httptest.NewRecorder()
@@ -116,9 +121,11 @@ func TestLargeBatchThatFailsHalfWay(t *testing.T) {
 	r := startRig(t)
 	check(t, r.stop())
 	ctx, cancel := context.WithCancel(t.Context())
-	options := tessera.NewAppendOptions().WithBatching(1000, batchAge).WithGarbageCollectionInterval(0)
-	appender, _, reader, err := tessera.NewAppender(ctx, must(posixDriver(ctx, r.path(tilesDir), nil)),
-		options.WithCheckpointSigner(&guard{Signer: r.signer, log: &Log{}}))
+	options := tessera.NewAppendOptions().WithBatching(1000, storage.BatchAge).WithGarbageCollectionInterval(0)
+	driver, _, err := folder.New(r.dir, logdir.Settings{}).Open(ctx, nil)
+	check(t, err)
+	closedGuard := guard.New(ctx, guard.Config{Signer: r.signer})
+	appender, _, reader, err := tessera.NewAppender(ctx, driver, options.WithCheckpointSigner(closedGuard))
 	check(t, err)
 	growTo := func(size uint64) {
 		var futures []tessera.IndexFuture
@@ -131,7 +138,7 @@ func TestLargeBatchThatFailsHalfWay(t *testing.T) {
 	}
 	// Tessera writes every tile and then its state, so this is a batch whose last write failed.
 	growTo(layout.TileWidth)
-	state := treeStatePath(r.path(tilesDir))
+	state := folder.TreeStatePath(r.path(logdir.TilesDir))
 	before := must(os.ReadFile(state))
 	growTo(3 * layout.TileWidth)
 	cancel()
@@ -139,7 +146,7 @@ func TestLargeBatchThatFailsHalfWay(t *testing.T) {
 
 	r.start()
 	for _, path := range []string{"/tile/0/001", "/tile/entries/001", "/tile/0/002", "/tile/1/000.p/3"} {
-		if _, err := os.Stat(r.path(tilesDir, path)); err != nil {
+		if _, err := os.Stat(r.path(logdir.TilesDir, path)); err != nil {
 			t.Fatalf("the failed batch left no %s", path)
 		}
 		if got := r.request("GET", path, nil).status; got != 404 {
@@ -150,7 +157,7 @@ func TestLargeBatchThatFailsHalfWay(t *testing.T) {
 	r.settled()
 	width := uint8(must(r.client.Checkpoint(t.Context())).Size % layout.TileWidth)
 	path, want := layout.TilePath(0, 1, width), int(width)*tlog.HashSize
-	if onDisk := len(must(os.ReadFile(r.path(tilesDir, path)))); onDisk <= want {
+	if onDisk := len(must(os.ReadFile(r.path(logdir.TilesDir, path)))); onDisk <= want {
 		t.Errorf("%s has no surplus hashes, so this test no longer shows the hazard", path)
 	}
 	if served := len(r.request("GET", "/"+path, nil).body); served != want {
@@ -161,17 +168,17 @@ func TestLargeBatchThatFailsHalfWay(t *testing.T) {
 }
 
 type failingFile struct {
-	randomAccess
+	derived.File
 	failing *atomic.Bool
 	after   bool
 }
 
 func (f failingFile) WriteAt(p []byte, offset int64) (int, error) {
 	if !f.failing.Load() {
-		return f.randomAccess.WriteAt(p, offset)
+		return f.File.WriteAt(p, offset)
 	}
 	if f.after {
-		_, _ = f.randomAccess.WriteAt(p[:len(p)-1], offset)
+		_, _ = f.File.WriteAt(p[:len(p)-1], offset)
 	}
 	return 0, errInjected
 }
@@ -180,7 +187,7 @@ func (f failingFile) Sync() error {
 	if f.failing.Load() {
 		return errInjected
 	}
-	return f.randomAccess.Sync()
+	return f.File.Sync()
 }
 
 // wantHistory checks the derived files through the route that needs them all.
@@ -197,9 +204,7 @@ func TestFailedDerivedWrites(t *testing.T) {
 		r := newRig(t)
 		failing := new(atomic.Bool)
 		r.tamper = func(l *Log) {
-			for _, f := range []*recordFile{l.derived.history, l.derived.archive} {
-				f.file = failingFile{f.file, failing, after}
-			}
+			l.derived.WrapFiles(func(f derived.File) derived.File { return failingFile{f, failing, after} })
 		}
 		r.start()
 		in := r.newInstall()
@@ -230,7 +235,7 @@ func TestDamagedDerivedFiles(t *testing.T) {
 	t.Parallel()
 	rewrite := func(name string, change func([]byte) []byte) func(*rig, []byte) {
 		return func(r *rig, _ []byte) {
-			path := r.path(derivedDir, name)
+			path := r.path(logdir.DerivedDir, name)
 			check(r.t, os.WriteFile(path, change(must(os.ReadFile(path))), 0o644))
 		}
 	}
@@ -241,17 +246,17 @@ func TestDamagedDerivedFiles(t *testing.T) {
 		rebuilds bool
 	}{
 		"none":             {func(*rig, []byte) {}, false},
-		"stale snapshot":   {func(r *rig, old []byte) { check(r.t, os.WriteFile(r.path(derivedDir, "snapshot"), old, 0o644)) }, false},
-		"no folder":        {func(r *rig, _ []byte) { check(r.t, os.RemoveAll(r.path(derivedDir))) }, false},
-		"no snapshot":      {func(r *rig, _ []byte) { check(r.t, os.Remove(r.path(derivedDir, "snapshot"))) }, true},
+		"stale snapshot":   {func(r *rig, old []byte) { check(r.t, os.WriteFile(r.path(logdir.DerivedDir, "snapshot"), old, 0o644)) }, false},
+		"no folder":        {func(r *rig, _ []byte) { check(r.t, os.RemoveAll(r.path(logdir.DerivedDir))) }, false},
+		"no snapshot":      {func(r *rig, _ []byte) { check(r.t, os.Remove(r.path(logdir.DerivedDir, "snapshot"))) }, true},
 		"corrupt snapshot": {rewrite("snapshot", flip), true},
 		"short snapshot":   {rewrite("snapshot", halve), true},
 		"corrupt history":  {rewrite("history", flip), true},
 		"short history":    {rewrite("history", halve), true},
 		"short archive":    {rewrite("archive", halve), true},
 		"snapshot that cannot be written": {func(r *rig, _ []byte) {
-			check(r.t, os.Remove(r.path(derivedDir, "snapshot")))
-			check(r.t, os.MkdirAll(r.path(derivedDir, "snapshot", "in the way"), 0o755))
+			check(r.t, os.Remove(r.path(logdir.DerivedDir, "snapshot")))
+			check(r.t, os.MkdirAll(r.path(logdir.DerivedDir, "snapshot", "in the way"), 0o755))
 		}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -259,7 +264,7 @@ func TestDamagedDerivedFiles(t *testing.T) {
 			in := r.newInstall()
 			in.anchor(1)
 			check(t, r.stop())
-			old := must(os.ReadFile(r.path(derivedDir, "snapshot")))
+			old := must(os.ReadFile(r.path(logdir.DerivedDir, "snapshot")))
 			r.start()
 			in.anchor(1)
 			check(t, r.stop())
@@ -283,8 +288,9 @@ func TestRottenHistoryRecord(t *testing.T) {
 	first := in.anchor(1).Receipt.Index
 	in.anchor(1)
 	r.restart()
-	f := must(os.OpenFile(r.path(derivedDir, "history"), os.O_WRONLY, 0))
-	must(f.WriteAt([]byte{0xff}, int64(first)*(linkSize+crcSize)+20))
+	f := must(os.OpenFile(r.path(logdir.DerivedDir, "history"), os.O_WRONLY, 0))
+	const recordSize = 36
+	must(f.WriteAt([]byte{0xff}, int64(first)*recordSize+20))
 	check(t, f.Close())
 	_, _, err := r.client.Statements(t.Context(), in.id(), client.Query{Limit: 100})
 	wantProblem(t, err, 503, "overloaded")

@@ -7,58 +7,63 @@ import (
 	"runtime"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/log/internal/reply"
+	"github.com/anchorlog/anchorlog/log/internal/storage"
 )
 
-// verifiers check statements' signatures, one goroutine to a core. If handlers
-// did that themselves, each of thousands would grow a deep stack for the
-// collector to scan and shrink, and the sequencer would queue behind them all.
+// verifiers is the queue of the goroutines that check statements' signatures, one to a core.
+// If handlers did that themselves, each of thousands would grow a deep stack for the
+// garbage collector to scan and shrink, and the sequencer would queue behind them all.
 type verifiers chan *verification
 
 type verification struct {
-	leaf      []byte
+	leaf []byte
+
+	done      chan struct{} // closed once the fields below are set
 	statement *anchor.Statement
 	err       error
-	done      chan struct{}
 }
 
-// startVerifiers runs them until ctx ends.
-func startVerifiers(ctx context.Context) verifiers {
-	queue := make(verifiers, maxWrites) // as many as the gate lets in
+// startVerifiers runs them until life ends.
+func startVerifiers(life context.Context) verifiers {
+	queue := make(verifiers, storage.MaxWrites) // as many as the gate lets in
 	for range runtime.GOMAXPROCS(0) {
-		go func() {
-			for {
-				select {
-				case <-ctx.Done():
-					return
-				case v := <-queue:
-					v.statement, v.err = anchor.OpenStatement(v.leaf)
-					close(v.done)
-					runtime.Gosched() // work on statements already taken goes first
-				}
-			}
-		}()
+		go queue.work(life)
 	}
 	return queue
 }
 
+func (queue verifiers) work(life context.Context) {
+	for {
+		select {
+		case <-life.Done():
+			return
+		case v := <-queue:
+			v.statement, v.err = anchor.OpenStatement(v.leaf)
+			close(v.done)
+			runtime.Gosched() // work on statements already taken goes first
+		}
+	}
+}
+
 // openStatement is [anchor.OpenStatement], with errors fit for the sender.
-func (l *Log) openStatement(leaf []byte) (*anchor.Statement, error) {
+func (queue verifiers) openStatement(life context.Context, leaf []byte) (*anchor.Statement, error) {
 	v := &verification{leaf: leaf, done: make(chan struct{})}
 	select {
-	case l.verifiers <- v:
+	case queue <- v:
 	default:
-		return nil, errStopping
+		return nil, reply.ErrStopping // the queue fills only once nobody takes from it
 	}
 	select {
 	case <-v.done:
-	case <-l.life.Done():
-		return nil, errStopping
+	case <-life.Done():
+		return nil, reply.ErrStopping
 	}
 	switch {
 	case errors.Is(v.err, anchor.ErrBadSignature):
-		return nil, problem(http.StatusForbidden, "bad-signature", v.err.Error())
+		return nil, reply.Problem(http.StatusForbidden, "bad-signature", v.err.Error())
 	case v.err != nil:
-		return nil, malformed("%v", v.err)
+		return nil, reply.Malformed("%v", v.err)
 	}
 	return v.statement, nil
 }

@@ -139,15 +139,15 @@ func TestNoQuorum(t *testing.T) {
 
 	_, err := busy.try(1)
 	wantProblem(t, err, 503, "no-quorum")
-	stored := must(r.log.reader.IntegratedSize(t.Context()))
+	stored := must(r.log.tree.IntegratedSize(t.Context()))
 	for range 200 {
 		_, err := r.newInstall().try(1)
 		wantProblem(t, err, 503, "no-quorum")
 	}
-	r.log.mu.Lock()
-	held := len(r.log.writes)
-	r.log.mu.Unlock()
-	if now := must(r.log.reader.IntegratedSize(t.Context())); held != 1 || now != stored {
+	r.log.state.mu.Lock()
+	held := len(r.log.state.writes)
+	r.log.state.mu.Unlock()
+	if now := must(r.log.tree.IntegratedSize(t.Context())); held != 1 || now != stored {
 		t.Errorf("without a quorum it holds %d statements, and storage grew from %d to %d", held, stored, now)
 	}
 	if now := r.request("GET", "/checkpoint", nil).body; !bytes.Equal(now, published) {

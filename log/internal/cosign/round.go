@@ -1,0 +1,164 @@
+package cosign
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/log/internal/wake"
+)
+
+// quorumTimeout is how long a checkpoint waits for its quorum before clients are told that there is none.
+const quorumTimeout = 5 * time.Second
+
+var (
+	// errOvertaken is a witness that holds a later tree, which storage has too.
+	errOvertaken = errors.New("it has cosigned a later checkpoint")
+	// errDisputed is a witness's unproven claim to hold a tree that storage lacks.
+	errDisputed = errors.New("it claims to hold another tree")
+)
+
+// An answer is a witness's cosignature line, or why there is none so far.
+type answer struct {
+	line []byte
+	err  error
+}
+
+func (a answer) cosigned() bool { return a.err == nil }
+
+// agrees reports whether the witness works, and holds a tree that storage has.
+func (a answer) agrees() bool { return a.err == nil || errors.Is(a.err, errOvertaken) }
+
+// A round is one checkpoint on its way to the witnesses.
+type round struct {
+	head       policy.Head
+	checkpoint []byte // signed by the log alone
+	asked      []*remote
+	answered   wake.Signal
+
+	mu      sync.Mutex
+	answers map[*policy.Witness]answer // the latest from each, since one that fails is asked again
+}
+
+// beginRound has the witnesses abandon any earlier round for a new one.
+func beginRound(remotes []*remote, head policy.Head, checkpoint []byte) *round {
+	r := &round{
+		head: head, checkpoint: checkpoint, asked: remotes,
+		answered: wake.NewSignal(), answers: map[*policy.Witness]answer{},
+	}
+	for _, w := range remotes {
+		w.round.Store(r)
+		w.work.Raise()
+	}
+	return r
+}
+
+func (r *round) record(w *policy.Witness, a answer) {
+	r.mu.Lock()
+	r.answers[w] = a
+	r.mu.Unlock()
+	r.answered.Raise()
+}
+
+// awaitQuorum waits until the answers that count make a quorum, and then up to grace
+// for the witnesses that are not known to be failing.
+func (r *round) awaitQuorum(ctx context.Context, p *policy.Policy, counts func(answer) bool, grace time.Duration) error {
+	deadline := time.After(quorumTimeout)
+	hasQuorum := false
+	for {
+		if !hasQuorum && p.IsQuorum(r.answeredSo(counts)) {
+			hasQuorum = true
+			deadline = time.After(grace)
+		}
+		if hasQuorum && !r.expectsMore() {
+			return nil
+		}
+		select {
+		case <-r.answered:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-deadline:
+			if hasQuorum {
+				return nil
+			}
+			return r.explain(counts)
+		}
+	}
+}
+
+// answeredSo returns the witnesses whose answers count.
+func (r *round) answeredSo(counts func(answer) bool) []*policy.Witness {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var witnesses []*policy.Witness
+	for w, a := range r.answers {
+		if counts(a) {
+			witnesses = append(witnesses, w)
+		}
+	}
+	return witnesses
+}
+
+// expectsMore reports whether a healthy witness has yet to answer.
+func (r *round) expectsMore() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, w := range r.asked {
+		_, answered := r.answers[w.Witness]
+		if !answered && !w.failing.Load() {
+			return true
+		}
+	}
+	return false
+}
+
+// explain names each witness whose answer does not count, with the reason.
+func (r *round) explain(counts func(answer) bool) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var causes []string
+	for _, w := range r.asked {
+		a, answered := r.answers[w.Witness]
+		if !answered {
+			causes = append(causes, w.Name+": no answer yet")
+		} else if !counts(a) {
+			causes = append(causes, fmt.Sprintf("%s: %v", w.Name, a.err))
+		}
+	}
+	return errors.New(strings.Join(causes, "; "))
+}
+
+// notDisputing returns the witnesses that have not claimed to hold another tree, the silent ones included.
+func (r *round) notDisputing() []*policy.Witness {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var witnesses []*policy.Witness
+	for _, w := range r.asked {
+		if !errors.Is(r.answers[w.Witness].err, errDisputed) {
+			witnesses = append(witnesses, w.Witness)
+		}
+	}
+	return witnesses
+}
+
+// linesThatFit takes cosignatures in the policy's order, and skips any that would make the checkpoint too large.
+func (r *round) linesThatFit(maxSize int) (lines map[*policy.Witness][]byte, signers []*policy.Witness) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	lines = map[*policy.Witness][]byte{}
+	size := len(r.checkpoint)
+	for _, w := range r.asked {
+		a, answered := r.answers[w.Witness]
+		if !answered || !a.cosigned() || size+len(a.line) > maxSize {
+			continue
+		}
+		lines[w.Witness] = a.line
+		signers = append(signers, w.Witness)
+		size += len(a.line)
+	}
+	return lines, signers
+}

@@ -1,0 +1,183 @@
+// Package guard stands between Tessera and the log's key.
+//
+// Tessera signs whatever tree it finds in storage, even one that was restored from a
+// backup, and two signed trees that differ are a fork. The guard signs only a tree that
+// extends all that went before, and gives the signature back only once a quorum has cosigned.
+//
+// A log calls [Guard.CheckStorage] when it is opened, and [Guard.Open] once it has
+// read its leaves. Until then the guard refuses all that Tessera asks.
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/mod/sumdb/note"
+
+	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/log/internal/cosign"
+	"github.com/anchorlog/anchorlog/log/internal/storage"
+)
+
+// FrontEnd is what the guard asks of the running log, and what it tells it.
+type FrontEnd interface {
+	// Folded returns the tree of the leaves folded so far, and when the latest checkpoint was first seen.
+	Folded() (head policy.Head, seenAt time.Time)
+	// SetOutage is told why a checkpoint missed its quorum, or nil if it had one.
+	SetOutage(cause error)
+}
+
+// Config is what [New] needs.
+type Config struct {
+	Signer note.Signer
+	// Policy lists this log alone.
+	Policy    *policy.Policy
+	Tree      *storage.Tree
+	Peers     storage.Peers
+	Witnesses *cosign.Witnesses
+	FrontEnd  FrontEnd
+	// StopIfLost is given the failure of each check of a tree that was to be signed.
+	StopIfLost func(error)
+}
+
+// A Guard is the [note.Signer] that Tessera is given.
+type Guard struct {
+	cfg  Config
+	life context.Context // kept here because Sign is given no context
+
+	mu     sync.Mutex // held while signing
+	open   bool
+	signed policy.Head // the largest tree that this process has signed
+}
+
+// New returns a guard that is closed. It signs nothing once life has ended.
+func New(life context.Context, cfg Config) *Guard { return &Guard{cfg: cfg, life: life} }
+
+// CheckStorage makes sure that storage holds what the snapshot and the last checkpoint say it once did.
+// It comes before any leaf is read, when the folded tree is still that of the snapshot in snapshotDir.
+func (g *Guard) CheckStorage(ctx context.Context, snapshotDir string) error {
+	snapshot, _ := g.cfg.FrontEnd.Folded()
+	if err := g.cfg.Tree.CheckHolds(ctx, "the snapshot in "+snapshotDir, snapshot); err != nil {
+		return err
+	}
+	signed, err := g.cfg.Tree.ReadCheckpoint(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	last, err := g.cfg.Policy.Open(signed)
+	if err != nil {
+		return fmt.Errorf(`the log's stored checkpoint does not verify: %w; check the policy, or use "log restore"`, err)
+	}
+	return g.cfg.Tree.CheckHolds(ctx, "the last checkpoint", last.Head)
+}
+
+// Open waits until a quorum of witnesses agrees with storage, and then lets the guard sign. It sends
+// them only a checkpoint that was signed before, or the empty one, which is part of every history.
+func (g *Guard) Open(ctx context.Context) error {
+	checkpoint, err := g.cfg.Tree.ReadCheckpoint(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		empty := policy.Head{Origin: g.cfg.Policy.Logs[0].Origin, Root: new(anchor.Tree).Root()}
+		checkpoint, err = note.Sign(&note.Note{Text: empty.Text()}, g.cfg.Signer)
+	}
+	if err != nil {
+		return err
+	}
+	if err := g.cfg.Witnesses.Survey(ctx, checkpoint, g.cfg.FrontEnd.SetOutage); err != nil {
+		return err
+	}
+	g.setOpen(true)
+	return nil
+}
+
+// Close waits for a signature that is under way, and allows no other.
+func (g *Guard) Close() { g.setOpen(false) }
+
+func (g *Guard) setOpen(open bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.open = open
+}
+
+// Name implements [note.Signer].
+func (g *Guard) Name() string { return g.cfg.Signer.Name() }
+
+// KeyHash implements [note.Signer].
+func (g *Guard) KeyHash() uint32 { return g.cfg.Signer.KeyHash() }
+
+// Sign checks the checkpoint whose text Tessera offers, signs it, and has it cosigned.
+// After an error Tessera publishes nothing, and soon asks again.
+func (g *Guard) Sign(text []byte) ([]byte, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.open || g.life.Err() != nil {
+		return nil, storage.ErrNotSigning
+	}
+	head, err := policy.ParseHead(text)
+	if err != nil {
+		return nil, err
+	}
+	folded, lastCheckpoint := g.cfg.FrontEnd.Folded()
+	if g.cfg.Peers.AboutToGrow(g.life, head.Size, lastCheckpoint) {
+		return nil, storage.ErrNotSigning
+	}
+	peers, err := g.peerHead()
+	if err != nil {
+		return nil, err
+	}
+	for _, earlier := range slices.Compact([]policy.Head{g.signed, folded, peers}) {
+		if err := g.cfg.Tree.CheckExtends(g.life, "an earlier checkpoint", earlier, head); err != nil {
+			g.cfg.StopIfLost(err)
+			return nil, err
+		}
+	}
+
+	g.signed = head
+	signature, err := g.cfg.Signer.Sign(text)
+	if err != nil {
+		return nil, err
+	}
+	checkpoint, err := note.Sign(&note.Note{Text: string(text)}, presigned{g.cfg.Signer, signature})
+	if err != nil {
+		return nil, err
+	}
+	err = g.cfg.Witnesses.Gather(g.life, head, checkpoint)
+	g.cfg.FrontEnd.SetOutage(err)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", storage.ErrNotSigning, err)
+	}
+	return signature, nil
+}
+
+// peerHead returns the latest tree that another front end may have published, which
+// this one may not have folded yet. If there is none, it returns a tree of no leaves.
+func (g *Guard) peerHead() (policy.Head, error) {
+	signed, err := g.cfg.Peers.PeerCheckpoint(g.life)
+	if errors.Is(err, fs.ErrNotExist) {
+		return policy.Head{}, nil
+	}
+	if err != nil {
+		return policy.Head{}, err
+	}
+	checkpoint, err := g.cfg.Policy.Open(signed)
+	if err != nil {
+		return policy.Head{}, err
+	}
+	return checkpoint.Head, nil
+}
+
+// presigned lets package note format a signature that was already made.
+type presigned struct {
+	note.Signer
+	signature []byte
+}
+
+func (p presigned) Sign([]byte) ([]byte, error) { return p.signature, nil }

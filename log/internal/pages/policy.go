@@ -1,0 +1,38 @@
+package pages
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/anchorlog/anchorlog/internal/textfile"
+)
+
+// publicPolicy leaves out what an operator may have thought private: comments, and passwords in URLs.
+func publicPolicy(source []byte) string {
+	text, _ := textfile.Decode(source) // as policy.Parse did, without error
+	var public strings.Builder
+	for line := range strings.Lines(string(text)) {
+		fields := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n", r) })
+		if len(fields) == 0 || fields[0][0] == '#' {
+			continue
+		}
+		// Two kinds of line can end with a URL: "log KEY URL" and "witness NAME KEY URL".
+		endsWithURL := (fields[0] == "log" && len(fields) == 3) || (fields[0] == "witness" && len(fields) == 4)
+		if endsWithURL {
+			last := len(fields) - 1
+			fields[last] = publicURL(fields[last])
+		}
+		public.WriteString(strings.TrimSpace(strings.Join(fields, " ")) + "\n")
+	}
+	return public.String()
+}
+
+// publicURL returns an address without its user and password, or "" if it does not parse.
+func publicURL(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	u.User = nil
+	return u.String()
+}
