@@ -49,39 +49,37 @@ func LastAddr(dir string) string {
 // Start serves the log in dir on loopback, at its last address if that is free,
 // and returns once it is ready. It prints only errors.
 func Start(dir string) (*Server, error) {
-	_, port, _ := net.SplitHostPort(LastAddr(dir))
-	l, err := net.Listen("tcp", "127.0.0.1:"+port)
-	if err != nil {
-		l, err = net.Listen("tcp", "127.0.0.1:0")
-	}
+	listener, err := listenAgain(dir)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{URL: "http://" + l.Addr().String()}
+	address := "http://" + listener.Addr().String()
 	transport := &http.Transport{}
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-	dev, err := Open(dir, Config{URL: s.URL, HTTP: &http.Client{Transport: transport}, Logger: logger})
+	dev, err := Open(dir, Config{URL: address, HTTP: &http.Client{Transport: transport}, Logger: logger})
 	if err != nil {
-		return nil, errors.Join(err, l.Close())
+		return nil, errors.Join(err, listener.Close())
 	}
-	s.Policy, s.PolicyPath = dev.Policy, dev.PolicyPath
 
 	server := &http.Server{Handler: dev, ReadHeaderTimeout: 10 * time.Second}
-	go func() { _ = server.Serve(l) }()
+	go func() { _ = server.Serve(listener) }()
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan struct{})
-	var runErr error
+	var runErr error // set before stopped is closed
 	go func() {
 		runErr = dev.Run(ctx)
 		close(stopped)
 	}()
+	s := &Server{URL: address, Policy: dev.Policy, PolicyPath: dev.PolicyPath}
 	s.stop = sync.OnceValue(func() error {
 		cancel()
 		<-stopped
 		transport.CloseIdleConnections()
 		return errors.Join(runErr, server.Close(), dev.Close())
 	})
-	for timeout := time.After(startTimeout); dev.Ready() != nil; {
+
+	timeout := time.After(startTimeout)
+	for dev.Ready() != nil {
 		select {
 		case <-stopped:
 			return nil, s.Close()
@@ -91,6 +89,16 @@ func Start(dir string) (*Server, error) {
 		}
 	}
 	return s, nil
+}
+
+// listenAgain listens on loopback, at the port that dir last had or else at any.
+func listenAgain(dir string) (net.Listener, error) {
+	_, port, _ := net.SplitHostPort(LastAddr(dir))
+	listener, err := net.Listen("tcp", "127.0.0.1:"+port)
+	if err != nil {
+		return net.Listen("tcp", "127.0.0.1:0")
+	}
+	return listener, nil
 }
 
 // Close stops the log and releases its folder. A second call does nothing more.
