@@ -44,20 +44,20 @@ A reopened log listens where it did before, unless --listen says otherwise.`,
 		if !cmd.Flags().Changed("listen") {
 			server.Addr = cmp.Or(devlog.LastAddr(dir), server.Addr)
 		}
-		l, err := server.Listen()
+		listener, err := server.Listen()
 		if err != nil {
 			return err
 		}
-		defer l.Close()
+		defer listener.Close()
 		serve.PaceCollector()
-		dev, err := devlog.Open(dir, devlog.Config{URL: l.URL, HTTP: opts.HTTP, Logger: logger, Metrics: server.Metrics})
+		dev, err := devlog.Open(dir, devlog.Config{URL: listener.URL, HTTP: opts.HTTP, Logger: logger, Metrics: server.Metrics})
 		if err != nil {
 			return logError(err)
 		}
 		defer dev.Close()
-		return logError(server.Serve(cmd, l, serve.Service{
+		return logError(server.Serve(cmd, listener, serve.Service{
 			Handler: dev, Run: dev.Run, Ready: dev.Ready, Drains: true,
-			Started: func() { printNextSteps(cmd, dir, dev.PolicyPath, l.URL) },
+			Started: func() { printNextSteps(cmd, dir, dev.PolicyPath, listener.URL) },
 		}))
 	}
 	return cmd

@@ -21,6 +21,8 @@ import (
 	"github.com/anchorlog/anchorlog/log"
 )
 
+const maxOriginSize = 255
+
 // logError gives a log that refuses to sign the exit code of wrong evidence.
 func logError(err error) error {
 	if errors.Is(err, log.ErrLostHistory) {
@@ -43,7 +45,8 @@ func readLogKey(dir string) (logKey, error) {
 		}
 		// NewSigner has checked the form: PRIVATE+KEY+name+id+base64 of a type byte and the seed.
 		typedSeed, _ := base64.StdEncoding.DecodeString(strings.SplitN(skey, "+", 5)[4])
-		vkey, err := note.NewEd25519VerifierKey(signer.Name(), ed25519.NewKeyFromSeed(typedSeed[1:]).Public().(ed25519.PublicKey))
+		public := ed25519.NewKeyFromSeed(typedSeed[1:]).Public().(ed25519.PublicKey)
+		vkey, err := note.NewEd25519VerifierKey(signer.Name(), public)
 		return logKey{signer, vkey}, err
 	})
 }
@@ -69,7 +72,10 @@ database, and every copy of DIR is a front end of it.`,
 		if err != nil {
 			return err
 		}
-		if _, err := note.NewSigner(skey); err != nil || len(settings.Origin) > 255 || display.Text(settings.Origin) != settings.Origin {
+		// The origin is also the key's name, and NewSigner is what checks a name.
+		_, err = note.NewSigner(skey)
+		printable := display.Text(settings.Origin) == settings.Origin
+		if err != nil || !printable || len(settings.Origin) > maxOriginSize {
 			return cli.Usagef(cmd, "--origin must be a name of 1 to 255 bytes with no space or plus sign, such as example.com/log")
 		}
 		if err := checkURL("--url", settings.URL); err != nil {
@@ -92,24 +98,28 @@ database, and every copy of DIR is a front end of it.`,
 	return cmd
 }
 
+// initLog creates the log and its key, unless dir has both already.
 func initLog(cmd *cobra.Command, dir string, settings log.Settings, skey string) error {
 	existing, err := log.ReadSettings(dir)
 	_, keyErr := os.Lstat(keyPath(dir))
-	switch {
-	case err == nil && existing.Origin != settings.Origin:
-		return fmt.Errorf("%s already holds the log %s; use another folder", dir, existing.Origin)
-	case err == nil && settings.S3 != "" && existing.S3 != settings.S3:
-		return fmt.Errorf("%s already holds this log, on other storage; \"log move\" takes a log from a folder to a bucket", dir)
-	case err == nil && errors.Is(keyErr, fs.ErrNotExist):
-		return fmt.Errorf("%s has a log but no key; restore the key from its backup or, if the log was never served, start again in an empty folder", dir)
-	case err == nil:
+	if err == nil {
+		switch {
+		case existing.Origin != settings.Origin:
+			return fmt.Errorf("%s already holds the log %s; use another folder", dir, existing.Origin)
+		case settings.S3 != "" && existing.S3 != settings.S3:
+			return fmt.Errorf(`%s already holds this log, on other storage; "log move" takes a log from a folder to a bucket`, dir)
+		case errors.Is(keyErr, fs.ErrNotExist):
+			return fmt.Errorf("%s has a log but no key; restore the key from its backup or, "+
+				"if the log was never served, start again in an empty folder", dir)
+		}
 		return nil
-	case !errors.Is(err, fs.ErrNotExist):
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	// A new tree under an old key would be a second history.
 	if keyErr == nil {
-		return fmt.Errorf("%s has a key but no log; bring that key's log back with \"log restore\", or use another folder", dir)
+		return fmt.Errorf(`%s has a key but no log; bring that key's log back with "log restore", or use another folder`, dir)
 	}
 	if err := log.Init(cmd.Context(), dir, settings); err != nil {
 		return err
@@ -117,12 +127,19 @@ func initLog(cmd *cobra.Command, dir string, settings log.Settings, skey string)
 	return durable.Create(keyPath(dir), []byte(skey+"\n"), 0o600)
 }
 
+// logServeFlags are the flags of "log serve".
+type logServeFlags struct {
+	server              serve.ServerFlags
+	outbound            cli.ClientFlags
+	policyPath          *string
+	tokensPath          string
+	trustedProxies      []string
+	statementsPerMinute int
+	installsPerHour     int
+}
+
 func newLogServeCommand() *cobra.Command {
-	var (
-		server   serve.ServerFlags
-		outbound cli.ClientFlags
-		cfg      log.Config
-	)
+	var f logServeFlags
 	cmd := &cobra.Command{
 		Use:   "serve DIR --policy FILE",
 		Short: "Run a log",
@@ -130,65 +147,103 @@ func newLogServeCommand() *cobra.Command {
 It exits with code 1, having signed nothing new, if its storage has lost leaves.`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	policyPath := cli.AddPolicyFlag(cmd)
-	server.Add(cmd, defaultLogAddr)
-	outbound.Add(cmd)
-	flags := cmd.Flags()
-	tokensPath := flags.String("tokens", "", "take a new install only with a bearer token from this `FILE` (see \"log token\"); edits apply at once")
-	proxies := flags.StringSlice("trusted-proxy", nil, "believe X-Forwarded-For from this address or `CIDR` range; may repeat")
-	flags.IntVar(&cfg.StatementsPerMinute, "statements-per-minute", 300, "allow each install `N` statements a minute; 0 for no limit")
-	flags.IntVar(&cfg.InstallsPerHour, "installs-per-hour", 2000, "allow each address or token `N` new installs an hour; 0 for no limit")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if cfg.StatementsPerMinute < 0 || cfg.InstallsPerHour < 0 {
-			return cli.Usagef(cmd, "a limit cannot be negative")
-		}
-		if cfg.TrustedProxies, err = parseProxies(*proxies); err != nil {
-			return cli.UsageError(cmd, err)
-		}
-		if cfg.Logger, err = server.Logger(cmd); err != nil {
-			return err
-		}
-		if cfg.Policy, err = cli.ReadPolicy(cmd, *policyPath); err != nil {
-			return err
-		}
-		if cfg.Signer, err = readLogKey(args[0]); err != nil {
-			return err
-		}
-		if *tokensPath != "" {
-			find, err := watchTokens(*tokensPath)
-			if err != nil {
-				return err
-			}
-			cfg.Admit = func(token string) bool { _, ok := find(token); return ok }
-		}
-		opts, err := outbound.Options()
+	f.add(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		dir := args[0]
+		cfg, err := f.config(cmd, dir)
 		if err != nil {
 			return err
 		}
-		cfg.HTTP, cfg.Metrics = opts.HTTP, server.Metrics
 		serve.PaceCollector()
-		lg, err := log.Open(args[0], cfg)
+		l, err := log.Open(dir, cfg)
 		if err != nil {
 			return logError(err)
 		}
-		defer lg.Close()
-		l, err := server.Listen()
+		defer l.Close()
+		listener, err := f.server.Listen()
 		if err != nil {
 			return err
 		}
-		return logError(server.Serve(cmd, l, serve.Service{Handler: lg, Run: lg.Run, Ready: lg.Ready, Drains: true}))
+		return logError(f.server.Serve(cmd, listener, serve.Service{Handler: l, Run: l.Run, Ready: l.Ready, Drains: true}))
 	}
 	return cmd
 }
 
-func parseProxies(values []string) (prefixes []netip.Prefix, err error) {
+func (f *logServeFlags) add(cmd *cobra.Command) {
+	f.policyPath = cli.AddPolicyFlag(cmd)
+	f.server.Add(cmd, defaultLogAddr)
+	f.outbound.Add(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.tokensPath, "tokens", "",
+		"take a new install only with a bearer token from this `FILE` (see \"log token\"); edits apply at once")
+	flags.StringSliceVar(&f.trustedProxies, "trusted-proxy", nil,
+		"believe X-Forwarded-For from this address or `CIDR` range; may repeat")
+	flags.IntVar(&f.statementsPerMinute, "statements-per-minute", 300,
+		"allow each install `N` statements a minute; 0 for no limit")
+	flags.IntVar(&f.installsPerHour, "installs-per-hour", 2000,
+		"allow each address or token `N` new installs an hour; 0 for no limit")
+}
+
+// config checks the flags, and reads the files that they name and the key in dir.
+func (f *logServeFlags) config(cmd *cobra.Command, dir string) (log.Config, error) {
+	if f.statementsPerMinute < 0 || f.installsPerHour < 0 {
+		return log.Config{}, cli.Usagef(cmd, "a limit cannot be negative")
+	}
+	proxies, err := parseProxies(f.trustedProxies)
+	if err != nil {
+		return log.Config{}, cli.UsageError(cmd, err)
+	}
+	logger, err := f.server.Logger(cmd)
+	if err != nil {
+		return log.Config{}, err
+	}
+	p, err := cli.ReadPolicy(cmd, *f.policyPath)
+	if err != nil {
+		return log.Config{}, err
+	}
+	key, err := readLogKey(dir)
+	if err != nil {
+		return log.Config{}, err
+	}
+	cfg := log.Config{
+		Signer:              key,
+		Policy:              p,
+		StatementsPerMinute: f.statementsPerMinute,
+		InstallsPerHour:     f.installsPerHour,
+		TrustedProxies:      proxies,
+		Logger:              logger,
+		Metrics:             f.server.Metrics,
+	}
+	if f.tokensPath != "" {
+		find, err := watchTokens(f.tokensPath)
+		if err != nil {
+			return log.Config{}, err
+		}
+		cfg.Admit = func(token string) bool {
+			_, ok := find(token)
+			return ok
+		}
+	}
+	opts, err := f.outbound.Options()
+	if err != nil {
+		return log.Config{}, err
+	}
+	cfg.HTTP = opts.HTTP
+	return cfg, nil
+}
+
+// parseProxies reads ranges of addresses. A single address is a range of one.
+func parseProxies(values []string) ([]netip.Prefix, error) {
+	var prefixes []netip.Prefix
 	for _, value := range values {
 		value = strings.TrimSpace(value)
-		if addr, err := netip.ParseAddr(value); err == nil {
+		addr, err := netip.ParseAddr(value)
+		if err == nil {
 			value = fmt.Sprintf("%s/%d", addr, addr.BitLen())
 		}
 		prefix, err := netip.ParsePrefix(value)
-		if err != nil || prefix.Addr().Is4In6() { // the log sees such an address as IPv4
+		// The log sees an IPv4 address in IPv6 form as plain IPv4, so such a range would never match.
+		if err != nil || prefix.Addr().Is4In6() {
 			return nil, fmt.Errorf("--trusted-proxy %q is not an IP address or a range such as 10.0.0.0/8", value)
 		}
 		prefixes = append(prefixes, prefix)

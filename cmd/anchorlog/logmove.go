@@ -12,15 +12,21 @@ import (
 	"github.com/anchorlog/anchorlog/log"
 )
 
+// addClusterFlags gives cmd the flags that name a bucket and a database.
 func addClusterFlags(cmd *cobra.Command, s *log.Settings) {
-	cmd.Flags().StringVar(&s.S3, "s3", "", "keep the tiles at this `URL`: s3://BUCKET, or http(s)://HOST/BUCKET for a compatible store")
-	cmd.Flags().StringVar(&s.MySQL, "mysql", "", "the database's `DSN`, USER:PASSWORD@tcp(HOST:PORT)/DATABASE, to keep in DIR/dsn (or set ANCHORLOG_MYSQL, which is not kept)")
+	cmd.Flags().StringVar(&s.S3, "s3", "",
+		"keep the tiles at this `URL`: s3://BUCKET, or http(s)://HOST/BUCKET for a compatible store")
+	cmd.Flags().StringVar(&s.MySQL, "mysql", "",
+		"the database's `DSN`, USER:PASSWORD@tcp(HOST:PORT)/DATABASE, to keep in DIR/dsn "+
+			"(or set ANCHORLOG_MYSQL, which is not kept)")
 }
 
+// checkClusterFlags tidies the bucket's URL, and refuses an empty one.
 func checkClusterFlags(cmd *cobra.Command, s *log.Settings) error {
-	// An unset shell variable must not quietly make a log in a folder.
 	s.S3 = strings.TrimRight(strings.TrimSpace(s.S3), "/")
-	if s.S3 == "" && (cmd.Flags().Changed("s3") || cmd.Flags().Changed("mysql")) {
+	// An unset shell variable must not quietly make a log in a folder.
+	wantsCluster := cmd.Flags().Changed("s3") || cmd.Flags().Changed("mysql")
+	if wantsCluster && s.S3 == "" {
 		return cli.Usagef(cmd, "--s3 must name a bucket, to go with the database")
 	}
 	return nil
@@ -53,10 +59,12 @@ as they are. If it is cut short, DIR still holds the log; run it again to carry 
 		finish()
 		if errors.Is(err, log.ErrDamaged) {
 			return cli.Fail(cli.ExitWrong, fmt.Errorf("%w; see \"log check\"", err))
-		} else if err != nil {
+		}
+		if err != nil {
 			return logError(err)
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "moved %s to %s: %s\n", display.Text(summary.Origin), display.Text(target.S3), describeLog(summary))
+		fmt.Fprintf(cmd.OutOrStdout(), "moved %s to %s: %s\n",
+			display.Text(summary.Origin), display.Text(target.S3), describeLog(summary))
 		return nil
 	}
 	return cmd
