@@ -28,37 +28,57 @@ file, whose hash is printed, or a folder such as HOME/payloads.`,
 		Args: cli.Positional(cobra.MinimumNArgs(2)),
 	}
 	flags.Add(cmd)
-	party := cmd.Flags().String("party", "", "the `DID` that they come from; without it, only auditors can read them. A server goes by the token")
+	party := cmd.Flags().String("party", "",
+		"the `DID` that they come from; without it, only auditors can read them. A server goes by the token")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := a2a.CheckDID(*party); *party != "" && err != nil {
-			return cli.Usagef(cmd, "--party: %v", err)
-		}
-		return withStore(args[0], &flags, store.Open, func(s callStore, _ client.Options) (verdict error) {
-			for _, path := range args[1:] {
-				if info, err := os.Stat(path); err == nil && info.IsDir() {
-					pushed, err := s.PushPayloads(cmd.Context(), *party, a2a.Payloads(path))
-					if err != nil {
-						return err
-					}
-					fmt.Fprintf(cmd.OutOrStdout(), "%s: took %s, of those named by their hash as in HOME/payloads\n", display.Text(path), display.Count(pushed.Added, "new payload"))
-					printCallFindings(cmd.OutOrStdout(), pushed.Verdict, false)
-					verdict = cmp.Or(verdict, cli.ExitFor(pushed.Reason))
-					continue
-				}
-				payload, err := durable.ReadFile(path, a2a.MaxPayloadSize)
-				if err != nil {
-					return err
-				}
-				hash, err := s.PutPayload(cmd.Context(), *party, payload)
-				if err != nil {
-					return err
-				}
-				fmt.Fprintf(cmd.OutOrStdout(), "%s  %s\n", hash, display.Text(path))
+		if *party != "" {
+			if err := a2a.CheckDID(*party); err != nil {
+				return cli.Usagef(cmd, "--party: %v", err)
 			}
-			return verdict
+		}
+		return withStore(args[0], &flags, store.Open, func(s callStore, _ client.Options) error {
+			return putPaths(cmd, s, *party, args[1:])
 		})
 	}
 	return cmd
+}
+
+// putPaths hands over files and folders. A payload in a folder that cannot be taken stops nothing, but sets the exit code.
+func putPaths(cmd *cobra.Command, s callStore, party string, paths []string) error {
+	out := cmd.OutOrStdout()
+	var exit error
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		if err != nil || !info.IsDir() {
+			if err := putPayloadFile(cmd, s, party, path); err != nil {
+				return err
+			}
+			continue
+		}
+		pushed, err := s.PushPayloads(cmd.Context(), party, a2a.Payloads(path))
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "%s: took %s, of those named by their hash as in HOME/payloads\n",
+			display.Text(path), display.Count(pushed.Added, "new payload"))
+		printCallFindings(out, pushed.Verdict, false)
+		exit = cmp.Or(exit, cli.ExitFor(pushed.Reason))
+	}
+	return exit
+}
+
+// putPayloadFile hands over one file, and prints its hash.
+func putPayloadFile(cmd *cobra.Command, s callStore, party, path string) error {
+	payload, err := durable.ReadFile(path, a2a.MaxPayloadSize)
+	if err != nil {
+		return err
+	}
+	hash, err := s.PutPayload(cmd.Context(), party, payload)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "%s  %s\n", hash, display.Text(path))
+	return nil
 }
 
 func newA2AExportCommand() *cobra.Command {
@@ -95,7 +115,8 @@ func newA2APruneCommand() *cobra.Command {
 		Example: "  anchorlog a2a prune store --before 90d",
 		Args:    cli.Positional(cobra.ExactArgs(1)),
 	}
-	cmd.Flags().Var(cli.TimeValue(&before), "before", "remove the payloads that were last used before this `TIME`, or this long ago")
+	cmd.Flags().Var(cli.TimeValue(&before), "before",
+		"remove the payloads that were last used before this `TIME`, or this long ago")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if before.IsZero() {
 			return cli.Usagef(cmd, "--before TIME is required")
@@ -105,11 +126,13 @@ func newA2APruneCommand() *cobra.Command {
 			return err
 		}
 		defer s.Close()
-		n, err := s.Prune(cmd.Context(), before)
-		if err == nil {
-			fmt.Fprintf(cmd.OutOrStdout(), "Removed %s last used before %s. All records and their times are kept.\n", display.Count(n, "payload"), display.Time(before))
+		removed, err := s.Prune(cmd.Context(), before)
+		if err != nil {
+			return err
 		}
-		return err
+		fmt.Fprintf(cmd.OutOrStdout(), "Removed %s last used before %s. All records and their times are kept.\n",
+			display.Count(removed, "payload"), display.Time(before))
+		return nil
 	}
 	return cmd
 }

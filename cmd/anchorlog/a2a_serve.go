@@ -1,22 +1,17 @@
 package main
 
 import (
-	"context"
-	"log/slog"
-	"slices"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
-	"github.com/anchorlog/anchorlog/anchor/audit"
-	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/serve"
+	"github.com/anchorlog/anchorlog/internal/callserver"
 	"github.com/anchorlog/anchorlog/internal/display"
-	"github.com/anchorlog/anchorlog/internal/reload"
+	"github.com/anchorlog/anchorlog/internal/tokens"
 )
 
 func newA2ATokenCommand() *cobra.Command {
@@ -27,54 +22,44 @@ func newA2ATokenCommand() *cobra.Command {
 Its holder puts it in ANCHORLOG_TOKEN. To revoke it, delete its line.`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	party := cmd.Flags().String("party", "", "push the chains and payloads of this `DID`, and see the calls that it took part in")
+	party := cmd.Flags().String("party", "",
+		"push the chains and payloads of this `DID`, and see the calls that it took part in")
 	auditor := cmd.Flags().String("auditor", "", "see all records; `NAME` is one word that says whose token it is")
 	payloads := cmd.Flags().Bool("payloads", false, "also read the payloads of those calls")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		words := []string{"auditor", *auditor}
-		if (*party == "") == (*auditor == "") || *auditor != "" && display.ShellWord(*auditor) != *auditor {
-			return cli.Usagef(cmd, "give either --party DID, or --auditor with a one-word name")
-		} else if *party != "" {
+		var words []string
+		switch {
+		case *party != "" && *auditor == "":
 			if err := a2a.CheckDID(*party); err != nil {
 				return cli.Usagef(cmd, "--party: %v", err)
 			}
-			words = []string{"party", *party}
-		}
-		if *payloads {
-			words = append(words, "payloads")
+			words = callserver.PartyWords(*party, *payloads)
+		case *party == "" && isOneWord(*auditor):
+			words = callserver.AuditorWords(*auditor, *payloads)
+		default:
+			return cli.Usagef(cmd, "give either --party DID, or --auditor with a one-word name")
 		}
 		return addToken(cmd.Context(), cmd.OutOrStdout(), args[0], words...)
 	}
 	return cmd
 }
 
-// rightsOf reads "party DID" or "auditor NAME", and then optionally "payloads". Any other line allows nothing.
-func rightsOf(words []string) store.Rights {
-	if len(words) < 2 || len(words) > 2 && !slices.Equal(words[2:], []string{"payloads"}) {
-		return store.Rights{}
-	}
-	switch payloads := len(words) > 2; words[0] {
-	case "party":
-		return store.Rights{Party: words[1], Payloads: payloads}
-	case "auditor":
-		return store.Rights{Auditor: true, Payloads: payloads}
-	}
-	return store.Rights{}
-}
+// isOneWord reports whether a name is not empty, and would need no quotes in a shell.
+func isOneWord(name string) bool { return name != "" && display.ShellWord(name) == name }
 
-// A storeKeeper does a server's periodic work.
-type storeKeeper struct {
-	store                      *store.Store
-	client                     client.Options
-	every, grace, skew, retain time.Duration
-	findings                   *prometheus.GaugeVec
-	finished                   prometheus.Gauge
+// a2aServeFlags are those of "a2a serve".
+type a2aServeFlags struct {
+	server     serve.ServerFlags
+	clients    cli.ClientFlags
+	policyPath *string
+	tokensPath string
+	maxPackMiB int64
+	// config gets the flags that need no reading or converting. run fills in the rest.
+	config callserver.Config
 }
 
 func newA2AServeCommand() *cobra.Command {
-	var flags serve.ServerFlags
-	var clients cli.ClientFlags
-	k := storeKeeper{every: time.Hour, grace: defaultGrace, skew: defaultSkew}
+	flags := a2aServeFlags{config: callserver.Config{CheckEvery: time.Hour, Grace: defaultGrace, Skew: defaultSkew}}
 	cmd := &cobra.Command{
 		Use:   "serve STORE --tokens FILE [--roster FILE --policy FILE]",
 		Short: "Serve a store to parties and auditors",
@@ -83,121 +68,82 @@ It answers only to the tokens that "a2a token" makes. A new store needs --roster
 --policy. Edits to the tokens and the roster apply at once.`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	flags.Add(cmd, "127.0.0.1:7480")
-	clients.Add(cmd)
-	policyPath := cli.AddPolicyFlag(cmd)
-	rosterPath := cmd.Flags().String("roster", "", "the `FILE` that says which installs are whose")
-	tokensPath := cmd.Flags().String("tokens", "", "the `FILE` that \"a2a token\" writes")
-	maxPack := cmd.Flags().Int64("max-pack", store.DefaultMaxPack>>20, "refuse a pushed chain whose pack is larger than `N` MiB")
-	cmd.Flags().Var(cli.DurationValue(&k.every), "check-every", "the `DURATION` between two pairing passes")
-	cmd.Flags().Var(cli.DurationValue(&k.grace), "grace", "the `DURATION` that a party has to hand over what it has anchored")
-	cmd.Flags().Var(cli.DurationValue(&k.skew), "skew", "the `DURATION` by which two sides' clocks may differ")
-	cmd.Flags().Var(cli.DurationValue(&k.retain), "retain", "remove payloads this `DURATION` after their last use; the default keeps them")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if *tokensPath == "" {
-			return cli.Usagef(cmd, "--tokens FILE is required; \"anchorlog a2a token\" writes it")
-		} else if k.every <= 0 || *maxPack < 1 || *maxPack > 1<<30 {
-			return cli.Usagef(cmd, "--check-every and --max-pack must be above zero")
-		}
-		if _, err := flags.Logger(cmd); err != nil {
-			return err
-		}
-		find, err := watchTokens(*tokensPath)
-		if err != nil {
-			return err
-		}
-		if k.client, err = clients.Options(); err != nil {
-			return err
-		}
-		open := store.Open
-		if k.client.Token = ""; *rosterPath != "" && *policyPath != "" {
-			open = store.Create
-		}
-		if k.store, err = openStoreFolder(cmd, args[0], open); err != nil {
-			return err
-		}
-		defer k.store.Close()
-		followRoster, err := k.configure(cmd, *rosterPath, *policyPath)
-		if err != nil {
-			return err
-		}
-		l, err := flags.Listen()
-		if err != nil {
-			return err
-		}
-		k.findings = prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "anchorlog_a2a_findings", Help: "Findings of the latest pairing pass."}, []string{"reason"})
-		k.finished = prometheus.NewGauge(prometheus.GaugeOpts{Name: "anchorlog_a2a_check_timestamp_seconds", Help: "When the latest pairing pass finished."})
-		flags.Metrics.MustRegister(k.findings, k.finished)
-		handler := k.store.Handler(store.ServerOptions{Client: k.client, MaxPack: *maxPack << 20, Rights: func(token string) store.Rights {
-			words, known := find(token)
-			if !known {
-				return store.Rights{}
-			}
-			followRoster()
-			return rightsOf(words)
-		}})
-		return flags.Serve(cmd, l, serve.Service{Handler: handler, Run: func(ctx context.Context) error {
-			for ctx.Err() == nil {
-				followRoster()
-				k.pass(ctx)
-				select {
-				case <-ctx.Done():
-				case <-time.After(k.every):
-				}
-			}
-			return nil
-		}})
-	}
+	flags.server.Add(cmd, "127.0.0.1:7480")
+	flags.clients.Add(cmd)
+	flags.policyPath = cli.AddPolicyFlag(cmd)
+	cmd.Flags().StringVar(&flags.config.RosterPath, "roster", "", "the `FILE` that says which installs are whose")
+	cmd.Flags().StringVar(&flags.tokensPath, "tokens", "", "the `FILE` that \"a2a token\" writes")
+	cmd.Flags().Int64Var(&flags.maxPackMiB, "max-pack", store.DefaultMaxPack>>20,
+		"refuse a pushed chain whose pack is larger than `N` MiB")
+	cmd.Flags().Var(cli.DurationValue(&flags.config.CheckEvery), "check-every",
+		"the `DURATION` between two pairing passes")
+	cmd.Flags().Var(cli.DurationValue(&flags.config.Grace), "grace",
+		"the `DURATION` that a party has to hand over what it has anchored")
+	cmd.Flags().Var(cli.DurationValue(&flags.config.Skew), "skew",
+		"the `DURATION` by which two sides' clocks may differ")
+	cmd.Flags().Var(cli.DurationValue(&flags.config.Retain), "retain",
+		"remove payloads this `DURATION` after their last use; the default keeps them")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0]) }
 	return cmd
 }
 
-// configure returns a function that gives the store any edits to the roster.
-func (k *storeKeeper) configure(cmd *cobra.Command, rosterPath, policyPath string) (func() bool, error) {
-	ctx := cmd.Context()
-	if policyPath != "" {
-		p, err := cli.ReadPolicy(cmd, policyPath)
-		if err == nil {
-			warnOfDroppedLogs(cmd, k.store, p)
-			err = k.store.Configure(ctx, nil, p)
-		}
-		if err != nil {
-			return nil, err
-		}
+func (f *a2aServeFlags) run(cmd *cobra.Command, storeName string) error {
+	if f.tokensPath == "" {
+		return cli.Usagef(cmd, "--tokens FILE is required; \"anchorlog a2a token\" writes it")
 	}
-	if _, err := k.store.Policy(ctx); err != nil || rosterPath == "" {
-		return func() bool { return true }, err
+	// The upper bound keeps the size in bytes from overflowing.
+	if f.config.CheckEvery <= 0 || f.maxPackMiB < 1 || f.maxPackMiB > 1<<30 {
+		return cli.Usagef(cmd, "--check-every and --max-pack must be above zero")
 	}
-	return reload.OnChange(rosterPath, func() (bool, error) {
-		roster, err := audit.ReadRoster(rosterPath)
-		if err == nil {
-			err = k.store.Configure(ctx, roster, nil)
-		}
-		return true, err
-	})
+	_, err := f.server.Logger(cmd)
+	if err != nil {
+		return err
+	}
+	cfg := f.config
+	cfg.MaxPack = f.maxPackMiB << 20
+	cfg.Metrics = f.server.Metrics
+	cfg.Tokens, err = tokens.Watch(f.tokensPath)
+	if err != nil {
+		return err
+	}
+	cfg.Logs, err = f.clients.Options()
+	if err != nil {
+		return err
+	}
+	cfg.Logs.Token = "" // in these commands the token is a store's, and must not go to a log
+
+	open := store.Open
+	if cfg.RosterPath != "" && *f.policyPath != "" {
+		open = store.Create
+	}
+	cfg.Store, err = openStoreFolder(cmd, storeName, open)
+	if err != nil {
+		return err
+	}
+	defer cfg.Store.Close()
+	if err := f.keepPolicy(cmd, cfg.Store); err != nil {
+		return err
+	}
+	server, err := callserver.New(cmd.Context(), cfg)
+	if err != nil {
+		return err
+	}
+	listener, err := f.server.Listen()
+	if err != nil {
+		return err
+	}
+	return f.server.Serve(cmd, listener, serve.Service{Handler: server.Handler(), Run: server.Run})
 }
 
-func (k *storeKeeper) pass(ctx context.Context) {
-	if k.retain > 0 {
-		if n, err := k.store.Prune(ctx, time.Now().Add(-k.retain)); err != nil && ctx.Err() == nil {
-			slog.Error("cannot remove old payloads", "cause", err)
-		} else if n > 0 {
-			slog.Info("removed old payloads", "count", n)
-		}
+// keepPolicy gives the store the policy of --policy, if there is one.
+func (f *a2aServeFlags) keepPolicy(cmd *cobra.Command, s *store.Store) error {
+	if *f.policyPath == "" {
+		return nil
 	}
-	c, err := k.store.Check(ctx, store.CheckOptions{Rules: a2a.Rules{Skew: k.skew, Due: time.Now().Add(-k.grace)}, Limit: 3, Client: k.client})
+	p, err := cli.ReadPolicy(cmd, *f.policyPath)
 	if err != nil {
-		if ctx.Err() == nil {
-			slog.Error("the pairing pass failed", "cause", err)
-		}
-		return
+		return err
 	}
-	k.findings.Reset()
-	for reason, n := range c.Counts {
-		k.findings.WithLabelValues(string(reason)).Set(float64(n))
-	}
-	k.finished.SetToCurrentTime()
-	slog.Info("paired", "calls", c.Calls, "matched", c.Counts[a2a.Matched])
-	for _, f := range c.Findings {
-		slog.Warn("finding", "reason", f.Reason, "of", c.Counts[f.Reason], "callId", f.CallID, "detail", f.Detail)
-	}
+	warnOfDroppedLogs(cmd, s, p)
+	return s.Configure(cmd.Context(), nil, p)
 }

@@ -4,27 +4,21 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
 	"github.com/anchorlog/anchorlog/anchor/client"
-	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
 )
 
-const (
-	callColumnWidth = 36
-	// replayShown is how many bytes of a payload are printed.
-	replayShown = 4096
-)
+// callColumnWidth is that of each side's column, unless --full is given.
+const callColumnWidth = 36
 
 func newA2AShowCommand() *cobra.Command {
 	var flags callFlags
@@ -38,203 +32,186 @@ func newA2AShowCommand() *cobra.Command {
 	full := cmd.Flags().Bool("full", false, "do not shorten long values")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, _ client.Options) error {
-			c, err := s.Show(cmd.Context(), args[1], flags.rules)
+			call, err := s.Show(cmd.Context(), args[1], flags.rules)
 			if err != nil {
 				return err
 			}
 			if *flags.asJSON {
-				err = cli.PrintJSON(cmd, c)
+				err = cli.PrintJSON(cmd, call)
 			} else {
-				err = printCall(cmd.OutOrStdout(), c, *full)
+				err = printCall(cmd.OutOrStdout(), call, *full)
 			}
-			return cmp.Or(err, cli.ExitFor(c.Reason))
+			return cmp.Or(err, cli.ExitFor(call.Reason))
 		})
 	}
 	return cmd
 }
 
-func anchoredBy(e *a2a.Entry) string {
-	if e.AnchoredBy.IsZero() {
-		return "unknown"
-	}
-	return display.Time(e.AnchoredBy)
-}
-
-func describeDocument(d *a2a.DocumentUsed) string {
-	how, state := "fetched", ""
-	if d.Supplied {
-		how = "supplied by the store's operator"
-	}
-	if d.Replaced {
-		state = ", and no longer the one that is published"
-	}
-	return fmt.Sprintf("the DID document %s, %s at %s%s", display.Text(d.SHA256), how, display.Time(d.FetchedAt), state)
-}
-
-// sideBySide returns a row for each field that either side has: its name, and the two values.
-func sideBySide(c *store.Call) (rows [][3]string) {
-	var extensions, rest [][3]string
-	for side, e := range []*a2a.Entry{c.Caller, c.Callee} {
-		if e == nil {
-			continue
-		}
-		own := []a2a.Field{{Name: "chain", Value: fmt.Sprintf("record %d of install %.8s…", e.Line, e.Install)}, {Name: "anchored by", Value: anchoredBy(e)}}
-		for _, f := range append(own, e.Record.Fields()...) {
-			list := &rest
-			if strings.HasPrefix(f.Name, "extensions.") {
-				list = &extensions
-			}
-			i := slices.IndexFunc(*list, func(row [3]string) bool { return row[0] == f.Name })
-			if i < 0 {
-				i, *list = len(*list), append(*list, [3]string{f.Name})
-			}
-			(*list)[i][side+1] = f.Value
-		}
-	}
-	return slices.DeleteFunc(append(rest, extensions...), func(row [3]string) bool { return row[1]+row[2] == "" || row[0] == "callId" })
-}
-
-// isOneSided knows the rows in which two honest records differ.
-func isOneSided(name string) bool {
-	return slices.Contains([]string{"chain", "anchored by", "payloadStorageRef", "signature", "signingKeyId"}, name) ||
-		!strings.HasPrefix(name, "extensions.") && (strings.HasSuffix(name, "At") || strings.HasSuffix(name, "Sequence"))
-}
-
-func printCall(out io.Writer, c *store.Call, full bool) error {
-	fmt.Fprintf(out, "Call %s\n", display.Text(c.CallID))
-	printCallFindings(out, c.Verdict, false)
-	var disputed []string
-	for _, f := range c.Findings {
-		if f.Reason != a2a.Equivocation {
-			disputed = append(disputed, f.Fields...)
-		}
-	}
-	w, marks := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), ""
-	if rows := sideBySide(c); len(rows) > 0 {
-		fmt.Fprintln(w, "\n\tCALLER'S RECORD\tCALLEE'S RECORD")
-		for _, row := range rows {
-			mark := " "
-			if slices.Contains(disputed, row[0]) {
-				mark = "!"
-			} else if c.Caller != nil && c.Callee != nil && row[1] != row[2] && !isOneSided(row[0]) {
-				mark = "~"
-			}
-			width := callColumnWidth
-			if marks += mark; full {
-				width = a2a.MaxRecordSize
-			}
-			if full || row[0] != "signature" {
-				fmt.Fprintf(w, "%s %s\t%s\t%s\n", mark, display.Text(row[0]), abbreviate(row[1], width), abbreviate(row[2], width))
-			}
-		}
-	}
-	if err := w.Flush(); err != nil {
+// printCall prints a call's findings, its records, and the calls around it.
+func printCall(out io.Writer, call *store.Call, full bool) error {
+	fmt.Fprintf(out, "Call %s\n", display.Text(call.CallID))
+	printCallFindings(out, call.Verdict, false)
+	if err := printSides(out, call, full); err != nil {
 		return err
 	}
-	if strings.TrimSpace(marks) != "" {
-		fmt.Fprintln(out, "(! the records disagree; ~ they differ, and may)")
-	}
-	for _, e := range []*a2a.Entry{c.Caller, c.Callee} {
-		if e != nil && e.Document != nil {
-			fmt.Fprintf(out, "The %s's signature was checked against %s.\n", e.Record.Role(), describeDocument(e.Document))
+	for _, side := range []*a2a.Entry{call.Caller, call.Callee} {
+		if side != nil && side.Document != nil {
+			fmt.Fprintf(out, "The %s's signature was checked against %s.\n", side.Record.Role(), describeDocument(side.Document))
 		}
 	}
-	for i, e := range c.Others {
-		if i == 0 {
-			fmt.Fprintln(out, "\nOther records with this callId (--json has them whole):")
-		}
-		what := string(e.Fault)
-		if e.Counts() {
-			what = fmt.Sprintf("the %s's, with input %s", e.Record.Role(), abbreviate(e.Record.InputHash, callColumnWidth))
-		}
-		fmt.Fprintf(out, "  record %d of install %.8s… (%s), anchored by %s: %s\n", e.Line, e.Install, abbreviateDID(e.Party), anchoredBy(&e), display.Text(what))
-		if e.Document != nil {
-			fmt.Fprintf(out, "    checked against %s\n", describeDocument(e.Document))
-		}
+	printOtherRecords(out, call.Others)
+	if err := printRelatedCalls(out, "Calls that led to it, root first", call.Ancestors); err != nil {
+		return err
 	}
-	for i, calls := range [][]store.Summary{c.Ancestors, c.Children} {
-		if len(calls) == 0 {
-			continue
-		}
-		fmt.Fprintf(out, "\n%s:\n", []string{"Calls that led to it, root first", "Calls that it made"}[i])
-		if err := printCalls(out, calls); err != nil {
-			return err
-		}
+	if err := printRelatedCalls(out, "Calls that it made", call.Children); err != nil {
+		return err
 	}
-	if c.MoreChildren {
+	if call.MoreChildren {
 		fmt.Fprintln(out, "… and more, which \"anchorlog a2a find --tree\" lists.")
 	}
 	return nil
 }
 
-func newA2AReplayCommand() *cobra.Command {
-	var flags callFlags
-	cmd := &cobra.Command{
-		Use:   "replay STORE CALLID",
-		Short: "Fetch a call's payloads, and check them against the signed hashes",
-		Long: `Fetch the payloads that a call's records name, and check them against the signed hashes.
-Nothing is sent to any agent. The exit code is about the payloads; "show" judges the call.`,
-		Args: cli.Positional(cobra.ExactArgs(2)),
+// A fieldRow is one field of a call, as each side has it. A value is empty if that side lacks it.
+type fieldRow struct{ name, caller, callee string }
+
+// printSides prints the caller's and the callee's records side by side, with a sign before each row that differs.
+func printSides(out io.Writer, call *store.Call, full bool) error {
+	rows := sideBySide(call)
+	if len(rows) == 0 {
+		return nil
 	}
-	flags.Add(cmd)
-	dir := cmd.Flags().StringP("output", "o", "", "also save each payload as `DIR`/NAME-HASH")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, _ client.Options) error {
-			r, err := store.Replay(cmd.Context(), s, args[1], flags.rules)
-			if err != nil {
-				return err
-			}
-			for _, p := range r.Parts {
-				if *dir != "" && p.Content != nil {
-					if err := cmp.Or(durable.MkdirAll(*dir, 0o700), durable.WriteFile(filepath.Join(*dir, p.Name+"-"+p.Hash), p.Content, 0o600)); err != nil {
-						return err
-					}
-				}
-			}
-			if *flags.asJSON {
-				err = cli.PrintJSON(cmd, r)
-			} else {
-				printReplay(cmd.OutOrStdout(), r)
-			}
-			return cmp.Or(err, cli.ExitFor(r.Reason))
-		})
+	width := callColumnWidth
+	if full {
+		width = a2a.MaxRecordSize
 	}
-	return cmd
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\n\tCALLER'S RECORD\tCALLEE'S RECORD")
+	anySign := false
+	for _, row := range rows {
+		sign := differenceSign(call, row)
+		anySign = anySign || sign != " "
+		if full || row.name != "signature" {
+			fmt.Fprintf(table, "%s %s\t%s\t%s\n",
+				sign, display.Text(row.name), abbreviate(row.caller, width), abbreviate(row.callee, width))
+		}
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	if anySign {
+		fmt.Fprintln(out, "(! the records disagree; ~ they differ, and may)")
+	}
+	return nil
 }
 
-func printReplay(w io.Writer, r *store.Replayed) {
-	var reasons []a2a.Reason
-	for _, f := range r.Pairing {
-		reasons = append(reasons, f.Reason)
+// sideBySide returns a row for each field that either side has, but for the callId. Extensions come last.
+func sideBySide(call *store.Call) []fieldRow {
+	var rows []fieldRow
+	rowOf := func(name string) *fieldRow {
+		i := slices.IndexFunc(rows, func(row fieldRow) bool { return row.name == name })
+		if i < 0 {
+			i = len(rows)
+			rows = append(rows, fieldRow{name: name})
+		}
+		return &rows[i]
 	}
-	fmt.Fprintf(w, "Call %s: %s\n", display.Text(r.CallID), display.Text(joinReasons(slices.Compact(reasons))))
-	for _, p := range r.Parts {
-		if p.Content != nil && len(p.Content) == 0 && p.Name != "input" && p.Name != "output" {
+	for _, f := range shownFields(call.Caller) {
+		rowOf(f.Name).caller = f.Value
+	}
+	for _, f := range shownFields(call.Callee) {
+		rowOf(f.Name).callee = f.Value
+	}
+	var ordinary, extensions []fieldRow
+	for _, row := range rows {
+		if row.name == "callId" || (row.caller == "" && row.callee == "") {
 			continue
 		}
-		fmt.Fprintf(w, "\n%s %s: %s\n", p.Name, p.Hash, p.State)
-		for _, n := range p.NamedBy {
-			note := ""
-			for _, f := range r.Pairing {
-				if f.Install == n.Install && f.Line == n.Line && (f.Reason == a2a.Late || f.Reason == a2a.Untimed) {
-					note = ": " + string(f.Reason)
-				}
-			}
-			fmt.Fprintf(w, "  signed by the %s, %s, in record %d, anchored by %s%s\n", n.Role, abbreviateDID(n.Party), n.Line, anchoredBy(&a2a.Entry{AnchoredBy: n.AnchoredBy}), note)
-		}
-		shown := p.Content[:min(len(p.Content), replayShown)]
-		if !utf8.Valid(p.Content) {
-			shown = nil
-		}
-		for line := range strings.Lines(strings.ToValidUTF8(string(shown), "")) {
-			fmt.Fprintf(w, "  | %s\n", display.Text(strings.TrimSuffix(line, "\n")))
-		}
-		if len(shown) < len(p.Content) {
-			fmt.Fprintf(w, "  (%s in all; -o DIR saves them)\n", display.Count(len(p.Content), "byte"))
+		if isExtensionField(row.name) {
+			extensions = append(extensions, row)
+		} else {
+			ordinary = append(ordinary, row)
 		}
 	}
-	if len(r.Findings) > 0 {
-		fmt.Fprintln(w)
+	return append(ordinary, extensions...)
+}
+
+// shownFields returns where a side's record is and when it was anchored, and then its fields. A nil side has none.
+func shownFields(side *a2a.Entry) []a2a.Field {
+	if side == nil {
+		return nil
 	}
-	printCallFindings(w, r.Verdict, false)
+	return append([]a2a.Field{
+		{Name: "chain", Value: fmt.Sprintf("record %d of install %.8s…", side.Line, side.Install)},
+		{Name: "anchored by", Value: anchorTime(side.AnchoredBy)},
+	}, side.Record.Fields()...)
+}
+
+func isExtensionField(name string) bool { return strings.HasPrefix(name, "extensions.") }
+
+// differenceSign returns "!" if a finding says that the sides disagree about
+// a field, "~" if they differ in one where that is allowed, and otherwise " ".
+func differenceSign(call *store.Call, row fieldRow) string {
+	// The fields of an equivocation are those in which one party's own two records differ.
+	disputed := slices.ContainsFunc(call.Findings, func(f a2a.Finding) bool {
+		return f.Reason != a2a.Equivocation && slices.Contains(f.Fields, row.name)
+	})
+	hasBothSides := call.Caller != nil && call.Callee != nil
+	switch {
+	case disputed:
+		return "!"
+	case hasBothSides && row.caller != row.callee && !isOneSided(row.name):
+		return "~"
+	}
+	return " "
+}
+
+// isOneSided reports whether a row is about one side alone, so that a difference in it is not worth a sign.
+func isOneSided(name string) bool {
+	switch name {
+	case "chain", "anchored by", "payloadStorageRef", "signature", "signingKeyId":
+		return true
+	}
+	isTimeOrNumber := strings.HasSuffix(name, "At") || strings.HasSuffix(name, "Sequence")
+	return isTimeOrNumber && !isExtensionField(name)
+}
+
+func describeDocument(doc *a2a.DocumentUsed) string {
+	how := "fetched"
+	if doc.Supplied {
+		how = "supplied by the store's operator"
+	}
+	state := ""
+	if doc.Replaced {
+		state = ", and no longer the one that is published"
+	}
+	return fmt.Sprintf("the DID document %s, %s at %s%s", display.Text(doc.SHA256), how, display.Time(doc.FetchedAt), state)
+}
+
+// printOtherRecords lists the records with the call's id that stand for neither side.
+func printOtherRecords(out io.Writer, others []a2a.Entry) {
+	if len(others) == 0 {
+		return
+	}
+	fmt.Fprintln(out, "\nOther records with this callId (--json has them whole):")
+	for _, e := range others {
+		what := string(e.Fault)
+		if e.Counts() {
+			what = fmt.Sprintf("the %s's, with input %s", e.Record.Role(), abbreviate(e.Record.InputHash, callColumnWidth))
+		}
+		fmt.Fprintf(out, "  record %d of install %.8s… (%s), anchored by %s: %s\n",
+			e.Line, e.Install, abbreviateDID(e.Party), anchorTime(e.AnchoredBy), display.Text(what))
+		if e.Document != nil {
+			fmt.Fprintf(out, "    checked against %s\n", describeDocument(e.Document))
+		}
+	}
+}
+
+// printRelatedCalls prints a table of calls under a title, or nothing if there are none.
+func printRelatedCalls(out io.Writer, title string, calls []store.Summary) error {
+	if len(calls) == 0 {
+		return nil
+	}
+	fmt.Fprintf(out, "\n%s:\n", title)
+	return printCalls(out, calls)
 }

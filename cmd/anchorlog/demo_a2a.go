@@ -21,6 +21,7 @@ import (
 	"github.com/anchorlog/anchorlog/internal/display"
 )
 
+// The seller asks to be paid at escrowAsked. The money goes to escrowPaid, in the transaction escrowTx.
 const (
 	escrowAsked = "0x7a11ce00000000000000000000000000000a11ce"
 	escrowPaid  = "0xbad0000000000000000000000000000000000bad"
@@ -37,11 +38,15 @@ type escrowDemo struct {
 	*demo
 
 	seller, orchestrator, escrow escrowAgent
-	// order is the seller's call, release the orchestrator's, and lost the one that never arrived.
-	order, lost string
-	release     a2a.Record
+	// orderID is the id of the seller's call to the orchestrator.
+	orderID string
+	// release is the orchestrator's record of its call that released the money.
+	release a2a.Record
+	// holdID is the id of the orchestrator's call that never arrived.
+	holdID string
 }
 
+// An escrowAgent is a party that records its calls and anchors them.
 type escrowAgent struct {
 	*a2a.Recorder
 	*install.Install
@@ -54,95 +59,143 @@ Both sides of every call sign their own record of it, and anchor it in a witness
 	if err := d.setUp(); err != nil {
 		return err
 	}
-	d.say("1. The seller asks the orchestrator for its money, and the orchestrator tells the escrow to\n   release it. All three anchor their chains.")
+	d.say(`1. The seller asks the orchestrator for its money, and the orchestrator tells the escrow to
+   release it. All three anchor their chains.`)
 	if err := d.trade(); err != nil {
 		return err
 	}
 	if err := d.anchor(d.seller, d.orchestrator, d.escrow); err != nil {
 		return err
 	}
+
 	// Witnesses give whole seconds, and a receipt from the dispute's own second proves nothing.
-	began := time.Now().Truncate(time.Second).Add(time.Second)
-	time.Sleep(time.Until(began.Add(time.Second)))
-	d.say("2. Three weeks later (here, a moment), the seller says that the money went to the wrong\n   address. The dispute begins at %s. The orchestrator quietly signs and\n   anchors a second record of the release, which names the right address.", display.Time(began))
-	forged := d.release
-	var err error
-	if forged.InputHash, err = d.orchestrator.Keep(escrowOrder(escrowAsked)); err != nil {
-		return err
-	}
-	if err := d.orchestrator.Append(d.ctx, a2a.Caller, &forged); err != nil {
-		return err
-	}
-	if err := d.anchor(d.orchestrator); err != nil {
+	disputeBegan := time.Now().Truncate(time.Second).Add(time.Second)
+	time.Sleep(time.Until(disputeBegan.Add(time.Second)))
+	d.say(`2. Three weeks later (here, a moment), the seller says that the money went to the wrong
+   address. The dispute begins at %s. The orchestrator quietly signs and
+   anchors a second record of the release, which names the right address.`, display.Time(disputeBegan))
+	if err := d.forgeRelease(); err != nil {
 		return err
 	}
 
-	store, before := d.path("store"), "--before="+display.Time(began)
-	for _, step := range []struct {
-		story, words string
-		code         int
-		args         []string
-	}{
-		{"3. An investigator gathers the three chains. Each is audited against the log first.", "new call records", cli.ExitOK,
-			[]string{"import", store, "--roster", d.path("roster"), "--policy", d.log.PolicyPath}},
-		{"4. All that the investigator knows is the transaction's hash.", d.release.CallID, cli.ExitOK,
-			[]string{"find", store, "--extension", escrowTx}},
-		{"5. The two records that were anchored in time agree. The orchestrator's second one is late.", "late: ", cli.ExitWrong,
-			[]string{"show", store, d.release.CallID, before}},
-		{"6. Replay checks each payload against its signed hash. Both sides signed for the address 0xbad0….", escrowPaid, cli.ExitOK,
-			[]string{"replay", store, d.release.CallID, before}},
-		{"7. Where did that address come from? In the parent call, the seller asked for 0x7a11…, and\n   the orchestrator signed that it received just that.", escrowAsked, cli.ExitOK,
-			[]string{"replay", store, d.order, before}},
-		{"8. The orchestrator says that it told the escrow to hold the payment. It did record such a\n   call, but the escrow has no record of it.", d.lost, cli.ExitOK,
-			[]string{"find", store, "--tree", d.order, before}},
-		{"9. A missing record never proves that a call did not happen, so the finding says how far it looked.", "caller-only: ", cli.ExitWrong,
-			[]string{"check", store}},
-	} {
+	for _, step := range d.investigation(disputeBegan) {
 		d.say("%s", step.story)
-		if err := d.run(step.code, step.words, append([]string{"a2a"}, step.args...)...); err != nil {
+		if err := d.run(step.exitCode, step.prints, step.args...); err != nil {
 			return err
 		}
 	}
 	d.say(`The seller gave the right address, and the escrow paid the one that it was given. The address
 changed inside the orchestrator, as its own signed records show, anchored before anybody complained.`)
 	if d.kept != "" {
-		d.say("The files are in %s. Try:\n    anchorlog a2a find %s", display.ShellWord(d.kept), display.ShellWord(filepath.Join(d.kept, "store")))
+		d.say("The files are in %s. Try:\n    anchorlog a2a find %s",
+			display.ShellWord(d.kept), display.ShellWord(filepath.Join(d.kept, "store")))
 	}
 	return nil
 }
 
+// forgeRelease has the orchestrator anchor a second record of the release, with the address that it was asked to pay.
+func (d *escrowDemo) forgeRelease() error {
+	inputHash, err := d.orchestrator.Keep(escrowOrder(escrowAsked))
+	if err != nil {
+		return err
+	}
+	forged := d.release
+	forged.InputHash = inputHash
+	if err := d.orchestrator.Append(d.ctx, a2a.Caller, &forged); err != nil {
+		return err
+	}
+	return d.anchor(d.orchestrator)
+}
+
+// An escrowStep is one command of the investigation, with what it has to show for the story to be true.
+type escrowStep struct {
+	story    string
+	args     []string
+	prints   string
+	exitCode int
+}
+
+func (d *escrowDemo) investigation(disputeBegan time.Time) []escrowStep {
+	store := d.path("store")
+	before := "--before=" + display.Time(disputeBegan)
+	return []escrowStep{{
+		story:  "3. An investigator gathers the three chains. Each is audited against the log first.",
+		args:   []string{"a2a", "import", store, "--roster", d.path("roster"), "--policy", d.log.PolicyPath},
+		prints: "new call records",
+	}, {
+		story:  "4. All that the investigator knows is the transaction's hash.",
+		args:   []string{"a2a", "find", store, "--extension", escrowTx},
+		prints: d.release.CallID,
+	}, {
+		story:    "5. The two records that were anchored in time agree. The orchestrator's second one is late.",
+		args:     []string{"a2a", "show", store, d.release.CallID, before},
+		prints:   "late: ",
+		exitCode: cli.ExitWrong,
+	}, {
+		story:  "6. Replay checks each payload against its signed hash. Both sides signed for the address 0xbad0….",
+		args:   []string{"a2a", "replay", store, d.release.CallID, before},
+		prints: escrowPaid,
+	}, {
+		story: "7. Where did that address come from? In the parent call, the seller asked for 0x7a11…, and\n" +
+			"   the orchestrator signed that it received just that.",
+		args:   []string{"a2a", "replay", store, d.orderID, before},
+		prints: escrowAsked,
+	}, {
+		story: "8. The orchestrator says that it told the escrow to hold the payment. It did record such a\n" +
+			"   call, but the escrow has no record of it.",
+		args:   []string{"a2a", "find", store, "--tree", d.orderID, before},
+		prints: d.holdID,
+	}, {
+		story:    "9. A missing record never proves that a call did not happen, so the finding says how far it looked.",
+		args:     []string{"a2a", "check", store},
+		prints:   "caller-only: ",
+		exitCode: cli.ExitWrong,
+	}}
+}
+
+// setUp makes the three agents, introduces them, and writes their roster.
 func (d *escrowDemo) setUp() error {
 	roster := ""
-	for i, agent := range []*escrowAgent{&d.seller, &d.orchestrator, &d.escrow} {
-		name := []string{"seller", "orchestrator", "escrow"}[i]
-		home := d.path(name)
-		key, err := a2a.CreateKey(home + ".key")
+	for i, party := range []struct {
+		name  string
+		agent *escrowAgent
+	}{{"seller", &d.seller}, {"orchestrator", &d.orchestrator}, {"escrow", &d.escrow}} {
+		agent, err := d.newAgent(d.path(party.name))
 		if err != nil {
 			return err
 		}
-		if agent.Recorder, err = a2a.NewRecorder(home, key, a2a.RecorderOptions{}); err != nil {
-			return err
-		}
-		if agent.Install, err = install.Init(d.ctx, home, d.log.Policy, install.InitOptions{}); err != nil {
-			return err
-		}
-		roster += fmt.Sprintln(agent.ID(), agent.DID(), name)
+		*party.agent = agent
+		roster += fmt.Sprintln(agent.ID(), agent.DID(), party.name)
 		if i == 0 {
 			fmt.Fprintln(d.out)
 		}
-		fmt.Fprintf(d.out, "    %-13s %s  install %.8s…\n", name, abbreviateDID(agent.DID()), agent.ID())
+		fmt.Fprintf(d.out, "    %-13s %s  install %.8s…\n", party.name, abbreviateDID(agent.DID()), agent.ID())
 	}
 	return os.WriteFile(d.path("roster"), []byte(roster), 0o644)
 }
 
-// anchor ends with a lookup, which waits until the log has archived the receipts' time.
+func (d *escrowDemo) newAgent(home string) (escrowAgent, error) {
+	key, err := a2a.CreateKey(home + ".key")
+	if err != nil {
+		return escrowAgent{}, err
+	}
+	recorder, err := a2a.NewRecorder(home, key, a2a.RecorderOptions{})
+	if err != nil {
+		return escrowAgent{}, err
+	}
+	in, err := install.Init(d.ctx, home, d.log.Policy, install.InitOptions{})
+	return escrowAgent{recorder, in}, err
+}
+
+// anchor submits the agents' chains. It ends with a lookup, which waits until the log has archived the receipts' time.
 func (d *escrowDemo) anchor(agents ...escrowAgent) error {
 	for _, agent := range agents {
 		if _, err := agent.Submit(d.ctx, client.Options{}); err != nil {
 			return err
 		}
 	}
-	_, err := d.try("", cli.ExitOK, "", "lookup", agents[len(agents)-1].ID().String(), "--policy", d.log.PolicyPath)
+	last := agents[len(agents)-1]
+	_, err := d.try("", cli.ExitOK, "", "lookup", last.ID().String(), "--policy", d.log.PolicyPath)
 	return err
 }
 
@@ -162,38 +215,52 @@ func (t handlerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return w.Result(), nil
 }
 
+// call sends a request that both agents record. answer is the callee's work, or nil for a request that is lost.
+func (a escrowAgent) call(ctx context.Context, to escrowAgent, terms a2a.Terms, body []byte, answer http.HandlerFunc) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://agent.invalid/", bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	var network handlerTransport
+	if answer != nil {
+		network.Handler = to.Handler(terms, nil, answer)
+	}
+	resp, err := a.Transport(a2a.Party{DID: to.DID()}, terms, network).RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	return resp.Body.Close()
+}
+
+func escrowTerms(capability string) a2a.Terms {
+	return a2a.Terms{
+		Capability:        capability,
+		CapabilityVersion: "1",
+		Pact:              []byte("Pay the seller on delivery."),
+		PactVersion:       "1",
+	}
+}
+
+// trade makes the seller's call, during which the orchestrator makes two to the escrow.
 func (d *escrowDemo) trade() error {
-	terms := func(capability string, amend func(*a2a.Record, []byte, []byte)) a2a.Terms {
-		return a2a.Terms{Capability: capability, CapabilityVersion: "1", Pact: []byte("Pay the seller on delivery."), PactVersion: "1", Amend: amend}
-	}
-	post := func(ctx context.Context, from, to escrowAgent, t a2a.Terms, h http.Handler, body []byte) error {
-		req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://agent.invalid/", bytes.NewReader(body))
-		if err != nil {
-			return err
-		}
-		if h != nil {
-			h = to.Handler(t, nil, h)
-		}
-		resp, err := from.Transport(a2a.Party{DID: to.DID()}, t, handlerTransport{h}).RoundTrip(req)
-		if err != nil {
-			return err
-		}
-		return resp.Body.Close()
-	}
-	release := terms("escrow.release", func(r *a2a.Record, _, output []byte) {
-		if r.Extensions = map[string]json.RawMessage{"settlement": output}; r.Role() == a2a.Caller {
+	release := escrowTerms("escrow.release")
+	release.Amend = func(r *a2a.Record, _, output []byte) {
+		r.Extensions = map[string]json.RawMessage{"settlement": output}
+		if r.Role() == a2a.Caller {
 			d.release = *r
 		}
-	})
-	hold := terms("escrow.hold", func(r *a2a.Record, _, _ []byte) { d.lost = r.CallID })
-	escrow := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"txHash":%q}`, escrowTx) })
-	var released error
-	orchestrator := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		d.order = a2a.CallID(r.Context())
-		released = post(r.Context(), d.orchestrator, d.escrow, release, escrow, escrowOrder(escrowPaid))
-		_ = post(r.Context(), d.orchestrator, d.escrow, hold, nil, []byte(`{"hold":true}`)) // it is meant to time out
+	}
+	hold := escrowTerms("escrow.hold")
+	hold.Amend = func(r *a2a.Record, _, _ []byte) { d.holdID = r.CallID }
+
+	pay := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"txHash":%q}`, escrowTx) }
+	var releaseErr error
+	settle := func(w http.ResponseWriter, r *http.Request) {
+		d.orderID = a2a.CallID(r.Context())
+		releaseErr = d.orchestrator.call(r.Context(), d.escrow, release, escrowOrder(escrowPaid), pay)
+		_ = d.orchestrator.call(r.Context(), d.escrow, hold, []byte(`{"hold":true}`), nil) // it is meant to time out
 		fmt.Fprint(w, `{"paid":true}`)
-	})
-	err := post(d.ctx, d.seller, d.orchestrator, terms("order.settle", nil), orchestrator, escrowOrder(escrowAsked))
-	return cmp.Or(err, released)
+	}
+	err := d.seller.call(d.ctx, d.orchestrator, escrowTerms("order.settle"), escrowOrder(escrowAsked), settle)
+	return cmp.Or(err, releaseErr)
 }

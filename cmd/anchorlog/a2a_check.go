@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anchorlog/anchorlog/anchor/a2a"
+	"github.com/anchorlog/anchorlog/anchor/a2a/store"
+	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
+)
+
+func newA2ACheckCommand() *cobra.Command {
+	var flags callFlags
+	grace := defaultGrace
+	cmd := &cobra.Command{
+		Use:   "check STORE",
+		Short: "Pair every call's records, and report what does not match",
+		Long: `Pair every call's records, and report what does not match. It also holds every chain
+in the store against every log of the store's policy: a party may have anchored
+records that the store lacks, or another chain.`,
+		Args: cli.Positional(cobra.ExactArgs(1)),
+	}
+	flags.Add(cmd)
+	cmd.Flags().Var(cli.DurationValue(&grace), "grace", "the `DURATION` that a party has to hand over what it has anchored")
+	offline := cmd.Flags().Bool("offline", false,
+		"do not ask the logs, and so look neither for withheld records nor for a second chain")
+	limit := cmd.Flags().Int("limit", store.DefaultLimit,
+		fmt.Sprintf("list at most `N` findings of each reason, up to %d; all are counted", store.MaxLimit))
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !*offline {
+			flags.rules.Due = time.Now().Add(-grace)
+		}
+		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, logs client.Options) error {
+			checked, err := s.Check(cmd.Context(), store.CheckOptions{Rules: flags.rules, Limit: *limit, Client: logs})
+			if err != nil {
+				return err
+			}
+			if *flags.asJSON {
+				return cmp.Or(cli.PrintJSON(cmd, checked), cli.ExitFor(checked.Reason))
+			}
+			printChecked(cmd.OutOrStdout(), checked)
+			return cli.ExitFor(checked.Reason)
+		})
+	}
+	return cmd
+}
+
+// printChecked prints the counts, how much of each chain was covered, and then the findings.
+func printChecked(w io.Writer, checked *store.Checked) {
+	summary := fmt.Sprintf("%s: %d matched", display.Count(checked.Calls, "call"), checked.Counts[a2a.Matched])
+	for _, reason := range slices.SortedFunc(maps.Keys(checked.Counts), a2a.Reason.Compare) {
+		if reason != a2a.Matched {
+			summary += fmt.Sprintf(", %d %s", checked.Counts[reason], reason)
+		}
+	}
+	fmt.Fprintln(w, display.Text(summary))
+	for _, note := range checked.Notes {
+		fmt.Fprintf(w, "  %s\n", display.Text(note))
+	}
+	for _, chain := range checked.Chains {
+		held := "nothing imported"
+		if !chain.AsOf.IsZero() {
+			held = fmt.Sprintf("the first %s, complete as of %s",
+				display.Count(chain.Records, "record"), display.Time(chain.AsOf))
+		}
+		if chain.Logged > chain.Records {
+			held += fmt.Sprintf("; %d more anchored since", chain.Logged-chain.Records)
+		}
+		fmt.Fprintf(w, "  %s, install %.8s…: %s\n", abbreviateDID(chain.Party), chain.Install, held)
+	}
+	if !checked.LogsAsked {
+		fmt.Fprintln(w, "  The logs were not asked, so withheld records would not show, and nor would a second chain.")
+	}
+	printCallFindings(w, checked.Verdict, true)
+}

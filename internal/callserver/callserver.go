@@ -1,0 +1,166 @@
+// Package callserver runs a store of call records as a service.
+//
+// Package store has the routes. This one adds what an operator runs around them:
+// callserver.go follows the roster, removes old payloads and pairs all calls at
+// intervals, and rights.go says what the words in a tokens file allow.
+package callserver
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/anchorlog/anchorlog/anchor/a2a"
+	"github.com/anchorlog/anchorlog/anchor/a2a/store"
+	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/internal/reload"
+	"github.com/anchorlog/anchorlog/internal/retry"
+	"github.com/anchorlog/anchorlog/internal/tokens"
+)
+
+// loggedPerReason is how many findings of each reason a pairing pass logs. The metrics count them all.
+const loggedPerReason = 3
+
+// Config is what a server needs.
+type Config struct {
+	// Store has to have a policy. The caller closes it once the server has stopped.
+	Store *store.Store
+	// Logs reaches the logs of the store's policy.
+	Logs client.Options
+	// Tokens looks up the token of each request.
+	Tokens tokens.Finder
+	// RosterPath, unless empty, is a roster whose installs the store is given, at the start and after each edit.
+	RosterPath string
+	// MaxPack is the size of the largest pack that a party may push, in bytes.
+	MaxPack int64
+
+	// CheckEvery is the time between two pairing passes.
+	CheckEvery time.Duration
+	// Grace is the time that a party has to hand over what it has anchored.
+	Grace time.Duration
+	// Skew is how far two sides' clocks may differ.
+	Skew time.Duration
+	// Retain is how long a payload is kept after its last use. Zero keeps it for ever.
+	Retain time.Duration
+
+	// Metrics is where the results of the latest pass are registered.
+	Metrics prometheus.Registerer
+}
+
+// A Server answers a store's requests, and does its periodic work.
+type Server struct {
+	cfg Config
+	// followRoster gives the store the roster's installs, if that file has changed.
+	followRoster func()
+
+	findings *prometheus.GaugeVec
+	finished prometheus.Gauge
+}
+
+// New returns a server, once the store has the roster. ctx has to last as long as the server does.
+func New(ctx context.Context, cfg Config) (*Server, error) {
+	if _, err := cfg.Store.Policy(ctx); err != nil {
+		return nil, err
+	}
+	followRoster, err := watchRoster(ctx, cfg.Store, cfg.RosterPath)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{
+		cfg:          cfg,
+		followRoster: followRoster,
+		findings: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "anchorlog_a2a_findings",
+			Help: "Findings of the latest pairing pass.",
+		}, []string{"reason"}),
+		finished: prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: "anchorlog_a2a_check_timestamp_seconds",
+			Help: "When the latest pairing pass finished.",
+		}),
+	}
+	cfg.Metrics.MustRegister(s.findings, s.finished)
+	return s, nil
+}
+
+// watchRoster gives the store a roster now, and returns a function that does so again after an edit.
+func watchRoster(ctx context.Context, to *store.Store, path string) (func(), error) {
+	if path == "" {
+		return func() {}, nil
+	}
+	refresh, err := reload.OnChange(path, func() (struct{}, error) {
+		lines, err := audit.ReadRoster(path)
+		if err != nil {
+			return struct{}{}, err
+		}
+		return struct{}{}, to.Configure(ctx, lines, nil)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return func() { refresh() }, nil
+}
+
+// Handler serves the store to the holders of tokens.
+func (s *Server) Handler() http.Handler {
+	return s.cfg.Store.Handler(store.ServerOptions{Client: s.cfg.Logs, MaxPack: s.cfg.MaxPack, Rights: s.admit})
+}
+
+// admit returns a token's rights. A request with a known token also
+// brings the roster up to date, so that a party can push as soon as it is listed.
+func (s *Server) admit(token string) store.Rights {
+	words, known := s.cfg.Tokens(token)
+	if !known {
+		return store.Rights{}
+	}
+	s.followRoster()
+	return rightsOf(words)
+}
+
+// Run removes old payloads and pairs all calls, at once and then at intervals, until ctx ends.
+// A failure is logged, and the next round tries again.
+func (s *Server) Run(ctx context.Context) error {
+	for ctx.Err() == nil {
+		s.followRoster()
+		s.prune(ctx)
+		s.check(ctx)
+		retry.Sleep(ctx, s.cfg.CheckEvery)
+	}
+	return nil
+}
+
+func (s *Server) prune(ctx context.Context) {
+	if s.cfg.Retain <= 0 {
+		return
+	}
+	removed, err := s.cfg.Store.Prune(ctx, time.Now().Add(-s.cfg.Retain))
+	if err != nil && ctx.Err() == nil {
+		slog.Error("cannot remove old payloads", "cause", err)
+	} else if removed > 0 {
+		slog.Info("removed old payloads", "count", removed)
+	}
+}
+
+// check runs a pairing pass, and puts its result in the metrics and the running commentary.
+func (s *Server) check(ctx context.Context) {
+	rules := a2a.Rules{Skew: s.cfg.Skew, Due: time.Now().Add(-s.cfg.Grace)}
+	checked, err := s.cfg.Store.Check(ctx, store.CheckOptions{Rules: rules, Limit: loggedPerReason, Client: s.cfg.Logs})
+	if err != nil {
+		if ctx.Err() == nil {
+			slog.Error("the pairing pass failed", "cause", err)
+		}
+		return
+	}
+	s.findings.Reset()
+	for reason, count := range checked.Counts {
+		s.findings.WithLabelValues(string(reason)).Set(float64(count))
+	}
+	s.finished.SetToCurrentTime()
+	slog.Info("paired", "calls", checked.Calls, "matched", checked.Counts[a2a.Matched])
+	for _, f := range checked.Findings {
+		slog.Warn("finding", "reason", f.Reason, "of", checked.Counts[f.Reason], "callId", f.CallID, "detail", f.Detail)
+	}
+}
