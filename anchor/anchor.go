@@ -8,6 +8,11 @@
 // bytes.
 //
 // Parsing authenticates nothing. Trust only what an Open or Verify returned.
+//
+// Each format has a file that opens with a sample of it: statement.go,
+// receipt.go, epoch.go and lookup.go. All four are read and written with the
+// helpers in lines.go. The cryptography beneath them is in tree.go (Merkle trees
+// and their proofs), map.go (the map of installs) and ed25519.go (signatures).
 package anchor
 
 import (

@@ -17,7 +17,8 @@ func (id ID) Verify(message, signature []byte) bool {
 // The standard library's is cofactorless and wants S reduced, but it takes
 // keys that are not canonical, and keys and R of small order.
 func verifyStrict(key ID, message, signature []byte) bool {
-	return isStrongPoint(key) && isStrongPoint([32]byte(signature)) && ed25519.Verify(key[:], message, signature)
+	pointR := [32]byte(signature) // a signature is R followed by S
+	return isStrongPoint(key) && isStrongPoint(pointR) && ed25519.Verify(key[:], message, signature)
 }
 
 var (
@@ -37,8 +38,8 @@ var (
 // order. Looking at y is enough: x = 0 with its sign bit set, the other way
 // not to be canonical, occurs only at orders 1 and 2.
 func isStrongPoint(y [32]byte) bool {
-	slices.Reverse(y[:])
-	y[0] &= 0x7f
+	slices.Reverse(y[:]) // to big-endian, so that bytes compare as numbers do
+	y[0] &= 0x7f         // the top bit is the sign of x
 	return bytes.Compare(y[:], fieldPrime[:]) < 0 && !slices.Contains(smallOrderY, y)
 }
 

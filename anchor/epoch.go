@@ -54,5 +54,6 @@ func ParseEpoch(leaf []byte) (*Epoch, policy.Head, error) {
 // Bytes returns the epoch's leaf.
 func (e *Epoch) Bytes() []byte {
 	b := appendBase64Line([]byte(epochHeader+"\n"), "map ", e.Map[:])
-	return append(append(b, '\n'), e.Checkpoint...)
+	b = append(b, '\n')
+	return append(b, e.Checkpoint...)
 }

@@ -6,14 +6,18 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strconv"
+
+	"github.com/anchorlog/anchorlog/internal/textfile"
 )
 
-// lines reads a line-based format. The first error sticks, and names its line.
+// lines reads a line-based format from top to bottom. Once something is wrong,
+// the methods take no more lines and the first error is kept, so a parser reads
+// like its format and checks for an error only at the end.
 type lines struct {
-	format string
-	all    []byte
-	rest   []byte
-	n      int // lines taken so far
+	format string // names the format in errors
+	all    []byte // the whole input
+	rest   []byte // the lines that have not been taken yet
+	line   int    // the number of the last line taken
 	err    error
 }
 
@@ -25,7 +29,7 @@ func readLines(format string, data []byte, maxSize int) *lines {
 		l.err = fmt.Errorf("%s: larger than %d bytes", format, maxSize)
 	case len(data) == 0:
 		l.err = fmt.Errorf("%s: empty", format)
-	case bytes.HasPrefix(data, []byte("\xef\xbb\xbf")):
+	case bytes.HasPrefix(data, []byte(textfile.Mark)):
 		l.altered("starts with a byte-order mark")
 	case bytes.HasPrefix(data, []byte("\xff\xfe")), bytes.HasPrefix(data, []byte("\xfe\xff")):
 		l.altered("is UTF-16")
@@ -39,18 +43,21 @@ func readLines(format string, data []byte, maxSize int) *lines {
 	return l
 }
 
+// altered refuses input that an editor or a transfer seems to have changed.
 func (l *lines) altered(how string) {
 	l.err = fmt.Errorf("%s: %s; signed bytes must be copied unchanged, so get the original again", l.format, how)
 }
 
+// fail records what is wrong with the last line taken, unless there is an error already.
 func (l *lines) fail(format string, args ...any) {
 	if l.err != nil {
 		return
 	}
-	l.err = fmt.Errorf("%s line %d: %s", l.format, l.n, fmt.Sprintf(format, args...))
-	// An origin may end in a space, so this only explains a failure.
+	l.err = fmt.Errorf("%s line %d: %s", l.format, l.line, fmt.Sprintf(format, args...))
+	// White space at the end of a line is no error in itself, since an origin may end in a space.
 	if bytes.Contains(l.all, []byte(" \n")) || bytes.Contains(l.all, []byte("\t\n")) {
-		l.err = fmt.Errorf("%w; a line ends in white space, as copying from a terminal leaves, so get the original file", l.err)
+		l.err = fmt.Errorf("%w; a line ends in white space, as copying from a terminal leaves, "+
+			"so get the original file", l.err)
 	}
 }
 
@@ -62,15 +69,15 @@ func (l *lines) optional(prefix string) ([]byte, bool) {
 		return nil, false
 	}
 	l.rest = rest
-	l.n++
+	l.line++
 	return value, true
 }
 
-// required is optional for a line that must be there.
+// required is like optional, but fails if the line is missing. what describes the line in that error.
 func (l *lines) required(prefix, what string) []byte {
 	value, ok := l.optional(prefix)
 	if !ok {
-		l.n++
+		l.line++
 		l.fail("expected %s", what)
 	}
 	return value
@@ -83,6 +90,7 @@ func (l *lines) exactly(text, what string) {
 	}
 }
 
+// atEmptyLine also reports true at the end and after an error, so that a loop over lines stops.
 func (l *lines) atEmptyLine() bool {
 	return l.err != nil || len(l.rest) == 0 || l.rest[0] == '\n'
 }
@@ -113,8 +121,10 @@ func (l *lines) hash(value []byte) Hash {
 	return Hash(b)
 }
 
-func (l *lines) hex32(value []byte) (h [32]byte) {
-	if b, err := hex.AppendDecode(h[:0], value); err != nil || len(b) != len(h) {
+func (l *lines) hex32(value []byte) [32]byte {
+	var h [32]byte
+	decoded, err := hex.AppendDecode(h[:0], value)
+	if err != nil || len(decoded) != len(h) {
 		l.fail("expected 64 hex digits")
 	}
 	return h
@@ -134,20 +144,25 @@ func (l *lines) canonical(encode func() []byte) error {
 	for same < min(len(encoded), len(l.all)) && encoded[same] == l.all[same] {
 		same++
 	}
-	l.n = 1 + bytes.Count(l.all[:same], []byte("\n"))
+	l.line = 1 + bytes.Count(l.all[:same], []byte("\n"))
 	l.fail("not in the one allowed encoding")
 	return l.err
 }
 
 func appendBase64Line(b []byte, prefix string, value []byte) []byte {
-	b = base64.StdEncoding.AppendEncode(append(b, prefix...), value)
+	b = append(b, prefix...)
+	b = base64.StdEncoding.AppendEncode(b, value)
 	return append(b, '\n')
 }
 
 func appendNumberLine(b []byte, prefix string, n uint64) []byte {
-	return append(strconv.AppendUint(append(b, prefix...), n, 10), '\n')
+	b = append(b, prefix...)
+	b = strconv.AppendUint(b, n, 10)
+	return append(b, '\n')
 }
 
 func appendHexLine(b []byte, prefix string, value []byte) []byte {
-	return append(hex.AppendEncode(append(b, prefix...), value), '\n')
+	b = append(b, prefix...)
+	b = hex.AppendEncode(b, value)
+	return append(b, '\n')
 }

@@ -30,7 +30,8 @@ type Lookup struct {
 	Proof MapProof
 	// Statement is the leaf that Proof.End points at, if that entry is the install's.
 	Statement []byte
-	Epoch     *Receipt
+	// Epoch is the receipt of the epoch whose map root Proof leads to.
+	Epoch *Receipt
 }
 
 // An Answer is what a verified lookup says.
@@ -50,8 +51,13 @@ func ParseLookup(data []byte) (*Lookup, error) {
 	k := &Lookup{}
 	l.exactly(lookupHeader, `"`+lookupHeader+`"`)
 	k.ID = l.hex32(l.required("install ", `"install" and an id`))
-	for v, ok := l.optional("path "); ok; v, ok = l.optional("path ") {
-		if k.Proof.Path = append(k.Proof.Path, l.hash(v)); len(k.Proof.Path) > maxMapDepth {
+	for {
+		sibling, ok := l.optional("path ")
+		if !ok {
+			break
+		}
+		k.Proof.Path = append(k.Proof.Path, l.hash(sibling))
+		if len(k.Proof.Path) > maxMapDepth {
 			l.fail("more than %d path lines", maxMapDepth)
 		}
 	}
@@ -69,10 +75,11 @@ func ParseLookup(data []byte) (*Lookup, error) {
 	if l.err != nil {
 		return nil, l.err
 	}
-	var err error
-	if k.Epoch, err = ParseReceipt(l.rest); err != nil {
+	receipt, err := ParseReceipt(l.rest)
+	if err != nil {
 		return nil, fmt.Errorf("lookup: %w", err)
 	}
+	k.Epoch = receipt
 	if err := l.canonical(k.Bytes); err != nil {
 		return nil, err
 	}
@@ -85,7 +92,8 @@ func (k *Lookup) Bytes() []byte {
 	for _, h := range k.Proof.Path {
 		b = appendBase64Line(b, "path ", h[:])
 	}
-	if end := k.Proof.End; end != nil {
+	end := k.Proof.End
+	if end != nil {
 		if end.Key == k.ID.MapKey() {
 			b = appendBase64Line(b, "statement ", k.Statement)
 		} else {
@@ -94,7 +102,8 @@ func (k *Lookup) Bytes() []byte {
 		}
 		b = appendNumberLine(b, "index ", end.Index)
 	}
-	return append(append(b, '\n'), k.Epoch.Bytes()...)
+	b = append(b, '\n')
+	return append(b, k.Epoch.Bytes()...)
 }
 
 // Verify checks that the lookup is a policy log's witnessed answer about id.
@@ -115,8 +124,8 @@ func (k *Lookup) Verify(p *policy.Policy, id ID) (*Answer, error) {
 	if head.Origin != logged.Origin || head.Size > k.Epoch.Index {
 		return nil, errors.New("the epoch's checkpoint is not an earlier one of the same log")
 	}
-	answer := &Answer{}
-	if answer.Checkpoint, err = p.Verify(epoch.Checkpoint); err != nil {
+	checkpoint, err := p.Verify(epoch.Checkpoint)
+	if err != nil {
 		return nil, err
 	}
 	entry, err := k.Proof.Verify(id.MapKey(), epoch.Map)
@@ -124,7 +133,7 @@ func (k *Lookup) Verify(p *policy.Policy, id ID) (*Answer, error) {
 		return nil, err
 	}
 	if entry == nil {
-		return answer, nil
+		return &Answer{Checkpoint: checkpoint}, nil
 	}
 	if entry.LeafHash != LeafHash(k.Statement) || entry.Index >= head.Size {
 		return nil, errors.New("the map's entry does not point at this statement within the epoch's checkpoint")
@@ -133,9 +142,9 @@ func (k *Lookup) Verify(p *policy.Policy, id ID) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.ID != id || s.Log != "" && s.Log != head.Origin {
+	forAnotherLog := s.Log != "" && s.Log != head.Origin
+	if s.ID != id || forAnotherLog {
 		return nil, errors.New("the map holds a statement of another install or for another log")
 	}
-	answer.Statement, answer.Index = s, entry.Index
-	return answer, nil
+	return &Answer{Statement: s, Index: entry.Index, Checkpoint: checkpoint}, nil
 }

@@ -40,13 +40,15 @@ func ParseReceipt(data []byte) (*Receipt, error) {
 	r := &Receipt{}
 	l.exactly(receiptHeader, `"`+receiptHeader+`"`)
 	if v, ok := l.optional("extra "); ok {
-		if r.Leaf = l.base64(v); r.Leaf == nil {
-			r.Leaf = []byte{}
+		r.Leaf = l.base64(v)
+		if r.Leaf == nil {
+			r.Leaf = []byte{} // the leaf is empty, whereas nil would mean that the line is missing
 		}
 	}
 	r.Index = l.number(l.required("index ", `"index" and a number`))
 	for !l.atEmptyLine() {
-		if r.Proof = append(r.Proof, l.hash(l.required("", "a hash"))); len(r.Proof) > maxProofSize {
+		r.Proof = append(r.Proof, l.hash(l.required("", "a hash")))
+		if len(r.Proof) > maxProofSize {
 			l.fail("more than %d hashes", maxProofSize)
 		}
 	}
@@ -72,7 +74,8 @@ func (r *Receipt) Bytes() []byte {
 	for _, h := range r.Proof {
 		b = appendBase64Line(b, "", h[:])
 	}
-	return append(append(b, '\n'), r.Checkpoint...)
+	b = append(b, '\n')
+	return append(b, r.Checkpoint...)
 }
 
 // Verify checks that the leaf is in a checkpoint that a log of the policy

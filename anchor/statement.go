@@ -17,6 +17,7 @@ const (
 	statementPrefix = "anchorlog/install/v1/"
 	maxSeq          = 1<<53 - 1
 	keyIDSize       = 4
+	keyTypeEd25519  = 0x01
 )
 
 // ErrBadSignature means that a well-formed statement was not signed by its install.
@@ -98,13 +99,18 @@ func ParseStatement(leaf []byte) (*Statement, error) {
 	} else {
 		s.Prev = l.hash(l.required("prev ", `a "log" or a "prev" line`))
 	}
-	for v, ok := l.optional("proof "); ok; v, ok = l.optional("proof ") {
-		s.Proof = append(s.Proof, l.hash(v))
+	for {
+		hash, ok := l.optional("proof ")
+		if !ok {
+			break
+		}
+		s.Proof = append(s.Proof, l.hash(hash))
 	}
 	_, s.Close = l.optional("close")
 	l.exactly("", "an empty line before the signature")
 	_, encoded, _ := bytes.Cut(l.required("— ", "the signature"), []byte(" "))
-	if sig := l.base64(encoded); len(sig) == keyIDSize+ed25519.SignatureSize {
+	sig := l.base64(encoded)
+	if len(sig) == keyIDSize+ed25519.SignatureSize {
 		copy(s.signature[:], sig[keyIDSize:])
 	} else {
 		l.fail("expected a key id and an Ed25519 signature")
@@ -139,14 +145,23 @@ func (s *Statement) validate() error {
 func (s *Statement) Bytes() []byte {
 	b := s.appendText(make([]byte, 0, 480+len(s.Log)+51*len(s.Proof)))
 	b = append(b, "\n— "...)
-	start := len(b)
-	b = hex.AppendEncode(append(b, statementPrefix...), s.ID[:])
+	nameStart := len(b)
+	b = append(b, statementPrefix...)
+	b = hex.AppendEncode(b, s.ID[:])
 
-	var buf [128]byte
-	keyID := sha256.Sum256(append(append(append(buf[:0], b[start:]...), '\n', 0x01), s.ID[:]...))
-	return appendBase64Line(b, " ", append(append(buf[:0], keyID[:keyIDSize]...), s.signature[:]...))
+	// In a signed note, a key's id is the start of SHA-256(name, newline, key type, public key).
+	var scratch [128]byte
+	key := append(scratch[:0], b[nameStart:]...)
+	key = append(key, '\n', keyTypeEd25519)
+	key = append(key, s.ID[:]...)
+	keyHash := sha256.Sum256(key)
+
+	signature := append(scratch[:0], keyHash[:keyIDSize]...)
+	signature = append(signature, s.signature[:]...)
+	return appendBase64Line(b, " ", signature)
 }
 
+// appendText appends the lines that the install signs.
 func (s *Statement) appendText(b []byte) []byte {
 	b = appendHexLine(b, statementPrefix, s.ID[:])
 	b = appendNumberLine(b, "", s.Seq)
@@ -155,7 +170,9 @@ func (s *Statement) appendText(b []byte) []byte {
 		b = appendHexLine(b, "head ", s.Head[:])
 	}
 	if s.Log != "" {
-		b = append(append(append(b, "log "...), s.Log...), '\n')
+		b = append(b, "log "...)
+		b = append(b, s.Log...)
+		b = append(b, '\n')
 	} else {
 		b = appendBase64Line(b, "prev ", s.Prev[:])
 	}

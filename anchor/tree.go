@@ -28,7 +28,9 @@ func RecordLeafHash(line Hash) Hash {
 // compute its root. The zero value is the empty tree. A copy is independent.
 type Tree struct {
 	size uint64
-	edge [64]Hash // edge[level] is meaningful where size has that bit
+	// The leaves make one perfect subtree for each bit that is set in size: 13 leaves
+	// are subtrees of 8, 4 and 1. edge[level] is the root of the one with 2^level leaves.
+	edge [64]Hash
 }
 
 // NewTree restores a tree from its size and what Frontier returned.
@@ -59,7 +61,8 @@ func (t *Tree) Frontier() []Hash {
 // Append adds a leaf, given its hash.
 func (t *Tree) Append(leafHash Hash) { t.append(leafHash, nil) }
 
-// append calls visit, if any, with each node that the leaf completes.
+// append merges subtrees of equal size, the way that adding one to a binary number
+// carries. It calls visit, if any, with each node that the leaf completes.
 func (t *Tree) append(h Hash, visit func(compact.NodeID, Hash)) {
 	for level := uint(0); ; level++ {
 		if visit != nil {
@@ -80,6 +83,7 @@ func (t *Tree) Root() Hash {
 	if t.size == 0 {
 		return emptyRoot
 	}
+	// Join the subtrees from the smallest to the largest. n & (n-1) clears the lowest set bit of n.
 	root := t.edge[bits.TrailingZeros64(t.size)]
 	for rest := t.size & (t.size - 1); rest != 0; rest &= rest - 1 {
 		root = tlog.NodeHash(t.edge[bits.TrailingZeros64(rest)], root)
@@ -91,8 +95,8 @@ func (t *Tree) Root() Hash {
 // its starting point need. One pass over a chain thus gives a proof.
 type Prover struct {
 	Tree
-	start uint64
-	nodes map[compact.NodeID]Hash
+	start uint64                  // the size that the tree started from
+	nodes map[compact.NodeID]Hash // the nodes that were kept
 }
 
 // NewProver starts from t.
@@ -107,7 +111,9 @@ func NewProver(t Tree) *Prover {
 // Append adds a leaf, given its hash.
 func (p *Prover) Append(leafHash Hash) {
 	p.append(leafHash, func(id compact.NodeID, h Hash) {
-		if id.Index>>1 == p.start>>id.Level>>1 {
+		// Proofs need the nodes on the path from the first new leaf to the root, and their siblings.
+		onPath := p.start >> id.Level
+		if id.Index/2 == onPath/2 {
 			p.nodes[id] = h
 		}
 	})
@@ -123,6 +129,7 @@ func (p *Prover) InclusionProof() ([]Hash, error) {
 	return ProveInclusion(p.start, p.size, p.node)
 }
 
+// node returns a node that a proof asks for. One that was not kept is on the right edge.
 func (p *Prover) node(level uint, index uint64) (Hash, error) {
 	if h, ok := p.nodes[compact.NewNodeID(level, index)]; ok {
 		return h, nil
@@ -149,15 +156,19 @@ func ProveConsistency(oldSize, size uint64, node func(level uint, index uint64) 
 	return prove(nodes, node)
 }
 
-func prove(nodes proof.Nodes, node func(uint, uint64) (Hash, error)) (hashes []Hash, err error) {
-	hashes = make([]Hash, len(nodes.IDs))
+// prove fetches the nodes that a proof is made of.
+func prove(nodes proof.Nodes, node func(uint, uint64) (Hash, error)) ([]Hash, error) {
+	hashes := make([]Hash, len(nodes.IDs))
 	for i, id := range nodes.IDs {
-		if hashes[i], err = node(id.Level, id.Index); err != nil {
+		h, err := node(id.Level, id.Index)
+		if err != nil {
 			return nil, err
 		}
+		hashes[i] = h
 	}
 	// The nodes right of the path, where the tree is not perfect, fold into one hash.
-	if _, begin, end := nodes.Ephem(); end > begin {
+	_, begin, end := nodes.Ephem()
+	if end > begin {
 		for _, left := range hashes[begin+1 : end] {
 			hashes[begin] = tlog.NodeHash(left, hashes[begin])
 		}
@@ -177,7 +188,7 @@ func VerifyInclusion(index, size uint64, leafHash Hash, hashes []Hash, root Hash
 // VerifyConsistency checks an RFC 6962 consistency proof. From size 0, and
 // between equal sizes, the proof is empty.
 func VerifyConsistency(oldSize, size uint64, hashes []Hash, oldRoot, root Hash) error {
-	if oldSize == 0 && oldRoot != emptyRoot || size == 0 && root != emptyRoot {
+	if (oldSize == 0 && oldRoot != emptyRoot) || (size == 0 && root != emptyRoot) {
 		return errors.New("the root of an empty tree is the SHA-256 of nothing")
 	}
 	if proof.VerifyConsistency(hasher{}, oldSize, size, asSlices(hashes), oldRoot[:], root[:]) != nil {

@@ -5,6 +5,9 @@
 // anchorlog takes both from here, so that the findings of audits, call records,
 // monitors and installs can be merged and still give one answer. The functions
 // take any string type, since each of those packages has its own.
+//
+// A new reason gets its place in the table gravestFirst. One that is not listed
+// there counts as [Wrong].
 package verdict
 
 import (
@@ -44,8 +47,8 @@ const Error = "error"
 // anyOther stands for every word that is not listed, such as the many ways in which a home can be damaged.
 const anyOther = "*"
 
-// gravestFirst lists the reasons. A class comes before the next as a whole, so
-// that trouble with one piece of evidence never hides that another is wrong.
+// gravestFirst lists the reasons. All of one class come before any of the next,
+// so that trouble with one piece of evidence never hides that another is wrong.
 var gravestFirst = []struct {
 	class   Class
 	reasons []string
@@ -77,6 +80,7 @@ type grade struct {
 	place int
 }
 
+// grades holds the grade of every listed reason.
 var grades = func() map[string]grade {
 	all := map[string]grade{}
 	for _, group := range gravestFirst {
