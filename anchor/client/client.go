@@ -1,6 +1,10 @@
 // Package client talks to an anchorlog log. It verifies what it returns against
 // a policy, bounds every answer in size and time, and follows no redirect.
 // It sends each request once: retrying is the caller's decision.
+//
+// statements.go has the requests of installs and auditors, and tiles.go those of
+// monitors and witnesses. Both send them through client.go. errors.go says how a
+// request can fail.
 package client
 
 import (
@@ -15,6 +19,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/httpclient"
 )
 
 const (
@@ -34,21 +39,22 @@ type Options struct {
 type Client struct {
 	policy *policy.Policy
 	log    *policy.Log
-	http   http.Client
+	http   *http.Client
 	token  string
 }
 
 // New returns a client for log, which is one of p.Logs.
 func New(p *policy.Policy, log *policy.Log, opts Options) (*Client, error) {
-	if u, err := url.Parse(log.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fmt.Errorf("the policy gives no http(s) URL for the log %s; add it to that log line, after the key", log.Origin)
+	if !isHTTPURL(log.URL) {
+		return nil, fmt.Errorf("the policy gives no http(s) URL for the log %s; add it to that log line, after the key",
+			log.Origin)
 	}
-	c := &Client{policy: p, log: log, token: opts.Token}
-	if opts.HTTP != nil {
-		c.http = *opts.HTTP
-	}
-	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return c, nil
+	return &Client{policy: p, log: log, http: httpclient.WithoutRedirects(opts.HTTP), token: opts.Token}, nil
+}
+
+func isHTTPURL(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
 }
 
 // Log returns the log that c talks to.
@@ -58,6 +64,7 @@ func (c *Client) get(ctx context.Context, url string, limit int64) ([]byte, erro
 	return c.do(ctx, http.MethodGet, url, nil, "", limit)
 }
 
+// do sends one request, and returns the body of a 200 answer of at most limit bytes.
 func (c *Client) do(ctx context.Context, method, url string, body []byte, token string, limit int64) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -80,7 +87,8 @@ func (c *Client) do(ctx context.Context, method, url string, body []byte, token 
 		return nil, fmt.Errorf("%s refused: %w", req.URL.Host, ReadProblem(resp))
 	}
 	var answer bytes.Buffer
-	answer.Grow(int(min(max(resp.ContentLength, 0), limit)) + bytes.MinRead)
+	expectedSize := min(max(resp.ContentLength, 0), limit) // the length is -1 if it is unknown
+	answer.Grow(int(expectedSize) + bytes.MinRead)
 	if _, err := answer.ReadFrom(io.LimitReader(resp.Body, limit+1)); err != nil {
 		return nil, unreachable(req.URL, err)
 	}
@@ -90,6 +98,7 @@ func (c *Client) do(ctx context.Context, method, url string, body []byte, token 
 	return answer.Bytes(), nil
 }
 
+// unreachable describes a request that got no answer. It names the host in place of the whole URL.
 func unreachable(u *url.URL, err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err

@@ -52,7 +52,8 @@ func (p *Problem) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	h.Set("Cache-Control", "no-store")
 	h.Set("X-Content-Type-Options", "nosniff")
 	if p.RetryAfter > 0 {
-		h.Set("Retry-After", strconv.Itoa(int((p.RetryAfter+time.Second-1)/time.Second)))
+		seconds := (p.RetryAfter + time.Second - 1) / time.Second // rounded up
+		h.Set("Retry-After", strconv.Itoa(int(seconds)))
 	}
 	w.WriteHeader(p.Status)
 	_ = json.NewEncoder(w).Encode(doc)
@@ -66,12 +67,19 @@ func ReadProblem(resp *http.Response) *Problem {
 		p = &Problem{}
 	}
 	p.Status = resp.StatusCode
-	after := resp.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(after, 10, 32); err == nil {
-		p.RetryAfter = time.Duration(seconds) * time.Second
-	} else if t, err := http.ParseTime(after); err == nil {
-		p.RetryAfter = max(0, time.Until(t))
-	}
-	p.RetryAfter = min(p.RetryAfter, maxRetryAfter)
+	p.RetryAfter = min(parseRetryAfter(resp.Header.Get("Retry-After")), maxRetryAfter)
 	return p
+}
+
+// parseRetryAfter reads a number of seconds or a date. Anything else gives zero.
+func parseRetryAfter(header string) time.Duration {
+	seconds, err := strconv.ParseUint(header, 10, 32)
+	if err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	date, err := http.ParseTime(header)
+	if err == nil {
+		return max(0, time.Until(date))
+	}
+	return 0
 }

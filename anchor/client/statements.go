@@ -38,7 +38,7 @@ func (c *Client) Submit(ctx context.Context, leaf []byte) (*Logged, error) {
 		return nil, err
 	}
 	token := ""
-	if s.Log != "" {
+	if s.Log != "" { // only an install's first statement names the log
 		token = c.token
 	}
 	body, err := c.do(ctx, http.MethodPost, c.log.URL+"/v1/statements", leaf, token, anchor.MaxReceiptSize)
@@ -70,10 +70,10 @@ func (c *Client) Lookup(ctx context.Context, id anchor.ID) (*anchor.Lookup, *anc
 		return nil, nil, c.untrusted(err)
 	}
 	answer, err := lookup.Verify(c.policy, id)
-	if err == nil {
-		err = c.fromThisLog(answer.Checkpoint)
-	}
 	if err != nil {
+		return nil, nil, c.untrusted(err)
+	}
+	if err := c.fromThisLog(answer.Checkpoint); err != nil {
 		return nil, nil, c.untrusted(err)
 	}
 	return lookup, answer, nil
@@ -82,7 +82,8 @@ func (c *Client) Lookup(ctx context.Context, id anchor.ID) (*anchor.Lookup, *anc
 // Receipt returns the leaf at index under the earliest archived checkpoint that
 // holds it and has at least minSize leaves. That may miss the policy's quorum.
 func (c *Client) Receipt(ctx context.Context, index, minSize uint64) (*Logged, error) {
-	body, err := c.get(ctx, fmt.Sprintf("%s/v1/receipts/%d?size=%d", c.log.URL, index, minSize), anchor.MaxReceiptSize)
+	url := fmt.Sprintf("%s/v1/receipts/%d?size=%d", c.log.URL, index, minSize)
+	body, err := c.get(ctx, url, anchor.MaxReceiptSize)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +119,8 @@ func (c *Client) Statements(ctx context.Context, id anchor.ID, q Query) (page []
 	if q.Limit <= 0 || q.Limit > MaxPage {
 		q.Limit = MaxPage
 	}
-	url := fmt.Sprintf("%s/v1/installs/%s/statements?from=%d&index=%d&limit=%d", c.log.URL, id, q.From, q.MinIndex, q.Limit)
+	url := fmt.Sprintf("%s/v1/installs/%s/statements?from=%d&index=%d&limit=%d",
+		c.log.URL, id, q.From, q.MinIndex, q.Limit)
 	body, err := c.get(ctx, url, min(maxPageSize, int64(q.Limit)*2*anchor.MaxReceiptSize))
 	if err != nil {
 		return nil, false, err
@@ -132,16 +134,20 @@ func (c *Client) Statements(ctx context.Context, id anchor.ID, q Query) (page []
 	if err := json.Unmarshal(body, &doc); err != nil {
 		return nil, false, c.untrusted(err)
 	}
-	if n := len(doc.Statements); n > q.Limit || n == 0 && doc.More {
-		return nil, false, c.untrusted(fmt.Errorf("a page of %d statements was not asked for", n))
+	count := len(doc.Statements)
+	endless := count == 0 && doc.More // the caller would ask for the same page for ever
+	if count > q.Limit || endless {
+		return nil, false, c.untrusted(fmt.Errorf("a page of %d statements was not asked for", count))
 	}
 	for i, item := range doc.Statements {
 		logged, err := c.openReceipt([]byte(item.Receipt))
 		if err != nil {
 			return nil, false, err
 		}
-		s, index := logged.Statement, logged.Receipt.Index
-		if s == nil || s.ID != id || s.Seq < q.From || index < q.MinIndex {
+		s := logged.Statement
+		index := logged.Receipt.Index
+		askedFor := s != nil && s.ID == id && s.Seq >= q.From && index >= q.MinIndex
+		if !askedFor {
 			return nil, false, c.untrusted(fmt.Errorf("leaf %d is not a statement that was asked for", index))
 		}
 		if i > 0 && !follows(logged, page[i-1]) {
@@ -152,26 +158,34 @@ func (c *Client) Statements(ctx context.Context, id anchor.ID, q Query) (page []
 	return page, doc.More, nil
 }
 
+// follows reports whether next is the statement that comes right after prev in an install's series.
 func follows(next, prev *Logged) bool {
-	n, p := next.Statement, prev.Statement
-	return next.Receipt.Index > prev.Receipt.Index && !p.Close && n.Prev == anchor.LeafHash(prev.Receipt.Leaf) &&
-		anchor.VerifyConsistency(p.Seq, n.Seq, n.Proof, p.Root, n.Root) == nil
+	newer, older := next.Statement, prev.Statement
+	return next.Receipt.Index > prev.Receipt.Index &&
+		!older.Close &&
+		newer.Prev == anchor.LeafHash(prev.Receipt.Leaf) &&
+		anchor.VerifyConsistency(older.Seq, newer.Seq, newer.Proof, older.Root, newer.Root) == nil
 }
 
+// openReceipt verifies all of a receipt but its quorum, and the statement in it if there is one.
 func (c *Client) openReceipt(body []byte) (*Logged, error) {
-	r, err := anchor.ParseReceipt(body)
+	receipt, err := anchor.ParseReceipt(body)
 	if err != nil {
 		return nil, c.untrusted(err)
 	}
-	logged := &Logged{Receipt: r}
-	if logged.Checkpoint, err = r.VerifyWithoutQuorum(c.policy); err == nil {
-		err = c.fromThisLog(logged.Checkpoint)
-	}
-	if err == nil && anchor.IsStatement(r.Leaf) {
-		logged.Statement, err = anchor.OpenStatement(r.Leaf)
-	}
+	checkpoint, err := receipt.VerifyWithoutQuorum(c.policy)
 	if err != nil {
 		return nil, c.untrusted(err)
+	}
+	if err := c.fromThisLog(checkpoint); err != nil {
+		return nil, c.untrusted(err)
+	}
+	logged := &Logged{Receipt: receipt, Checkpoint: checkpoint}
+	if anchor.IsStatement(receipt.Leaf) {
+		logged.Statement, err = anchor.OpenStatement(receipt.Leaf)
+		if err != nil {
+			return nil, c.untrusted(err)
+		}
 	}
 	return logged, nil
 }

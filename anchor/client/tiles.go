@@ -13,6 +13,12 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
+const (
+	maxTileSize = layout.TileWidth * sha256.Size
+	// In a bundle, each leaf comes after two bytes that give its length.
+	maxBundleSize = layout.EntryBundleWidth * (2 + anchor.MaxLeafSize)
+)
+
 // Checkpoint returns the log's latest checkpoint. The log signed it; whether it
 // has a quorum is left to the caller, since even one without can prove a fork.
 func (c *Client) Checkpoint(ctx context.Context) (*policy.Checkpoint, error) {
@@ -34,10 +40,10 @@ func (c *Client) checkpointAt(ctx context.Context, url string) (*policy.Checkpoi
 		return nil, err
 	}
 	checkpoint, err := c.policy.Open(body)
-	if err == nil {
-		err = c.fromThisLog(checkpoint)
-	}
 	if err != nil {
+		return nil, c.untrusted(err)
+	}
+	if err := c.fromThisLog(checkpoint); err != nil {
 		return nil, c.untrusted(err)
 	}
 	return checkpoint, nil
@@ -46,19 +52,25 @@ func (c *Client) checkpointAt(ctx context.Context, url string) (*policy.Checkpoi
 // ReadTile returns a tile of the given width, 0 for full, or a wider one that
 // replaced it. It is not authenticated: package registry does that.
 func (c *Client) ReadTile(ctx context.Context, level, index uint64, width uint8) ([]byte, error) {
-	return c.partialOrFull(ctx, layout.TilePath(level, index, width), layout.TilePath(level, index, 0), layout.TileWidth*sha256.Size)
+	return c.partialOrFull(ctx, layout.TilePath(level, index, width), layout.TilePath(level, index, 0), maxTileSize)
 }
 
 // ReadEntryBundle is ReadTile for leaves.
 func (c *Client) ReadEntryBundle(ctx context.Context, index uint64, width uint8) ([]byte, error) {
-	return c.partialOrFull(ctx, layout.EntriesPath(index, width), layout.EntriesPath(index, 0), layout.EntryBundleWidth*(2+anchor.MaxLeafSize))
+	return c.partialOrFull(ctx, layout.EntriesPath(index, width), layout.EntriesPath(index, 0), maxBundleSize)
 }
 
-func (c *Client) partialOrFull(ctx context.Context, path, full string, limit int64) ([]byte, error) {
+// partialOrFull falls back to the full tile, since a log may remove a partial one once it is full.
+func (c *Client) partialOrFull(ctx context.Context, path, fullPath string, limit int64) ([]byte, error) {
 	body, err := c.get(ctx, c.log.URL+"/"+path, limit)
-	// A bucket that may not be listed answers 403 for what it lacks.
-	if p, ok := errors.AsType[*Problem](err); ok && path != full && (p.Status == http.StatusNotFound || p.Status == http.StatusForbidden) {
-		return c.get(ctx, c.log.URL+"/"+full, limit)
+	if path != fullPath && isMissing(err) {
+		return c.get(ctx, c.log.URL+"/"+fullPath, limit)
 	}
 	return body, err
+}
+
+// isMissing also takes 403 for a missing file, since a bucket that may not be listed answers so.
+func isMissing(err error) bool {
+	problem, ok := errors.AsType[*Problem](err)
+	return ok && (problem.Status == http.StatusNotFound || problem.Status == http.StatusForbidden)
 }

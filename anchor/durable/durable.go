@@ -4,6 +4,9 @@
 // On Linux a file has no name until it is whole, so a killed process leaves no
 // piece of it. Where the system or the file system cannot do that, it is written
 // as .NAME.tmp123, which the next [Write] or [Sweep] of the same path removes.
+//
+// durable.go and lock.go have the API. publish.go has the steps of a write, and
+// the other files have what differs between operating systems.
 package durable
 
 import (
@@ -41,7 +44,8 @@ func writeAll(data []byte) func(io.Writer) error {
 
 // writeError names the file that the caller knows, not the temporary one.
 func writeError(path string, err error) error {
-	if cause := errors.Unwrap(err); cause != nil {
+	cause := errors.Unwrap(err)
+	if cause != nil {
 		err = cause
 	}
 	return &fs.PathError{Op: "write", Path: path, Err: err}
@@ -58,11 +62,13 @@ func Sweep(path string) {
 }
 
 // tempFiles lists the temporary files of path, whether or not somebody still writes them.
-func tempFiles(path string) (temps []string) {
+func tempFiles(path string) []string {
+	var temps []string
 	entries, _ := os.ReadDir(filepath.Dir(path))
 	for _, e := range entries {
 		number, ok := strings.CutPrefix(e.Name(), tempPrefix(path))
-		if ok && number != "" && strings.Trim(number, "0123456789") == "" {
+		isNumber := number != "" && strings.Trim(number, "0123456789") == ""
+		if ok && isNumber {
 			temps = append(temps, filepath.Join(filepath.Dir(path), e.Name()))
 		}
 	}
@@ -72,7 +78,8 @@ func tempFiles(path string) (temps []string) {
 // MkdirAll is [os.MkdirAll] whose new folders survive a power cut.
 func MkdirAll(dir string, perm fs.FileMode) error {
 	dir = filepath.Clean(dir)
-	if info, err := os.Stat(dir); err == nil && info.IsDir() {
+	info, err := os.Stat(dir)
+	if err == nil && info.IsDir() {
 		return nil
 	}
 	parent := filepath.Dir(dir)
@@ -99,7 +106,8 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("%s is larger than %d bytes, the limit for such a file; check that it is the right one", path, limit)
+		return nil, fmt.Errorf("%s is larger than %d bytes, the limit for such a file; "+
+			"check that it is the right one", path, limit)
 	}
 	return data, nil
 }

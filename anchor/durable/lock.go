@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/anchorlog/anchorlog/internal/retry"
 )
 
 // ErrLocked means that somebody else holds a lock.
@@ -28,14 +30,16 @@ func TryLock(path string) (unlock func(), err error) {
 
 // Lock is TryLock that waits for the lock until ctx ends.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
-	for wait := 200 * time.Microsecond; ; wait = min(2*wait, 10*time.Millisecond) {
-		if unlock, err = TryLock(path); !errors.Is(err, ErrLocked) {
-			return unlock, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, err
-		case <-time.After(wait):
-		}
+	waits := retry.Doubling(200*time.Microsecond, 10*time.Millisecond)
+	attempt := func() (err error) {
+		unlock, err = TryLock(path)
+		return err
 	}
+	whileLocked := func(err error) (time.Duration, bool) {
+		return waits.NextBackOff(), errors.Is(err, ErrLocked)
+	}
+	if err := retry.Do(ctx, attempt, whileLocked); err != nil {
+		return nil, err
+	}
+	return unlock, nil
 }

@@ -30,6 +30,7 @@ func markInUse(temp string) (release func()) {
 	return func() { _ = f.Close() }
 }
 
+// removeIfAbandoned removes a temporary file unless a writer has marked it as in use.
 func removeIfAbandoned(temp string) {
 	f, err := os.OpenFile(temp, os.O_RDWR|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {

@@ -1,11 +1,14 @@
 package durable
 
 import (
+	"context"
 	"errors"
 	"os"
 	"time"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/anchorlog/anchorlog/internal/retry"
 )
 
 // rename writes through, since Windows cannot sync a folder. It waits out a
@@ -19,17 +22,20 @@ func rename(from, to string) error {
 	if err != nil {
 		return err
 	}
-	for wait := time.Millisecond; ; wait *= 2 {
-		err = windows.MoveFileEx(source, target, windows.MOVEFILE_REPLACE_EXISTING|windows.MOVEFILE_WRITE_THROUGH)
-		if err == nil {
-			return nil
-		}
-		busy := errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED)
-		if !busy || wait > time.Second {
-			return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
-		}
-		time.Sleep(wait)
+	move := func() error {
+		return windows.MoveFileEx(source, target, windows.MOVEFILE_REPLACE_EXISTING|windows.MOVEFILE_WRITE_THROUGH)
 	}
+	// It gives up when the next wait would be a whole second, having waited about that long in all.
+	waits := retry.Doubling(time.Millisecond, time.Second)
+	whileBusy := func(err error) (time.Duration, bool) {
+		busy := errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED)
+		wait := waits.NextBackOff()
+		return wait, busy && wait < time.Second
+	}
+	if err := retry.Do(context.Background(), move, whileBusy); err != nil {
+		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
+	}
+	return nil
 }
 
 func syncDir(string) error { return nil }

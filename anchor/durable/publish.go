@@ -14,13 +14,16 @@ import (
 // A publication puts one file in its place. Its one commit point is the link or
 // the rename that gives the file its path.
 type publication struct {
-	path    string
-	perm    fs.FileMode
-	replace bool // a file that is there already
-	// streamed content can be large, so it is worth a search for what killed writers left of it.
+	path string
+	perm fs.FileMode
+	// replace allows a file that is at path already to be replaced.
+	replace bool
+	// streamed says that the content can be large, so that it is worth searching
+	// the folder for the temporary files of writers that were killed.
 	streamed bool
 }
 
+// publish writes to a file without a name where the system has those, and then links it to its path.
 func (p publication) publish(write func(io.Writer) error) error {
 	f, err := createUnnamed(p.path)
 	if err != nil {
@@ -30,8 +33,6 @@ func (p publication) publish(write func(io.Writer) error) error {
 	if err := p.fill(f, write); err != nil {
 		return err
 	}
-	temp := filepath.Join(filepath.Dir(p.path), fmt.Sprint(tempPrefix(p.path), rand.Uint32()))
-	// A link cannot replace a file, so in that case the whole file has a temporary name for an instant.
 	err = linkUnnamed(f, p.path)
 	if errors.Is(err, fs.ErrExist) && !p.replace {
 		return writeError(p.path, err)
@@ -39,10 +40,12 @@ func (p publication) publish(write func(io.Writer) error) error {
 	if err == nil {
 		return syncDir(filepath.Dir(p.path))
 	}
+	// A link cannot replace a file. So the finished file gets a temporary name for an instant, and is renamed.
+	temp := filepath.Join(filepath.Dir(p.path), fmt.Sprint(tempPrefix(p.path), rand.Uint32()))
 	if linkUnnamed(f, temp) == nil {
 		return p.place(temp)
 	}
-	// Linking needs /proc, which a sandbox may lack.
+	// Linking needs /proc, which a sandbox may lack. The content is then copied to a file with a name.
 	return p.publishNamed(func(w io.Writer) error {
 		if _, err := f.Seek(0, io.SeekStart); err != nil {
 			return err
@@ -83,9 +86,10 @@ func (p publication) fill(f *os.File, write func(io.Writer) error) error {
 	if err == nil {
 		err = cmp.Or(f.Chmod(p.perm), f.Sync())
 	}
-	own, ok := errors.AsType[*fs.PathError](err)
-	if ok && own.Path == f.Name() {
-		return writeError(p.path, own)
+	// An error about the temporary file is reported under the final path. Any other is the caller's own.
+	pathErr, ok := errors.AsType[*fs.PathError](err)
+	if ok && pathErr.Path == f.Name() {
+		return writeError(p.path, pathErr)
 	}
 	return err
 }

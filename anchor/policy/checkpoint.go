@@ -24,6 +24,7 @@ const (
 	clockSkew = time.Minute
 	// lastSecond ends the year 9999. Later times cannot be written in RFC 3339.
 	lastSecond = 253402300799
+	keyIDSize  = 4
 )
 
 // ErrUntrusted means that the signers are not the ones that the policy asks
@@ -108,28 +109,31 @@ func (p *Policy) Open(checkpoint []byte) (*Checkpoint, error) {
 	for _, w := range p.Witnesses {
 		keys = append(keys, w.Key)
 	}
-	n, err := note.Open(checkpoint, note.VerifierList(keys...))
+	signed, err := note.Open(checkpoint, note.VerifierList(keys...))
 	if unknown, ok := errors.AsType[*note.UnverifiedNoteError](err); ok {
-		n = unknown.Note
+		signed = unknown.Note // it has only strangers' signatures, which makes it untrusted below
 	} else if err != nil {
-		return nil, fmt.Errorf("checkpoint: %w; a copy that was edited or cut short looks like this too, so try the original file", err)
+		return nil, fmt.Errorf("checkpoint: %w; a copy that was edited or cut short looks like this too, "+
+			"so try the original file", err)
 	}
-	if strings.Contains(n.Text, "\n\n") {
+	if strings.Contains(signed.Text, "\n\n") {
 		return nil, errors.New("the checkpoint has an empty extension line")
 	}
 	// note.Open is content with any known key, a witness's included.
-	if !slices.ContainsFunc(log.Keys, func(k note.Verifier) bool { return signatureBy(n, k) != nil }) {
+	signedByLog := slices.ContainsFunc(log.Keys, func(k note.Verifier) bool { return signatureBy(signed, k) != nil })
+	if !signedByLog {
 		return nil, fmt.Errorf("%w: the checkpoint is not signed with its key for %s", ErrUntrusted, log.Origin)
 	}
 	c := &Checkpoint{Head: head, Log: log, Note: checkpoint, policy: p}
 	for _, w := range p.Witnesses {
-		sig := signatureBy(n, w.Key)
+		sig := signatureBy(signed, w.Key)
 		if sig == nil {
 			continue
 		}
-		// Time zero says that the witness makes no claim about time or recency.
-		if t := binary.BigEndian.Uint64(sig[4:]); t != 0 && t <= lastSecond {
-			c.Cosignatures = append(c.Cosignatures, Cosignature{w, time.Unix(int64(t), 0).UTC()})
+		// The time follows the key id. Zero says that the witness makes no claim about time or recency.
+		seconds := binary.BigEndian.Uint64(sig[keyIDSize:])
+		if seconds != 0 && seconds <= lastSecond {
+			c.Cosignatures = append(c.Cosignatures, Cosignature{w, time.Unix(int64(seconds), 0).UTC()})
 		}
 	}
 	return c, nil
@@ -148,7 +152,8 @@ func signatureBy(n *note.Note, key note.Verifier) []byte {
 
 // CheckQuorum returns an error that wraps ErrUntrusted unless a quorum cosigned.
 func (c *Checkpoint) CheckQuorum() error {
-	if _, ok := c.Time(); ok || c.policy.quorum == nil {
+	_, hasQuorum := c.Time()
+	if hasQuorum || c.policy.quorum == nil {
 		return nil
 	}
 	if len(c.Cosignatures) == 0 {
@@ -163,6 +168,9 @@ func (c *Checkpoint) CheckQuorum() error {
 
 // Time returns the earliest moment by which a quorum had cosigned: the leaves
 // existed by then. There is none without a quorum, or under "quorum none".
+//
+// If three of four witnesses are needed, and they cosigned at 10:01, 10:02, 10:03
+// and 10:04, the first three made a quorum at 10:03.
 func (c *Checkpoint) Time() (time.Time, bool) {
 	if c.policy.quorum == nil {
 		return time.Time{}, false
@@ -174,13 +182,17 @@ func (c *Checkpoint) Time() (time.Time, bool) {
 	return c.policy.quorum.reached(times, time.Time.Compare)
 }
 
-// AsOf returns the latest moment at or after which a quorum cosigned: the log
-// had no other witnessed leaves before then. Cosignatures from more than a
-// minute after now do not count, and the result is never after now.
-// Errors wrap ErrUntrusted.
+// AsOf says how recent the checkpoint is: until that moment, the log had no other
+// witnessed leaves. It makes a quorum from the newest cosignatures, and returns the
+// time of the oldest one among them. In the example of [Checkpoint.Time], those are
+// the last three, so the checkpoint is as of 10:02.
+//
+// Cosignatures from more than a minute after now do not count, and the result is
+// never after now. Errors wrap ErrUntrusted.
 func (c *Checkpoint) AsOf(now time.Time) (time.Time, error) {
 	if c.policy.quorum == nil {
-		return time.Time{}, fmt.Errorf(`%w: it says "quorum none", so no witness vouches for a time; use a policy with a quorum`, ErrUntrusted)
+		return time.Time{}, fmt.Errorf(`%w: it says "quorum none", so no witness vouches for a time; `+
+			`use a policy with a quorum`, ErrUntrusted)
 	}
 	if err := c.CheckQuorum(); err != nil {
 		return time.Time{}, err
@@ -191,13 +203,14 @@ func (c *Checkpoint) AsOf(now time.Time) (time.Time, error) {
 			times[s.Witness] = s.Time
 		}
 	}
-	t, ok := c.policy.quorum.reached(times, func(a, b time.Time) int { return b.Compare(a) })
+	newestFirst := func(a, b time.Time) int { return b.Compare(a) }
+	asOf, ok := c.policy.quorum.reached(times, newestFirst)
 	if !ok {
-		return time.Time{}, fmt.Errorf("%w: the quorum rests on cosignatures from the future; check this machine's clock, which says %s",
-			ErrUntrusted, now.UTC().Format(time.RFC3339))
+		return time.Time{}, fmt.Errorf("%w: the quorum rests on cosignatures from the future; "+
+			"check this machine's clock, which says %s", ErrUntrusted, now.UTC().Format(time.RFC3339))
 	}
-	if t.After(now) {
-		t = now.UTC().Truncate(time.Second)
+	if asOf.After(now) {
+		return now.UTC().Truncate(time.Second), nil
 	}
-	return t, nil
+	return asOf, nil
 }

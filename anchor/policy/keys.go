@@ -21,48 +21,61 @@ const (
 
 var errKeyID = errors.New("the key does not match its key id; copy the whole line again")
 
-func parseLogKey(vkey string) (v note.Verifier, public []byte, err error) {
-	_, key, err := splitKey(vkey)
+// parseLogKey returns the verifier of a log's vkey, and its bare public key.
+func parseLogKey(text string) (note.Verifier, []byte, error) {
+	key, err := splitKey(text)
 	if err != nil {
 		return nil, nil, err
 	}
-	if key[0] != typeEd25519 {
-		return nil, nil, fmt.Errorf("the log's key is %s; only Ed25519 (type 0x01) log keys are supported", describeType(key[0]))
+	if key.keyType != typeEd25519 {
+		return nil, nil, fmt.Errorf("the log's key is %s; only Ed25519 (type 0x01) log keys are supported",
+			describeType(key.keyType))
 	}
-	if v, err = note.NewVerifier(vkey); err != nil {
+	verifier, err := note.NewVerifier(text)
+	if err != nil {
 		return nil, nil, errKeyID
 	}
-	return v, key[1:], nil
+	return verifier, key.public, nil
 }
 
-func parseWitnessKey(vkey string) (v note.Verifier, public []byte, err error) {
-	id, key, err := splitKey(vkey)
+// parseWitnessKey returns the verifier of a witness's vkey, and its bare public key.
+func parseWitnessKey(text string) (note.Verifier, []byte, error) {
+	key, err := splitKey(text)
 	if err != nil {
 		return nil, nil, err
 	}
-	if key[0] != typeEd25519Cosignature && key[0] != typeMLDSA44 {
-		return nil, nil, fmt.Errorf("the witness's key is %s; ask its operator for the cosignature key (type 0x04 or 0x06)", describeType(key[0]))
+	if key.keyType != typeEd25519Cosignature && key.keyType != typeMLDSA44 {
+		return nil, nil, fmt.Errorf("the witness's key is %s; ask its operator for the cosignature key (type 0x04 or 0x06)",
+			describeType(key.keyType))
 	}
+	verifier, err := cosignature.NewVerifierForCosignatureV1(text)
 	// The library does not compare the key id, so a damaged key would silently never match.
-	if v, err = cosignature.NewVerifierForCosignatureV1(vkey); err != nil || v.KeyHash() != id {
+	if err != nil || verifier.KeyHash() != key.id {
 		return nil, nil, errKeyID
 	}
-	return v, key[1:], nil
+	return verifier, key.public, nil
 }
 
-// splitKey returns a vkey's id, and its type byte followed by the public key.
-func splitKey(vkey string) (id uint32, key []byte, err error) {
-	if strings.HasPrefix(vkey, "PRIVATE+KEY+") {
-		return 0, nil, errors.New("this is a private key; remove it, and use the line that init printed")
+// A vkey is a verifier key of c2sp.org/signed-note, without its name. As text it
+// is NAME+KEYID+BASE64, where the base64 holds the type followed by the public key.
+type vkey struct {
+	id      uint32
+	keyType byte
+	public  []byte
+}
+
+func splitKey(text string) (vkey, error) {
+	if strings.HasPrefix(text, "PRIVATE+KEY+") {
+		return vkey{}, errors.New("this is a private key; remove it, and use the line that init printed")
 	}
-	_, rest, _ := strings.Cut(vkey, "+")
+	_, rest, _ := strings.Cut(text, "+")
 	hexID, encoded, _ := strings.Cut(rest, "+")
-	n, idErr := strconv.ParseUint(hexID, 16, 32)
-	key, err = base64.StdEncoding.DecodeString(encoded)
-	if idErr != nil || err != nil || len(key) == 0 {
-		return 0, nil, errors.New("the key is not of the form NAME+KEYID+BASE64; copy the whole line again")
+	id, idErr := strconv.ParseUint(hexID, 16, 32)
+	key, keyErr := base64.StdEncoding.DecodeString(encoded)
+	if idErr != nil || keyErr != nil || len(key) == 0 {
+		return vkey{}, errors.New("the key is not of the form NAME+KEYID+BASE64; copy the whole line again")
 	}
-	return uint32(n), key, nil
+	return vkey{id: uint32(id), keyType: key[0], public: key[1:]}, nil
 }
 
 func describeType(t byte) string {

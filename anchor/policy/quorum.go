@@ -5,15 +5,16 @@ import (
 	"time"
 )
 
-// A member is a witness, or a group that counts once threshold of its members do.
+// A member is a witness or a group. A witness is satisfied if it has cosigned, and
+// a group if at least threshold of its members are satisfied.
 type member struct {
-	witness   *Witness
+	witness   *Witness // nil for a group
 	threshold int
 	members   []*member
 }
 
-// reached returns the time at which m is satisfied when times are taken in
-// the order of cmp: the threshold-th of its members' times.
+// reached goes through the cosignatures' times in the order that cmp gives, and
+// returns the one with which m becomes satisfied. It reports false if m never does.
 func (m *member) reached(times map[*Witness]time.Time, cmp func(a, b time.Time) int) (time.Time, bool) {
 	if m.witness != nil {
 		t, ok := times[m.witness]
@@ -32,20 +33,24 @@ func (m *member) reached(times map[*Witness]time.Time, cmp func(a, b time.Time) 
 	return met[m.threshold-1], true
 }
 
-// overlap returns the fewest witnesses that two sets satisfying m must share.
-// Each name is a member once, so the members' costs are independent.
+// overlap returns the fewest witnesses that two sets of cosigners must have in
+// common if each of them satisfies m.
 func (m *member) overlap() int {
 	if m.witness != nil {
 		return 1
 	}
-	var costs []int
+	// Two choices of k members out of n share at least 2k-n of them.
+	sharedMembers := max(0, 2*m.threshold-len(m.members))
+	// At worst, those are the members with the least overlap of their own. The
+	// overlaps add up, because no witness belongs to two members.
+	var overlaps []int
 	for _, child := range m.members {
-		costs = append(costs, child.overlap())
+		overlaps = append(overlaps, child.overlap())
 	}
-	slices.Sort(costs)
+	slices.Sort(overlaps)
 	total := 0
-	for _, c := range costs[:max(0, 2*m.threshold-len(costs))] {
-		total += c
+	for _, overlap := range overlaps[:sharedMembers] {
+		total += overlap
 	}
 	return total
 }
@@ -70,7 +75,8 @@ func (p *Policy) Warnings() []string {
 	case p.quorum == nil:
 		return []string{`the policy says "quorum none": no witness checks the log, and nothing has a time`}
 	case p.quorum.overlap() == 0:
-		return []string{"two quorums of this policy need not share a witness, so the log could show two histories with no witness lying; require more than half of the witnesses"}
+		return []string{"two quorums of this policy need not share a witness, " +
+			"so the log could show two histories with no witness lying; require more than half of the witnesses"}
 	}
 	return nil
 }
