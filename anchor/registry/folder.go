@@ -29,12 +29,16 @@ func (f Folder) ReadEntryBundle(_ context.Context, index uint64, width uint8) ([
 	return f.read(layout.EntriesPath(index, 0), width, layout.EntryBundleWidth*(2+anchor.MaxLeafSize))
 }
 
-// read takes the narrowest tile that will do: a wider one may be left from a write that never committed.
+// read takes the narrowest tile that will do: a wider one may be left from a write
+// that never committed. name is the full tile's, and NAME.p/WIDTH is a partial one's.
 func (f Folder) read(name string, width uint8, limit int64) ([]byte, error) {
 	full := filepath.Join(string(f), filepath.FromSlash(name))
-	if _, err := os.Stat(full + ".p"); err == nil && width > 0 {
+	partials := full + ".p"
+	_, err := os.Stat(partials)
+	if err == nil && width > 0 {
 		for w := int(width); w < layout.TileWidth; w++ {
-			if data, err := durable.ReadFile(filepath.Join(full+".p", strconv.Itoa(w)), limit); !errors.Is(err, fs.ErrNotExist) {
+			data, err := durable.ReadFile(filepath.Join(partials, strconv.Itoa(w)), limit)
+			if !errors.Is(err, fs.ErrNotExist) {
 				return data, err
 			}
 		}

@@ -2,19 +2,28 @@ package registry
 
 import "github.com/anchorlog/anchorlog/anchor"
 
-// A prefixTree is the map. It holds no pointers, so that the garbage collector
-// has nothing to scan however many installs there are.
+// A prefixTree is the map: a binary tree in which the bits of a key lead from the
+// root to its entry. An entry sits just deep enough to be alone in its subtree.
+//
+// It refers to subtrees by number instead of by pointer, so that the garbage
+// collector has nothing to scan however many installs there are.
 type prefixTree struct {
 	root    ref
 	nodes   arena[node]
 	entries arena[Latest]
 }
 
-// A ref is a subtree: 0 for none, i+1 for node i, -(i+1) for entry i.
+// A ref is a subtree: 0 for an empty one, i+1 for node i, and -(i+1) for entry i.
 type ref int32
 
+func (r ref) isEmpty() bool { return r == 0 }
+func (r ref) isNode() bool  { return r > 0 }
+func (r ref) isEntry() bool { return r < 0 }
+
+// A node is a subtree with more than one entry.
 type node struct {
-	hash     anchor.Hash // zero from a change below until the next call of hash
+	// hash is a cache. A change below the node zeroes it, and prefixTree.hash fills it in again.
+	hash     anchor.Hash
 	children [2]ref
 }
 
@@ -24,48 +33,52 @@ func (t *prefixTree) entry(r ref) *Latest { return t.entries.at(int(-r - 1)) }
 // walk follows key to an entry, which may be another key's, or to nil.
 // If path is not nil, it receives the siblings.
 func (t *prefixTree) walk(key anchor.MapKey, path *[]anchor.Hash) *Latest {
-	r := t.root
-	for depth := 0; r > 0; depth++ {
-		n, side := t.node(r), key.Bit(depth)
+	subtree := t.root
+	for depth := 0; subtree.isNode(); depth++ {
+		n := t.node(subtree)
+		side := key.Bit(depth)
 		if path != nil {
 			*path = append(*path, t.hash(n.children[1-side]))
 		}
-		r = n.children[side]
+		subtree = n.children[side]
 	}
-	if r == 0 {
+	if subtree.isEmpty() {
 		return nil
 	}
-	return t.entry(r)
+	return t.entry(subtree)
 }
 
-func (t *prefixTree) put(e Latest) {
+// put adds an entry, or replaces the one that has its key.
+func (t *prefixTree) put(entry Latest) {
 	slot := &t.root
-	for depth := 0; *slot != 0; depth++ {
-		if *slot < 0 {
+	for depth := 0; !slot.isEmpty(); depth++ {
+		if slot.isEntry() {
 			resident := t.entry(*slot)
-			if resident.Key == e.Key {
-				*resident = e
+			if resident.Key == entry.Key {
+				*resident = entry
 				return
 			}
+			// Another key is in the way. It moves one level down, until the two keys part.
 			var split node
 			split.children[resident.Key.Bit(depth)] = *slot
 			*slot = ref(t.nodes.add(split))
 		}
 		n := t.node(*slot)
 		n.hash = anchor.Hash{}
-		slot = &n.children[e.Key.Bit(depth)]
+		slot = &n.children[entry.Key.Bit(depth)]
 	}
-	*slot = -ref(t.entries.add(e))
+	*slot = -ref(t.entries.add(entry))
 }
 
-func (t *prefixTree) hash(r ref) anchor.Hash {
-	if r == 0 {
+// hash returns the hash of a subtree, and computes only what has changed in it.
+func (t *prefixTree) hash(subtree ref) anchor.Hash {
+	if subtree.isEmpty() {
 		return anchor.Hash{}
 	}
-	if r < 0 {
-		return t.entry(r).Hash()
+	if subtree.isEntry() {
+		return t.entry(subtree).Hash()
 	}
-	n := t.node(r)
+	n := t.node(subtree)
 	if n.hash == (anchor.Hash{}) {
 		n.hash = anchor.MapNodeHash(t.hash(n.children[0]), t.hash(n.children[1]))
 	}

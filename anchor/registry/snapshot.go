@@ -75,18 +75,20 @@ func readSnapshot(file io.Reader, origin string) (*Registry, error) {
 	if _, err := io.ReadFull(hashed, b); err != nil || !bytes.HasPrefix(b, []byte(header)) {
 		return nil, fmt.Errorf("not a version 1 snapshot of %s", origin)
 	}
-	size, installs := binary.BigEndian.Uint64(b[len(header):]), binary.BigEndian.Uint64(b[len(header)+8:])
+	size := binary.BigEndian.Uint64(b[len(header):])
+	installs := binary.BigEndian.Uint64(b[len(header)+8:])
 	errDamaged := errors.New("the snapshot is damaged")
 
 	frontier := make([]anchor.Hash, bits.OnesCount64(size))
 	if binary.Read(hashed, binary.BigEndian, frontier) != nil {
 		return nil, errDamaged
 	}
-	r := New(origin)
-	var err error
-	if r.tree, err = anchor.NewTree(size, frontier); err != nil {
+	tree, err := anchor.NewTree(size, frontier)
+	if err != nil {
 		return nil, err
 	}
+	r := New(origin)
+	r.tree = tree
 	var entry [entrySize]byte
 	for range installs {
 		if _, err := io.ReadFull(hashed, entry[:]); err != nil {
@@ -94,8 +96,10 @@ func readSnapshot(file io.Reader, origin string) (*Registry, error) {
 		}
 		r.installs.put(parseEntry(entry[:]))
 	}
-	stored, err := io.ReadAll(io.LimitReader(file, sha256.Size+1))
-	if err != nil || !bytes.Equal(stored, sum.Sum(nil)) || uint64(r.Installs()) != installs {
+	// Asking for one byte more shows whether anything follows the checksum.
+	storedSum, err := io.ReadAll(io.LimitReader(file, sha256.Size+1))
+	hasDuplicates := uint64(r.Installs()) != installs
+	if err != nil || !bytes.Equal(storedSum, sum.Sum(nil)) || hasDuplicates {
 		return nil, errDamaged
 	}
 	r.Commit()
@@ -103,18 +107,25 @@ func readSnapshot(file io.Reader, origin string) (*Registry, error) {
 }
 
 func appendEntry(b []byte, e *Latest) []byte {
-	b = append(append(append(b, e.Key[:]...), e.LeafHash[:]...), e.Root[:]...)
 	seq := e.Seq
 	if e.Closed {
 		seq |= closedBit
 	}
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, e.Index), seq)
+	b = append(b, e.Key[:]...)
+	b = append(b, e.LeafHash[:]...)
+	b = append(b, e.Root[:]...)
+	b = binary.BigEndian.AppendUint64(b, e.Index)
+	return binary.BigEndian.AppendUint64(b, seq)
 }
 
 func parseEntry(b []byte) Latest {
-	seq := binary.BigEndian.Uint64(b[104:])
-	return Latest{
-		MapEntry: anchor.MapEntry{Key: anchor.MapKey(b), LeafHash: anchor.Hash(b[32:]), Index: binary.BigEndian.Uint64(b[96:])},
-		Root:     anchor.Hash(b[64:]), Seq: seq &^ closedBit, Closed: seq&closedBit != 0,
-	}
+	var e Latest
+	e.Key = anchor.MapKey(b[0:32])
+	e.LeafHash = anchor.Hash(b[32:64])
+	e.Root = anchor.Hash(b[64:96])
+	e.Index = binary.BigEndian.Uint64(b[96:104])
+	seq := binary.BigEndian.Uint64(b[104:112])
+	e.Seq = seq &^ closedBit
+	e.Closed = seq&closedBit != 0
+	return e
 }

@@ -2,16 +2,17 @@ package registry
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/transparency-dev/merkle/compact"
 	"github.com/transparency-dev/tessera/api/layout"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/bundle"
 )
 
 // cachedTiles at 16 KB each make 8 MB.
@@ -35,10 +36,11 @@ type Tiles struct {
 	cache  *lru.Cache[tileID, *cachedTile]
 }
 
+// A tileID is the address of a tile of hashes. A tile spans eight levels of the tree.
 type tileID struct{ level, index uint64 }
 
 type cachedTile struct {
-	mu   sync.Mutex // held while reading, so that a crowd reads once
+	mu   sync.Mutex // held while reading, so that callers who want the same tile cause one read
 	rows tileRows
 }
 
@@ -55,6 +57,7 @@ func NewTiles(source Source) *Tiles {
 // in the form that [anchor.ProveInclusion] takes. They also serve any smaller
 // size. The function is for one goroutine.
 func (t *Tiles) Nodes(ctx context.Context, size uint64) func(level uint, index uint64) (anchor.Hash, error) {
+	// A proof takes several nodes in a row from one tile, so the last tile is kept at hand.
 	var lastID tileID
 	var last tileRows
 	return func(level uint, index uint64) (_ anchor.Hash, err error) {
@@ -62,8 +65,10 @@ func (t *Tiles) Nodes(ctx context.Context, size uint64) func(level uint, index u
 			return anchor.Hash{}, fmt.Errorf("a tree of %d has no node %d at level %d", size, index, level)
 		}
 		tileLevel, tileIndex, row, column := layout.NodeCoordsToTileAddress(uint64(level), index)
-		if id := (tileID{tileLevel, tileIndex}); last == nil || id != lastID {
-			if last, err = t.tile(ctx, id, size); err != nil {
+		id := tileID{tileLevel, tileIndex}
+		if last == nil || id != lastID {
+			last, err = t.tile(ctx, id, size)
+			if err != nil {
 				return anchor.Hash{}, err
 			}
 			lastID = id
@@ -72,20 +77,29 @@ func (t *Tiles) Nodes(ctx context.Context, size uint64) func(level uint, index u
 	}
 }
 
-func (t *Tiles) tile(ctx context.Context, id tileID, size uint64) (tileRows, error) {
-	c, ok := t.cache.Get(id)
-	if !ok {
-		c = &cachedTile{}
-		if rival, ok, _ := t.cache.PeekOrAdd(id, c); ok {
-			c = rival
+// Tree returns the tree of the first size leaves, as the tiles of a log with logSize leaves have it.
+func (t *Tiles) Tree(ctx context.Context, size, logSize uint64) (anchor.Tree, error) {
+	node := t.Nodes(ctx, logSize)
+	var frontier []anchor.Hash
+	for _, id := range compact.RangeNodes(0, size, nil) {
+		h, err := node(id.Level, id.Index)
+		if err != nil {
+			return anchor.Tree{}, err
 		}
+		frontier = append(frontier, h)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	return anchor.NewTree(size, frontier)
+}
+
+// tile returns a tile that is at least as wide as it is in the tree of the given size.
+func (t *Tiles) tile(ctx context.Context, id tileID, size uint64) (tileRows, error) {
+	cached := t.cacheEntry(id)
+	cached.mu.Lock()
+	defer cached.mu.Unlock()
 	partial := layout.PartialTileSize(id.level, id.index, size)
 	width := fullWidth(partial)
-	if c.rows != nil && len(c.rows[0]) >= width {
-		return c.rows, nil
+	if cached.rows != nil && len(cached.rows[0]) >= width {
+		return cached.rows, nil
 	}
 	data, err := t.source.ReadTile(ctx, id.level, id.index, partial)
 	if err != nil {
@@ -94,6 +108,25 @@ func (t *Tiles) tile(ctx context.Context, id tileID, size uint64) (tileRows, err
 	if len(data) < width*tlog.HashSize {
 		return nil, fmt.Errorf("%w: %s is short", ErrBadTiles, layout.TilePath(id.level, id.index, partial))
 	}
+	cached.rows = parseTile(data, width)
+	return cached.rows, nil
+}
+
+// cacheEntry returns the tile's entry in the cache, which is empty if it is new.
+func (t *Tiles) cacheEntry(id tileID) *cachedTile {
+	if cached, ok := t.cache.Get(id); ok {
+		return cached
+	}
+	fresh := &cachedTile{}
+	rival, rivalWasFirst, _ := t.cache.PeekOrAdd(id, fresh)
+	if rivalWasFirst {
+		return rival
+	}
+	return fresh
+}
+
+// parseTile takes the first width hashes of data, and computes the nodes above them.
+func parseTile(data []byte, width int) tileRows {
 	row := make([]anchor.Hash, width)
 	for i := range row {
 		row[i] = anchor.Hash(data[i*tlog.HashSize:])
@@ -104,10 +137,10 @@ func (t *Tiles) tile(ctx context.Context, id tileID, size uint64) (tileRows, err
 		for i := range above {
 			above[i] = tlog.NodeHash(row[2*i], row[2*i+1])
 		}
-		rows, row = append(rows, above), above
+		rows = append(rows, above)
+		row = above
 	}
-	c.rows = rows
-	return rows, nil
+	return rows
 }
 
 // Bundle returns the leaves of one entry bundle in the tree of the given size.
@@ -117,20 +150,14 @@ func (t *Tiles) Bundle(ctx context.Context, index, size uint64) ([][]byte, error
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", layout.EntriesPath(index, partial), err)
 	}
-	leaves := make([][]byte, fullWidth(partial))
-	for i := range leaves {
-		end := 2
-		if len(data) >= end {
-			end += int(binary.BigEndian.Uint16(data))
-		}
-		if len(data) < end {
-			return nil, fmt.Errorf("%w: %s is short", ErrBadTiles, layout.EntriesPath(index, partial))
-		}
-		leaves[i], data = data[2:end:end], data[end:]
+	leaves, _, ok := bundle.First(data, fullWidth(partial))
+	if !ok {
+		return nil, fmt.Errorf("%w: %s is short", ErrBadTiles, layout.EntriesPath(index, partial))
 	}
 	return leaves, nil
 }
 
+// fullWidth turns a width as package layout gives it, where 0 means a full tile, into a count.
 func fullWidth(partial uint8) int {
 	if partial == 0 {
 		return layout.TileWidth
