@@ -15,13 +15,17 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
-var errUnstored = errors.New("the witness cannot store its state; its operator's log has the cause")
+var (
+	errUnstored   = errors.New("the witness cannot store its state; its operator's log has the cause")
+	errCannotSign = errors.New("the witness cannot sign; its operator's log has the cause")
+)
 
 // A conflict is the size that the witness holds, when a request names another.
 type conflict uint64
 
 func (c conflict) Error() string { return fmt.Sprintf("the witness holds size %d", uint64(c)) }
 
+// refusal returns an error that is also the answer to send.
 func refusal(status int, reason string, cause error) *client.Problem {
 	p := &client.Problem{Status: status, Reason: reason, Detail: cause.Error()}
 	if status == http.StatusServiceUnavailable {
@@ -31,21 +35,11 @@ func refusal(status int, reason string, cause error) *client.Problem {
 }
 
 func (w *Witness) serveAddCheckpoint(rw http.ResponseWriter, r *http.Request) {
-	start, result := time.Now(), "cosigned"
+	start := time.Now()
+	result := "cosigned"
 	cosignature, err := w.addCheckpoint(r.Context(), http.MaxBytesReader(rw, r.Body, maxRequestSize))
-	if size, ok := errors.AsType[conflict](err); ok {
-		result = "conflict"
-		rw.Header().Set("Content-Type", "text/x.tlog.size")
-		rw.WriteHeader(http.StatusConflict)
-		fmt.Fprintln(rw, uint64(size))
-	} else if err != nil {
-		problem, ok := errors.AsType[*client.Problem](err)
-		if !ok {
-			w.logger.Error("cannot cosign", "cause", err)
-			problem = refusal(http.StatusInternalServerError, "internal", errors.New("the witness cannot sign; its operator's log has the cause"))
-		}
-		result = problem.Reason
-		problem.ServeHTTP(rw, r)
+	if err != nil {
+		result = w.refuse(rw, r, err)
 	} else {
 		rw.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		_, _ = rw.Write(cosignature)
@@ -54,40 +48,52 @@ func (w *Witness) serveAddCheckpoint(rw http.ResponseWriter, r *http.Request) {
 	w.metrics.latency.Observe(time.Since(start).Seconds())
 }
 
-// addCheckpoint makes the specification's checks in the specification's order.
-func (w *Witness) addCheckpoint(ctx context.Context, body io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(body)
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, refusal(http.StatusRequestEntityTooLarge, "too-large", fmt.Errorf("the request is larger than %d bytes", maxRequestSize))
-	} else if err != nil {
-		return nil, refusal(http.StatusBadRequest, "malformed", err)
+// refuse sends the answer for an error of addCheckpoint, and returns the word under which it is counted.
+func (w *Witness) refuse(rw http.ResponseWriter, r *http.Request, err error) string {
+	if size, ok := errors.AsType[conflict](err); ok {
+		rw.Header().Set("Content-Type", "text/x.tlog.size")
+		rw.WriteHeader(http.StatusConflict)
+		fmt.Fprintln(rw, uint64(size))
+		return "conflict"
 	}
-	req, err := parseRequest(data)
+	problem, ok := errors.AsType[*client.Problem](err)
+	if !ok {
+		w.logger.Error("cannot cosign", "cause", err)
+		problem = refusal(http.StatusInternalServerError, "internal", errCannotSign)
+	}
+	problem.ServeHTTP(rw, r)
+	return problem.Reason
+}
+
+// addCheckpoint makes the specification's checks in the specification's order,
+// and returns the witness's signature line.
+func (w *Witness) addCheckpoint(ctx context.Context, body io.Reader) ([]byte, error) {
+	req, err := readRequest(body)
 	if err != nil {
-		return nil, refusal(http.StatusBadRequest, "malformed", err)
+		return nil, err
 	}
 	l := w.logs[originHash(req.head.Origin)]
 	if l == nil {
-		return nil, refusal(http.StatusNotFound, "unknown-log", fmt.Errorf("the witness's policy has no log %.200q; send its operator the log's policy line", req.head.Origin))
+		cause := fmt.Errorf("the witness's policy has no log %.200q; send its operator the log's policy line", req.head.Origin)
+		return nil, refusal(http.StatusNotFound, "unknown-log", cause)
 	}
-	checkpoint, err := w.policy.Open(req.checkpoint)
-	if _, forged := errors.AsType[*note.InvalidSignatureError](err); forged || errors.Is(err, policy.ErrUntrusted) {
-		return nil, refusal(http.StatusForbidden, "bad-signature", err)
-	} else if err != nil {
-		return nil, refusal(http.StatusBadRequest, "malformed", err)
+	checkpoint, err := w.authenticate(req)
+	if err != nil {
+		return nil, err
 	}
 	if req.oldSize > req.head.Size {
-		return nil, refusal(http.StatusBadRequest, "malformed", fmt.Errorf("the old size %d is above the checkpoint's, %d", req.oldSize, req.head.Size))
+		cause := fmt.Errorf("the old size %d is above the checkpoint's, %d", req.oldSize, req.head.Size)
+		return nil, refusal(http.StatusBadRequest, "malformed", cause)
 	}
 	if l.replay != nil {
-		// The lock is not held while replaying, so the check is made again below.
+		// The lock is not held while replaying, so this check is made again below.
 		l.mu.Lock()
 		err := w.checkExtends(l, req)
 		l.mu.Unlock()
-		if err == nil {
-			err = l.replay.check(ctx, checkpoint)
-		}
 		if err != nil {
+			return nil, err
+		}
+		if err := l.replay.check(ctx, checkpoint); err != nil {
 			return nil, err
 		}
 	}
@@ -99,8 +105,39 @@ func (w *Witness) addCheckpoint(ctx context.Context, body io.Reader) ([]byte, er
 	return w.cosign(l, checkpoint)
 }
 
-// checkExtends needs l.mu.
-func (w *Witness) checkExtends(l *witnessed, req *request) error {
+// readRequest returns the parsed body, or a refusal.
+func readRequest(body io.Reader) (*request, error) {
+	data, err := io.ReadAll(body)
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		cause := fmt.Errorf("the request is larger than %d bytes", maxRequestSize)
+		return nil, refusal(http.StatusRequestEntityTooLarge, "too-large", cause)
+	}
+	if err != nil {
+		return nil, refusal(http.StatusBadRequest, "malformed", err)
+	}
+	req, err := parseRequest(data)
+	if err != nil {
+		return nil, refusal(http.StatusBadRequest, "malformed", err)
+	}
+	return req, nil
+}
+
+// authenticate returns the request's checkpoint if its log signed it, or else a refusal.
+func (w *Witness) authenticate(req *request) (*policy.Checkpoint, error) {
+	checkpoint, err := w.policy.Open(req.checkpoint)
+	_, forged := errors.AsType[*note.InvalidSignatureError](err)
+	if forged || errors.Is(err, policy.ErrUntrusted) {
+		return nil, refusal(http.StatusForbidden, "bad-signature", err)
+	}
+	if err != nil {
+		return nil, refusal(http.StatusBadRequest, "malformed", err)
+	}
+	return checkpoint, nil
+}
+
+// checkExtends checks that the request leads from the checkpoint that the witness
+// holds to the new one. The caller holds l.mu.
+func (w *Witness) checkExtends(l *witnessedLog, req *request) error {
 	held := l.latest
 	if req.oldSize != held.Size {
 		return conflict(held.Size)
@@ -111,21 +148,24 @@ func (w *Witness) checkExtends(l *witnessed, req *request) error {
 	}
 	// Anybody can send a false proof. Only two roots at one size convict the log by themselves.
 	if req.head.Size == held.Size && req.head.Root != held.Root {
-		err = fmt.Errorf("the witness holds the root %s at size %d, and this checkpoint has %s", held.Root, held.Size, req.head.Root)
-		w.logger.Error("the log signed two histories", "origin", held.Origin, "held", string(held.cosigned), "offered", string(req.checkpoint))
+		err = fmt.Errorf("the witness holds the root %s at size %d, and this checkpoint has %s",
+			held.Root, held.Size, req.head.Root)
+		w.logger.Error("the log signed two histories",
+			"origin", held.Origin, "held", string(held.cosigned), "offered", string(req.checkpoint))
 		return refusal(http.StatusUnprocessableEntity, "fork", err)
 	}
 	w.logger.Debug("refused a checkpoint", "origin", held.Origin, "cause", err)
 	return refusal(http.StatusUnprocessableEntity, "inconsistent", err)
 }
 
-// cosign stores the checkpoint, and only then returns our signature line. It needs l.mu.
-func (w *Witness) cosign(l *witnessed, checkpoint *policy.Checkpoint) ([]byte, error) {
+// cosign stores the checkpoint, and only then returns our signature line. The caller holds l.mu.
+func (w *Witness) cosign(l *witnessedLog, checkpoint *policy.Checkpoint) ([]byte, error) {
 	n, err := note.Open(checkpoint.Note, note.VerifierList(checkpoint.Log.Keys...))
 	if err != nil {
 		return nil, err
 	}
 	n.UnverifiedSigs = nil // a stranger's lines are not stored or served
+	// The note is encoded without our signature and with it. The difference is our line.
 	signed, err := note.Sign(n)
 	if err != nil {
 		return nil, err
@@ -134,28 +174,41 @@ func (w *Witness) cosign(l *witnessed, checkpoint *policy.Checkpoint) ([]byte, e
 	if err != nil {
 		return nil, err
 	}
-	if l.closed {
-		return nil, refusal(http.StatusServiceUnavailable, "unavailable", errors.New("the witness is stopping"))
+	if err := w.store(l, logState{checkpoint.Head, cosigned}); err != nil {
+		return nil, err
 	}
-	// If the write fails, the disk has either head. Both extend all that was
-	// cosigned, and the next write replaces it. The same head again needs no sync.
-	next := record{checkpoint.Head, cosigned}
-	if err := writeInPlace(l.path, next.encode(), next.Head != l.latest.Head || l.failure != nil); err != nil {
-		if l.failure == nil {
-			w.logger.Error("cannot store the state, so nothing is cosigned", "origin", next.Origin, "cause", err)
-		}
-		l.failure = err
-		return nil, refusal(http.StatusServiceUnavailable, "unavailable", errUnstored)
-	}
-	l.latest, l.failure = next, nil
-	w.metrics.size.WithLabelValues(next.Origin).Set(float64(next.Size))
-	w.metrics.cosignedAt.WithLabelValues(next.Origin).SetToCurrentTime()
 	return cosigned[len(signed):], nil
 }
 
+// store makes next the log's latest state, on disk and then in memory, or returns
+// a refusal. The caller holds l.mu.
+//
+// If the write fails, the disk has the old head or the new one. Either is safe:
+// both extend all that was cosigned, and the next write replaces it.
+func (w *Witness) store(l *witnessedLog, next logState) error {
+	if l.closed {
+		return refusal(http.StatusServiceUnavailable, "unavailable", errors.New("the witness is stopping"))
+	}
+	// A head that is on disk already needs no sync: a crash can then lose only a newer cosignature of it.
+	needsSync := next.Head != l.latest.Head || l.writeErr != nil
+	if err := writeInPlace(l.path, next.encode(), needsSync); err != nil {
+		if l.writeErr == nil {
+			w.logger.Error("cannot store the state, so nothing is cosigned", "origin", next.Origin, "cause", err)
+		}
+		l.writeErr = err
+		return refusal(http.StatusServiceUnavailable, "unavailable", errUnstored)
+	}
+	l.latest = next
+	l.writeErr = nil
+	w.metrics.size.WithLabelValues(next.Origin).Set(float64(next.Size))
+	w.metrics.cosignedAt.WithLabelValues(next.Origin).SetToCurrentTime()
+	return nil
+}
+
+// serveCheckpoint gives monitors the latest checkpoint that the witness cosigned for a log.
 func (w *Witness) serveCheckpoint(rw http.ResponseWriter, r *http.Request) {
-	var latest record
-	if l := w.logs[r.PathValue("hash")]; l != nil {
+	var latest logState
+	if l, ok := w.logs[r.PathValue("hash")]; ok {
 		l.mu.Lock()
 		latest = l.latest
 		l.mu.Unlock()
@@ -167,8 +220,10 @@ func (w *Witness) serveCheckpoint(rw http.ResponseWriter, r *http.Request) {
 		rw.Header().Set("X-Content-Type-Options", "nosniff")
 		_, _ = rw.Write(latest.cosigned)
 	case latest.Size > 0:
-		refusal(http.StatusServiceUnavailable, "unavailable", errors.New("a crash lost the copy of the checkpoint; the next cosignature restores it")).ServeHTTP(rw, r)
+		cause := errors.New("a crash lost the copy of the checkpoint; the next cosignature restores it")
+		refusal(http.StatusServiceUnavailable, "unavailable", cause).ServeHTTP(rw, r)
 	default:
-		refusal(http.StatusNotFound, "unknown-log", errors.New("the witness has cosigned nothing for a log with this origin hash")).ServeHTTP(rw, r)
+		cause := errors.New("the witness has cosigned nothing for a log with this origin hash")
+		refusal(http.StatusNotFound, "unknown-log", cause).ServeHTTP(rw, r)
 	}
 }

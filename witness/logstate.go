@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
-// A record is overwritten in place, which takes one sync where a rename takes two:
+// A log's file is overwritten in place, which takes one sync where a rename takes two:
 //
 //	anchorlog/witness-log/v1
 //	<origin hash>
@@ -25,52 +26,62 @@ import (
 // not at all. If one ever did not, the checksum would stop the witness; nothing
 // falls back to an older state. A torn checkpoint is just not served.
 const (
-	recordHeader  = "anchorlog/witness-log/v1\n"
-	sectorSize    = 512
-	maxRecordSize = sectorSize + 2*policy.MaxCheckpointSize
+	logStateHeader  = "anchorlog/witness-log/v1\n"
+	sectorSize      = 512
+	maxLogStateSize = sectorSize + 2*policy.MaxCheckpointSize
 )
 
-// A record is the latest head that the witness cosigned for a log.
-type record struct {
+// A logState is the latest head that the witness cosigned for a log.
+type logState struct {
 	policy.Head
 	// cosigned is that head with the log's signatures and ours. It is empty
 	// before the first cosignature, and after a torn write.
 	cosigned []byte
 }
 
-func (r record) encode() []byte {
-	sum := sha256.Sum256(r.cosigned)
-	return append(encodeSector(r.Head, len(r.cosigned), sum[:]), r.cosigned...)
+func (s logState) encode() []byte {
+	sum := sha256.Sum256(s.cosigned)
+	return append(encodeSector(s.Head, len(s.cosigned), sum[:]), s.cosigned...)
 }
 
+// encodeSector returns the file's first sector. length and sum describe the checkpoint that follows it.
 func encodeSector(head policy.Head, length int, sum []byte) []byte {
 	head.Origin = originHash(head.Origin) // an origin may be longer than a sector
-	b := appendChecksum(fmt.Appendf(nil, "%s%scheckpoint %d %x\n", recordHeader, head.Text(), length, sum))
-	return fmt.Appendf(nil, "%-*s\n", sectorSize-1, b)
+	lines := fmt.Appendf(nil, "%s%scheckpoint %d %x\n", logStateHeader, head.Text(), length, sum)
+	lines = appendChecksum(lines)
+	return fmt.Appendf(nil, "%-*s\n", sectorSize-1, lines)
 }
 
-func parseRecord(file []byte, origin string) (record, error) {
-	rest, ok := bytes.CutPrefix(file, []byte(recordHeader))
+func parseLogState(file []byte, origin string) (logState, error) {
+	rest, ok := bytes.CutPrefix(file, []byte(logStateHeader))
 	if !ok {
-		return record{}, fmt.Errorf("line 1: expected %q; the file is damaged, or from a newer release", recordHeader[:len(recordHeader)-1])
+		return logState{}, fmt.Errorf("line 1: expected %q; the file is damaged, or from a newer release",
+			strings.TrimSpace(logStateHeader))
 	}
 	errDamaged := errors.New("lines 2 to 6 do not match their checksum, or are about another log")
 	head, err := policy.ParseHead(rest[:min(len(rest), sectorSize)])
 	if err != nil {
-		return record{}, errDamaged
+		return logState{}, errDamaged
 	}
 	var length int
 	var sum []byte
-	_, err = fmt.Fscanf(bytes.NewReader(rest[len(head.Text()):]), "checkpoint %d %64x\n", &length, &sum)
+	afterHead := rest[len(head.Text()):]
+	_, err = fmt.Fscanf(bytes.NewReader(afterHead), "checkpoint %d %64x\n", &length, &sum)
+	if err != nil || length < 0 {
+		return logState{}, errDamaged
+	}
+	// Encoding the sector again checks the origin's hash, the checksum and the padding at once.
 	head.Origin = origin
-	if err != nil || length < 0 || !bytes.HasPrefix(file, encodeSector(head, length, sum)) {
-		return record{}, errDamaged
+	if !bytes.HasPrefix(file, encodeSector(head, length, sum)) {
+		return logState{}, errDamaged
 	}
-	cosigned := file[sectorSize:][:min(length, len(file)-sectorSize)]
-	if got := sha256.Sum256(cosigned); !bytes.Equal(got[:], sum) {
-		cosigned = nil
+	afterSector := file[sectorSize:]
+	cosigned := afterSector[:min(length, len(afterSector))]
+	actualSum := sha256.Sum256(cosigned)
+	if !bytes.Equal(actualSum[:], sum) {
+		cosigned = nil // the write was torn
 	}
-	return record{head, cosigned}, nil
+	return logState{head, cosigned}, nil
 }
 
 // writeInPlace never creates the file, so state that vanishes under a running
@@ -80,7 +91,8 @@ var writeInPlace = func(path string, data []byte, sync bool) error {
 	if err != nil {
 		return err
 	}
-	if _, err = f.Write(data); err == nil && sync {
+	_, err = f.Write(data)
+	if err == nil && sync {
 		err = syncData(f)
 	}
 	return errors.Join(err, f.Close())

@@ -5,10 +5,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
+// metrics are described by their help texts in newMetrics.
 type metrics struct {
-	requests                             *prometheus.CounterVec
-	latency                              prometheus.Histogram
-	size, cosignedAt, replayed, cheating *prometheus.GaugeVec
+	requests *prometheus.CounterVec
+	latency  prometheus.Histogram
+	// These have one value per log.
+	size       *prometheus.GaugeVec
+	cosignedAt *prometheus.GaugeVec
+	replayed   *prometheus.GaugeVec
+	cheating   *prometheus.GaugeVec
 }
 
 func newMetrics(registerer prometheus.Registerer) *metrics {
@@ -18,10 +23,13 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	}
 	return &metrics{
 		requests: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "anchorlog_witness_requests_total", Help: "Requests to cosign, by result: cosigned, conflict or a refusal's reason.",
+			Name: "anchorlog_witness_requests_total",
+			Help: "Requests to cosign, by result: cosigned, conflict or a refusal's reason.",
 		}, []string{"result"}),
 		latency: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "anchorlog_witness_request_seconds", Help: "Time to answer a request to cosign.", Buckets: prometheus.ExponentialBuckets(0.0005, 2, 15),
+			Name:    "anchorlog_witness_request_seconds",
+			Help:    "Time to answer a request to cosign.",
+			Buckets: prometheus.ExponentialBuckets(0.0005, 2, 15),
 		}),
 		size:       perLog("size", "Size of the latest cosigned checkpoint."),
 		cosignedAt: perLog("cosigned_timestamp_seconds", "Time of the latest cosignature since the start."),

@@ -19,10 +19,15 @@ const (
 )
 
 // A request is the body of add-checkpoint. Nothing in it is authenticated.
+//
+//	old <size>
+//	<base64 hash>     one line per hash of the consistency proof
+//
+//	<signed checkpoint>
 type request struct {
-	oldSize    uint64
-	proof      []anchor.Hash
-	head       policy.Head
+	oldSize    uint64        // the size that the sender takes the witness to hold
+	proof      []anchor.Hash // from that size to head
+	head       policy.Head   // what checkpoint says
 	checkpoint []byte
 }
 
@@ -47,7 +52,8 @@ func parseRequest(body []byte) (*request, error) {
 		}
 		r.proof = append(r.proof, h)
 	}
-	if r.head, err = policy.ParseHead(checkpoint); err != nil {
+	r.head, err = policy.ParseHead(checkpoint)
+	if err != nil {
 		return nil, err
 	}
 	return r, nil

@@ -31,7 +31,7 @@ func TestLostOrDamagedStateStopsTheWitness(t *testing.T) {
 		t.Fatalf("a second process: %v", err)
 	}
 	r.close()
-	for _, path := range []string{indexPath(r.dir), recordPath(r.dir, origin)} {
+	for _, path := range []string{logListPath(r.dir), logStatePath(r.dir, origin)} {
 		good, err := os.ReadFile(path)
 		r.check(err)
 		for i := range min(len(good), sectorSize) {
@@ -50,13 +50,13 @@ func TestLostOrDamagedStateStopsTheWitness(t *testing.T) {
 		r.check(os.WriteFile(path, good, 0o600))
 	}
 	r.reopen()
-	r.check(os.Remove(recordPath(r.dir, origin)))
+	r.check(os.Remove(logStatePath(r.dir, origin)))
 	r.expect(503, r.add(r.log.Request(3)))
 	if r.w.retryWrites(); r.w.Ready() == nil {
 		t.Fatal("ready without its state")
 	}
 	// While it runs, the witness still knows the latest state, and stores it again.
-	r.check(os.WriteFile(recordPath(r.dir, origin), nil, 0o600))
+	r.check(os.WriteFile(logStatePath(r.dir, origin), nil, 0o600))
 	r.w.retryWrites()
 	r.check(r.w.Ready())
 	r.reopen()
@@ -74,14 +74,14 @@ func TestLogsComeAndGo(t *testing.T) {
 	r.expect(404, r.add(r.log.Request(3)))
 	r.expect(200, r.add(second.Request(0)))
 	// An older index forgets no record.
-	r.check(os.WriteFile(indexPath(r.dir), encodeIndex(nil), 0o600))
+	r.check(os.WriteFile(logListPath(r.dir), encodeLogList(nil), 0o600))
 	r.cfg.Policy = testlog.Policy(r.log, second)
 	r.reopen()
 	r.expectSize(3)
 	r.expect(409, r.add(second.Request(0)))
 	r.close()
-	r.check(os.Rename(recordPath(r.dir, second.Origin), recordPath(r.dir, origin)))
-	r.expectRefusalToRun(recordPath(r.dir, origin))
+	r.check(os.Rename(logStatePath(r.dir, second.Origin), logStatePath(r.dir, origin)))
+	r.expectRefusalToRun(logStatePath(r.dir, origin))
 }
 
 // Two forks of one start are offered in turn while a write fails. Whatever
@@ -169,19 +169,19 @@ func TestStoredFormat(t *testing.T) {
 }
 
 func FuzzIndex(f *testing.F) {
-	f.Add(encodeIndex([]string{origin, "b"}))
+	f.Add(encodeLogList([]string{origin, "b"}))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		if origins, err := parseIndex(file); err == nil && !bytes.Equal(encodeIndex(origins), file) {
-			t.Fatalf("%q became %q", file, encodeIndex(origins))
+		if origins, err := parseLogList(file); err == nil && !bytes.Equal(encodeLogList(origins), file) {
+			t.Fatalf("%q became %q", file, encodeLogList(origins))
 		}
 	})
 }
 
 func FuzzRecord(f *testing.F) {
-	file, _ := os.ReadFile(recordPath("testdata/v1", origin))
+	file, _ := os.ReadFile(logStatePath("testdata/v1", origin))
 	f.Add(file)
 	f.Fuzz(func(t *testing.T, file []byte) {
-		if r, err := parseRecord(file, origin); err == nil && r.cosigned != nil && !bytes.HasPrefix(file, r.encode()) {
+		if r, err := parseLogState(file, origin); err == nil && r.cosigned != nil && !bytes.HasPrefix(file, r.encode()) {
 			t.Fatalf("%q became %q", file, r.encode())
 		}
 	})

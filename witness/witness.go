@@ -3,6 +3,11 @@
 //
 // A replaying witness also fetches the leaves, and cosigns only checkpoints
 // whose statements and epochs it has checked.
+//
+// [Init] makes a witness's folder once, and [Open] serves from it (witness.go). A
+// request to cosign is parsed in request.go and answered in cosign.go, which asks
+// replay.go first if the witness replays. state.go has the folder as a whole, and
+// logstate.go the file in which the checkpoint of one log is kept.
 package witness
 
 import (
@@ -22,6 +27,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/retry"
 )
 
 // Config is what a witness needs beside its folder.
@@ -42,75 +48,85 @@ type Config struct {
 type Witness struct {
 	signer  note.Signer
 	policy  *policy.Policy
-	logs    map[string]*witnessed // by originHash; fixed after Open
+	logs    map[string]*witnessedLog // by originHash; fixed after Open
 	routes  *http.ServeMux
 	logger  *slog.Logger
 	metrics *metrics
-	unlock  func()
+	unlock  func() // releases the folder
 }
 
-// witnessed is one log.
-type witnessed struct {
+// A witnessedLog is one log that the witness cosigns for.
+type witnessedLog struct {
+	path   string  // of the file that stores latest
 	replay *replay // nil unless the witness replays
 
-	// mu makes checking the old size and storing the new one a single step.
-	mu      sync.Mutex
-	path    string
-	latest  record
-	failure error // of the last write
-	closed  bool
+	// mu guards the rest. It makes checking the old size and storing the new one a single step.
+	mu       sync.Mutex
+	latest   logState
+	writeErr error // nil if the last write to path succeeded
+	closed   bool  // the witness has given up its folder, so nothing may be written
 }
 
 // Open loads the state that [Init] made in dir, and locks it. It fails if any
 // of that state is missing or damaged: a witness that forgets can cosign a fork.
-func Open(dir string, cfg Config) (_ *Witness, err error) {
+func Open(dir string, cfg Config) (*Witness, error) {
 	if cfg.Signer == nil || cfg.Policy == nil || len(cfg.Policy.Logs) == 0 {
 		return nil, errors.New("a witness needs a signer, and a policy with at least one log line")
 	}
-	if _, err := readIndex(dir); err != nil {
-		return nil, err // before the lock, which would leave a file in a wrong folder
+	// Make sure that this is a witness's folder first, since the lock would leave a file in a wrong one.
+	if _, err := readLogList(dir); err != nil {
+		return nil, err
 	}
 	w := &Witness{
 		signer: cfg.Signer,
-		// Without the witnesses, no other cosignature can fail a request or cost time.
+		// The policy's witnesses are left out, so that no other cosignature can fail a request or cost time.
 		policy:  &policy.Policy{Logs: cfg.Policy.Logs},
-		logs:    map[string]*witnessed{},
+		logs:    map[string]*witnessedLog{},
 		routes:  http.NewServeMux(),
 		logger:  cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		metrics: newMetrics(cfg.Metrics),
 	}
-	if w.unlock, err = durable.TryLock(filepath.Join(dir, "lock")); errors.Is(err, durable.ErrLocked) {
+	unlock, err := durable.TryLock(filepath.Join(dir, "lock"))
+	if errors.Is(err, durable.ErrLocked) {
 		return nil, fmt.Errorf("%w; stop the witness that runs on this folder first", err)
-	} else if err != nil {
-		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			_ = w.Close()
-		}
-	}()
-	records, err := loadState(dir, cfg.Policy.Logs)
 	if err != nil {
 		return nil, err
 	}
+	w.unlock = unlock
+	if err := w.openLogs(dir, cfg); err != nil {
+		_ = w.Close()
+		return nil, err
+	}
+	w.routes.HandleFunc("POST /add-checkpoint", w.serveAddCheckpoint)
+	w.routes.HandleFunc("GET /{hash}/checkpoint", w.serveCheckpoint)
+	return w, nil
+}
+
+// openLogs fills w.logs with the policy's logs.
+func (w *Witness) openLogs(dir string, cfg Config) error {
+	states, err := loadState(dir, cfg.Policy.Logs)
+	if err != nil {
+		return err
+	}
 	for _, log := range cfg.Policy.Logs {
-		l := &witnessed{path: recordPath(dir, log.Origin), latest: records[log.Origin]}
-		w.logs[originHash(log.Origin)] = l
+		hash := originHash(log.Origin)
+		l := &witnessedLog{path: logStatePath(dir, log.Origin), latest: states[log.Origin]}
+		w.logs[hash] = l
 		w.metrics.size.WithLabelValues(log.Origin).Set(float64(l.latest.Size))
 		if !cfg.Replay {
 			continue
 		}
 		source, err := client.New(w.policy, log, client.Options{HTTP: cfg.HTTP})
 		if err != nil {
-			return nil, fmt.Errorf("a replaying witness fetches leaves, but %w", err)
+			return fmt.Errorf("a replaying witness fetches leaves, but %w", err)
 		}
-		if l.replay, err = openReplay(filepath.Join(dir, "replay", originHash(log.Origin)), source, w.logger, w.metrics); err != nil {
-			return nil, err
+		l.replay, err = openReplay(filepath.Join(dir, "replay", hash), source, w.logger, w.metrics)
+		if err != nil {
+			return err
 		}
 	}
-	w.routes.HandleFunc("POST /add-checkpoint", w.serveAddCheckpoint)
-	w.routes.HandleFunc("GET /{hash}/checkpoint", w.serveCheckpoint)
-	return w, nil
+	return nil
 }
 
 // ServeHTTP answers POST /add-checkpoint and GET /{origin hash}/checkpoint.
@@ -124,15 +140,11 @@ func (w *Witness) Run(ctx context.Context) error {
 			wg.Go(func() { l.replay.run(ctx) })
 		}
 	}
-	for {
-		select {
-		case <-ctx.Done():
-			wg.Wait()
-			return nil
-		case <-time.After(time.Second):
-			w.retryWrites()
-		}
+	for retry.Sleep(ctx, time.Second) {
+		w.retryWrites()
 	}
+	wg.Wait()
+	return nil
 }
 
 // retryWrites finds out that the disk works again. Requests cannot be relied
@@ -140,8 +152,8 @@ func (w *Witness) Run(ctx context.Context) error {
 func (w *Witness) retryWrites() {
 	for _, l := range w.logs {
 		l.mu.Lock()
-		if l.failure != nil && !l.closed {
-			l.failure = writeInPlace(l.path, l.latest.encode(), true)
+		if l.writeErr != nil && !l.closed {
+			l.writeErr = writeInPlace(l.path, l.latest.encode(), true)
 		}
 		l.mu.Unlock()
 	}
@@ -152,7 +164,7 @@ func (w *Witness) retryWrites() {
 func (w *Witness) Ready() error {
 	for _, l := range w.logs {
 		l.mu.Lock()
-		err := l.failure
+		err := l.writeErr
 		l.mu.Unlock()
 		if err != nil {
 			return errUnstored

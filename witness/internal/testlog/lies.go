@@ -17,7 +17,7 @@ type Install struct {
 	key     ed25519.PrivateKey
 	origin  string
 	records Tree
-	latest  []byte
+	latest  []byte // the last statement that it made
 }
 
 // Install returns the same install for the same name.
@@ -44,9 +44,17 @@ func (in *Install) next(records int, text string, closing bool) []byte {
 	for range records {
 		in.records.add(fmt.Appendf(nil, "%s %d", text, in.records.size))
 	}
-	s := anchor.Statement{Seq: uint64(in.records.size), Root: must(tlog.TreeHash(in.records.size, &in.records)), Log: in.origin, Close: closing}
-	if in.latest != nil {
-		s.Log, s.Prev, s.Proof = "", tlog.RecordHash(in.latest), in.records.prove(int64(must(anchor.ParseStatement(in.latest)).Seq))
+	s := anchor.Statement{
+		Seq:   uint64(in.records.size),
+		Root:  must(tlog.TreeHash(in.records.size, &in.records)),
+		Close: closing,
+	}
+	if in.latest == nil {
+		s.Log = in.origin
+	} else {
+		previous := must(anchor.ParseStatement(in.latest))
+		s.Prev = tlog.RecordHash(in.latest)
+		s.Proof = in.records.prove(int64(previous.Seq))
 	}
 	in.latest = must(s.Sign(in.key))
 	return in.latest
@@ -61,18 +69,18 @@ func (l *Log) Honest() *Install {
 	l.Accept(first)
 	l.Accept(b.Next(0))
 	late := l.Epoch()
-	l.Add(first)
+	l.Add(first) // a copy
 	l.Accept(a.Next(4))
 	l.Accept(b.Close())
-	l.Add(b.Next(1))
+	l.Add(b.Next(1)) // after the close
 	l.Accept(c.Next(2))
 	l.Add(c.Rewrite())
-	l.Add(l.Install("a").Next(1))
+	l.Add(l.Install("a").Next(1)) // a second first statement
 	l.Add((&Log{Origin: "elsewhere.example"}).Install("d").Next(1))
 	l.Add([]byte("anchorlog/unknown/v9\n"))
 	l.Add([]byte{})
 	l.Add(l.Epoch())
-	l.Add(late)
+	l.Add(late) // an epoch about an earlier size
 	l.Publish()
 	return a
 }

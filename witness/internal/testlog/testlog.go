@@ -1,5 +1,8 @@
 // Package testlog is a log for tests that signs and serves whatever it is told
-// to. It shares no code with the registry, whose judgement it is there to test.
+// to. It shares no code with the registry, whose judgement it is there to test,
+// or with the mirror. That is why it builds its own map and its own bundles.
+//
+// testlog.go has the log. lies.go has installs, an honest history, and the ways to cheat.
 package testlog
 
 import (
@@ -61,6 +64,7 @@ func (t *Tree) add(leaf []byte) {
 	t.size++
 }
 
+// prove returns the consistency proof from the old size to the present one.
 func (t *Tree) prove(old int64) []tlog.Hash {
 	if old == 0 || old >= t.size {
 		return nil
@@ -77,17 +81,24 @@ type Log struct {
 	Age time.Duration
 
 	signer note.Signer
+
+	// mu keeps the server from reading the rest while the test changes it.
 	mu     sync.Mutex
 	tree   Tree
 	leaves [][]byte
-	served map[string][]byte
+	served map[string][]byte // checkpoints, by path
 	filter func(path string, body []byte) []byte
 }
 
 // New starts an empty log. Two logs of one origin have the same key, and so can fork.
 func New(t testing.TB, origin string) *Log {
 	private, _ := Key(origin)
-	l := &Log{Origin: origin, Map: map[anchor.ID]anchor.MapEntry{}, signer: must(note.NewSigner(private)), served: map[string][]byte{}}
+	l := &Log{
+		Origin: origin,
+		Map:    map[anchor.ID]anchor.MapEntry{},
+		signer: must(note.NewSigner(private)),
+		served: map[string][]byte{},
+	}
 	server := httptest.NewServer(l)
 	t.Cleanup(server.Close)
 	l.URL = server.URL
@@ -133,7 +144,9 @@ func (l *Log) Accept(leaf []byte) {
 
 // Epoch returns an epoch of the present size and Map, and does not add it.
 func (l *Log) Epoch() []byte {
-	return (&anchor.Epoch{Map: mapRoot(slices.Collect(maps.Values(l.Map)), 0), Checkpoint: l.Checkpoint()}).Bytes()
+	entries := slices.Collect(maps.Values(l.Map))
+	epoch := anchor.Epoch{Map: mapRoot(entries, 0), Checkpoint: l.Checkpoint()}
+	return epoch.Bytes()
 }
 
 func mapRoot(entries []anchor.MapEntry, depth int) anchor.Hash {
@@ -160,12 +173,24 @@ func (l *Log) Sign(text string) []byte { return must(note.Sign(&note.Note{Text: 
 
 // Checkpoint returns the cosigned checkpoint of the present size, and does not publish it.
 func (l *Log) Checkpoint() []byte {
+	text := l.Head().Text()
+	return append(l.Sign(text), cosign(text, time.Now().Add(-l.Age))...)
+}
+
+// cosign returns the signature line of the witness "w". It is made by hand, since
+// the library's signer always uses the present time.
+func cosign(text string, when time.Time) string {
 	private, _ := Key("w")
-	key := ed25519.NewKeyFromSeed(must(base64.StdEncoding.DecodeString(strings.SplitN(private, "+", 5)[4]))[1:])
-	text, when := l.Head().Text(), uint64(time.Now().Add(-l.Age).Unix())
-	sig := binary.BigEndian.AppendUint32(nil, must(cosignature.NewSignerForCosignatureV1(private)).KeyHash())
-	sig = append(binary.BigEndian.AppendUint64(sig, when), ed25519.Sign(key, fmt.Appendf(nil, "cosignature/v1\ntime %d\n%s", when, text))...)
-	return fmt.Appendf(l.Sign(text), "— w %s\n", base64.StdEncoding.EncodeToString(sig))
+	// The key is PRIVATE+KEY+NAME+KEYID+BASE64, and the base64 holds a type byte and the seed.
+	encoded := strings.SplitN(private, "+", 5)[4]
+	seed := must(base64.StdEncoding.DecodeString(encoded))[1:]
+	keyID := must(cosignature.NewSignerForCosignatureV1(private)).KeyHash()
+	message := fmt.Appendf(nil, "cosignature/v1\ntime %d\n%s", when.Unix(), text)
+
+	sig := binary.BigEndian.AppendUint32(nil, keyID)
+	sig = binary.BigEndian.AppendUint64(sig, uint64(when.Unix()))
+	sig = append(sig, ed25519.Sign(ed25519.NewKeyFromSeed(seed), message)...)
+	return fmt.Sprintf("— w %s\n", base64.StdEncoding.EncodeToString(sig))
 }
 
 // Publish adds an epoch, and serves a checkpoint that holds it.
@@ -216,19 +241,25 @@ func (l *Log) Get(path string) []byte {
 	if body, ok := l.served[path]; ok {
 		return body
 	}
-	tile, err := tlog.ParseTilePath(strings.NewReplacer("/tile/entries/", "tile/8/data/", "/tile/", "tile/8/").Replace(path))
+	// Package tlog knows the paths of Go's checksum database, which differ a little from C2SP's.
+	sumdbPath := strings.NewReplacer("/tile/entries/", "tile/8/data/", "/tile/", "tile/8/").Replace(path)
+	tile, err := tlog.ParseTilePath(sumdbPath)
 	if err != nil {
 		return nil
 	}
-	if tile.L >= 0 {
+	if tile.L >= 0 { // a bundle has the level -1
 		data, _ := tlog.ReadTileData(tile, &l.tree)
 		return data
 	}
+	begin := int(tile.N) * 256
+	end := begin + tile.W
+	if end > len(l.leaves) {
+		return nil
+	}
 	var bundle []byte
-	if begin := int(tile.N) * 256; begin+tile.W <= len(l.leaves) {
-		for _, leaf := range l.leaves[begin:][:tile.W] {
-			bundle = append(binary.BigEndian.AppendUint16(bundle, uint16(len(leaf))), leaf...)
-		}
+	for _, leaf := range l.leaves[begin:end] {
+		bundle = binary.BigEndian.AppendUint16(bundle, uint16(len(leaf)))
+		bundle = append(bundle, leaf...)
 	}
 	return bundle
 }
