@@ -5,7 +5,8 @@
 //
 // The JavaScript is a second verifier, and is worth the more, the less it has in
 // common with the first. So change it from docs/spec, to whose sections its
-// comments refer, and do not translate the Go.
+// comments refer, and do not translate the Go. README.md says how its files fit
+// together.
 package main
 
 import (
@@ -31,9 +32,10 @@ var (
 // Each module becomes a constant that holds its exports.
 type bundle struct {
 	strings.Builder
-	has map[string]bool
+	has map[string]bool // the files that were added, by path
 }
 
+// constant names the constant that holds a module's exports: "$zip" for src/zip.js.
 func constant(file string) string { return "$" + strings.TrimSuffix(path.Base(file), ".js") }
 
 // add appends a module, after those that it imports.
@@ -46,10 +48,11 @@ func (b *bundle) add(file string) error {
 	if err != nil {
 		return err
 	}
-	source := importLine.ReplaceAllStringFunc(string(data), func(line string) string {
-		m := importLine.FindStringSubmatch(line)
-		err = errors.Join(err, b.add(path.Join(path.Dir(file), m[2])))
-		return fmt.Sprintf("const %s = %s;", m[1], constant(m[2]))
+	source := importLine.ReplaceAllStringFunc(string(data), func(statement string) string {
+		match := importLine.FindStringSubmatch(statement)
+		names, from := match[1], match[2]
+		err = errors.Join(err, b.add(path.Join(path.Dir(file), from)))
+		return fmt.Sprintf("const %s = %s;", names, constant(from))
 	})
 	if endsScript.MatchString(source) {
 		return fmt.Errorf("%s cannot hold %q", file, endsScript.FindString(source))
@@ -63,11 +66,13 @@ func (b *bundle) add(file string) error {
 	return err
 }
 
+// hashSource returns the source expression with which a Content Security Policy allows exactly this text.
 func hashSource(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
 
+// build returns the page. Its security policy allows its own script and style, and forbids every connection.
 func build() (string, error) {
 	script := &bundle{has: map[string]bool{}}
 	page, pageErr := os.ReadFile("src/page.html")
@@ -78,7 +83,12 @@ func build() (string, error) {
 	security := fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; img-src data:; "+
 		"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'",
 		hashSource(script.String()), hashSource(string(style)))
-	return strings.NewReplacer("{{security}}", security, "{{style}}", string(style), "{{script}}", script.String()).Replace(string(page)), nil
+	placeholders := strings.NewReplacer(
+		"{{security}}", security,
+		"{{style}}", string(style),
+		"{{script}}", script.String(),
+	)
+	return placeholders.Replace(string(page)), nil
 }
 
 func main() {

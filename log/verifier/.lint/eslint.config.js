@@ -10,8 +10,26 @@ export default [
       'no-var': 'error',
       'no-eval': 'error',
       'no-new-func': 'error',
-      'no-restricted-properties': ['error', ...['innerHTML', 'outerHTML', 'insertAdjacentHTML'].map((property) => ({ property, message: 'Text must stay text.' }))],
+
+      // The page shows evidence as text, and sends and keeps nothing.
+      'no-restricted-properties': [
+        'error',
+        ...['innerHTML', 'outerHTML', 'insertAdjacentHTML'].map((property) => ({ property, message: 'Text must stay text.' })),
+      ],
       'no-restricted-globals': ['error', 'fetch', 'XMLHttpRequest', 'WebSocket', 'RTCPeerConnection', 'open', 'localStorage'],
+
+      // A statement does one thing, and fits on a line.
+      'max-len': ['error', { code: 140 }],
+      'no-cond-assign': ['error', 'always'],
+      'no-nested-ternary': 'error',
+      'one-var': ['error', 'never'],
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector: ':not(ExpressionStatement, ForStatement, SequenceExpression) > AssignmentExpression',
+          message: 'Give the assignment a statement of its own.',
+        },
+      ],
     },
   },
 ];

@@ -1,7 +1,7 @@
 // What an audit is given, what it reports (7.1), and its lookups (7.2).
 
 /** @import { Cosigner } from './checkpoint.js' */
-/** @import { Answer, Lookup } from './lookup.js' */
+/** @import { Answer, Latest, Lookup } from './lookup.js' */
 /** @import { Policy } from './policy.js' */
 /** @import { Finding } from './verdict.js' */
 import { rawToText, toBase64 } from './bytes.js';
@@ -11,80 +11,127 @@ import { formatTime } from './time.js';
 import { findingOf } from './verdict.js';
 
 /**
- * @typedef {object} Question
+ * What the auditor gives and requires.
+ * @typedef {object} AuditOptions
  * @property {Policy} policy
- * @property {string[]} ids
- * @property {number} now
- * @property {number} asOf
- * @property {bigint | null} maxLag
- * @property {bigint | null} maxSilence
- * @property {boolean} strict
- * @property {Set<number>} acceptBreaks
- * @property {boolean} plain
+ * @property {string[]} ids every id that the chain has had
+ * @property {number} now in seconds
+ * @property {number} asOf the oldest as-of time that will do, in seconds
+ * @property {bigint | null} maxLag the longest that a record may have waited for its anchor, in nanoseconds
+ * @property {bigint | null} maxSilence the longest time without a statement, in nanoseconds
+ * @property {boolean} strict whether every record has to be anchored
+ * @property {Set<number>} acceptBreaks the records whose link is known to be broken
+ * @property {boolean} plain whether links are left unchecked
  */
 
 /**
+ * The records from first to last existed by a time, as the statement at an index of a log shows.
  * @typedef {{first: number, last: number, by: string, log: string, index: bigint}} Range
- * @typedef {{index: bigint, records: number, root: string, closed: boolean}} LatestFacts
+ */
+
+/**
+ * A verified lookup, and the latest statement in it, as the report gives them.
  * @typedef {{install: string, log: string, asOf: string, cosigners: Cosigner[], latest: LatestFacts | null}} Anchor
+ * @typedef {{index: bigint, records: number, root: string, closed: boolean}} LatestFacts
  */
 
 /**
  * @typedef {object} Report
  * @property {Finding[]} findings
- * @property {string[]} notes
- * @property {number} records
- * @property {number} anchored
- * @property {number} unanchored
- * @property {number} matched
- * @property {string} [asOf]
- * @property {boolean} closed
- * @property {string} [lastStatement]
+ * @property {string[]} notes remarks that do not bear on the verdict
+ * @property {number} records how many the evidence has
+ * @property {number} anchored the most records that a latest statement covers
+ * @property {number} unanchored how many records follow those
+ * @property {number} matched how many records, from the first, are shown to be as anchored
+ * @property {string} [asOf] the oldest as-of time, if every lookup verified
+ * @property {boolean} closed whether every series is closed
+ * @property {string} [lastStatement] a time by which the most recent statement was in its log
  * @property {{file: string, fileSha256: string}} [chain] the file in a pack that was read
  * @property {Anchor[]} anchors
  * @property {Range[]} ranges
  * @property {{record: number, seconds: number, exact: boolean}} [longestLag]
- * @property {boolean} wholeHistory
- * @property {{number: number, text: string}} [disclosed]
+ * @property {boolean} wholeHistory whether a pack has the receipt of every statement
+ * @property {{number: number, text: string}} [disclosed] the record that a disclosure proves
  * @property {boolean} [linksChecked]
  */
 
-/** @param {string} id @param {string} origin */
-export const describe = (id, origin) => `${id.slice(0, 8)}… in ${rawToText(origin)}`;
+/**
+ * What the lookups leave for the rest of the audit.
+ * @typedef {object} CheckedLookups
+ * @property {Report} report the report so far
+ * @property {(Answer & {latest: Latest})[]} series the lookups that verified and have a statement
+ * @property {boolean} allVerified whether each id has a verified lookup from each log
+ * @property {boolean} current whether those are also fresh enough; only then does an absence prove anything
+ * @property {number} oldest the oldest as-of time of those that verified, or Infinity
+ * @property {string[]} unused the ids for which no lookup shows a statement
+ */
 
-/** @param {Answer} answer @returns {Anchor} */
+/**
+ * Names an install and a log, for a finding's detail.
+ * @param {string} id
+ * @param {string} origin
+ */
+export const describeSeries = (id, origin) => `${id.slice(0, 8)}… in ${rawToText(origin)}`;
+
+/**
+ * @param {Answer} answer
+ * @returns {Anchor}
+ */
 function anchorOf({ id, origin, asOf, cosigners, latest }) {
-  const facts = latest && { index: latest.index, records: latest.seq, root: toBase64(latest.root), closed: latest.closed };
+  const facts = latest && {
+    index: latest.index,
+    records: latest.seq,
+    root: toBase64(latest.root),
+    closed: latest.closed,
+  };
   return { install: id, log: rawToText(origin), asOf: formatTime(asOf), cosigners, latest: facts };
 }
 
 /** @returns {Report} */
 export function emptyReport() {
-  return { findings: [], notes: [], records: 0, anchored: 0, unanchored: 0, matched: 0, closed: false, anchors: [], ranges: [], wholeHistory: false };
+  return {
+    findings: [],
+    notes: [],
+    records: 0,
+    anchored: 0,
+    unanchored: 0,
+    matched: 0,
+    closed: false,
+    anchors: [],
+    ranges: [],
+    wholeHistory: false,
+  };
 }
 
 /**
- * Tells a wrong id from a wrong policy.
- * @param {string} id @param {string} origin @param {string[]} ids all that were given @param {string[]} installs those of the evidence
+ * The finding for a lookup that the evidence lacks. Its cause tells a wrong id from a wrong policy.
+ * @param {string} id
+ * @param {string} origin
+ * @param {string[]} ids all that the auditor gave
+ * @param {string[]} installs those for which the evidence has any lookup
  * @returns {Finding}
  */
 function missingLookup(id, origin, ids, installs) {
   if (installs.includes(id)) {
-    const detail = `The evidence is about the install ${id.slice(0, 8)}…, but has no lookup from the log ${rawToText(origin)}, which your policy names.`;
+    const detail =
+      `The evidence is about the install ${id.slice(0, 8)}…, ` +
+      `but has no lookup from the log ${rawToText(origin)}, which your policy names.`;
     return { reason: 'untrusted', cause: 'other-log', detail };
   }
-  const detail = `The evidence has no lookup for ${describe(id, origin)}.`;
+  const detail = `The evidence has no lookup for ${describeSeries(id, origin)}.`;
   if (installs.length === 0) return { reason: 'untrusted', cause: 'no-lookups', detail };
   if (ids.some((given) => installs.includes(given))) return { reason: 'untrusted', cause: 'missing-install', detail };
   // Only the start of the other id is shown, so that nobody copies it into the form.
-  return { reason: 'untrusted', cause: 'other-install', detail: `${detail} It names the install ${installs[0].slice(0, 8)}… instead.` };
+  const otherInstall = `It names the install ${installs[0].slice(0, 8)}… instead.`;
+  return { reason: 'untrusted', cause: 'other-install', detail: `${detail} ${otherInstall}` };
 }
 
 /**
- * Starts the report.
- * @param {Question} question
- * @param {(id: string, origin: string) => Promise<Lookup | undefined>} find
+ * Verifies the lookup of each id in each log of the policy, and starts the report.
+ * @param {AuditOptions} options
+ * @param {(id: string, origin: string) => Promise<Lookup | undefined>} find gives a lookup from the evidence
  * @param {string[]} installs those for which the evidence has any lookup
+ * @returns {Promise<CheckedLookups>}
  */
 export async function checkLookups({ policy, ids, now, asOf }, find, installs) {
   const report = emptyReport();
@@ -96,12 +143,17 @@ export async function checkLookups({ policy, ids, now, asOf }, find, installs) {
         const lookup = await find(id, origin);
         return lookup && verifyLookup(lookup, id, origin, policy, now);
       });
-      if (!answer) report.findings.push(missingLookup(id, origin, ids, installs));
-      else if (answer instanceof Failure) report.findings.push(findingOf(answer, `The lookup for ${describe(id, origin)}`));
-      else answers.push(answer);
+      if (!answer) {
+        report.findings.push(missingLookup(id, origin, ids, installs));
+      } else if (answer instanceof Failure) {
+        report.findings.push(findingOf(answer, `The lookup for ${describeSeries(id, origin)}`));
+      } else {
+        answers.push(answer);
+      }
     }
   }
   const allVerified = report.findings.length === 0;
+
   const oldest = answers.reduce((time, answer) => Math.min(time, answer.asOf), Infinity);
   if (allVerified) report.asOf = formatTime(oldest);
   if (oldest < asOf) {
@@ -109,13 +161,21 @@ export async function checkLookups({ policy, ids, now, asOf }, find, installs) {
     report.findings.push({ reason: 'stale', detail });
   }
   const current = report.findings.length === 0;
+
   const series = answers.flatMap(({ latest, ...answer }) => (latest ? [{ ...answer, latest }] : []));
-  const unused = ids.filter((id) => !series.some((one) => one.id === id));
+  const unused = ids.filter((id) => !series.some((answer) => answer.id === id));
   if (current && series.length === 0) {
-    for (const id of ids) report.findings.push({ reason: 'never-anchored', detail: `No log of the policy has a statement of ${id}.` });
+    for (const id of ids) {
+      report.findings.push({ reason: 'never-anchored', detail: `No log of the policy has a statement of ${id}.` });
+    }
   } else if (current) {
-    for (const id of unused) report.notes.push(`The install ${id.slice(0, 8)}… has made no statement, as when a key is replaced before it is used.`);
+    for (const id of unused) {
+      report.notes.push(
+        `The install ${id.slice(0, 8)}… has made no statement, as when a key is replaced before it is used.`,
+      );
+    }
   }
+
   report.closed = allVerified && series.length > 0 && series.every(({ latest }) => latest.closed);
   report.anchors = answers.map(anchorOf);
   report.anchored = series.reduce((most, { latest }) => Math.max(most, latest.seq), 0);

@@ -1,100 +1,207 @@
 // The offline audit of a pack (7.5).
 
-/** @import { Question, Report } from './anchors.js' */
-/** @import { Series } from './marks.js' */
+/** @import { AuditOptions, CheckedLookups, Report } from './anchors.js' */
+/** @import { Fault } from './form.js' */
 /** @import { Pack } from './pack.js' */
-/** @import { Cause } from './verdict.js' */
-import { checkLookups, describe } from './anchors.js';
+/** @import { Series } from './series.js' */
+import { checkLookups, describeSeries } from './anchors.js';
 import { toHex, toRaw } from './bytes.js';
-import { Refusal, readable } from './errors.js';
+import { Refusal, refuseUnless } from './errors.js';
 import { formFaults, lineLimit, parseSeal, sealLimit } from './form.js';
 import { lookupLimit, parseLookup } from './lookup.js';
-import { readMarks } from './marks.js';
 import { anchorName } from './pack.js';
-import { Reading } from './reading.js';
+import { ChainReader } from './reading.js';
+import { readSeries } from './series.js';
 import { Hasher } from './sha256.js';
 import { hasEnded, judgeSilence, lastStatementOf } from './silence.js';
 import { linesOf } from './stream.js';
 import { formatTime } from './time.js';
-import { count, figure, span } from './verdict.js';
+import { formatCount, formatNumber, formatRecords } from './verdict.js';
 
-/** @param {Series} series */
-const holds = (series) => series.good?.final === true;
+/**
+ * A series holds if the chain matches its latest statement (7.4).
+ * @param {Series} series
+ */
+const holds = (series) => series.lastMatch?.final === true;
 
-/** A chain that lost its start is as short as one that lost its end. @param {number} records @param {number} proved @param {number} anchored */
+/**
+ * Says which records a short chain lacks, as far as that is known. A chain that lost its start is as short as
+ * one that lost its end, so the loss is placed at the end only if every record that is left is proved.
+ * @param {number} records
+ * @param {number} proved
+ * @param {number} anchored
+ */
 function describeLoss(records, proved, anchored) {
-  if (proved === records) return `The chain ends at record ${figure(records)} of the ${figure(anchored)} that were anchored`;
-  const loss = `The chain has ${count(records, 'record')}, but ${figure(anchored)} were anchored.`;
+  if (proved === records) {
+    return `The chain ends at record ${formatNumber(records)} of the ${formatNumber(anchored)} that were anchored`;
+  }
+  const loss = `The chain has ${formatCount(records, 'record')}, but ${formatNumber(anchored)} were anchored.`;
   if (proved === 0) return `${loss} None of them is proved, and nothing shows which are missing`;
-  return `${loss} The proof reaches only ${span(1, proved)}, and nothing shows which of the later ones are missing`;
+  return `${loss} The proof reaches only ${formatRecords(1, proved)}, and nothing shows which of the later ones are missing`;
 }
 
 /**
- * Step 1, for a series that does not hold. Returns whether damage to the file accounts for that.
- * @param {Report} report @param {Series} series @param {{reason: string, line: number} | null} damage
+ * Step 1: adds the findings for a series that does not hold.
+ * @param {Report} report
+ * @param {Series} series
+ * @param {Fault | null} damage the first fault in the file's form, such as a changed line end
+ * @returns {boolean} whether that damage explains the failure
  */
-function judgeSeries(report, { id, origin, latest: { seq: n }, good, bad }, damage) {
-  const g = Math.min(good?.seq ?? 0, n - 1), { records } = report, whose = describe(id, origin);
-  /** @param {string} reason @param {number} first @param {number} last @param {string} detail @param {Cause} [cause] */
-  const find = (reason, first, last, detail, cause) => report.findings.push({ reason, cause, first, last, detail });
-  report.matched = Math.min(report.matched, g);
+function judgeSeries(report, { id, origin, latest, lastMatch, firstMismatch }, damage) {
+  const { records, findings } = report;
+  const anchored = latest.seq;
+  const whose = describeSeries(id, origin);
+  // The series does not hold, so its last record is unproved whatever else matched.
+  const proved = Math.min(lastMatch?.seq ?? 0, anchored - 1);
+  report.matched = Math.min(report.matched, proved);
 
-  if (damage && damage.line > g && damage.line <= (bad?.seq ?? n) && (bad || g === 0 || damage.reason === 'record-too-large')) {
-    const fault = `Line ${figure(damage.line)} ${formFaults[damage.reason]}.`;
-    find('rewritten', g + 1, n, `The chain is not as anchored, from ${span(g + 1, n)} (${whose}). ${fault}`, 'damaged');
-    return true;
+  if (damage) {
+    const inUnprovedPart = damage.line > proved && damage.line <= (firstMismatch?.seq ?? anchored);
+    // A chain that matches as far as it can be compared, and then ends, has lost records. Damage cannot explain that.
+    const onlyShort = !firstMismatch && proved !== 0 && damage.reason !== 'record-too-large';
+    if (inUnprovedPart && !onlyShort) {
+      const fault = `Line ${formatNumber(damage.line)} ${formFaults[damage.reason]}.`;
+      const detail = `The chain is not as anchored, from ${formatRecords(proved + 1, anchored)} (${whose}). ${fault}`;
+      findings.push({ reason: 'rewritten', cause: 'damaged', first: proved + 1, last: anchored, detail });
+      return true;
+    }
   }
   if (records === 0) {
-    find('erased', 1, n, `There are no records, but the log holds an anchor for ${span(1, n)} (${whose}).`);
-  } else if (records < n) {
-    find('truncated', g + 1, n, `${describeLoss(records, g, n)} (${whose}).`);
+    const detail = `There are no records, but the log holds an anchor for ${formatRecords(1, anchored)} (${whose}).`;
+    findings.push({ reason: 'erased', first: 1, last: anchored, detail });
+  } else if (records < anchored) {
+    const detail = `${describeLoss(records, proved, anchored)} (${whose}).`;
+    findings.push({ reason: 'truncated', first: proved + 1, last: anchored, detail });
   }
-  if (bad) {
-    const first = Math.min(g + 1, bad.seq);
-    const detail = `The first change is in ${span(first, bad.seq)}: the chain does not match the statement at index ${bad.index} (${whose}).`;
-    find('rewritten', first, bad.seq, detail);
+  if (firstMismatch) {
+    const first = Math.min(proved + 1, firstMismatch.seq);
+    const last = firstMismatch.seq;
+    const detail =
+      `The first change is in ${formatRecords(first, last)}: ` +
+      `the chain does not match the statement at index ${firstMismatch.index} (${whose}).`;
+    findings.push({ reason: 'rewritten', first, last, detail });
   }
   return false;
 }
 
-/** Step 4, without what it says of a close. @param {Report} report @param {boolean} strict */
+/**
+ * Step 3: adds a finding for each broken link.
+ * @param {Report} report
+ * @param {number[]} breaks
+ */
+function judgeLinks({ findings }, breaks) {
+  for (const record of breaks) {
+    const detail = `The prevHash of record ${formatNumber(record)} is not the hash of the record before it.`;
+    findings.push({ reason: 'broken-link', first: record, last: record, detail });
+  }
+}
+
+/**
+ * The first two rules of step 4: some record has to be anchored, and under strict every record.
+ * @param {Report} report
+ * @param {boolean} strict
+ */
 function judgeUnanchored({ findings, anchored, records }, strict) {
-  const tail = { first: anchored + 1, last: records, detail: `No anchor covers ${span(anchored + 1, records)}.` };
+  const tail = {
+    first: anchored + 1,
+    last: records,
+    detail: `No anchor covers ${formatRecords(anchored + 1, records)}.`,
+  };
   if (anchored === 0) findings.push({ reason: 'never-anchored', ...tail });
   else if (strict) findings.push({ reason: 'unanchored', ...tail });
 }
 
-/** For a chain that has ended, and goes on. @param {Report} report @param {string[]} couldGoOn the ids that are not closed @param {Reading} reading */
-function judgeAfterClose({ findings, anchored, unanchored, records }, couldGoOn, reading) {
-  const tail = { first: anchored + 1, last: records }, named = span(anchored + 1, records);
-  const onlyUnfinished = reading.endsUnfinished && unanchored === 1;
-  if (onlyUnfinished && reading.endsTorn) return;
+/**
+ * The last rule of step 4: judges the records that follow the close of a chain that has ended.
+ * @param {Report} report
+ * @param {string[]} couldGoOn the ids that are not closed
+ * @param {ChainReader} reader
+ */
+function judgeAfterClose({ findings, anchored, unanchored, records }, couldGoOn, reader) {
+  const tail = { first: anchored + 1, last: records };
+  const tailText = formatRecords(anchored + 1, records);
+  const onlyUnfinished = reader.endsUnfinished && unanchored === 1;
+  if (onlyUnfinished && reader.endsTorn) return;
   if (couldGoOn.length > 0) {
-    const detail = `The chain was closed before ${named}, and the install ${couldGoOn[0].slice(0, 8)}…, which could go on, has not anchored that.`;
+    const detail =
+      `The chain was closed before ${tailText}, ` +
+      `and the install ${couldGoOn[0].slice(0, 8)}…, which could go on, has not anchored that.`;
     findings.push({ reason: 'untrusted', cause: 'handover', ...tail, detail });
   } else if (onlyUnfinished) {
-    const detail = `The chain was closed before ${named}, which has no line end.`;
+    const detail = `The chain was closed before ${tailText}, which has no line end.`;
     findings.push({ reason: 'untrusted', cause: 'unfinished', ...tail, detail });
   } else {
-    const detail = `The install closed the chain after ${count(anchored, 'record')}, yet it goes on with ${named}.`;
+    const detail = `The install closed the chain after ${formatCount(anchored, 'record')}, yet it goes on with ${tailText}.`;
     findings.push({ reason: 'after-close', ...tail, detail });
   }
 }
 
-/** Gives the reading every line, and returns the hash of the file. @param {Pack} pack @param {Reading} reading */
-async function readChain(pack, reading) {
+/**
+ * Judges the records' lags (7.7).
+ * @param {Report} report
+ * @param {ChainReader} reader
+ * @param {CheckedLookups} lookups
+ * @param {{maxLag: bigint, now: number, allHold: boolean}} terms
+ */
+function judgeLag({ findings }, { timeline, tree, cutShort }, lookups, { maxLag, now, allHold }) {
+  if (allHold) {
+    timeline.judgeAnchored(findings, maxLag);
+    // A line that was too long to read counts as an unanchored record with no ts.
+    if (cutShort) timeline.add(tree.size + 1, null, false);
+  }
+  timeline.judgeTailDates(findings, now, lookups.allVerified ? lookups.oldest : null);
+  if (lookups.current && lookups.series.length > 0) timeline.judgeOverdue(findings, maxLag, lookups.oldest);
+}
+
+/**
+ * Returns the pack's lookup of an install in a log, if it has one.
+ * @param {Pack} pack
+ * @param {string} id
+ * @param {string} origin
+ */
+async function findLookup(pack, id, origin) {
+  const name = anchorName(id, origin) + '.lookup';
+  if (!pack.has(name)) return undefined;
+  const bytes = await pack.whole(name, lookupLimit);
+  refuseUnless(bytes, `${name} is over the limit of 416 KiB. Ask for the pack as "anchorlog pack" wrote it.`);
+  return parseLookup(toRaw(bytes));
+}
+
+/**
+ * Gives the reader every line of the chain, and returns the hash of the file.
+ * @param {Pack} pack
+ * @param {ChainReader} reader
+ */
+async function readChain(pack, reader) {
   const hasher = new Hasher();
-  async function* hashed() {
+  async function* hashedPieces() {
     for await (const piece of pack.pieces('audit.jsonl', 'Reading the chain')) {
       hasher.add(piece);
       yield piece;
     }
   }
-  for await (const lines of linesOf(hashed(), lineLimit)) for (const line of lines) reading.read(line);
+  for await (const lines of linesOf(hashedPieces(), lineLimit)) {
+    for (const line of lines) reader.read(line);
+  }
   return toHex(hasher.finish());
 }
 
-/** A seal is never the cause of a finding, so one that cannot be read is as good as none. @param {Pack} pack */
+/**
+ * Returns the chain's damage: the first line that is too long, or that an editor or a transfer has spoiled.
+ * @param {ChainReader} reader
+ * @param {boolean} sealed
+ * @returns {Fault | null}
+ */
+function damageOf(reader, sealed) {
+  if (reader.cutShort) return { reason: 'record-too-large', line: reader.tree.size + 1 };
+  // A file with neither links nor a seal is a plain log, whose lines can have any form.
+  return reader.linked || sealed ? reader.form.fault : null;
+}
+
+/**
+ * A seal is never the cause of a finding, so one that cannot be read is as good as none.
+ * @param {Pack} pack
+ */
 async function hasSeal(pack) {
   try {
     return parseSeal(await pack.whole('chain-head.json', sealLimit)) !== null;
@@ -104,71 +211,79 @@ async function hasSeal(pack) {
   }
 }
 
-/** @param {Report} report @param {Pack} pack @param {Reading} reading */
-function addNotes({ notes }, pack, reading) {
+/**
+ * Tells the reader of the report what the audit passed over, or counted in an unusual way.
+ * @param {Report} report
+ * @param {Pack} pack
+ * @param {ChainReader} reader
+ */
+function addNotes({ notes }, pack, reader) {
   const unread = pack.unread();
-  if (reading.halfWritten) notes.push('The last line is half-written, and was not taken as a record.');
-  if (reading.hidden > 0) notes.push('Some lines after the last anchor hold several records, as other programs read them. Each is counted.');
+  if (reader.halfWritten) notes.push('The last line is half-written, and was not taken as a record.');
+  if (reader.hiddenRecords > 0) {
+    notes.push('Some lines after the last anchor hold several records, as other programs read them. Each is counted.');
+  }
   if (unread.length === 0) return;
   // An id is cut short, so that nobody copies it from the evidence into the form.
   const example = unread[0].replace(/([0-9a-f]{8})[0-9a-f]{56}/g, '$1…');
-  notes.push(`The verdict says nothing of ${count(unread.length, 'other file')} in the pack, such as "${example}".`);
+  notes.push(
+    `The verdict says nothing of ${formatCount(unread.length, 'other file')} in the pack, such as "${example}".`,
+  );
 }
 
-/** @param {Pack} pack @param {Question} question @returns {Promise<Report>} */
-export async function auditPack(pack, question) {
-  const lookups = await checkLookups(question, async (id, origin) => {
-    const name = anchorName(id, origin) + '.lookup';
-    if (!pack.has(name)) return undefined;
-    const bytes = await pack.whole(name, lookupLimit);
-    readable(bytes, `${name} is over the limit of 416 KiB. Ask for the pack as "anchorlog pack" wrote it.`);
-    return parseLookup(toRaw(bytes));
-  }, pack.installs());
-  const { report, current, allVerified, oldest: asOf } = lookups, { maxLag, maxSilence } = question;
-  const all = [];
+/**
+ * Audits a pack: verifies its lookups and receipts, reads its chain against them, and judges what the reading found.
+ * @param {Pack} pack
+ * @param {AuditOptions} options
+ * @returns {Promise<Report>}
+ */
+export async function auditPack(pack, options) {
+  const { policy, now, strict, maxLag, maxSilence } = options;
+  const lookups = await checkLookups(options, (id, origin) => findLookup(pack, id, origin), pack.installs());
+  const { report, current, allVerified } = lookups;
+  const allSeries = [];
   for (const answer of lookups.series) {
     const receipts = pack.pieces(anchorName(answer.id, answer.origin) + '.receipts', 'Checking receipts');
-    all.push(await readMarks(receipts, answer, question.policy, report.findings));
+    allSeries.push(await readSeries(receipts, answer, policy, report.findings));
   }
-  const reading = new Reading(all, report.anchored, question);
-  const fileSha256 = await readChain(pack, reading), file = pack.pathOf('audit.jsonl');
-  if (file) report.chain = { file, fileSha256 };
+  const hasSeries = allSeries.length > 0;
 
-  const sealed = await hasSeal(pack);
-  const tooLarge = reading.cutShort ? { reason: 'record-too-large', line: reading.tree.size + 1 } : null;
-  const damage = tooLarge ?? (reading.linked || sealed ? reading.form.fault : null);
-  const allHold = all.every(holds);
-  report.records = reading.tree.size + reading.hidden + (reading.cutShort && allHold ? 1 : 0);
+  const reader = new ChainReader(allSeries, report.anchored, options);
+  const fileSha256 = await readChain(pack, reader);
+  const file = pack.pathOf('audit.jsonl');
+  if (file) report.chain = { file, fileSha256 };
+  const damage = damageOf(reader, await hasSeal(pack));
+
+  const allHold = allSeries.every(holds);
+  report.records = reader.tree.size + reader.hiddenRecords;
+  // Step 2: a line that was too long to read, after all that is anchored, is one more record.
+  if (reader.cutShort && allHold) report.records++;
   report.unanchored = Math.max(0, report.records - report.anchored);
   report.matched = report.anchored;
-  report.linksChecked = reading.linked;
+  report.linksChecked = reader.linked;
 
-  const damaged = all.filter((series) => !holds(series)).map((series) => judgeSeries(report, series, damage)).includes(true);
-  for (const record of reading.linked && !damaged ? reading.breaks : []) {
-    const detail = `The prevHash of record ${figure(record)} is not the hash of the record before it.`;
-    report.findings.push({ reason: 'broken-link', first: record, last: record, detail });
+  let explainedByDamage = false;
+  for (const series of allSeries.filter((series) => !holds(series))) {
+    if (judgeSeries(report, series, damage)) explainedByDamage = true;
   }
-  const established = current && all.length > 0;
-  if (established && report.unanchored > 0) {
-    judgeUnanchored(report, question.strict);
-    const open = all.filter(({ latest }) => !latest.closed).map(({ id }) => id);
-    if (hasEnded(all)) judgeAfterClose(report, [...open, ...lookups.unused], reading);
+  if (reader.linked && !explainedByDamage) judgeLinks(report, reader.breaks);
+  if (current && hasSeries && report.unanchored > 0) {
+    judgeUnanchored(report, strict);
+    const openIDs = allSeries.filter(({ latest }) => !latest.closed).map(({ id }) => id);
+    if (hasEnded(allSeries)) judgeAfterClose(report, [...openIDs, ...lookups.unused], reader);
   }
 
-  const { timeline } = reading, lastStatement = lastStatementOf(all);
-  report.ranges = timeline.ranges(report.matched);
+  report.ranges = reader.timeline.ranges(report.matched);
+  const lastStatement = lastStatementOf(allSeries);
   if (allVerified && lastStatement !== null) report.lastStatement = formatTime(lastStatement);
   if (allHold) {
-    report.wholeHistory = allVerified && all.every((series) => series.complete);
-    report.longestLag = timeline.longestLag();
+    report.wholeHistory = allVerified && allSeries.every((series) => series.complete);
+    report.longestLag = reader.timeline.longestLag();
   }
-  if (maxLag !== null) {
-    if (allHold) timeline.judgeAnchored(report.findings, maxLag);
-    if (allHold && tooLarge) timeline.add(tooLarge.line, null, false);
-    timeline.judgeTailDates(report.findings, question.now, allVerified ? asOf : null);
-    if (established) timeline.judgeOverdue(report.findings, maxLag, asOf);
+  if (maxLag !== null) judgeLag(report, reader, lookups, { maxLag, now, allHold });
+  if (maxSilence !== null && allVerified && hasSeries && allHold) {
+    judgeSilence(report, allSeries, lookups.oldest, maxSilence);
   }
-  if (maxSilence !== null && allVerified && all.length > 0 && allHold) judgeSilence(report, all, asOf, maxSilence);
-  addNotes(report, pack, reading);
+  addNotes(report, pack, reader);
   return report;
 }

@@ -1,6 +1,6 @@
 // The way in: from a file and what the auditor typed to a verdict.
 
-/** @import { Question, Report } from './anchors.js' */
+/** @import { AuditOptions, Report } from './anchors.js' */
 /** @import { Bytes } from './bytes.js' */
 /** @import { Policy } from './policy.js' */
 /** @import { ReceiptFacts } from './receipt.js' */
@@ -8,77 +8,133 @@
 /** @import { Finding, Verdict } from './verdict.js' */
 import { auditPack } from './audit.js';
 import { checkBrowser } from './browser.js';
-import { KiB, ordinary, readBlob, startsWith, toHex, toText } from './bytes.js';
+import { KiB, ordinaryText, readBlob, startsWith, toHex, toText } from './bytes.js';
 import { auditDisclosure, disclosureLimit } from './disclosure.js';
-import { Refusal, readable } from './errors.js';
+import { Refusal, refuseUnless } from './errors.js';
 import { openPack } from './pack.js';
 import { keyTypes, parsePolicy, policyWarnings } from './policy.js';
 import { judgeReceipt, receiptLimit } from './receipt.js';
 import { Hasher, sha256 } from './sha256.js';
 import { importMLDSA } from './signatures.js';
-import { breathe, piecesOf } from './stream.js';
+import { piecesOf, yieldToBrowser } from './stream.js';
 import { formatTime, second } from './time.js';
 import { parseDuration, parseTime } from './typed.js';
 import { noVerdict, verdict } from './verdict.js';
 import { wordingOf } from './wording.js';
 
 /**
- * @typedef {'pack' | 'disclosure' | 'receipt'} Kind
- * @typedef {{installs: string, asOf: string, maxLag: string, maxSilence: string, acceptBreaks: string, strict: boolean, plain: boolean}} Typed
+ * The form's fields, as the auditor typed them.
+ * @typedef {object} Typed
+ * @property {string} installs
+ * @property {string} asOf
+ * @property {string} maxLag
+ * @property {string} maxSilence
+ * @property {string} acceptBreaks
+ * @property {boolean} strict
+ * @property {boolean} plain
+ */
+
+/** @typedef {'pack' | 'disclosure' | 'receipt'} Kind */
+
+/**
+ * What a report says of the check itself, so that somebody else can repeat it.
  * @typedef {object} Inputs
  * @property {{name: string, kind: Kind, sha256: string, file?: string, fileSha256?: string}} evidence
  * @property {string} policySha256
  * @property {string} checkedAt
  * @property {Typed} given
  * @property {string[]} notes
+ */
+
+/**
+ * All that the page shows and saves. Which members it has beside the verdict depends on the kind of evidence.
  * @typedef {Verdict & Partial<Report & ReceiptFacts & Inputs>} Outcome
  */
 
-/** @param {File} file @returns {Promise<Kind | null>} */
+/**
+ * Tells the kind of evidence from the file's first bytes and its name.
+ * @param {File} file
+ * @returns {Promise<Kind | null>} null if the file is not evidence
+ */
 export async function kindOf(file) {
   if (/\.(jsonl|log)$/i.test(file.name)) return null;
-  const start = await readBlob(file.slice(0, KiB)), text = toText(ordinary(start)).trimStart();
-  if (startsWith(start, 'PK\x03\x04') || startsWith(start, 'PK\x05\x06') || /\.zip$/i.test(file.name)) return 'pack';
+  const start = await readBlob(file.slice(0, KiB));
+  const startsAsZip = startsWith(start, 'PK\x03\x04') || startsWith(start, 'PK\x05\x06');
+  if (startsAsZip || /\.zip$/i.test(file.name)) return 'pack';
+  const text = toText(ordinaryText(start)).trimStart();
   if (text.startsWith('anchorlog/disclosure/')) return 'disclosure';
-  return text.startsWith('c2sp.org/tlog-proof') || /\.tlog-proof$/i.test(file.name) ? 'receipt' : null;
+  if (text.startsWith('c2sp.org/tlog-proof') || /\.tlog-proof$/i.test(file.name)) return 'receipt';
+  return null;
 }
 
-/** @param {string} text */
+/**
+ * Splits a typed list at white space, commas and semicolons.
+ * @param {string} text
+ */
 export const words = (text) => text.split(/[\s,;]+/).filter(Boolean);
 
-/** Witnessed times are whole seconds, so the demand is rounded up to one. @param {string} text @param {number} now */
+/**
+ * Reads the "As of" field. Witnessed times are whole seconds, so the result is rounded up to one.
+ * @param {string} text
+ * @param {number} now
+ */
 function parseAsOf(text, now) {
   const time = parseTime(text.trim() || '15m', now);
-  readable(time !== null,
-    `"As of" takes a time with its zone, such as 2026-08-02 09:00 UTC, a date, such as 2026-08-02, or an age, such as 30d, not "${text}".`);
+  refuseUnless(
+    time !== null,
+    '"As of" takes a time with its zone, such as 2026-08-02 09:00 UTC, a date, such as 2026-08-02, ' +
+      `or an age, such as 30d, not "${text}".`,
+  );
   return Number((time + second - 1n) / second);
 }
 
-/** @param {string} text @param {string} field its label @returns {bigint | null} null if nothing was typed */
+/**
+ * @param {string} text
+ * @param {string} field its label
+ * @returns {bigint | null} null if nothing was typed
+ */
 function parseLimit(text, field) {
   if (!text.trim()) return null;
   const limit = parseDuration(text);
-  readable(limit, `"${field}" takes a duration above zero, such as 90s, 1h30m or 30d, not "${text}".`);
+  refuseUnless(limit, `"${field}" takes a duration above zero, such as 90s, 1h30m or 30d, not "${text}".`);
   return limit;
 }
 
 /** @param {string} text */
 function parseIDs(text) {
   const ids = [...new Set(words(text.toLowerCase()))];
-  for (const id of ids) readable(/^[0-9a-f]{64}$/.test(id), `An install's id is 64 characters from 0 to 9 and a to f, and "${id.slice(0, 80)}" is not.`);
+  for (const id of ids) {
+    refuseUnless(
+      /^[0-9a-f]{64}$/.test(id),
+      `An install's id is 64 characters from 0 to 9 and a to f, and "${id.slice(0, 80)}" is not.`,
+    );
+  }
   return ids;
 }
 
-/** @param {Policy} policy @param {Typed} typed @param {number} now @returns {Question} */
-export function parseQuestion(policy, { installs, asOf, maxLag, maxSilence, acceptBreaks, strict, plain }, now) {
-  readable(policy.logs.size > 0, 'The policy names no log.');
+/**
+ * @param {Policy} policy
+ * @param {Typed} typed
+ * @param {number} now
+ * @returns {AuditOptions}
+ */
+export function parseOptions(policy, { installs, asOf, maxLag, maxSilence, acceptBreaks, strict, plain }, now) {
+  refuseUnless(policy.logs.size > 0, 'The policy names no log.');
   const ids = parseIDs(installs);
-  readable(ids.length > 0, "Give the install's id. Take it from your own records, and not from the evidence.");
-  // A comma between digits could as well mark thousands.
-  readable(!/\d,\d{3}(?!\d)/.test(acceptBreaks) && words(acceptBreaks).every((word) => /^[1-9]\d{0,14}$/.test(word)),
-    `"Accepted breaks" takes record numbers with spaces between them, such as 17 1204, not "${acceptBreaks}".`);
+  refuseUnless(ids.length > 0, "Give the install's id. Take it from your own records, and not from the evidence.");
+  // "1,204" could be one number or two, so it is refused.
+  const couldGroupThousands = /\d,\d{3}(?!\d)/.test(acceptBreaks);
+  const allNumbers = words(acceptBreaks).every((word) => /^[1-9]\d{0,14}$/.test(word));
+  refuseUnless(
+    !couldGroupThousands && allNumbers,
+    `"Accepted breaks" takes record numbers with spaces between them, such as 17 1204, not "${acceptBreaks}".`,
+  );
   return {
-    policy, ids, now, strict, plain,
+    policy,
+    ids,
+    now,
+    strict,
+    plain,
     asOf: parseAsOf(asOf, now),
     maxLag: parseLimit(maxLag, 'Longest lag'),
     maxSilence: parseLimit(maxSilence, 'Longest silence'),
@@ -86,21 +142,30 @@ export function parseQuestion(policy, { installs, asOf, maxLag, maxSilence, acce
   };
 }
 
-/** @param {Blob} file @param {Progress} progress */
+/**
+ * Returns the file's SHA-256 in hex.
+ * @param {Blob} file
+ * @param {Progress} progress
+ */
 async function fingerprint(file, progress) {
   const hasher = new Hasher();
   let done = 0;
   for await (const piece of piecesOf(file)) {
     hasher.add(piece);
-    progress("Taking the file's fingerprint", (done += piece.length) / file.size);
-    await breathe();
+    done += piece.length;
+    progress("Taking the file's fingerprint", done / file.size);
+    await yieldToBrowser();
   }
   return toHex(hasher.finish());
 }
 
 /**
- * The verdict on a receipt (4.5) takes no id and no demands. A green OK beside them would seem to say that they were met.
- * @param {File} file @param {Policy} policy @param {Typed} typed @returns {Promise<Outcome>}
+ * Judges a receipt, and then holds it against the rest of the form. The verdict on a receipt (4.5) takes no
+ * id and no demands, but a green OK beside them would seem to say that they were met.
+ * @param {File} file
+ * @param {Policy} policy
+ * @param {Typed} typed
+ * @returns {Promise<Outcome>}
  */
 async function judgeReceiptAsAsked(file, policy, { installs, asOf, maxLag, maxSilence, strict }) {
   const ids = parseIDs(installs);
@@ -115,26 +180,47 @@ async function judgeReceiptAsAsked(file, policy, { installs, asOf, maxLag, maxSi
       : 'The receipt is not for a statement of any install.';
     findings.push({ reason: 'untrusted', cause: 'other-install', detail });
   }
-  const demands = { 'As of': asOf.trim(), 'Longest lag': maxLag.trim(), 'Longest silence': maxSilence.trim(), Strict: strict };
+  const demands = {
+    'As of': asOf.trim(),
+    'Longest lag': maxLag.trim(),
+    'Longest silence': maxSilence.trim(),
+    Strict: strict,
+  };
   for (const [field, demand] of Object.entries(demands)) {
-    if (demand) findings.push({ reason: 'untrusted', cause: 'needs-pack', detail: `A receipt cannot show what you require under "${field}".` });
+    if (!demand) continue;
+    const detail = `A receipt cannot show what you require under "${field}".`;
+    findings.push({ reason: 'untrusted', cause: 'needs-pack', detail });
   }
   return { ...outcome, ...verdict(findings) };
 }
 
 /**
- * @param {File} file @param {Kind} kind @param {Policy} policy @param {Typed} typed @param {number} now @param {Progress} progress
+ * @param {File} file
+ * @param {Kind} kind
+ * @param {Policy} policy
+ * @param {Typed} typed
+ * @param {number} now
+ * @param {Progress} progress
  * @returns {Promise<Outcome>}
  */
 async function judge(file, kind, policy, typed, now, progress) {
   if (kind === 'receipt') return judgeReceiptAsAsked(file, policy, typed);
-  const question = parseQuestion(policy, typed, now);
-  readable(kind === 'pack' || file.size <= disclosureLimit, 'The disclosure is over the limit of 72 MiB.');
-  const report = kind === 'pack' ? await auditPack(await openPack(file, progress), question) : await auditDisclosure(await readBlob(file), question);
+  const options = parseOptions(policy, typed, now);
+  let report;
+  if (kind === 'pack') {
+    report = await auditPack(await openPack(file, progress), options);
+  } else {
+    refuseUnless(file.size <= disclosureLimit, 'The disclosure is over the limit of 72 MiB.');
+    report = await auditDisclosure(await readBlob(file), options);
+  }
+  // The empty verdict only puts its members first in the saved report.
   return { ...verdict([]), ...report, ...verdict(report.findings) };
 }
 
-/** @param {unknown} error */
+/**
+ * Says why there is no verdict, whatever was thrown.
+ * @param {unknown} error
+ */
 export function explain(error) {
   if (error instanceof Refusal) return error.message;
   if (error instanceof DOMException && ['NotReadableError', 'NotFoundError'].includes(error.name)) {
@@ -144,20 +230,30 @@ export function explain(error) {
 }
 
 /**
- * Never throws: whatever goes wrong is "no verdict".
- * @param {File | undefined} file @param {Bytes} policyBytes @param {Typed} typed @param {number} now in seconds @param {Progress} progress
+ * Checks a file of evidence. It never throws: whatever goes wrong becomes "no verdict".
+ * @param {File | undefined} file
+ * @param {Bytes} policyBytes
+ * @param {Typed} typed
+ * @param {number} now in seconds
+ * @param {Progress} progress
  * @returns {Promise<Outcome>}
  */
 export async function check(file, policyBytes, typed, now, progress) {
   try {
     await checkBrowser();
-    readable(file, 'Choose a pack, a disclosure or a receipt.');
+    refuseUnless(file, 'Choose a pack, a disclosure or a receipt.');
     const kind = await kindOf(file);
-    readable(kind, `"${file.name}" is not a pack, a disclosure or a receipt. ` +
-      'A chain alone proves nothing without its log: ask for a pack, which "anchorlog pack" makes.');
-    readable(policyBytes.length > 0, 'Give the policy that names the logs and witnesses that you trust.');
+    refuseUnless(
+      kind,
+      `"${file.name}" is not a pack, a disclosure or a receipt. ` +
+        'A chain alone proves nothing without its log: ask for a pack, which "anchorlog pack" makes.',
+    );
+    refuseUnless(policyBytes.length > 0, 'Give the policy that names the logs and witnesses that you trust.');
     const policy = parsePolicy(policyBytes);
-    for (const { key } of policy.witnesses) if (key.type === keyTypes.mldsa) await importMLDSA(key.key);
+    // A browser without ML-DSA refuses such a policy here, whether or not that witness has cosigned the evidence.
+    for (const { key } of policy.witnesses) {
+      if (key.type === keyTypes.mldsa) await importMLDSA(key.key);
+    }
     const { chain, ...outcome } = await judge(file, kind, policy, typed, now, progress);
     return {
       ...outcome,
@@ -173,7 +269,18 @@ export async function check(file, policyBytes, typed, now, progress) {
   }
 }
 
-/** An index is written in full, as a string where a JSON reader would round it. @param {unknown} outcome */
-export function toJSON(outcome) {
-  return JSON.stringify(outcome, (_, value) => (typeof value !== 'bigint' ? value : value < 2n ** 53n ? Number(value) : String(value)), 2) + '\n';
+/**
+ * Writes an index in full: as a number, or as a string where a JSON reader would round it.
+ * @param {string} _name
+ * @param {unknown} value
+ */
+function replaceBigInt(_name, value) {
+  if (typeof value !== 'bigint') return value;
+  return value < 2n ** 53n ? Number(value) : String(value);
 }
+
+/**
+ * The text of a saved report.
+ * @param {unknown} outcome
+ */
+export const toJSON = (outcome) => JSON.stringify(outcome, replaceBigInt, 2) + '\n';

@@ -2,12 +2,20 @@
 
 /** @import { Bytes } from './bytes.js' */
 /** @import { Line } from './stream.js' */
-import { KiB, MiB, hashFromHex, ordinary, startsWith, toText } from './bytes.js';
+import { KiB, MiB, carriageReturn, hashFromHex, ordinaryText, startsWith, toText } from './bytes.js';
 import { isBlank, isJSON, isJSONObject, member, stringOf } from './json.js';
 import { parseTimestamp } from './time.js';
 
+/**
+ * The first fault in a chain's form.
+ * @typedef {object} Fault
+ * @property {string} reason a key of formFaults
+ * @property {number} line the number that the next record would have had
+ */
+
 export const lineLimit = 64 * MiB;
 export const sealLimit = 64 * KiB;
+/** The prevHash of a chain's first record. */
 export const firstLink = new Uint8Array(32);
 
 /** @param {Bytes} line */
@@ -16,17 +24,25 @@ export const prevHashOf = (line) => hashFromHex(stringOf(member(line, 'prevHash'
 /** @param {Bytes} line */
 export const tsOf = (line) => parseTimestamp(stringOf(member(line, 'ts')));
 
-/** @param {Bytes} line */
+/**
+ * Names the damage that saving or sending the file as text did to this line, or returns null.
+ * @param {Bytes} line
+ */
 function encodingFault(line) {
   if (startsWith(line, '\xef\xbb\xbf')) return 'byte-order-mark';
   if (['\xff\xfe', '\xfe\xff', '{\0', '\0{'].some((start) => startsWith(line, start))) return 'utf-16';
-  for (let at = line.indexOf(13); at >= 0; at = line.indexOf(13, at + 1)) {
-    if (at === line.length - 1 || (at > 0 && startsWith(line, '}\r{', at - 1))) return 'crlf-line-ends';
+  for (let at = line.indexOf(carriageReturn); at >= 0; at = line.indexOf(carriageReturn, at + 1)) {
+    const endsLine = at === line.length - 1;
+    const partsRecords = at > 0 && startsWith(line, '}\r{', at - 1);
+    if (endsLine || partsRecords) return 'crlf-line-ends';
   }
   return null;
 }
 
-/** @type {Record<string, string>} */
+/**
+ * What each fault means, as the rest of a sentence that starts with "Line 7".
+ * @type {Record<string, string>}
+ */
 export const formFaults = {
   'record-too-large': 'is longer than the limit of 64 MiB',
   'empty-line': 'is blank',
@@ -39,29 +55,39 @@ export const formFaults = {
 /** Reads a chain as in 2.3, a line at a time. */
 export class Form {
   records = 0;
+  /** Whether the file ends with part of a record. */
   halfWritten = false;
-  /** @type {{reason: string, line: number} | null} */
+  /** @type {Fault | null} */
   fault = null;
-  #blank = false;
+  /** Blank lines are a fault only if a record follows them. */
+  #sawBlank = false;
 
-  /** @param {Line} line @param {Bytes | null} prevHash the line's @returns {boolean} whether it is the next record */
+  /**
+   * Takes the file's next line.
+   * @param {Line} line
+   * @param {Bytes | null} prevHash the line's, which the caller has read already
+   * @returns {boolean} whether the line is the next record
+   */
   take({ bytes, terminated }, prevHash) {
     if (this.fault) return false;
     if (!bytes) return this.#fail('record-too-large');
     if (isBlank(bytes)) {
-      this.#blank = true;
+      this.#sawBlank = true;
       return false;
     }
     if (!terminated && !isJSON(bytes) && !encodingFault(bytes)) {
       this.halfWritten = true;
       return false;
     }
-    if (this.#blank) return this.#fail('empty-line');
-    if (!prevHash || !startsWith(bytes, '}', bytes.length - 1)) {
+    if (this.#sawBlank) return this.#fail('empty-line');
+    const looksWhole = prevHash && startsWith(bytes, '}', bytes.length - 1);
+    if (!looksWhole) {
       const fault = encodingFault(bytes);
       if (fault) return this.#fail(fault);
       const text = toText(bytes);
-      if (/^[ \t\r]*\{[ \t\r]*$/.test(text) || (this.records === 0 && /[{[,][ \t\r]*$/.test(text))) return this.#fail('pretty-printed');
+      const isLoneBrace = /^[ \t\r]*\{[ \t\r]*$/.test(text);
+      const firstLineGoesOn = this.records === 0 && /[{[,][ \t\r]*$/.test(text);
+      if (isLoneBrace || firstLineGoesOn) return this.#fail('pretty-printed');
     }
     this.records++;
     return true;
@@ -74,11 +100,20 @@ export class Form {
   }
 }
 
-/** @param {Bytes | null} file @returns {{seq: number, headHash: Bytes, hmac: Bytes} | null} null if it is not in its form */
+/**
+ * Reads a seal, without checking its hmac.
+ * @param {Bytes | null} file
+ * @returns {{seq: number, headHash: Bytes, hmac: Bytes} | null} null if it is not in its form
+ */
 export function parseSeal(file) {
-  const bytes = file && file.length <= sealLimit && ordinary(file);
-  if (!bytes || !isJSONObject(bytes)) return null;
-  const seq = member(bytes, 'seq');
-  const [headHash, hmac] = ['headHash', 'hmac'].map((name) => hashFromHex(stringOf(member(bytes, name))));
-  return seq && /^\d+$/.test(toText(seq)) && Number(toText(seq)) < 2 ** 53 && headHash && hmac ? { seq: Number(toText(seq)), headHash, hmac } : null;
+  if (!file || file.length > sealLimit) return null;
+  const bytes = ordinaryText(file);
+  if (!isJSONObject(bytes)) return null;
+  const seqValue = member(bytes, 'seq');
+  const headHash = hashFromHex(stringOf(member(bytes, 'headHash')));
+  const hmac = hashFromHex(stringOf(member(bytes, 'hmac')));
+  if (!seqValue || !headHash || !hmac) return null;
+  const digits = toText(seqValue);
+  const isCount = /^\d+$/.test(digits) && Number(digits) < 2 ** 53;
+  return isCount ? { seq: Number(digits), headHash, hmac } : null;
 }

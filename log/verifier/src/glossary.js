@@ -2,9 +2,16 @@
 
 import { card, facts } from './dom.js';
 
-/** @type {[name: string, pattern: string, meaning: string][]} */
+/**
+ * Each term, a regular expression that finds it in a report, and what it means.
+ * @type {[name: string, pattern: string, meaning: string][]}
+ */
 const terms = [
-  ['Anchor', 'anchor(s|ed|ing)?', "To register a fingerprint of a machine's records with a log, so that any later change or removal shows."],
+  [
+    'Anchor',
+    'anchor(s|ed|ing)?',
+    "To register a fingerprint of a machine's records with a log, so that any later change or removal shows.",
+  ],
   ['As of', 'as of', 'The time up to which a result holds. It says nothing of what happened later.'],
   ['Chain', 'chains?', "The file that holds one machine's records, in the order in which they were written."],
   ['Checkpoint', 'checkpoints?', "A log's signed summary of all that it held at one moment."],
@@ -19,8 +26,16 @@ const terms = [
   ['Key', 'keys?', 'What a machine, a log or a witness signs with. A machine that gets a new key also gets a new id.'],
   ['Lag', 'lag', 'How long a record waited to be registered. For so long, it could be changed unseen.'],
   ['Leaf', 'leaf', 'One entry of a log.'],
-  ['Link', 'links?|prevHash', 'Each record holds a fingerprint of the one before it, its prevHash. A link is broken if that does not fit.'],
-  ['Log', 'logs?', 'A service outside the machine that keeps fingerprints of records, and can only be added to. It never sees the records.'],
+  [
+    'Link',
+    'links?|prevHash',
+    'Each record holds a fingerprint of the one before it, its prevHash. A link is broken if that does not fit.',
+  ],
+  [
+    'Log',
+    'logs?',
+    'A service outside the machine that keeps fingerprints of records, and can only be added to. It never sees the records.',
+  ],
   ['Lookup', 'lookups?', "A log's signed answer to the question of what a machine has registered."],
   ['Monitor', 'monitors?', 'A program that reads a whole log, and raises an alarm if the log breaks its rules.'],
   ['Not established', 'not established', 'What you asked is shown to be neither true nor false.'],
@@ -29,30 +44,66 @@ const terms = [
   ['Policy', 'policy', 'Your file that names the logs and the witnesses to be trusted.'],
   ['Quorum', 'quorum', 'How many witnesses, and which, must have signed for the policy to be satisfied.'],
   ['Receipt', 'receipts?', 'The proof that a log held a statement by a certain time.'],
-  ['Record', 'records?', "One entry of a machine's activity, such as a command that an AI agent ran. Records are numbered from 1."],
+  [
+    'Record',
+    'records?',
+    "One entry of a machine's activity, such as a command that an AI agent ran. Records are numbered from 1.",
+  ],
   ['Recorder', 'recorder', 'The program on the machine that writes the records.'],
-  ['SHA-256', 'SHA-256|hash(es)?', 'A fingerprint of a file, also called its hash. If one character of the file changes, so does this code.'],
-  ['Silence', 'silen(t|ce)', 'A time without any statement. What a machine records then can be changed or deleted unseen.'],
-  ['Statement', 'statements?', "A machine's signed message to a log, with the number of its records and their fingerprint."],
+  [
+    'SHA-256',
+    'SHA-256|hash(es)?',
+    'A fingerprint of a file, also called its hash. If one character of the file changes, so does this code.',
+  ],
+  [
+    'Silence',
+    'silen(t|ce)',
+    'A time without any statement. What a machine records then can be changed or deleted unseen.',
+  ],
+  [
+    'Statement',
+    'statements?',
+    "A machine's signed message to a log, with the number of its records and their fingerprint.",
+  ],
   ['Strict', 'strict', 'The demand that every record be anchored.'],
-  ['Times', String.raw`\d{4}-\d\d-\d\dT[\d:]+Z`, 'They read year-month-day, the letter T, the time of day, and Z for Coordinated Universal Time (UTC).'],
+  [
+    'Times',
+    String.raw`\d{4}-\d\d-\d\dT[\d:]+Z`,
+    'They read year-month-day, the letter T, the time of day, and Z for Coordinated Universal Time (UTC).',
+  ],
   ['Tree', 'tree', 'One fingerprint of many records, made so that each can be proved alone.'],
   ['ts', 'ts', "A record's own timestamp. The machine chose it, so it proves nothing."],
-  ['Unanchored', 'unanchored', 'Not registered. Nothing shows whether such a record was changed, or when it was written.'],
-  ['Witness', 'witness(es|ed)?', 'A separate party that confirms what a log held at a certain time, so that the log cannot rewrite its past.'],
+  [
+    'Unanchored',
+    'unanchored',
+    'Not registered. Nothing shows whether such a record was changed, or when it was written.',
+  ],
+  [
+    'Witness',
+    'witness(es|ed)?',
+    'A separate party that confirms what a log held at a certain time, so that the log cannot rewrite its past.',
+  ],
 ];
 
-/** @param {Element} element */
+/**
+ * Returns the text that we wrote in an element.
+ * @param {Element} element
+ */
 export function proseOf(element) {
-  const pieces = [], walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+  const pieces = [];
+  const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
   while (walker.nextNode()) {
-    // A word in a record or a code is not ours.
+    // A word in a disclosed record, an id or a file's name comes from the evidence, and needs no explanation.
     if (!walker.currentNode.parentElement?.closest('pre, code')) pieces.push(walker.currentNode.textContent);
   }
   return pieces.join(' ');
 }
 
-/** The terms in a text, and those that their meanings use in turn. @param {string} text @returns {typeof terms} */
+/**
+ * Returns the terms in a text, and those that their meanings use in turn.
+ * @param {string} text
+ * @returns {typeof terms}
+ */
 function termsIn(text) {
   const used = terms.filter(([, pattern]) => new RegExp(`\\b(${pattern})\\b`, 'i').test(text));
   const unread = used.map(([, , meaning]) => meaning).filter((meaning) => !text.includes(meaning));

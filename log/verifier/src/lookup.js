@@ -7,7 +7,7 @@
 /** @import { Statement } from './statement.js' */
 import { KiB, equal, fromHex, rawToText, toRaw, uint64 } from './bytes.js';
 import { asOfTime, cosigners, openCheckpoint, parseCheckpoint, requireQuorum, signatureStart } from './checkpoint.js';
-import { proved, wellFormed } from './errors.js';
+import { falseUnless, malformedUnless } from './errors.js';
 import { Cursor, exactBase64, exactHash, exactHex, exactNumber } from './exact.js';
 import { leafHash } from './merkle.js';
 import { leafOf, openReceipt, parseReceipt } from './receipt.js';
@@ -15,41 +15,74 @@ import { sha256 } from './sha256.js';
 import { openStatement } from './statement.js';
 
 /**
+ * An entry of the map: an install's key there, and the leaf hash and index of its latest statement.
  * @typedef {{key: Bytes, hash: Bytes, index: bigint}} Entry
- * @typedef {{id: string, path: Bytes[], end: Entry | null, leaf: Bytes | null, receipt: Receipt}} Lookup not yet authenticated
- * @typedef {Statement & {index: bigint}} Latest
- * @typedef {{id: string, origin: string, time: number | null, asOf: number, cosigners: Cosigner[], latest: Latest | null}} Answer a verified lookup
+ */
+
+/**
+ * A lookup that is not yet authenticated.
+ * @typedef {object} Lookup
+ * @property {string} id
+ * @property {Bytes[]} path the hashes beside the install's way through the map, from the root down
+ * @property {Entry | null} end the entry at the end of that way, which can be another install's
+ * @property {Bytes | null} leaf the install's latest statement, if the entry is its own
+ * @property {Receipt} receipt for the epoch that commits to the map
+ */
+
+/** @typedef {Statement & {index: bigint}} Latest */
+
+/**
+ * What a verified lookup shows.
+ * @typedef {object} Answer
+ * @property {string} id
+ * @property {string} origin
+ * @property {number | null} time by which the latest statement was in the log
+ * @property {number} asOf the time up to which the install had made no later statement
+ * @property {Cosigner[]} cosigners of the epoch's checkpoint
+ * @property {Latest | null} latest null if the log has no statement of the install
  */
 
 export const lookupLimit = 416 * KiB;
+/** The hash of a part of the map that is empty. */
 export const noEntry = new Uint8Array(32);
 
 /** @param {string} id */
 export const mapKey = (id) => sha256(fromHex(id));
 
-/** @param {Bytes} key @param {number} d */
-export const bit = (key, d) => (key[d >> 3] >> (7 - (d & 7))) & 1;
+/**
+ * The bit of a key that chooses the side at a depth of the map.
+ * @param {Bytes} key
+ * @param {number} depth
+ */
+export const bit = (key, depth) => (key[depth >> 3] >> (7 - (depth & 7))) & 1;
 
 /** @param {Entry} entry */
 export const entryHash = ({ key, hash, index }) => sha256(Uint8Array.of(2), key, hash, uint64(index));
 
-/** @param {Bytes} zero @param {Bytes} one */
+/**
+ * The hash of a node of the map, from those of its two sides.
+ * @param {Bytes} zero
+ * @param {Bytes} one
+ */
 export const splitHash = (zero, one) => sha256(Uint8Array.of(3), zero, one);
 
 /** @param {Bytes} leaf */
 export function parseEpoch(leaf) {
-  wellFormed(leaf.length <= 65535, 'the epoch is too long');
+  malformedUnless(leaf.length <= 65535, 'the epoch is too long');
   const cursor = new Cursor(toRaw(leaf));
   cursor.expect('anchorlog/epoch/v1');
   const map = exactHash(cursor.required('map '));
   cursor.expect('');
-  wellFormed(cursor.rest().includes('\n\n' + signatureStart), "the epoch's checkpoint is not signed");
+  malformedUnless(cursor.rest().includes('\n\n' + signatureStart), "the epoch's checkpoint is not signed");
   return { map, checkpoint: parseCheckpoint(cursor.rest()) };
 }
 
-/** @param {string} raw @returns {Lookup} */
+/**
+ * @param {string} raw
+ * @returns {Lookup}
+ */
 export function parseLookup(raw) {
-  wellFormed(raw.length <= lookupLimit, 'the lookup is over the limit of 416 KiB');
+  malformedUnless(raw.length <= lookupLimit, 'the lookup is over the limit of 416 KiB');
   const cursor = new Cursor(raw);
   cursor.expect('anchorlog/lookup/v1');
   const id = exactHex(cursor.required('install '));
@@ -61,33 +94,66 @@ export function parseLookup(raw) {
   if (leaf) {
     end = { key: mapKey(id), hash: leafHash(leaf), index: exactNumber(cursor.required('index ')) };
   } else if (other !== null) {
-    end = { key: exactHash(other), hash: exactHash(cursor.required('leaf ')), index: exactNumber(cursor.required('index ')) };
-    wellFormed(!equal(end.key, mapKey(id)), "it passes off the install's own entry as another's");
+    end = {
+      key: exactHash(other),
+      hash: exactHash(cursor.required('leaf ')),
+      index: exactNumber(cursor.required('index ')),
+    };
+    malformedUnless(!equal(end.key, mapKey(id)), "it passes off the install's own entry as another's");
   }
   cursor.expect('');
   return { id, path, end, leaf, receipt: parseReceipt(cursor.rest()) };
 }
 
-/** @param {Lookup} lookup @param {string} id @param {string} origin @param {Policy} policy @param {number} now @returns {Promise<Answer>} */
-export async function verifyLookup({ id: about, path, end, leaf, receipt }, id, origin, policy, now) {
-  proved(about === id, 'it is about another install');
+/**
+ * Returns the map root to which a key's path leads.
+ * @param {Bytes} key
+ * @param {Bytes[]} path
+ * @param {Entry | null} end
+ */
+function rootOfPath(key, path, end) {
+  let hash = end ? entryHash(end) : noEntry;
+  for (let depth = path.length - 1; depth >= 0; depth--) {
+    hash = bit(key, depth) ? splitHash(path[depth], hash) : splitHash(hash, path[depth]);
+  }
+  return hash;
+}
+
+/**
+ * Verifies that a lookup is the answer of this log about this install (5.5).
+ * @param {Lookup} lookup
+ * @param {string} id
+ * @param {string} origin
+ * @param {Policy} policy
+ * @param {number} now in seconds
+ * @returns {Promise<Answer>}
+ */
+export async function verifyLookup(lookup, id, origin, policy, now) {
+  const { path, end, leaf, receipt } = lookup;
+  falseUnless(lookup.id === id, 'it is about another install');
+
+  // The epoch is in the log, and is about an earlier checkpoint of the same log.
   const epochLeaf = leafOf(receipt);
   requireQuorum(await openReceipt(receipt, policy));
   const { map, checkpoint } = parseEpoch(epochLeaf);
-  proved(checkpoint.origin === receipt.checkpoint.origin && checkpoint.size <= receipt.index, 'its epoch is out of place');
+  const inPlace = checkpoint.origin === receipt.checkpoint.origin && checkpoint.size <= receipt.index;
+  falseUnless(inPlace, 'its epoch is out of place');
   const opened = requireQuorum(await openCheckpoint(checkpoint, policy));
 
+  // The path is the install's way through the epoch's map.
   const key = mapKey(id);
-  proved(!end || path.every((_, d) => bit(end.key, d) === bit(key, d)), "its path ends off the install's way");
-  const root = path.reduceRight((h, beside, d) => (bit(key, d) ? splitHash(beside, h) : splitHash(h, beside)), end ? entryHash(end) : noEntry);
-  proved(equal(root, map), "its path does not lead to the epoch's map");
+  const endsOnTheWay = !end || path.every((_, depth) => bit(end.key, depth) === bit(key, depth));
+  falseUnless(endsOnTheWay, "its path ends off the install's way");
+  falseUnless(equal(rootOfPath(key, path, end), map), "its path does not lead to the epoch's map");
 
   let latest = null;
   if (leaf && end) {
-    proved(end.index < checkpoint.size, 'its statement is later than its epoch');
+    falseUnless(end.index < checkpoint.size, 'its statement is later than its epoch');
     latest = { ...(await openStatement(leaf)), index: end.index };
-    proved(latest.id === id && (latest.log ?? checkpoint.origin) === checkpoint.origin, "its statement is another install's or another log's");
+    // Only an install's first statement names its log.
+    const isForThisLog = latest.log === null || latest.log === checkpoint.origin;
+    falseUnless(latest.id === id && isForThisLog, "its statement is another install's or another log's");
   }
-  proved(checkpoint.origin === origin, `it is from another log, ${rawToText(checkpoint.origin)}`);
+  falseUnless(checkpoint.origin === origin, `it is from another log, ${rawToText(checkpoint.origin)}`);
   return { id, origin, time: opened.time, asOf: asOfTime(opened, policy, now), cosigners: cosigners(opened), latest };
 }

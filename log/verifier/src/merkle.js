@@ -12,68 +12,118 @@ export const emptyRoot = sha256();
 /** @param {Bytes} leaf */
 export const leafHash = (leaf) => sha256(leafPrefix, leaf);
 
-/** @param {Bytes} left @param {Bytes} right */
-const node = (left, right) => sha256(nodePrefix, left, right);
+/**
+ * @param {Bytes} left
+ * @param {Bytes} right
+ */
+const nodeHash = (left, right) => sha256(nodePrefix, left, right);
+
+/** @param {bigint} n */
+const isOdd = (n) => (n & 1n) === 1n;
 
 /** A growing tree that keeps only the roots of its full subtrees. */
 export class Tree {
   size = 0;
-  /** @type {Bytes[]} */
+  /** @type {Bytes[]} the roots of the full subtrees, the largest first */
   #peaks = [];
 
   /** @param {Bytes} leaf */
   add(leaf) {
     let hash = leafHash(leaf);
-    for (let n = this.size++; n % 2 === 1; n = (n - 1) / 2) hash = node(/** @type {Bytes} */ (this.#peaks.pop()), hash);
+    // Each 1 at the low end of the old size stands for a full subtree that the new leaf merges with.
+    for (let size = this.size; size % 2 === 1; size = (size - 1) / 2) {
+      const left = /** @type {Bytes} */ (this.#peaks.pop());
+      hash = nodeHash(left, hash);
+    }
     this.#peaks.push(hash);
+    this.size++;
   }
 
   root() {
-    return this.size === 0 ? emptyRoot : this.#peaks.reduceRight((right, left) => node(left, right));
+    return this.size === 0 ? emptyRoot : this.#peaks.reduceRight((right, left) => nodeHash(left, right));
   }
 
-  /** The root that one more leaf would give. @param {Bytes} leaf */
+  /**
+   * The root that one more leaf would give.
+   * @param {Bytes} leaf
+   */
   rootWith(leaf) {
-    return this.#peaks.reduceRight((right, left) => node(left, right), leafHash(leaf));
+    return this.#peaks.reduceRight((right, left) => nodeHash(left, right), leafHash(leaf));
   }
 }
 
-/** @param {bigint} a @param {bigint} b @param {Bytes[]} proof @param {Bytes} start */
-function walk(a, b, proof, start) {
-  let older = start, newer = start;
-  for (const hash of proof) {
-    if (b === 0n) return null;
-    if (a & 1n || a === b) {
-      older = node(hash, older);
-      newer = node(hash, newer);
-      for (; !(a & 1n) && a !== 0n; a >>= 1n) b >>= 1n;
+/**
+ * Climbs from a node to the root along a proof, which is the loop that both kinds of proof share.
+ * @param {bigint} position of the starting node in its level
+ * @param {bigint} last the position of the last node in that level
+ * @param {Bytes[]} proof
+ * @param {Bytes} start the starting node's hash
+ * @returns {{older: Bytes, newer: Bytes} | null} the roots of the tree that ends with the node and of the whole tree,
+ *   or null if the proof has the wrong length
+ */
+function climb(position, last, proof, start) {
+  let older = start;
+  let newer = start;
+  for (const sibling of proof) {
+    if (last === 0n) return null;
+    const siblingIsLeft = isOdd(position) || position === last;
+    if (siblingIsLeft) {
+      older = nodeHash(sibling, older);
+      newer = nodeHash(sibling, newer);
+      // A node on the tree's right edge has no sibling in the levels where it is a left child.
+      while (!isOdd(position) && position !== 0n) {
+        position >>= 1n;
+        last >>= 1n;
+      }
     } else {
-      newer = node(newer, hash);
+      newer = nodeHash(newer, sibling);
     }
-    a >>= 1n;
-    b >>= 1n;
+    position >>= 1n;
+    last >>= 1n;
   }
-  return b === 0n ? { older, newer } : null;
+  return last === 0n ? { older, newer } : null;
 }
 
-/** @param {bigint} index @param {bigint} size @param {Bytes} leaf @param {Bytes[]} proof @param {Bytes} root */
-export function included(index, size, leaf, proof, root) {
-  const roots = index < size && walk(index, size - 1n, proof, leafHash(leaf));
-  return !!roots && equal(roots.newer, root);
+/**
+ * Whether the proof shows the leaf at this index, in the tree of this size and root.
+ * @param {bigint} index
+ * @param {bigint} size
+ * @param {Bytes} leaf
+ * @param {Bytes[]} proof
+ * @param {Bytes} root
+ */
+export function provesInclusion(index, size, leaf, proof, root) {
+  if (index >= size) return false;
+  const roots = climb(index, size - 1n, proof, leafHash(leaf));
+  return roots !== null && equal(roots.newer, root);
 }
 
-/** @typedef {{seq: number, root: Bytes}} Sized a records tree */
+/** @typedef {{seq: number, root: Bytes}} TreeHead the size and the root of a records tree */
 
-/** @param {Sized} older @param {Sized} newer @param {Bytes[]} proof */
-export function consistent(older, newer, proof) {
-  const m = BigInt(older.seq), n = BigInt(newer.seq);
-  if (m > n || (m === 0n && !equal(older.root, emptyRoot))) return false;
-  if (m === n) return proof.length === 0 && equal(older.root, newer.root);
-  if (m === 0n) return proof.length === 0;
+/**
+ * Whether the proof shows that the newer tree starts with the older one's leaves.
+ * @param {TreeHead} older
+ * @param {TreeHead} newer
+ * @param {Bytes[]} proof
+ */
+export function provesConsistency(older, newer, proof) {
+  const oldSize = BigInt(older.seq);
+  const newSize = BigInt(newer.seq);
+  if (oldSize > newSize) return false;
+  if (oldSize === 0n && !equal(older.root, emptyRoot)) return false;
+  if (oldSize === newSize) return proof.length === 0 && equal(older.root, newer.root);
+  if (oldSize === 0n) return proof.length === 0;
   if (proof.length === 0) return false;
-  const [first, ...rest] = m & (m - 1n) ? proof : [older.root, ...proof];
-  let a = m - 1n, b = n - 1n;
-  for (; a & 1n; a >>= 1n) b >>= 1n;
-  const roots = walk(a, b, rest, first);
-  return !!roots && equal(roots.older, older.root) && equal(roots.newer, newer.root);
+
+  // The climb starts at the older tree's last full subtree. If that is the whole tree, the proof leaves its root out.
+  const isPowerOfTwo = (oldSize & (oldSize - 1n)) === 0n;
+  const [start, ...siblings] = isPowerOfTwo ? [older.root, ...proof] : proof;
+  let position = oldSize - 1n;
+  let last = newSize - 1n;
+  while (isOdd(position)) {
+    position >>= 1n;
+    last >>= 1n;
+  }
+  const roots = climb(position, last, siblings, start);
+  return roots !== null && equal(roots.older, older.root) && equal(roots.newer, newer.root);
 }

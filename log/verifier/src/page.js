@@ -2,33 +2,38 @@
 
 /** @import { Bytes } from './bytes.js' */
 /** @import { Outcome } from './check.js' */
+/** @import { Progress } from './stream.js' */
 import { checkBrowser } from './browser.js';
-import { fromText, ordinary, readBlob, toText } from './bytes.js';
+import { fromText, ordinaryText, readBlob, toText } from './bytes.js';
 import { check, explain, kindOf, toJSON } from './check.js';
 import { byID, html, visible } from './dom.js';
-import { readable } from './errors.js';
+import { refuseUnless } from './errors.js';
 import { policyLimit } from './policy.js';
 import { show } from './show.js';
-import { count, noVerdict } from './verdict.js';
+import { formatCount, noVerdict } from './verdict.js';
 
 const input = (/** @type {string} */ id) => byID(id, HTMLInputElement);
 const element = (/** @type {string} */ id) => byID(id, HTMLElement);
-const form = byID('form', HTMLFormElement), policyText = byID('policy', HTMLTextAreaElement), result = element('result');
+const form = byID('form', HTMLFormElement);
+const policyText = byID('policy', HTMLTextAreaElement);
+const result = element('result');
 
 /** @type {File | undefined} */
 let evidence;
 /** @type {Promise<Bytes> | null} a policy file's own bytes, until its text is edited */
 let policyFile = null;
-/** @type {Outcome | null} */
+/** @type {Outcome | null} what "Save the report" saves */
 let shown = null;
+/** Cancels the check that is under way. */
 let running = new AbortController();
 
-/** A verdict never stays beside inputs that it is not about. */
+/** Cancels any check and clears the result, so that a verdict never stays beside inputs that it is not about. */
 function reset() {
   running.abort();
   shown = null;
   result.replaceChildren();
-  element('working').hidden = element('actions').hidden = true;
+  element('actions').hidden = true;
+  element('working').hidden = true;
 }
 
 /** @param {Outcome} outcome */
@@ -41,24 +46,33 @@ function present(outcome) {
   result.scrollIntoView({ block: 'start' });
 }
 
+/** @param {unknown} error */
+const presentError = (error) => present(noVerdict(explain(error)));
+
 /** @param {File} file */
 function takeEvidence(file) {
   reset();
   evidence = file;
-  element('chosen').textContent = `${visible(file.name)} (${count(file.size, 'byte')})`;
+  element('chosen').textContent = `${visible(file.name)} (${formatCount(file.size, 'byte')})`;
 }
 
 /** @param {File} file */
 function takePolicy(file) {
   reset();
-  const reading = (policyFile = readBlob(file.slice(0, policyLimit + 1)));
+  const reading = readBlob(file.slice(0, policyLimit + 1));
+  policyFile = reading;
   policyText.value = '';
   reading.then((bytes) => {
-    if (policyFile === reading) policyText.value = toText(ordinary(bytes));
-  }, (error) => present(noVerdict(explain(error))));
+    // Another policy may have been chosen or typed in the meantime.
+    if (policyFile === reading) policyText.value = toText(ordinaryText(bytes));
+  }, presentError);
 }
 
-/** What was dropped was meant to replace these, so a check must not fall back on them. @param {boolean} policyToo */
+/**
+ * Forgets the chosen files after a drop that failed.
+ * What was dropped was meant to replace them, so a check must not fall back on them.
+ * @param {boolean} policyToo
+ */
 function forgetFiles(policyToo) {
   evidence = undefined;
   element('chosen').textContent = '';
@@ -67,7 +81,11 @@ function forgetFiles(policyToo) {
   policyText.value = '';
 }
 
-/** @param {File[]} files @param {boolean} onPolicy */
+/**
+ * Sorts dropped files into evidence and policy.
+ * @param {File[]} files
+ * @param {boolean} onPolicy whether they were dropped on the policy's part of the form
+ */
 async function takeDropped(files, onPolicy) {
   reset();
   const couldBePolicy = (/** @type {File} */ file) => onPolicy || /policy/i.test(file.name);
@@ -75,8 +93,8 @@ async function takeDropped(files, onPolicy) {
     const kinds = await Promise.all(files.map(kindOf));
     const policies = files.filter((file, i) => !kinds[i] && couldBePolicy(file));
     const others = files.filter((file) => !policies.includes(file));
-    readable(files.length > 0, 'Nothing arrived. Save the file to your disk, and choose it from there.');
-    readable(policies.length <= 1 && others.length <= 1, 'Drop one piece of evidence and one policy at a time.');
+    refuseUnless(files.length > 0, 'Nothing arrived. Save the file to your disk, and choose it from there.');
+    refuseUnless(policies.length <= 1 && others.length <= 1, 'Drop one piece of evidence and one policy at a time.');
     policies.forEach(takePolicy);
     others.forEach(takeEvidence);
   } catch (error) {
@@ -85,15 +103,26 @@ async function takeDropped(files, onPolicy) {
   }
 }
 
-async function run() {
-  reset();
-  const { signal } = (running = new AbortController()), bar = byID('progress', HTMLProgressElement), label = element('step');
-  /** @param {string} step @param {number} fraction */
-  const progress = (step, fraction) => {
+/**
+ * Returns a function that moves the progress bar, and throws once the check is cancelled.
+ * @param {AbortSignal} signal
+ * @returns {Progress}
+ */
+function progressBar(signal) {
+  const bar = byID('progress', HTMLProgressElement);
+  const label = element('step');
+  return (step, fraction) => {
     signal.throwIfAborted();
     if (label.textContent !== step) label.textContent = step;
     if (Math.abs(bar.value - fraction) > 0.002) bar.value = fraction;
   };
+}
+
+async function run() {
+  reset();
+  running = new AbortController();
+  const { signal } = running;
+  const progress = progressBar(signal);
   progress('Starting', 0);
   element('working').hidden = false;
   element('working').scrollIntoView({ block: 'nearest' });
@@ -106,35 +135,42 @@ async function run() {
     strict: input('strict').checked,
     plain: input('plain').checked,
   };
-  const outcome = await check(evidence, await (policyFile ?? fromText(policyText.value)), typed, Date.now() / 1000, progress);
+  const file = evidence;
+  const policyBytes = await (policyFile ?? fromText(policyText.value));
+  const outcome = await check(file, policyBytes, typed, Date.now() / 1000, progress);
   if (!signal.aborted) present(outcome);
 }
 
 function save() {
   const href = URL.createObjectURL(new Blob([toJSON(shown)], { type: 'application/json' }));
-  /** @type {HTMLElement} */ (html('a', { href, download: 'anchorlog-report.json' })).click();
+  const link = /** @type {HTMLElement} */ (html('a', { href, download: 'anchorlog-report.json' }));
+  link.click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
-/** @param {string} id @param {(file: File) => void} take */
+/**
+ * Calls take with each file that is chosen in a file input.
+ * @param {string} id
+ * @param {(file: File) => void} take
+ */
 function onPick(id, take) {
   input(id).addEventListener('change', () => {
     const file = input(id).files?.[0];
     if (file) take(file);
-    input(id).value = ''; // so that the same name can be picked again after the file has changed
+    // Without this, choosing the same name again after the file has changed would fire no event.
+    input(id).value = '';
   });
 }
 
-/** @param {unknown} error */
-const fail = (error) => present(noVerdict(explain(error)));
-
 onPick('evidence', takeEvidence);
 onPick('policy-file', takePolicy);
-policyText.addEventListener('input', () => (policyFile = null));
+policyText.addEventListener('input', () => {
+  policyFile = null;
+});
 form.addEventListener('input', reset);
 form.addEventListener('submit', (event) => {
   event.preventDefault();
-  run().catch(fail);
+  run().catch(presentError);
 });
 element('stop').addEventListener('click', () => {
   reset();
@@ -142,16 +178,20 @@ element('stop').addEventListener('click', () => {
 });
 element('save').addEventListener('click', save);
 element('print').addEventListener('click', () => print());
-addEventListener('beforeprint', () => result.querySelectorAll('details').forEach((details) => (details.open = true)));
+addEventListener('beforeprint', () => {
+  result.querySelectorAll('details').forEach((details) => {
+    details.open = true;
+  });
+});
 for (const type of /** @type {const} */ (['dragover', 'dragleave', 'drop'])) {
   addEventListener(type, (event) => {
     if (!event.dataTransfer?.types.includes('Files')) return;
     event.preventDefault();
     document.body.classList.toggle('dragging', type === 'dragover');
     const onPolicy = event.target instanceof Node && element('policy-step').contains(event.target);
-    if (type === 'drop') takeDropped([...event.dataTransfer.files], onPolicy).catch(fail);
+    if (type === 'drop') takeDropped([...event.dataTransfer.files], onPolicy).catch(presentError);
   });
 }
 element('served').hidden = location.protocol === 'file:';
 element('no-script').hidden = true;
-checkBrowser().catch(fail);
+checkBrowser().catch(presentError);

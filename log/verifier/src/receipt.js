@@ -6,9 +6,9 @@
 /** @import { Verdict } from './verdict.js' */
 import { KiB, rawToText, startsWith, toRaw } from './bytes.js';
 import { cosigners, openCheckpoint, parseCheckpoint, requireQuorum } from './checkpoint.js';
-import { Failure, Refusal, attempt, proved, readable, wellFormed } from './errors.js';
+import { Failure, Refusal, attempt, falseUnless, malformedUnless, refuseUnless } from './errors.js';
 import { Cursor, exactBase64, exactNumber } from './exact.js';
-import { included } from './merkle.js';
+import { provesInclusion } from './merkle.js';
 import { openStatement, statementStart } from './statement.js';
 import { formatTime } from './time.js';
 import { findingOf, verdict } from './verdict.js';
@@ -16,14 +16,27 @@ import { findingOf, verdict } from './verdict.js';
 /**
  * @typedef {{leaf: Bytes | null, index: bigint, proof: Bytes[], checkpoint: Checkpoint}} Receipt not yet authenticated
  * @typedef {{install: string, records: number, closed: boolean}} StatementFacts
- * @typedef {{log?: string, index?: bigint, time?: string, cosigners?: string[], cosignatures?: Cosigner[], statement?: StatementFacts}} ReceiptFacts
+ */
+
+/**
+ * What a report says of a receipt that holds.
+ * @typedef {object} ReceiptFacts
+ * @property {string} [log]
+ * @property {bigint} [index]
+ * @property {string} [time] by which a quorum had cosigned
+ * @property {string[]} [cosigners] the witnesses' names
+ * @property {Cosigner[]} [cosignatures] the same witnesses, with their keys and times
+ * @property {StatementFacts} [statement] if the leaf is one
  */
 
 export const receiptLimit = 384 * KiB;
 
-/** @param {string} raw @returns {Receipt} */
+/**
+ * @param {string} raw
+ * @returns {Receipt}
+ */
 export function parseReceipt(raw) {
-  wellFormed(raw.length <= receiptLimit, 'the receipt is over the limit of 384 KiB');
+  malformedUnless(raw.length <= receiptLimit, 'the receipt is over the limit of 384 KiB');
   const cursor = new Cursor(raw);
   cursor.expect('c2sp.org/tlog-proof@v1');
   const extra = cursor.optional('extra ');
@@ -31,30 +44,43 @@ export function parseReceipt(raw) {
   const index = exactNumber(cursor.required('index '));
   const proof = cursor.hashes('', 63);
   cursor.expect('');
-  wellFormed(!raw.includes('\r') && raw.endsWith('\n') && !raw.endsWith('\n\n'), 'its line ends have been changed, as an editor does');
+  const lineEndsIntact = !raw.includes('\r') && raw.endsWith('\n') && !raw.endsWith('\n\n');
+  malformedUnless(lineEndsIntact, 'its line ends have been changed, as an editor does');
   return { leaf, index, proof, checkpoint: parseCheckpoint(cursor.rest()) };
 }
 
 /** @param {Receipt} receipt */
 export function leafOf({ leaf }) {
-  proved(leaf, 'the receipt has no leaf');
+  falseUnless(leaf, 'the receipt has no leaf');
   return leaf;
 }
 
-/** @param {Receipt} receipt @param {Policy} policy */
+/**
+ * Verifies the checkpoint's signatures and the inclusion proof. The caller decides whether it needs a quorum.
+ * @param {Receipt} receipt
+ * @param {Policy} policy
+ */
 export async function openReceipt(receipt, policy) {
   const { index, proof, checkpoint } = receipt;
   const opened = await openCheckpoint(checkpoint, policy);
-  proved(included(index, checkpoint.size, leafOf(receipt), proof, checkpoint.root), `the proof does not show the leaf at index ${index}`);
+  const inLog = provesInclusion(index, checkpoint.size, leafOf(receipt), proof, checkpoint.root);
+  falseUnless(inLog, `the proof does not show the leaf at index ${index}`);
   return opened;
 }
 
-/** @param {Bytes} bytes @param {Policy} policy @returns {Promise<Verdict & ReceiptFacts>} */
+/**
+ * Gives the verdict on a receipt that stands alone. One that cannot be parsed throws a Refusal.
+ * @param {Bytes} bytes
+ * @param {Policy} policy
+ * @returns {Promise<Verdict & ReceiptFacts>}
+ */
 export async function judgeReceipt(bytes, policy) {
   const receipt = await attempt(() => parseReceipt(toRaw(bytes)));
-  if (receipt instanceof Failure) throw new Refusal(`The receipt cannot be read: ${receipt.message}. Get it again, as a file.`);
+  if (receipt instanceof Failure) {
+    throw new Refusal(`The receipt cannot be read: ${receipt.message}. Get it again, as a file.`);
+  }
   const { leaf, index, checkpoint } = receipt;
-  readable(leaf, 'This proof does not carry its leaf. Check it with "anchorlog verify --leaf".');
+  refuseUnless(leaf, 'This proof does not carry its leaf. Check it with "anchorlog verify --leaf".');
   const facts = await attempt(async () => {
     const opened = requireQuorum(await openReceipt(receipt, policy));
     const statement = startsWith(leaf, statementStart) ? await openStatement(leaf) : null;
@@ -67,5 +93,6 @@ export async function judgeReceipt(bytes, policy) {
       statement: statement ? { install: statement.id, records: statement.seq, closed: statement.closed } : undefined,
     };
   });
-  return facts instanceof Failure ? verdict([findingOf(facts, 'The receipt')]) : { ...verdict([]), ...facts };
+  if (facts instanceof Failure) return verdict([findingOf(facts, 'The receipt')]);
+  return { ...verdict([]), ...facts };
 }

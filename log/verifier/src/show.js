@@ -9,8 +9,9 @@ import { card, facts, html, list } from './dom.js';
 import { glossaryCard } from './glossary.js';
 import { timelineCard } from './picture.js';
 import { formatDuration } from './time.js';
-import { count, figure, span } from './verdict.js';
+import { formatCount, formatNumber, formatRecords } from './verdict.js';
 
+/** How many characters of a disclosed record the page shows. */
 const longestShown = 20000;
 
 /** @param {string | undefined} text */
@@ -18,47 +19,99 @@ const code = (text) => text && html('code', {}, text);
 
 /** @param {Cosigner[]} cosigners */
 function cosignerList(cosigners) {
-  return cosigners.length ? list(cosigners.map(({ name, key, time }) => html('span', {}, html('strong', {}, name), ` ${key}, at ${time}`))) : 'nobody';
+  if (cosigners.length === 0) return 'nobody';
+  return list(
+    cosigners.map(({ name, key, time }) => html('span', {}, html('strong', {}, name), ` ${key}, at ${time}`)),
+  );
 }
 
 /** @param {Anchor} anchor */
 function anchorFacts({ install, log, asOf, cosigners, latest }) {
   const closed = latest?.closed ? '; the install has closed' : '';
-  const holds = latest ? `${count(latest.records, 'record')}, at index ${latest.index}${closed}` : 'nothing of this install';
-  return facts([['Install', code(install)], ['Log', log], ['Holds', holds], ['As of', asOf], ['Cosigned by', cosignerList(cosigners)]]);
+  const holds = latest
+    ? `${formatCount(latest.records, 'record')}, at index ${latest.index}${closed}`
+    : 'nothing of this install';
+  return facts([
+    ['Install', code(install)],
+    ['Log', log],
+    ['Holds', holds],
+    ['As of', asOf],
+    ['Cosigned by', cosignerList(cosigners)],
+  ]);
 }
 
-/** @param {Outcome} outcome */
+/**
+ * Shows the log and the witnesses: those of a receipt, or those of each lookup of an audit.
+ * @param {Outcome} outcome
+ */
 function anchorCard({ anchors = [], log, statement, cosignatures }) {
-  if (cosignatures) return card('Anchor', facts([['Install', code(statement?.install)], ['Log', log], ['Cosigned by', cosignerList(cosignatures)]]));
+  if (cosignatures) {
+    return card(
+      'Anchor',
+      facts([
+        ['Install', code(statement?.install)],
+        ['Log', log],
+        ['Cosigned by', cosignerList(cosignatures)],
+      ]),
+    );
+  }
   return anchors.length > 0 && card(anchors.length > 1 ? 'Anchors' : 'Anchor', ...anchors.map(anchorFacts));
 }
 
 /** @param {{number: number, text: string}} disclosed */
 function recordCard({ number, text }) {
-  return card(`Record ${figure(number)}`, html('pre', { id: 'record' }, text.slice(0, longestShown)),
-    text.length > longestShown && html('p', { class: 'quiet' }, `Only the first ${figure(longestShown)} characters are shown. The saved report has all.`));
+  const notice = `Only the first ${formatNumber(longestShown)} characters are shown. The saved report has all.`;
+  return card(
+    `Record ${formatNumber(number)}`,
+    html('pre', { id: 'record' }, text.slice(0, longestShown)),
+    text.length > longestShown && html('p', { class: 'quiet' }, notice),
+  );
 }
 
-/** @param {Outcome} outcome */
-function notProved({ evidence, given, asOf, records = 0, anchored = 0, unanchored, linksChecked, lastStatement, closed }) {
-  const kind = evidence?.kind, breaks = words(given?.acceptBreaks ?? '');
-  return card('Not proved', list([
-    kind === 'receipt' && 'That this statement counts, that it is the last, or that any chain matches it. A pack shows those.',
-    kind === 'disclosure' && 'Anything about the other records of the chain.',
-    !!unanchored && `Anything about ${span(anchored + 1, records)}, which no verified anchor covers.`,
-    kind === 'pack' && asOf && `That nothing was anchored after ${asOf}.`,
-    kind === 'pack' && asOf && !closed && 'That no records were made after the last statement, and deleted.',
-    kind === 'pack' && !linksChecked && 'The links between records: none were checked.',
-    kind === 'pack' && breaks.length > 0 && `The links of the records that you accepted as broken: ${breaks.join(', ')}.`,
-    lastStatement && 'That the times are the earliest. The last statement could be older than its receipt in the pack.',
-    'That the records are true, that the recorder saw everything, or that nothing changed before it was anchored.',
-    'Whose id this is.',
-    kind !== 'receipt' && "That the log's lookups are honest: that rests on a monitor or a witness that replays the log.",
-  ]));
+/**
+ * Lists what a reader might wrongly take this report to prove.
+ * @param {Outcome} outcome
+ */
+function notProved({
+  evidence,
+  given,
+  asOf,
+  records = 0,
+  anchored = 0,
+  unanchored,
+  linksChecked,
+  lastStatement,
+  closed,
+}) {
+  const kind = evidence?.kind;
+  const breaks = words(given?.acceptBreaks ?? '');
+  return card(
+    'Not proved',
+    list([
+      kind === 'receipt' &&
+        'That this statement counts, that it is the last, or that any chain matches it. A pack shows those.',
+      kind === 'disclosure' && 'Anything about the other records of the chain.',
+      !!unanchored && `Anything about ${formatRecords(anchored + 1, records)}, which no verified anchor covers.`,
+      kind === 'pack' && asOf && `That nothing was anchored after ${asOf}.`,
+      kind === 'pack' && asOf && !closed && 'That no records were made after the last statement, and deleted.',
+      kind === 'pack' && !linksChecked && 'The links between records: none were checked.',
+      kind === 'pack' &&
+        breaks.length > 0 &&
+        `The links of the records that you accepted as broken: ${breaks.join(', ')}.`,
+      lastStatement &&
+        'That the times are the earliest. The last statement could be older than its receipt in the pack.',
+      'That the records are true, that the recorder saw everything, or that nothing changed before it was anchored.',
+      'Whose id this is.',
+      kind !== 'receipt' &&
+        "That the log's lookups are honest: that rests on a monitor or a witness that replays the log.",
+    ]),
+  );
 }
 
-/** @param {Typed} given @param {Kind} kind */
+/**
+ * @param {Typed} given
+ * @param {Kind} kind
+ */
 function describeDemands({ asOf, maxLag, maxSilence, strict, plain }, kind) {
   const demands = [
     asOf.trim() ? `as of ${asOf}` : kind !== 'receipt' && 'as of 15 minutes before the check',
@@ -70,23 +123,35 @@ function describeDemands({ asOf, maxLag, maxSilence, strict, plain }, kind) {
   return demands.filter(Boolean).join(', ');
 }
 
-/** @param {Outcome} outcome */
+/**
+ * Shows what was checked, and against what, so that somebody else can repeat the check.
+ * @param {Outcome} outcome
+ */
 function inputCard({ evidence, policySha256, checkedAt, given, longestLag }) {
   if (!evidence || !given) return null;
-  return card('This check', facts([
-    ['Evidence', `${evidence.name} (a ${evidence.kind})`],
-    ['Its SHA-256', code(evidence.sha256)],
-    ['Records file', code(evidence.file)],
-    ["That file's SHA-256", code(evidence.fileSha256)],
-    ["Policy's SHA-256", code(policySha256)],
-    ['Installs', code(words(given.installs).join(' '))],
-    ['Asked', describeDemands(given, evidence.kind)],
-    ['Longest lag', longestLag && `at most ${formatDuration(longestLag.seconds)}, for record ${figure(longestLag.record)}`],
-    ['Checked at', `${checkedAt}, by this computer's clock`],
-  ]));
+  return card(
+    'This check',
+    facts([
+      ['Evidence', `${evidence.name} (a ${evidence.kind})`],
+      ['Its SHA-256', code(evidence.sha256)],
+      ['Records file', code(evidence.file)],
+      ["That file's SHA-256", code(evidence.fileSha256)],
+      ["Policy's SHA-256", code(policySha256)],
+      ['Installs', code(words(given.installs).join(' '))],
+      ['Asked', describeDemands(given, evidence.kind)],
+      [
+        'Longest lag',
+        longestLag && `at most ${formatDuration(longestLag.seconds)}, for record ${formatNumber(longestLag.record)}`,
+      ],
+      ['Checked at', `${checkedAt}, by this computer's clock`],
+    ]),
+  );
 }
 
-/** @param {Outcome} outcome */
+/**
+ * Returns the elements of the report, in order.
+ * @param {Outcome} outcome
+ */
 export function show(outcome) {
   const { evidence, disclosed, notes = [] } = outcome;
   const report = [

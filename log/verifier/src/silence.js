@@ -1,50 +1,89 @@
 // When the installs were last heard from (7.3), and whether they were ever silent for too long (7.7).
 
 /** @import { Report } from './anchors.js' */
-/** @import { Series } from './marks.js' */
+/** @import { Series } from './series.js' */
 import { formatDuration, formatTime, minute, toNanoseconds, toSeconds } from './time.js';
 
-/** @typedef {{from: bigint | null, by: bigint, ts: bigint | null}} Bounds on when a statement was made, and its last ts */
+/**
+ * When a statement was made, as far as the receipts show. All three are in nanoseconds.
+ * @typedef {object} Bounds
+ * @property {bigint | null} from it was not made before this
+ * @property {bigint} by it was not made after this
+ * @property {bigint | null} ts that of the last record that it covers
+ */
 
-/** @param {bigint | null} a @param {bigint | null} b */
-const later = (a, b) => (a === null || (b !== null && b > a) ? b : a);
-
-/** @param {Series[]} all @returns {number | null} null if there is no series, or one has no last time */
-export function lastStatementOf(all) {
-  const times = all.flatMap(({ lastTime }) => lastTime ?? []);
-  return times.length > 0 && times.length === all.length ? Math.max(...times) : null;
+/**
+ * Returns the later of two times, either of which can be missing.
+ * @param {bigint | null} a
+ * @param {bigint | null} b
+ */
+function later(a, b) {
+  if (a === null) return b;
+  return b !== null && b > a ? b : a;
 }
 
-/** @param {Series} a @param {Series} b */
+/**
+ * Returns a time by which the most recent statement of any series was in its log.
+ * @param {Series[]} allSeries
+ * @returns {number | null} null if there is no series, or one has no last time
+ */
+export function lastStatementOf(allSeries) {
+  const times = allSeries.flatMap(({ lastTime }) => lastTime ?? []);
+  return times.length > 0 && times.length === allSeries.length ? Math.max(...times) : null;
+}
+
+/**
+ * Whether a's latest statement is known to come after b's.
+ * @param {Series} a
+ * @param {Series} b
+ */
 function comesAfter(a, b) {
   if (a.latest.seq !== b.latest.seq) return a.latest.seq > b.latest.seq;
   return a.origin === b.origin && a.latest.index > b.latest.index;
 }
 
-/** Whether a close is the last word (7.2). @param {Series[]} all */
-export function hasEnded(all) {
-  const closed = all.filter(({ latest }) => latest.closed), open = all.filter(({ latest }) => !latest.closed);
+/**
+ * Whether the chain has ended (7.2): some series is closed, and each open one is behind a closed one.
+ * A lost key leaves its series open for good, so not all have to be closed.
+ * @param {Series[]} allSeries
+ */
+export function hasEnded(allSeries) {
+  const closed = allSeries.filter(({ latest }) => latest.closed);
+  const open = allSeries.filter(({ latest }) => !latest.closed);
   return closed.length > 0 && open.every((series) => closed.some((closing) => comesAfter(closing, series)));
 }
 
-/** @param {Series} series @returns {Bounds[]} for each mark that is not final */
-function boundsOf({ marks }) {
+/**
+ * @param {Series} series
+ * @returns {Bounds[]} for each point that is not final
+ */
+function boundsOf({ points }) {
   const bounds = [];
+  // A statement was made before all that follow it, so the walk goes backwards and keeps the earliest time.
   let earliest = Infinity;
-  for (let i = marks.length - 1; i >= 0; i--) {
-    const { time, size, index, ts, final } = marks[i];
+  for (let i = points.length - 1; i >= 0; i--) {
+    const { time, size, index, ts, final } = points[i];
     earliest = Math.min(earliest, time ?? Infinity);
     if (final) continue;
-    const by = toNanoseconds(earliest), before = marks[i - 1];
+    const by = toNanoseconds(earliest);
+
     let from = null;
+    // If the receipt's checkpoint ends with the statement, no earlier checkpoint holds it.
     if (time !== null && size === index + 1n) from = toNanoseconds(time);
-    if (before && before.time !== null && before.size <= index) from = later(from, toNanoseconds(before.time));
-    bounds.push({ from: from !== null && from > by ? by : from, by, ts });
+    // If the previous receipt's checkpoint does not hold the statement, the statement came after it.
+    const previous = points[i - 1];
+    if (previous && previous.time !== null && previous.size <= index) from = later(from, toNanoseconds(previous.time));
+    if (from !== null && from > by) from = by;
+    bounds.push({ from, by, ts });
   }
   return bounds.reverse();
 }
 
-/** Only the first statement of all may be bounded by its record's ts. @param {Bounds} first */
+/**
+ * Returns the lower bound of the first statement of all, which alone may also be bounded by its record's ts.
+ * A ts is the owner's word, but postdating the first statement gains no more than starting to anchor later.
+ * @param {Bounds} first
+ */
 function startOf({ from, by, ts }) {
   if (ts === null || ts > by + minute) return from;
   return later(from, ts > by ? by : ts);
@@ -52,36 +91,46 @@ function startOf({ from, by, ts }) {
 
 /**
  * Returns the first time before which a longer silence could lie, or null.
- * @param {Series[]} all @param {number | null} asOf null if the chain has ended @param {bigint} maxSilence
+ * @param {Series[]} allSeries
+ * @param {number | null} asOf null if the chain has ended
+ * @param {bigint} maxSilence
  */
-function firstDoubt(all, asOf, maxSilence) {
-  const statements = all.flatMap(boundsOf).sort((a, b) => Number(a.by - b.by));
+function firstDoubt(allSeries, asOf, maxSilence) {
+  const statements = allSeries.flatMap(boundsOf).sort((a, b) => Number(a.by - b.by));
   if (asOf !== null) statements.push({ from: null, by: toNanoseconds(asOf), ts: null });
-  let alive = startOf(statements[0]);
+  let lastKnownAlive = startOf(statements[0]);
   for (const { from, by } of statements.slice(1)) {
-    if (alive === null || by - alive > maxSilence) return toSeconds(by);
-    alive = later(alive, from);
+    if (lastKnownAlive === null || by - lastKnownAlive > maxSilence) return toSeconds(by);
+    lastKnownAlive = later(lastKnownAlive, from);
   }
   return null;
 }
 
 /**
- * For when every lookup verified, and there are series, which all hold.
- * @param {Report} report @param {Series[]} all @param {number} asOf @param {bigint} maxSilence
+ * Adds a finding unless the receipts rule out a silence longer than maxSilence.
+ * Call it only if every lookup verified, there is a series, and every series holds.
+ * @param {Report} report
+ * @param {Series[]} allSeries
+ * @param {number} asOf
+ * @param {bigint} maxSilence
  */
-export function judgeSilence({ findings }, all, asOf, maxSilence) {
-  const last = lastStatementOf(all), allowed = formatDuration(toSeconds(maxSilence));
-  const ended = hasEnded(all);
+export function judgeSilence({ findings }, allSeries, asOf, maxSilence) {
+  const last = lastStatementOf(allSeries);
+  const allowed = formatDuration(toSeconds(maxSilence));
+  const ended = hasEnded(allSeries);
   if (!ended && last !== null && toNanoseconds(asOf - last) > maxSilence) {
-    const detail = `No statement was made from ${formatTime(last)} to ${formatTime(asOf)}, which is ${formatDuration(asOf - last)}, and you allow ${allowed}.`;
+    const detail =
+      `No statement was made from ${formatTime(last)} to ${formatTime(asOf)}, ` +
+      `which is ${formatDuration(asOf - last)}, and you allow ${allowed}.`;
     findings.push({ reason: 'silent', detail });
     return;
   }
-  if (!all.every((series) => series.complete)) {
-    findings.push({ reason: 'untrusted', cause: 'silence-unknown', detail: 'The pack does not have the receipt of every statement.' });
+  if (!allSeries.every((series) => series.complete)) {
+    const detail = 'The pack does not have the receipt of every statement.';
+    findings.push({ reason: 'untrusted', cause: 'silence-unknown', detail });
     return;
   }
-  const doubt = firstDoubt(all, ended ? null : asOf, maxSilence);
+  const doubt = firstDoubt(allSeries, ended ? null : asOf, maxSilence);
   if (doubt !== null) {
     const detail = `The receipts do not rule out a silence of more than ${allowed} before ${formatTime(doubt)}, and do not prove one.`;
     findings.push({ reason: 'untrusted', cause: 'silence-unknown', detail });

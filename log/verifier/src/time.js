@@ -1,28 +1,44 @@
-// Timestamps (2.2) and durations. A witnessed time is a number of seconds; a record's ts and a lag are nanoseconds, as bigint.
+// Timestamps (2.2) and durations.
+// A witnessed time is a number of seconds; a record's ts and a lag are nanoseconds, as bigint.
 
 export const second = 1_000_000_000n;
 export const minute = 60n * second;
 
 const timestamp = /^(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?:Z|([+-])(\d\d):?(\d\d))$/;
 
-/** @param {string | null} text @returns {bigint | null} */
+/**
+ * Reads a timestamp with its zone.
+ * @param {string | null} text
+ * @returns {bigint | null} in nanoseconds, or null if the text is none
+ */
 export function parseTimestamp(text) {
   const match = text === null ? null : timestamp.exec(text);
   if (!match) return null;
-  const [, year, month, day, hour, minute, sec, fraction = '', sign, zoneHours = '0', zoneMinutes = '0'] = match;
+  const [year, month, day, hours, minutes, seconds] = match.slice(1, 7).map(Number);
+  const [fraction = '', zoneSign, zoneHoursText = '0', zoneMinutesText = '0'] = match.slice(7);
+  const zoneHours = Number(zoneHoursText);
+  const zoneMinutes = Number(zoneMinutesText);
+
+  // A Date turns a day that does not exist, such as the 30th of February, into another.
   const date = new Date(0);
-  date.setUTCFullYear(+year, +month - 1, +day);
-  if (date.getUTCMonth() !== +month - 1 || date.getUTCDate() !== +day) return null;
-  if (+hour > 23 || +minute > 59 || +sec > 59 || +zoneHours > 24 || +zoneMinutes > 60) return null;
-  const zone = (sign === '-' ? -60 : 60) * (+zoneHours * 60 + +zoneMinutes);
-  const seconds = date.getTime() / 1000 + +hour * 3600 + +minute * 60 + +sec - zone;
-  return BigInt(seconds) * second + BigInt(fraction.slice(0, 9).padEnd(9, '0'));
+  date.setUTCFullYear(year, month - 1, day);
+  if (date.getUTCMonth() !== month - 1 || date.getUTCDate() !== day) return null;
+  if (hours > 23 || minutes > 59 || seconds > 59 || zoneHours > 24 || zoneMinutes > 60) return null;
+
+  const zoneSeconds = (zoneSign === '-' ? -60 : 60) * (zoneHours * 60 + zoneMinutes);
+  const unixSeconds = date.getTime() / 1000 + hours * 3600 + minutes * 60 + seconds - zoneSeconds;
+  const nanoseconds = fraction.slice(0, 9).padEnd(9, '0');
+  return BigInt(unixSeconds) * second + BigInt(nanoseconds);
 }
 
 /** @param {number} seconds */
 export const formatTime = (seconds) => new Date(seconds * 1000).toISOString().replace('.000Z', 'Z');
 
-/** How long after ts the time is, or 0. @param {number} time @param {bigint} ts */
+/**
+ * How long after ts the time is, or 0.
+ * @param {number} time
+ * @param {bigint} ts
+ */
 export function lagOf(time, ts) {
   const lag = BigInt(time) * second - ts;
   return lag > 0n ? lag : 0n;
@@ -34,9 +50,18 @@ export const toSeconds = (lag) => Number(lag / second) + Number(lag % second) / 
 /** @param {number} seconds to the millisecond */
 export const toNanoseconds = (seconds) => BigInt(Math.round(seconds * 1000)) * 1_000_000n;
 
-/** @param {number} seconds */
+/**
+ * Writes a duration in the largest unit of which it has at least two.
+ * @param {number} seconds
+ */
 export function formatDuration(seconds) {
-  if (seconds < 120) return `${+seconds.toFixed(3)} s`;
-  const [size, name] = seconds < 7200 ? [60, 'minutes'] : seconds < 172800 ? [3600, 'hours'] : [86400, 'days'];
-  return `${+(seconds / size).toFixed(1)} ${name}`;
+  /**
+   * @param {number} unit in seconds
+   * @param {number} decimals at most
+   */
+  const inUnits = (unit, decimals) => Number((seconds / unit).toFixed(decimals));
+  if (seconds < 2 * 60) return `${inUnits(1, 3)} s`;
+  if (seconds < 2 * 3600) return `${inUnits(60, 1)} minutes`;
+  if (seconds < 2 * 86400) return `${inUnits(3600, 1)} hours`;
+  return `${inUnits(86400, 1)} days`;
 }

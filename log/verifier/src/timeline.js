@@ -1,39 +1,64 @@
-// When each stretch of records was anchored (7.6), and whether that was late (7.7).
+// When each range of records was anchored (7.6), and whether that was late (7.7).
 
-/** @import { Mark, Series } from './marks.js' */
+/** @import { AnchorPoint, Series } from './series.js' */
 /** @import { Cause, Finding } from './verdict.js' */
 import { rawToText } from './bytes.js';
 import { formatDuration, formatTime, lagOf, minute, toNanoseconds, toSeconds } from './time.js';
-import { figure } from './verdict.js';
+import { formatNumber } from './verdict.js';
 
 /** @typedef {{record: number, ts: bigint}} Dated */
 
-/** How far ahead a ts may be. @param {bigint} maxLag */
+/**
+ * How far a ts may lie after a time at which its record already existed, since clocks differ.
+ * @param {bigint} maxLag
+ */
 export const toleranceOf = (maxLag) => (maxLag > minute ? maxLag : minute);
 
 /** @param {bigint} lag */
-const spell = (lag) => formatDuration(toSeconds(lag));
+const formatLag = (lag) => formatDuration(toSeconds(lag));
 
-/** @param {string} reason @param {Cause | undefined} cause @param {number} record @param {string} what @returns {Finding} */
-const about = (reason, cause, record, what) => ({ reason, cause, first: record, last: record, detail: `Record ${figure(record)} ${what}.` });
+/**
+ * A finding about one record.
+ * @param {string} reason
+ * @param {Cause | undefined} cause
+ * @param {number} record
+ * @param {string} what
+ * @returns {Finding}
+ */
+const recordFinding = (reason, cause, record, what) => ({
+  reason,
+  cause,
+  first: record,
+  last: record,
+  detail: `Record ${formatNumber(record)} ${what}.`,
+});
 
 /** @param {number} record */
-const undated = (record) => about('untrusted', 'undated', record, 'has no readable ts, or more than one, so its lag is unknown');
+const undated = (record) =>
+  recordFinding('untrusted', 'undated', record, 'has no readable ts, or more than one, so its lag is unknown');
 
-/** @param {Dated} dated @param {bigint} existed */
+/**
+ * @param {Dated} dated
+ * @param {bigint} existed a time by which the record existed
+ */
 function postdated({ record, ts }, existed) {
-  return about('untrusted', 'postdated', record, `has a ts ${spell(ts - existed)} after a time at which it already existed, so its lag is unknown`);
+  const what = `has a ts ${formatLag(ts - existed)} after a time at which it already existed, so its lag is unknown`;
+  return recordFinding('untrusted', 'postdated', record, what);
 }
 
-/** The extremes of the ts in a run of records. Of records that are alike, each is the first. */
+/** The earliest and the latest ts in a run of records. Of several records with the same ts, it keeps the first. */
 class Dates {
   /** @type {Dated | null} */
   oldest = null;
   /** @type {Dated | null} */
   newest = null;
+  /** The first record with no ts, or 0. */
   firstUndated = 0;
 
-  /** @param {number} record @param {bigint | null} ts */
+  /**
+   * @param {number} record
+   * @param {bigint | null} ts
+   */
   add(record, ts) {
     if (ts === null) {
       this.firstUndated ||= record;
@@ -44,18 +69,24 @@ class Dates {
   }
 }
 
+/**
+ * Divides the claimed records into ranges, each with the time by which it was anchored.
+ * Records join the open range, and an anchor point that dates them closes it.
+ * The specification calls a range that is being built a stretch.
+ */
 export class Timeline {
   /** @type {{first: number, last: number, time: number, origin: string, index: bigint}[]} */
-  #closed = [];
-  /** The open stretch runs from first to last. */
+  #closedRanges = [];
+  /** The open range runs from #first to #last, and is empty if #last is the lower. */
   #first = 1;
   #last = 0;
-  #open = new Dates();
-  #unanchored = new Dates();
+  #openDates = new Dates();
+  #unanchoredDates = new Dates();
+  /** The first claimed record with no ts, or 0. */
   #firstUndated = 0;
-  /** @type {Finding | null} about the first stretch with a ts that is too far ahead */
+  /** @type {Finding | null} about the first range with a ts that is too far ahead */
   #postdated = null;
-  /** @type {{record: number, lag: bigint} | null} */
+  /** @type {{record: number, lag: bigint} | null} the longest lag of any closed range */
   #longest = null;
   #tolerance;
 
@@ -64,73 +95,119 @@ export class Timeline {
     this.#tolerance = toleranceOf(maxLag ?? 0n);
   }
 
-  /** @param {number} record @param {bigint | null} ts @param {boolean} claimed */
+  /**
+   * Takes the next record.
+   * @param {number} record
+   * @param {bigint | null} ts
+   * @param {boolean} claimed whether it comes before the last anchor
+   */
   add(record, ts, claimed) {
     if (!claimed) {
-      this.#unanchored.add(record, ts);
+      this.#unanchoredDates.add(record, ts);
       return;
     }
     this.#last = record;
-    this.#open.add(record, ts);
-    this.#firstUndated ||= this.#open.firstUndated;
+    this.#openDates.add(record, ts);
+    this.#firstUndated ||= this.#openDates.firstUndated;
   }
 
-  /** @param {Mark} mark @param {boolean} matches @param {Series} its @param {Series[]} all */
-  reach({ time, index }, matches, its, all) {
-    if (this.#last < this.#first || !matches || time === null) return;
-    const others = all.flatMap((series) => (series === its ? [] : (series.marks.at(series.reached) ?? [])));
-    if (others.some((next) => next.time !== null && next.time < time)) return;
-    const { oldest, newest } = this.#open;
+  /**
+   * Closes the open range with a point that the reader has reached, if that is the best date that its records will get.
+   * @param {AnchorPoint} point
+   * @param {boolean} matches whether the chain matches the point
+   * @param {Series} series the point's
+   * @param {Series[]} allSeries
+   */
+  reach({ time, index }, matches, series, allSeries) {
+    const isEmpty = this.#last < this.#first;
+    if (isEmpty || !matches || time === null) return;
+    // The next point of another series covers these records too, and may be earlier.
+    const otherSeries = allSeries.filter((other) => other !== series);
+    const nextPoints = otherSeries.flatMap((other) => other.points.at(other.reached) ?? []);
+    if (nextPoints.some((next) => next.time !== null && next.time < time)) return;
+
+    const { oldest, newest } = this.#openDates;
     if (oldest && newest) {
-      const lag = lagOf(time, oldest.ts), existed = toNanoseconds(time);
+      const lag = lagOf(time, oldest.ts);
+      const existed = toNanoseconds(time);
       if (!this.#longest || lag > this.#longest.lag) this.#longest = { record: oldest.record, lag };
       if (newest.ts - existed > this.#tolerance) this.#postdated ??= postdated(newest, existed);
     }
-    this.#closed.push({ first: this.#first, last: this.#last, time, origin: its.origin, index });
+    this.#closedRanges.push({ first: this.#first, last: this.#last, time, origin: series.origin, index });
     this.#first = this.#last + 1;
-    this.#open = new Dates();
+    this.#openDates = new Dates();
   }
 
-  /** At most 512, and none after the record given. @param {number} matched */
+  /**
+   * Returns the report's ranges. If there are more than 512, neighbours are joined under the latest of their times.
+   * @param {number} matched the record after which the ranges are cut off
+   */
   ranges(matched) {
-    const kept = this.#closed.filter(({ first }) => first <= matched), step = Math.ceil(kept.length / 512);
+    const kept = this.#closedRanges.filter(({ first }) => first <= matched);
+    const groupSize = Math.ceil(kept.length / 512);
     const ranges = [];
-    for (let i = 0; i < kept.length; i += step) {
-      const { last, time, origin, index } = kept.slice(i, i + step).reduce((a, b) => ({ ...(a.time > b.time ? a : b), last: b.last }));
-      ranges.push({ first: kept[i].first, last: Math.min(last, matched), by: formatTime(time), log: rawToText(origin), index });
+    for (let i = 0; i < kept.length; i += groupSize) {
+      const group = kept.slice(i, i + groupSize);
+      const { time, origin, index } = group.reduce((latest, next) => (latest.time > next.time ? latest : next));
+      const last = Math.min(group[group.length - 1].last, matched);
+      ranges.push({ first: group[0].first, last, by: formatTime(time), log: rawToText(origin), index });
     }
     return ranges;
   }
 
-  /** It is never exact, since nothing in a pack shows that there is no earlier receipt. */
+  /**
+   * Returns the report's longest lag.
+   * It is never exact, since nothing in a pack shows that there is no earlier receipt.
+   */
   longestLag() {
-    return this.#longest ? { record: this.#longest.record, seconds: toSeconds(this.#longest.lag), exact: false } : undefined;
+    if (!this.#longest) return undefined;
+    return { record: this.#longest.record, seconds: toSeconds(this.#longest.lag), exact: false };
   }
 
-  /** Steps 1 to 3, for when every series holds. @param {Finding[]} findings @param {bigint} maxLag */
+  /**
+   * Steps 1 to 3: each anchored record needs a believable ts, and a lag within the limit.
+   * Call it only if every series holds.
+   * @param {Finding[]} findings
+   * @param {bigint} maxLag
+   */
   judgeAnchored(findings, maxLag) {
     const longest = this.#longest;
     if (this.#firstUndated) findings.push(undated(this.#firstUndated));
     if (this.#postdated) findings.push(this.#postdated);
     if (longest && longest.lag > maxLag) {
-      const what = `is shown to be anchored only ${spell(longest.lag)} after its ts, and you allow ${spell(maxLag)}. An earlier receipt could exist`;
-      findings.push(about('untrusted', 'lag-unknown', longest.record, what));
+      const what =
+        `is shown to be anchored only ${formatLag(longest.lag)} after its ts, and you allow ${formatLag(maxLag)}. ` +
+        'An earlier receipt could exist';
+      findings.push(recordFinding('untrusted', 'lag-unknown', longest.record, what));
     }
   }
 
-  /** Step 4. @param {Finding[]} findings @param {number} now @param {number | null} asOf if the report has one */
+  /**
+   * Step 4: each unanchored record needs a ts that is not too far ahead, or it could wait for ever without being late.
+   * @param {Finding[]} findings
+   * @param {number} now
+   * @param {number | null} asOf if the report has one
+   */
   judgeTailDates(findings, now, asOf) {
-    const { firstUndated, newest } = this.#unanchored;
+    const { firstUndated, newest } = this.#unanchoredDates;
     const existed = toNanoseconds(asOf === null ? now : Math.min(now, asOf + 15 * 60));
     if (firstUndated) findings.push(undated(firstUndated));
     else if (newest && newest.ts - existed > this.#tolerance) findings.push(postdated(newest, existed));
   }
 
-  /** Step 5, for when the lookups are current and there is a series. @param {Finding[]} findings @param {bigint} maxLag @param {number} asOf */
+  /**
+   * Step 5: an unanchored record must not have waited longer than the limit.
+   * Call it only if the lookups are current and there is a series.
+   * @param {Finding[]} findings
+   * @param {bigint} maxLag
+   * @param {number} asOf
+   */
   judgeOverdue(findings, maxLag, asOf) {
-    const { oldest } = this.#unanchored;
-    if (!oldest || lagOf(asOf, oldest.ts) <= maxLag) return;
-    const what = `was still not anchored ${spell(lagOf(asOf, oldest.ts))} after its ts, and you allow ${spell(maxLag)}`;
-    findings.push(about('late', undefined, oldest.record, what));
+    const { oldest } = this.#unanchoredDates;
+    if (!oldest) return;
+    const waited = lagOf(asOf, oldest.ts);
+    if (waited <= maxLag) return;
+    const what = `was still not anchored ${formatLag(waited)} after its ts, and you allow ${formatLag(maxLag)}`;
+    findings.push(recordFinding('late', undefined, oldest.record, what));
   }
 }

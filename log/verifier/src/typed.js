@@ -3,11 +3,26 @@
 
 import { minute, parseTimestamp, second, toNanoseconds } from './time.js';
 
-const hour = 60n * minute, microsecond = 1000n;
+const hour = 60n * minute;
+const microsecond = 1000n;
 
-/** @type {Record<string, bigint>} */
-const units = { d: 24n * hour, h: hour, m: minute, s: second, ms: 1000n * microsecond, us: microsecond, µs: microsecond, μs: microsecond, ns: 1n };
+/**
+ * Micro can be typed as u, as the micro sign, or as the Greek letter mu.
+ * @type {Record<string, bigint>}
+ */
+const units = {
+  d: 24n * hour,
+  h: hour,
+  m: minute,
+  s: second,
+  ms: 1000n * microsecond,
+  us: microsecond,
+  µs: microsecond,
+  μs: microsecond,
+  ns: 1n,
+};
 
+// A duration is zero, or amounts such as "1h" and "30m" in a row. A number of days can come first.
 const amount = String.raw`(?:\d+\.?\d*|\.\d+)(?:[nuµμm]?s|m|h)`;
 const duration = new RegExp(String.raw`^(?:[+-]?0|\+?(?:${amount})+|\d+(?:\.\d+)?d(?:${amount})*)$`);
 
@@ -18,11 +33,15 @@ const zone = String.raw`Z|UTC|GMT|([+-]\d\d)(?::?(\d\d))?(?: UTC)?`;
 const time = new RegExp(`^${date}(?:${clock})? ?(${zone})?$`);
 
 /** @param {string} text */
-const fields = (text) => text.split(/\p{White_Space}+/u).filter(Boolean);
+const splitAtSpaces = (text) => text.split(/\p{White_Space}+/u).filter(Boolean);
 
-/** Reads the likes of "90s", "1h 30m" and "30d". @param {string} typed @returns {bigint | null} */
+/**
+ * Reads the likes of "90s", "1h 30m" and "30d".
+ * @param {string} typed
+ * @returns {bigint | null}
+ */
 export function parseDuration(typed) {
-  const text = fields(typed).join('').toLowerCase();
+  const text = splitAtSpaces(typed).join('').toLowerCase();
   if (!duration.test(text)) return null;
   let total = 0n;
   for (const [, whole, fraction, unit] of text.matchAll(/(\d*)\.?(\d*)([nuµμm]?s|[dhm])/g)) {
@@ -32,17 +51,22 @@ export function parseDuration(typed) {
 }
 
 /**
- * Reads a time with its zone, a date in UTC, or a duration before now. A time of day without
- * a zone is refused: people mean their own and servers mean UTC, and hours can decide a verdict.
- * @param {string} typed @param {number} now in seconds @returns {bigint | null}
+ * Reads a time with its zone, a date in UTC, or a duration before now.
+ * A time of day without a zone is refused: people mean their own and servers mean UTC, and hours can decide a verdict.
+ * @param {string} typed
+ * @param {number} now in seconds
+ * @returns {bigint | null}
  */
 export function parseTime(typed, now) {
   const ago = parseDuration(typed);
   if (ago !== null) return toNanoseconds(Math.floor(now)) - ago;
-  const match = time.exec(fields(typed).join(' ').toUpperCase());
+  const match = time.exec(splitAtSpaces(typed).join(' ').toUpperCase());
   if (!match) return null;
-  const [, year, month, day, hours, minutes = '00', seconds = '00', zoneName, zoneHours = '+00', zoneMinutes = '00'] = match;
+  const [, year, month, day, hours, minutes = '00', seconds = '00', zoneName, zoneHours = '+00', zoneMinutes = '00'] =
+    match;
   if (hours && !zoneName) return null;
-  const parsed = parseTimestamp(`${year}-${month}-${day}T${hours ?? '00'}:${minutes}:${seconds}${zoneHours}:${zoneMinutes}`);
+  const parsed = parseTimestamp(
+    `${year}-${month}-${day}T${hours ?? '00'}:${minutes}:${seconds}${zoneHours}:${zoneMinutes}`,
+  );
   return parsed !== null && parsed >= 0n ? parsed : null;
 }

@@ -4,16 +4,47 @@
 /** @import { causes } from './wording.js' */
 
 /**
- * @typedef {keyof typeof causes} Cause tells apart the findings of one reason that call for different steps
- * @typedef {{reason: string, cause?: Cause, detail: string, advice?: string, first?: number, last?: number}} Finding
+ * A cause tells apart the findings of one reason that call for different next steps.
+ * @typedef {keyof typeof causes} Cause
+ */
+
+/**
+ * @typedef {object} Finding
+ * @property {string} reason
+ * @property {Cause} [cause]
+ * @property {string} detail what was found, in a sentence or two
+ * @property {string} [advice] what to do about it
+ * @property {number} [first] the first of the records that it is about
+ * @property {number} [last] the last of them
+ */
+
+/**
+ * The exit code is the command's: 0 for ok, 1 if the evidence is wrong, 2 for no verdict, and 3 for not established.
  * @typedef {{ok: boolean, exit: 0 | 1 | 2 | 3, reason?: string, findings: Finding[]}} Verdict
  */
 
-const wrong = ['erased', 'truncated', 'rewritten', 'never-anchored', 'bad-proof', 'broken-link', 'after-close', 'late', 'unanchored', 'silent'];
+const wrong = [
+  'erased',
+  'truncated',
+  'rewritten',
+  'never-anchored',
+  'bad-proof',
+  'broken-link',
+  'after-close',
+  'late',
+  'unanchored',
+  'silent',
+];
 const notEstablished = ['stale', 'untrusted', 'unreachable'];
+/** The reasons of an audit, the gravest first. */
 const gravity = [...wrong, ...notEstablished];
 
-/** Reasons that have no gravity, which are those of the local check, keep their order. @param {Finding[]} found @returns {Verdict} */
+/**
+ * Sorts the findings by gravity, and takes the verdict from the gravest.
+ * The reasons of the local check (2.5) have no gravity, and keep their order.
+ * @param {Finding[]} found
+ * @returns {Verdict}
+ */
 export function verdict(found) {
   const findings = [...found].sort((a, b) => gravity.indexOf(a.reason) - gravity.indexOf(b.reason));
   if (findings.length === 0) return { ok: true, exit: 0, findings };
@@ -21,21 +52,41 @@ export function verdict(found) {
   return { ok: false, exit: notEstablished.includes(reason) ? 3 : 1, reason, findings };
 }
 
-/** @param {string} detail @returns {Verdict} */
+/**
+ * @param {string} detail
+ * @returns {Verdict}
+ */
 export const noVerdict = (detail) => ({ ok: false, exit: 2, reason: 'error', findings: [{ reason: 'error', detail }] });
 
-/** @param {Failure} failure @param {string} subject @returns {Finding} */
+/**
+ * Turns a failed check of a lookup or a receipt into a finding.
+ * @param {Failure} failure
+ * @param {string} subject
+ * @returns {Finding}
+ */
 export function findingOf({ kind, message }, subject) {
   return kind === 'untrusted'
     ? { reason: 'untrusted', cause: 'policy', detail: `${subject} cannot be trusted under this policy: ${message}.` }
     : { reason: 'bad-proof', detail: `${subject} does not hold: ${message}.` };
 }
 
-/** @param {number} n */
-export const figure = (n) => n.toLocaleString('en-US');
+/**
+ * Writes a number, as in "1,204".
+ * @param {number} n
+ */
+export const formatNumber = (n) => n.toLocaleString('en-US');
 
-/** @param {number} n @param {string} noun */
-export const count = (n, noun) => `${figure(n)} ${noun}${n === 1 ? '' : 's'}`;
+/**
+ * Writes a number with its noun, as in "1 record" or "2 records".
+ * @param {number} n
+ * @param {string} noun
+ */
+export const formatCount = (n, noun) => `${formatNumber(n)} ${noun}${n === 1 ? '' : 's'}`;
 
-/** @param {number} first @param {number} last */
-export const span = (first, last) => (first === last ? `record ${figure(first)}` : `records ${figure(first)} to ${figure(last)}`);
+/**
+ * Names some records, as in "record 3" or "records 3 to 5".
+ * @param {number} first
+ * @param {number} last
+ */
+export const formatRecords = (first, last) =>
+  first === last ? `record ${formatNumber(first)}` : `records ${formatNumber(first)} to ${formatNumber(last)}`;

@@ -11,11 +11,15 @@ const auditOnline = 'Have an engineer run "anchorlog audit" on the evidence. It 
 /** @type {Record<string, Wording>} */
 const reasons = {
   erased: { meaning: 'Records were registered, but none of them is in what was handed over.', advice: askOwner },
-  truncated: { meaning: 'Some of the records that were registered are missing from what was handed over.', advice: askOwner },
+  truncated: {
+    meaning: 'Some of the records that were registered are missing from what was handed over.',
+    advice: askOwner,
+  },
   rewritten: { meaning: 'What was handed over differs from the records that were registered.', advice: askOwner },
   'never-anchored': {
     meaning: 'No record is registered under the name that you gave, so nothing shows whether any was changed.',
-    advice: 'Confirm the id and the policy with whoever gave them to you. If both are right, ask the owner why nothing was anchored.',
+    advice:
+      'Confirm the id and the policy with whoever gave them to you. If both are right, ask the owner why nothing was anchored.',
   },
   'bad-proof': {
     meaning: 'A proof in the file that was handed over is false.',
@@ -47,19 +51,27 @@ const reasons = {
   },
   error: {
     meaning: 'No check was made, so this says nothing about any records.',
-    advice: 'Put that right, and press Check. If the evidence cannot be read, keep it as it is and ask its owner for a new copy.',
+    advice:
+      'Put that right, and press Check. If the evidence cannot be read, keep it as it is and ask its owner for a new copy.',
   },
 };
 
-/** Every finding of "untrusted" has one of these. @satisfies {Record<string, Wording>} */
+/**
+ * A finding's cause, if it has one, is worded in place of its reason. Every finding of "untrusted" has one.
+ * @satisfies {Record<string, Wording>}
+ */
 export const causes = {
   damaged: {
-    meaning: 'What was handed over differs from the records that were registered, in a way that a program can cause by accident.',
-    advice: 'Such damage can also hide a real change. Keep this file, and ask its owner for a new pack, made from the original records.',
+    meaning:
+      'What was handed over differs from the records that were registered, in a way that a program can cause by accident.',
+    advice:
+      'Such damage can also hide a real change. Keep this file, and ask its owner for a new pack, made from the original records.',
   },
   'other-install': {
     meaning: 'What was handed over is not about the machine that you named.',
-    advice: "Check the id against your own files, and do not take it from the evidence. If it is right, ask the owner for this machine's evidence.",
+    advice:
+      'Check the id against your own files, and do not take it from the evidence. ' +
+      "If it is right, ask the owner for this machine's evidence.",
   },
   'missing-install': {
     meaning: 'What was handed over leaves out one of the names that you gave for the machine.',
@@ -71,11 +83,14 @@ export const causes = {
   },
   'other-log': {
     meaning: 'What was handed over has no proof from a service that you rely on.',
-    advice: 'Check that you gave the right policy. If you did, ask the owner for evidence from every log that it names.',
+    advice:
+      'Check that you gave the right policy. If you did, ask the owner for evidence from every log that it names.',
   },
   policy: {
     meaning: 'The proofs are not confirmed by the parties that you rely on.',
-    advice: 'Check that you gave the right policy for the time of the evidence, from a source that you trust. If you did, ask the owner for new evidence.',
+    advice:
+      'Check that you gave the right policy for the time of the evidence, from a source that you trust. ' +
+      'If you did, ask the owner for new evidence.',
   },
   'needs-pack': {
     meaning: 'This kind of file cannot show all that you require.',
@@ -83,7 +98,8 @@ export const causes = {
   },
   handover: {
     meaning: 'The last records came after the machine gave up one of its names, and are not registered under another.',
-    advice: 'Do not rely on the last records yet. Ask the owner who wrote them, and for a new pack in which they are anchored.',
+    advice:
+      'Do not rely on the last records yet. Ask the owner who wrote them, and for a new pack in which they are anchored.',
   },
   unfinished: {
     meaning: 'The last line was never registered. It may have been unfinished when the machine closed, or added later.',
@@ -97,9 +113,18 @@ export const causes = {
     meaning: 'A record is dated later than it can have been made, so nothing shows that it was registered in time.',
     advice: "Ask the owner whether the machine's clock was wrong.",
   },
-  'lag-unknown': { meaning: 'What was handed over does not show that every record was registered in time.', advice: auditOnline },
-  'silence-unknown': { meaning: 'What was handed over does not show that the machine gave signs of life as often as you require.', advice: auditOnline },
+  'lag-unknown': {
+    meaning: 'What was handed over does not show that every record was registered in time.',
+    advice: auditOnline,
+  },
+  'silence-unknown': {
+    meaning: 'What was handed over does not show that the machine gave signs of life as often as you require.',
+    advice: auditOnline,
+  },
 };
 
-/** @param {Finding} finding @returns {Wording} */
+/**
+ * @param {Finding} finding
+ * @returns {Wording}
+ */
 export const wordingOf = ({ reason, cause }) => (cause ? causes[cause] : reasons[reason]);

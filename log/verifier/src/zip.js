@@ -2,38 +2,72 @@
 
 /** @import { Bytes } from './bytes.js' */
 import { join, rawToText, startsWith, toRaw, view } from './bytes.js';
-import { Refusal, readable } from './errors.js';
-import { checkLayout, descriptorSignature, findDirectory, flagDescriptor, holdsChainsName, notZip, secondNamesIn, twoFaced, widen } from './layout.js';
-import { cut, piecesOf } from './stream.js';
+import { Refusal, refuseUnless } from './errors.js';
+import {
+  ambiguous,
+  checkLayout,
+  descriptorSignature,
+  findDirectory,
+  flagDescriptor,
+  holdsChainsName,
+  notZip,
+  secondNamesIn,
+  widen,
+} from './ziplayout.js';
+import { piecesOf, smallPieces } from './stream.js';
 
 /**
  * @typedef {object} ZipEntry
  * @property {string} name raw
- * @property {boolean} hasChainsSecondName in the extra fields of either header
+ * @property {boolean} hasChainsSecondName whether the chain's name occurs in the extra fields of either header
  * @property {string[]} secondNames raw, from the Unicode Path fields of both headers
- * @property {number} system the one that made it
+ * @property {number} system the operating system that made it, which gives the attributes their meaning
  * @property {number} attributes
  * @property {number} flags
  * @property {number} method
  * @property {number} crc
- * @property {number} packedSize
- * @property {number} size
+ * @property {number} packedSize of its data in the zip
+ * @property {number} size of its data once inflated
  * @property {number} offset of its local header
  * @property {number} start of its data
  */
 
-/** @param {Blob} file @returns {Promise<ZipEntry[]>} */
+const directoryHeaderSize = 46;
+
+// The two methods of compression that a pack can use.
+const stored = 0;
+const deflated = 8;
+
+/**
+ * Reads the central directory, and refuses a zip whose layout breaks a rule.
+ * @param {Blob} file
+ * @returns {Promise<ZipEntry[]>}
+ */
 export async function listZip(file) {
   const { count, directory, offset: directoryOffset } = await findDirectory(file);
   const entries = [];
-  for (let at = 0; at < directory.length; ) {
-    readable(entries.length < count && at + 46 <= directory.length && startsWith(directory, 'PK\x01\x02', at), notZip);
+  let at = 0;
+  while (at < directory.length) {
+    const nameStart = at + directoryHeaderSize;
+    refuseUnless(
+      entries.length < count && nameStart <= directory.length && startsWith(directory, 'PK\x01\x02', at),
+      notZip,
+    );
     const header = view(directory.subarray(at));
-    const nameEnd = at + 46 + header.getUint16(28, true), extraEnd = nameEnd + header.getUint16(30, true);
+    const narrowPackedSize = header.getUint32(20, true);
+    const narrowSize = header.getUint32(24, true);
+    const nameLength = header.getUint16(28, true);
+    const extraLength = header.getUint16(30, true);
+    const commentLength = header.getUint16(32, true);
+    const disk = header.getUint16(34, true);
+    const narrowOffset = header.getUint32(42, true);
+
+    const nameEnd = nameStart + nameLength;
+    const extraEnd = nameEnd + extraLength;
     const extra = directory.subarray(nameEnd, extraEnd);
-    const [size, packedSize, offset] = widen(extra, [24, 20, 42].map((field) => header.getUint32(field, true)));
+    const [size, packedSize, offset] = widen(extra, [narrowSize, narrowPackedSize, narrowOffset]);
     entries.push({
-      name: toRaw(directory.subarray(at + 46, nameEnd)),
+      name: toRaw(directory.subarray(nameStart, nameEnd)),
       hasChainsSecondName: holdsChainsName(extra),
       secondNames: secondNamesIn(extra),
       system: header.getUint8(5),
@@ -41,31 +75,42 @@ export async function listZip(file) {
       method: header.getUint16(10, true),
       crc: header.getUint32(16, true),
       attributes: header.getUint32(38, true),
-      size, packedSize, offset,
-      start: 0,
+      size,
+      packedSize,
+      offset,
+      start: 0, // checkLayout sets it
     });
-    at = extraEnd + header.getUint16(32, true);
-    const disk = header.getUint16(34, true);
-    readable(at <= directory.length && disk === 0, notZip);
+    at = extraEnd + commentLength;
+    refuseUnless(at <= directory.length && disk === 0, notZip);
   }
-  readable(entries.length === count, notZip);
+  refuseUnless(entries.length === count, notZip);
   await checkLayout(file, entries, directoryOffset);
   return entries;
 }
 
-const crcTable = Int32Array.from({ length: 256 }, (_, n) => {
-  for (let i = 0; i < 8; i++) n = n & 1 ? 0xedb88320 ^ (n >>> 1) : n >>> 1;
-  return n;
+/** The CRC-32 remainder of each byte. */
+const crcTable = Int32Array.from({ length: 256 }, (_, byte) => {
+  let remainder = byte;
+  for (let i = 0; i < 8; i++) remainder = remainder & 1 ? 0xedb88320 ^ (remainder >>> 1) : remainder >>> 1;
+  return remainder;
 });
 
-/** @param {number} crc @param {Bytes} bytes */
+/**
+ * @param {number} crc
+ * @param {Bytes} bytes
+ */
 function updateCRC(crc, bytes) {
-  let c = ~crc;
-  for (let i = 0; i < bytes.length; i++) c = crcTable[(c ^ bytes[i]) & 255] ^ (c >>> 8);
-  return ~c >>> 0;
+  let state = ~crc;
+  for (let i = 0; i < bytes.length; i++) state = crcTable[(state ^ bytes[i]) & 255] ^ (state >>> 8);
+  return ~state >>> 0;
 }
 
-/** The browser itself refuses bytes after the end of the stream, as browser.js makes sure. @param {Blob} packed @param {string} damaged */
+/**
+ * Gives the bytes of a deflate stream.
+ * The browser itself refuses bytes after the stream's end, as browser.js makes sure.
+ * @param {Blob} packed
+ * @param {string} damaged the message with which a bad stream is refused
+ */
 export async function* inflate(packed, damaged) {
   const source = piecesOf(packed);
   /** @type {ReadableStream<BufferSource>} */
@@ -78,7 +123,11 @@ export async function* inflate(packed, damaged) {
   });
   const reader = input.pipeThrough(new DecompressionStream('deflate-raw')).getReader();
   try {
-    for (let next; !(next = await reader.read()).done; ) yield* cut(next.value);
+    for (;;) {
+      const next = await reader.read();
+      if (next.done) break;
+      yield* smallPieces(next.value);
+    }
   } catch (error) {
     throw error instanceof TypeError ? new Refusal(damaged) : error;
   } finally {
@@ -86,24 +135,35 @@ export async function* inflate(packed, damaged) {
   }
 }
 
-/** Gives an entry's bytes, and refuses the zip at their end if they are not those promised. @param {Blob} file @param {ZipEntry} entry */
+/**
+ * Gives an entry's bytes, and refuses the zip at their end if they are not those promised.
+ * @param {Blob} file
+ * @param {ZipEntry} entry
+ */
 export async function* readEntry(file, entry) {
-  const name = rawToText(entry.name), damaged = `"${name}" in the zip is damaged. Get the pack again.`;
-  readable(entry.method === 0 || entry.method === 8, `"${name}" in the zip is neither stored nor deflated. Zip it again in the usual way.`);
+  const name = rawToText(entry.name);
+  const damaged = `"${name}" in the zip is damaged. Get the pack again.`;
+  refuseUnless(
+    entry.method === stored || entry.method === deflated,
+    `"${name}" in the zip is neither stored nor deflated. Zip it again in the usual way.`,
+  );
   const packed = file.slice(entry.start, entry.start + entry.packedSize);
-  const endsAtSignature = entry.method === 0 && entry.flags & flagDescriptor;
-  let size = 0, crc = 0;
+  // A tool that reads from the front ends such an entry at the first thing that looks like a descriptor.
+  const endsAtSignature = entry.method === stored && entry.flags & flagDescriptor;
+  let size = 0;
+  let crc = 0;
   let recent = new Uint8Array(0);
-  for await (const piece of entry.method === 0 ? piecesOf(packed) : inflate(packed, damaged)) {
+  const pieces = entry.method === stored ? piecesOf(packed) : inflate(packed, damaged);
+  for await (const piece of pieces) {
     size += piece.length;
-    readable(size <= entry.size, damaged);
+    refuseUnless(size <= entry.size, damaged);
     if (endsAtSignature) {
       // A signature can begin in the piece before.
       recent = join([recent.subarray(-3), piece]);
-      readable(!toRaw(recent).includes(descriptorSignature), twoFaced(`some would end its entry "${name}" early`));
+      refuseUnless(!toRaw(recent).includes(descriptorSignature), ambiguous(`some would end its entry "${name}" early`));
     }
     crc = updateCRC(crc, piece);
     yield piece;
   }
-  readable(size === entry.size && crc === entry.crc, damaged);
+  refuseUnless(size === entry.size && crc === entry.crc, damaged);
 }

@@ -2,35 +2,56 @@
 
 /** @import { Bytes } from '../src/bytes.js' */
 /** @import { Finding } from '../src/verdict.js' */
-import { KiB, equal, fromText, hashFromHex, ordinary, readBlob, toHex, toText } from '../src/bytes.js';
+import { KiB, equal, fromText, hashFromHex, ordinaryText, readBlob, toHex, toText } from '../src/bytes.js';
 import { Form, firstLink, lineLimit, parseSeal, prevHashOf, sealLimit } from '../src/form.js';
 import { sha256 } from '../src/sha256.js';
 import { linesOf, piecesOf } from '../src/stream.js';
 import { verdict } from '../src/verdict.js';
 import { meetsSchema } from './schema.js';
 
-/** @param {Bytes} secret @param {string} message */
+/**
+ * @param {Bytes} secret
+ * @param {string} message
+ */
 async function hmac(secret, message) {
   const key = await crypto.subtle.importKey('raw', secret, { name: 'HMAC', hash: 'SHA-256' }, false, ['sign']);
   return new Uint8Array(await crypto.subtle.sign('HMAC', key, fromText(message)));
 }
 
-/** @param {Blob} file */
+/**
+ * Reads a home's key, which is 32 bytes or their hex. It returns null if the file is neither.
+ * @param {Blob} file
+ */
 async function readKey(file) {
   const bytes = await readBlob(file.slice(0, KiB));
-  return bytes.length === 32 ? bytes : hashFromHex(toText(ordinary(bytes)).replace(/^\p{White_Space}+|\p{White_Space}+$/gu, ''));
+  if (bytes.length === 32) return bytes;
+  const trimmed = toText(ordinaryText(bytes)).replace(/^\p{White_Space}+|\p{White_Space}+$/gu, '');
+  return hashFromHex(trimmed);
 }
 
-/** @param {Partial<Record<string, Blob>>} home by file name @param {boolean} schema */
-export async function checkHome({ 'audit.jsonl': chain = new Blob(), 'chain-head.json': sealFile, 'redaction.key': keyFile }, schema) {
+/**
+ * Checks a home's links, and then its seal.
+ * @param {Partial<Record<string, Blob>>} home by file name
+ * @param {boolean} schema whether each record is also held against the schema
+ */
+export async function checkHome(home, schema) {
+  const { 'audit.jsonl': chain = new Blob(), 'chain-head.json': sealFile, 'redaction.key': keyFile } = home;
   /** @type {Finding[]} */
   const findings = [];
-  const form = new Form(), checked = { hmac: false };
-  let head = firstLink, brokenAt = 0;
-  /** @param {string} [reason] @param {string} [detail] */
+  const form = new Form();
+  const checked = { hmac: false };
+  let head = firstLink;
+  let brokenAt = 0;
+  /**
+   * Returns the verdict, with one last finding if there is a reason.
+   * @param {string} [reason]
+   * @param {string} [detail]
+   */
   const stop = (reason, detail = '') => ({
     ...verdict(reason ? [...findings, { reason, detail }] : findings),
-    records: form.records, brokenAt: brokenAt || null, checked,
+    records: form.records,
+    brokenAt: brokenAt || null,
+    checked,
   });
 
   for await (const lines of linesOf(piecesOf(chain), lineLimit)) {
@@ -56,8 +77,9 @@ export async function checkHome({ 'audit.jsonl': chain = new Blob(), 'chain-head
   if (key === null) findings.push({ reason: 'key-unparseable', detail: '' });
   if (key) {
     checked.hmac = true;
-    const right = await hmac(await hmac(key, 'signat-chain-head-v1'), `${seal.seq}:${toHex(seal.headHash)}`);
-    if (!equal(right, seal.hmac)) findings.push({ reason: 'chain-head-forged', detail: '' });
+    const sealKey = await hmac(key, 'signat-chain-head-v1');
+    const expected = await hmac(sealKey, `${seal.seq}:${toHex(seal.headHash)}`);
+    if (!equal(expected, seal.hmac)) findings.push({ reason: 'chain-head-forged', detail: '' });
   }
   if (seal.seq !== form.records || !equal(seal.headHash, head)) return stop('chain-head-mismatch');
   return stop(form.halfWritten ? 'half-written-line' : undefined);

@@ -4,7 +4,7 @@
 /** @import { Outcome } from '../src/check.js' */
 import { checkLookups } from '../src/anchors.js';
 import { fromRaw, fromText, readBlob, toRaw } from '../src/bytes.js';
-import { check, parseQuestion, toJSON } from '../src/check.js';
+import { check, parseOptions, toJSON } from '../src/check.js';
 import { html } from '../src/dom.js';
 import { Refusal } from '../src/errors.js';
 import { proseOf } from '../src/glossary.js';
@@ -20,35 +20,57 @@ import { replay } from './replay.js';
  * @typedef {Demands & {installs?: string[], now?: string, asOf?: string, origin?: string}} Given
  */
 
-/** @param {number | undefined} seconds */
+/**
+ * Writes a limit as an auditor would type it.
+ * @param {number | undefined} seconds
+ */
 const typeSeconds = (seconds) => (seconds ? `${seconds}s` : '');
 
-/** What the page would show. @param {Outcome} outcome */
+/**
+ * What the page would show.
+ * @param {Outcome} outcome
+ */
 function textsOf(outcome) {
   const page = html('div', {}, ...show(outcome));
   const text = (/** @type {string} */ selector) => page.querySelector(selector)?.textContent;
-  return { opening: text('#opening'), summary: text('#summary'), next: text('#next li'), glossary: text('#glossary dl'), prose: proseOf(page) };
+  return {
+    opening: text('#opening'),
+    summary: text('#summary'),
+    next: text('#next li'),
+    glossary: text('#glossary dl'),
+    prose: proseOf(page),
+  };
 }
 
-/** @param {string} kind @param {Record<string, File>} files @param {Given} given */
+/**
+ * Runs the check that a kind of case calls for.
+ * @param {string} kind
+ * @param {Record<string, File>} files
+ * @param {Given} given
+ */
 async function judge(kind, files, given) {
   if (kind === 'oatr' || kind === 'schema') return checkHome(files, kind === 'schema');
   if (kind === 'replay') {
     const lines = (await files['leaves.jsonl'].text()).split('\n').filter(Boolean);
-    return replay(lines.map((line) => fromText(JSON.parse(line))), toRaw(fromText(given.origin ?? '')));
+    const leaves = lines.map((line) => fromText(JSON.parse(line)));
+    return replay(leaves, toRaw(fromText(given.origin ?? '')));
   }
   const { installs = [], asOf = '', maxLag, maxSilence, strict = false, acceptBreaks = [], plain = false } = given;
   const typed = {
-    asOf, strict, plain,
+    asOf,
+    strict,
+    plain,
     installs: installs.join(' '),
     maxLag: typeSeconds(maxLag),
     maxSilence: typeSeconds(maxSilence),
     acceptBreaks: acceptBreaks.join(' '),
   };
-  const policy = await readBlob(files.policy), now = (given.now ? Date.parse(given.now) : Date.now()) / 1000;
+  const policy = await readBlob(files.policy);
+  const now = (given.now ? Date.parse(given.now) : Date.now()) / 1000;
   if (kind === 'lookup') {
     const raw = toRaw(await readBlob(files.lookup));
-    const { report } = await checkLookups(parseQuestion(parsePolicy(policy), typed, now), async () => parseLookup(raw), installs);
+    const options = parseOptions(parsePolicy(policy), typed, now);
+    const { report } = await checkLookups(options, async () => parseLookup(raw), installs);
     return { ...report, ...verdict(report.findings) };
   }
   const name = { pack: 'pack.zip', disclosure: 'disclosure', receipt: 'receipt.tlog-proof' }[kind];
@@ -57,9 +79,16 @@ async function judge(kind, files, given) {
   return { ...outcome, shown: textsOf(outcome) };
 }
 
-/** @param {string} kind @param {Record<string, string>} encoded each file in base64 @param {Given | null} given */
+/**
+ * Runs one case, and returns its verdict as JSON. The Go tests call it.
+ * @param {string} kind
+ * @param {Record<string, string>} encoded each file in base64
+ * @param {Given | null} given
+ */
 export async function runCase(kind, encoded, given) {
-  const files = Object.fromEntries(Object.entries(encoded).map(([name, text]) => [name, new File([fromRaw(atob(text))], name)]));
+  /** @type {Record<string, File>} */
+  const files = {};
+  for (const [name, base64] of Object.entries(encoded)) files[name] = new File([fromRaw(atob(base64))], name);
   try {
     return toJSON(await judge(kind, files, given ?? {}));
   } catch (error) {

@@ -2,26 +2,40 @@
 
 /** @import { Bytes } from '../src/bytes.js' */
 import { isUTF8, startsWith, toText } from '../src/bytes.js';
-import { elements, isJSONObject, member, members, stringOf } from '../src/json.js';
+import { elements, isJSONObject, member, members, openObject, stringOf } from '../src/json.js';
 import { parseTimestamp } from '../src/time.js';
 
-/** @typedef {(value: Bytes) => boolean} Type */
+/**
+ * A type is a test of a JSON value.
+ * @typedef {(value: Bytes) => boolean} Type
+ */
 
-/** @param {RegExp} pattern @returns {Type} */
+/**
+ * @param {RegExp} pattern
+ * @returns {Type}
+ */
 const stringLike = (pattern) => (value) => {
   const text = stringOf(value);
   return text !== null && pattern.test(text);
 };
 
-/** @param {Type} type @returns {Type} */
+/**
+ * @param {Type} type
+ * @returns {Type}
+ */
 const arrayOf = (type) => (value) => startsWith(value, '[') && [...elements(value)].every(type);
 
-/** A name that ends in "?" is optional. @param {Record<string, Type>} table @returns {Type} */
+/**
+ * An object that has each of these members once. A name that ends in "?" is optional.
+ * @param {Record<string, Type>} table
+ * @returns {Type}
+ */
 const objectWith = (table) => (value) =>
   startsWith(value, '{') &&
   Object.entries(table).every(([name, type]) => {
     const found = members(value, name.replace('?', ''), 2);
-    return found.length === 1 ? type(found[0]) : found.length === 0 && name.endsWith('?');
+    if (found.length === 0) return name.endsWith('?');
+    return found.length === 1 && type(found[0]);
   });
 
 const anything = () => true;
@@ -41,7 +55,9 @@ const decisionRecord = objectWith({
     source: string,
     sessionId: string,
     ts: timestamp,
-    type: stringLike(/^(shell|file_write|file_read|package_install|mcp_tool_list|mcp_tool_call|mcp_tool_result|network|git)$/),
+    type: stringLike(
+      /^(shell|file_write|file_read|package_install|mcp_tool_list|mcp_tool_call|mcp_tool_result|network|git)$/,
+    ),
     payload: objectWith({}),
     context: objectWith({}),
   }),
@@ -57,7 +73,10 @@ const decisionRecord = objectWith({
 /** @param {Bytes} line */
 export function meetsSchema(line) {
   if (!isUTF8(line) || !isJSONObject(line)) return false;
-  const record = line.subarray(line.indexOf(0x7b));
-  const decision = !!(member(record, 'action') ?? member(record, 'decision')), event = !!member(record, 'event');
-  return decision !== event && (event ? eventRecord : decisionRecord)(record);
+  const record = line.subarray(line.indexOf(openObject));
+  const isDecision = Boolean(member(record, 'action') ?? member(record, 'decision'));
+  const isEvent = Boolean(member(record, 'event'));
+  // A record is of exactly one of the two kinds.
+  if (isDecision === isEvent) return false;
+  return isEvent ? eventRecord(record) : decisionRecord(record);
 }

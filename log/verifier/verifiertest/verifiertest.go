@@ -56,7 +56,7 @@ var colours = map[string]Colour{"good": Green, "bad": Red, "none": Grey, "slow":
 // Shown is what one browser shows for one case.
 type Shown struct {
 	Browser string // "chromium" or "firefox"
-	Case    int    // its index among the cases
+	Case    int    // its position among the cases
 
 	// Report is the file that "Save the report" gives. It has the members of section 7.1 of the
 	// specification, with "ok", "exit", "reason" and "findings".
@@ -132,6 +132,7 @@ function savedReport() {
 	return file.text();
 }`
 
+// check fills in the form for one case, submits it, and reads the verdict.
 func check(t *testing.T, tab *browser.Tab, c Case) Shown {
 	fields, err := json.Marshal(map[string]any{
 		"installs": strings.Join(c.Installs, "\n"), "as-of": c.AsOf, "max-lag": c.MaxLag, "max-silence": c.MaxSilence,

@@ -1,0 +1,145 @@
+// A series is one install's statements in one log. This file reads a series from a pack's receipts (7.3).
+
+/** @import { Bytes } from './bytes.js' */
+/** @import { Answer, Latest } from './lookup.js' */
+/** @import { Policy } from './policy.js' */
+/** @import { Pieces } from './stream.js' */
+/** @import { Finding } from './verdict.js' */
+import { describeSeries } from './anchors.js';
+import { KiB, equal, fromText, isWhiteSpace, space, toRaw } from './bytes.js';
+import { Failure, attempt, falseUnless, malformedUnless } from './errors.js';
+import { isJSON, stringOf } from './json.js';
+import { leafOf, openReceipt, parseReceipt } from './receipt.js';
+import { openStatement } from './statement.js';
+import { linesOf, yieldToBrowser } from './stream.js';
+
+/**
+ * A point at which the chain is compared with a statement: after record seq, its tree has to have this root.
+ * The specification calls it a mark.
+ * @typedef {object} AnchorPoint
+ * @property {number} seq
+ * @property {Bytes} root
+ * @property {bigint} index the statement's
+ * @property {number | null} time by which the statement was in the log, if the policy vouches for that
+ * @property {bigint} size of the checkpoint that gave the time, for a point that is not final
+ * @property {bigint | null} ts of record seq, which the ChainReader sets when it reaches the point
+ * @property {boolean} final whether the point comes from the lookup, and not from a receipt
+ */
+
+/**
+ * A series, and how the chain compares with it. The ChainReader updates the last three members as it reads.
+ * @typedef {object} Series
+ * @property {string} id
+ * @property {string} origin
+ * @property {Latest} latest
+ * @property {AnchorPoint[]} points one for each receipt, and then the final one
+ * @property {boolean} complete whether the receipts link up, from the install's first statement to its latest
+ * @property {number | null} lastTime by which the latest statement was in the log, if the pack has its receipt
+ * @property {number} reached how many points the reader has reached
+ * @property {AnchorPoint | null} lastMatch the last point that the chain matched (the "good mark")
+ * @property {AnchorPoint | null} firstMismatch the first point after that one which the chain did not match (the "bad mark")
+ */
+
+const receiptLineLimit = 768 * KiB;
+
+/**
+ * Steps 1 and 2: verifies one line of a receipts file, and returns its statement with what the receipt adds.
+ * @param {Bytes | null} line null if it is too long
+ * @param {Answer} answer
+ * @param {Policy} policy
+ */
+async function openLine(line, { id, origin }, policy) {
+  malformedUnless(line, 'it is over the limit of 768 KiB');
+  const valueStart = Math.max(
+    0,
+    line.findIndex((byte) => byte > space),
+  );
+  const text = isJSON(line) ? stringOf(line.subarray(valueStart)) : null;
+  malformedUnless(text !== null, 'it is not a JSON string');
+  const receipt = parseReceipt(toRaw(fromText(text)));
+  const statement = await openStatement(leafOf(receipt));
+  falseUnless(statement.id === id, "it is another install's");
+
+  let time = null;
+  const opened = await attempt(() => openReceipt(receipt, policy));
+  if (opened instanceof Failure) {
+    // Keys and witnesses change, so a receipt that today's policy does not trust only loses its time.
+    if (opened.kind !== 'untrusted') throw opened;
+  } else {
+    falseUnless(receipt.checkpoint.origin === origin, "it is another log's");
+    time = opened.time;
+  }
+  return { ...statement, index: receipt.index, size: receipt.checkpoint.size, time };
+}
+
+/**
+ * Step 3: whether a statement lies between the previous one and the latest.
+ * @param {Latest} next
+ * @param {Latest | null} previous
+ * @param {Latest} latest
+ */
+function isInOrder(next, previous, latest) {
+  if (next.index > latest.index || next.seq > latest.seq) return false;
+  return !previous || (next.index > previous.index && next.seq >= previous.seq);
+}
+
+/**
+ * Whether a statement names the previous one, or is a first statement if there is none.
+ * @param {Latest} next
+ * @param {Latest | null} previous
+ */
+function linksTo(next, previous) {
+  if (!previous) return next.log !== null;
+  return next.prev !== null && equal(next.prev, previous.hash);
+}
+
+/**
+ * Reads a series from its receipts file.
+ * The first line that does not hold adds a finding, and ends the series' receipts.
+ * @param {Pieces} receipts
+ * @param {Answer & {latest: Latest}} answer the series' lookup
+ * @param {Policy} policy
+ * @param {Finding[]} findings
+ * @returns {Promise<Series>}
+ */
+export async function readSeries(receipts, answer, policy, findings) {
+  const { id, origin, latest } = answer;
+  /** @type {AnchorPoint[]} */
+  const points = [];
+  /** @type {Latest | null} */
+  let previous = null;
+  let linked = true;
+  let failed = false;
+  let linesRead = 0;
+  for await (const lines of linesOf(receipts, receiptLineLimit)) {
+    // The file is read to its end even after a failure, so that the zip's checksum is checked.
+    if (failed) continue;
+    const numbered = lines.map(({ bytes }, i) => ({ bytes, number: linesRead + i + 1 }));
+    linesRead += lines.length;
+    const filled = numbered.filter(({ bytes }) => !bytes || !isWhiteSpace(bytes));
+    // The browser checks a batch's signatures side by side.
+    const opened = await Promise.all(filled.map(({ bytes }) => attempt(() => openLine(bytes, answer, policy))));
+    for (const [i, next] of opened.entries()) {
+      if (next instanceof Failure || !isInOrder(next, previous, latest)) {
+        const why = next instanceof Failure ? next.message : 'it is out of order, or later than the lookup';
+        const detail = `Line ${filled[i].number} of the receipts for ${describeSeries(id, origin)} does not hold: ${why}.`;
+        findings.push({ reason: 'bad-proof', detail });
+        failed = true;
+        break;
+      }
+      linked &&= linksTo(next, previous);
+      const { seq, root, index, time, size } = next;
+      points.push({ seq, root, index, time, size, ts: null, final: false });
+      previous = next;
+    }
+    await yieldToBrowser();
+  }
+
+  const endsWithLatest = previous !== null && equal(previous.hash, latest.hash);
+  const complete = linked && endsWithLatest;
+  const receiptTime = endsWithLatest ? points[points.length - 1].time : null;
+  const lastTime = receiptTime === null ? null : Math.min(receiptTime, answer.time ?? Infinity);
+  const { seq, root, index } = latest;
+  points.push({ seq, root, index, time: answer.time, size: 0n, ts: null, final: true });
+  return { id, origin, latest, points, complete, lastTime, reached: 0, lastMatch: null, firstMismatch: null };
+}
