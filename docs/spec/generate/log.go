@@ -1,94 +1,53 @@
 package main
 
 import (
-	"cmp"
-	"crypto/ed25519"
 	"fmt"
 	"slices"
-	"strings"
 )
 
-// A key is an Ed25519 key that follows from its name.
-type key string
-
-func (k key) seed() string             { return sum("anchorlog conformance suite: " + string(k)) }
-func (k key) pair() ed25519.PrivateKey { return ed25519.NewKeyFromSeed([]byte(k.seed())) }
-func (k key) public() string           { return string(k.pair()[ed25519.SeedSize:]) }
-func (k key) id() string               { return hexOf(k.public()) }
-func (k key) sign(text string) string  { return string(ed25519.Sign(k.pair(), []byte(text))) }
-
+// The time of the usual log's epoch, and the time at which it is audited.
 const (
-	origin       = "log.example"
-	secondOrigin = "second.example"
-
-	agent key = "agent"
-
-	logKey     = "\x01"
-	witnessKey = "\x04"
+	epochTime = 600
+	now       = 900
 )
 
-func keyID(name, typed string) string { return sum(name + "\n" + typed)[:4] }
+// usualLog is the log of most cases, before its epoch. It has these leaves:
+//
+//	index  install    records  time
+//	0      bystander  1        100
+//	1      agent      2        150
+//	2      agent      4        300
+//	3      agent      6        390
+//
+// With an epoch at epochTime, which gets index 4, its lookups are as of 599.
+func usualLog(lines []string) *log { return newLog(origin).anchorAsUsual(lines) }
 
-func vkey(name, typed string) string {
-	return name + "+" + hexOf(keyID(name, typed)) + "+" + b64(typed)
+// anchorAsUsual adds the statements of [usualLog].
+func (l *log) anchorAsUsual(lines []string) *log {
+	return l.anchor("bystander", lines[:1], 100).
+		anchor(agent, lines[:2], 150).
+		anchor(agent, lines[:4], 300).
+		anchor(agent, lines[:6], 390)
 }
 
-func signatureLine(name, typed, signature string) string {
-	return "— " + name + " " + b64(keyID(name, typed)+signature) + "\n"
-}
-
-func logLine(origin string) string { return "log " + vkey(origin, logKey+key(origin).public()) + "\n" }
-
-func witnessLines(names ...string) (lines string) {
-	for _, name := range names {
-		lines += "witness " + name + " " + vkey(name+".example", witnessKey+key(name).public()) + "\n"
+// crowdedLog has entries whose map keys start with 0000, 0001 and 1, so that its map has empty sides.
+func crowdedLog() *log {
+	l := newLog(origin)
+	for _, k := range []key{keyUnder(0, 0, 0, 0), keyUnder(0, 0, 0, 1), keyUnder(1, 0)} {
+		l.anchor(k, chain(1), 100)
 	}
-	return lines
+	return l.epoch(epochTime)
 }
 
-var (
-	parties       = logLine(origin) + witnessLines("a", "b", "c")
-	twoOfThree    = parties + "group most 2 a b c\nquorum most\n"
-	twoLogsPolicy = twoOfThree + logLine(secondOrigin)
-)
-
-// A cosigner makes a signature line for a checkpoint's text.
-type cosigner func(text string) string
-
-func witness(name string, seconds int64) cosigner {
-	return func(text string) string {
-		t := start + seconds
-		signature := key(name).sign(fmt.Sprintf("cosignature/v1\ntime %d\n%s", t, text))
-		return signatureLine(name+".example", witnessKey+key(name).public(), be64(t)+signature)
-	}
-}
-
-// quorum gives a checkpoint that time, and an as-of time one second sooner.
-func quorum(seconds int64) []cosigner {
-	return []cosigner{witness("a", seconds-1), witness("b", seconds)}
-}
-
-func headOf(origin string, t tree) string {
-	return fmt.Sprintf("%s\n%d\n%s\n", origin, len(t), b64(t.root()))
-}
-
-// checkpoint signs text with the key of the log that it names.
-func checkpoint(text string, cosigners ...cosigner) string {
-	name, _, _ := strings.Cut(text, "\n")
-	note := text + "\n" + signatureLine(name, logKey+key(name).public(), key(name).sign(text))
-	for _, cosign := range cosigners {
-		note += cosign(text)
-	}
-	return note
-}
-
+// receipt returns the receipt for a leaf of t, under whatever checkpoint is given.
 func receipt(t tree, index int, checkpoint string) string {
-	return fmt.Sprintf("c2sp.org/tlog-proof@v1\nextra %s\nindex %d\n%s\n%s", b64(t[index]), index, hashLines("", t.inclusion(index)), checkpoint)
+	proof := hashLines("", t.inclusion(index))
+	return fmt.Sprintf("c2sp.org/tlog-proof@v1\nextra %s\nindex %d\n%s\n%s", b64(t[index]), index, proof, checkpoint)
 }
 
 const statementPrefix = "anchorlog/install/v1/"
 
-// statementText is about lines. rest is all that follows the head line.
+// statementText returns k's unsigned statement about lines. rest is all that follows the head line.
 func statementText(k key, lines []string, rest string) string {
 	text := fmt.Sprintf("%s%s\n%d\n%s\n", statementPrefix, k.id(), len(lines), b64(recordsTree(lines).root()))
 	if len(lines) > 0 {
@@ -97,28 +56,33 @@ func statementText(k key, lines []string, rest string) string {
 	return text + rest
 }
 
-func headLine(lines []string) string { return "head " + hexOf(sum(lines[len(lines)-1])) + "\n" }
+func headLine(lines []string) string { return "head " + hexOf(hashOf(lines[len(lines)-1])) + "\n" }
 
 // follows gives the lines that tie a statement about lines to one that covers the first old of them.
 func follows(previous string, old int, lines []string) string {
 	return "prev " + b64(leafHash(previous)) + "\n" + hashLines("proof ", recordsTree(lines).consistency(old))
 }
 
+// withSignature ends a statement's text with a signature line, whether or not the signature is true.
 func withSignature(text, public, signature string) string {
 	return text + "\n" + signatureLine(statementPrefix+hexOf(public), logKey+public, signature)
 }
 
+// statement signs a statement's text.
 func (k key) statement(text string) string { return withSignature(text, k.public(), k.sign(text)) }
 
 // A log does as it is told, and applies no rules.
 type log struct {
 	origin string
 	leaves tree
-	// times has, for each leaf, that of the checkpoint that ends with it.
-	times   []int64
+	// times has, for each leaf, the time of the checkpoint that ends with it.
+	times []int64
+	// entries are the map's, one for each install.
 	entries []entry
-	series  map[key][]int
-	seq     map[key]int
+	// series has the indexes of each install's accepted statements.
+	series map[key][]int
+	// seq has the number of records that each install last anchored.
+	seq map[key]int
 	// edit, if set, changes each statement's text before it is signed.
 	edit func(text string, lines []string) string
 }
@@ -127,19 +91,23 @@ func newLog(origin string) *log {
 	return &log{origin: origin, series: map[key][]int{}, seq: map[key]int{}}
 }
 
-// put adds a leaf, and leaves the map alone.
+// put adds a leaf and returns its index. It leaves the map alone, as for a leaf that the rules do not accept.
 func (l *log) put(leaf string, seconds int64) int {
-	l.leaves, l.times = append(l.leaves, leaf), append(l.times, seconds)
+	l.leaves = append(l.leaves, leaf)
+	l.times = append(l.times, seconds)
 	return len(l.leaves) - 1
 }
 
-// accept adds a leaf as k's latest.
+// accept adds a leaf as k's latest statement.
 func (l *log) accept(k key, leaf string, seconds int64) {
-	e := entry{sum(k.public()), leaf, l.put(leaf, seconds)}
-	l.entries = append(slices.DeleteFunc(l.entries, func(old entry) bool { return old.key == e.key }), e)
-	l.series[k] = append(l.series[k], e.index)
+	index := l.put(leaf, seconds)
+	mapKey := hashOf(k.public())
+	l.entries = slices.DeleteFunc(l.entries, func(old entry) bool { return old.key == mapKey })
+	l.entries = append(l.entries, entry{key: mapKey, statement: leaf, index: index})
+	l.series[k] = append(l.series[k], index)
 }
 
+// latest returns k's latest statement.
 func (l *log) latest(k key) string { return l.leaves[l.series[k][len(l.series[k])-1]] }
 
 // next returns the text of k's next statement.
@@ -155,12 +123,14 @@ func (l *log) next(k key, lines []string) string {
 	return text
 }
 
+// anchor accepts k's next statement, which is about lines.
 func (l *log) anchor(k key, lines []string, seconds int64) *log {
 	l.accept(k, k.statement(l.next(k, lines)), seconds)
 	l.seq[k] = len(lines)
 	return l
 }
 
+// close accepts a statement that ends k's series.
 func (l *log) close(k key, lines []string, seconds int64) *log {
 	l.accept(k, k.statement(l.next(k, lines)+"close\n"), seconds)
 	return l
@@ -180,6 +150,7 @@ func (l *log) latestReceipt(index int) string {
 	return receipt(l.leaves, index, checkpoint(headOf(l.origin, l.leaves), quorum(l.times[len(l.leaves)-1])...))
 }
 
+// receipts returns the receipt of each of k's statements.
 func (l *log) receipts(k key) (all []string) {
 	for _, index := range l.series[k] {
 		all = append(all, l.receipt(index))
@@ -191,23 +162,25 @@ func epochLeaf(mapRoot, checkpoint string) string {
 	return "anchorlog/epoch/v1\nmap " + b64(mapRoot) + "\n\n" + checkpoint
 }
 
+// epochLeaf returns a true epoch of the log as it is, and does not add it.
 func (l *log) epochLeaf(cosigners ...cosigner) string {
 	return epochLeaf(mapHash(l.entries, 0), checkpoint(headOf(l.origin, l.leaves), cosigners...))
 }
 
-// epoch adds one whose checkpoint has that time. Its receipt is ten seconds later.
+// epoch adds an epoch whose checkpoint has that time. Its receipt is ten seconds later.
 func (l *log) epoch(seconds int64) *log {
 	l.put(l.epochLeaf(quorum(seconds)...), seconds+10)
 	return l
 }
 
-// lookup takes the last leaf for its epoch.
+// lookup returns k's lookup. It takes the last leaf for the epoch, whatever that leaf is.
 func (l *log) lookup(k key) string {
-	path, end := mapPath(l.entries, sum(k.public()))
-	return l.lookupOf(k, path, end, sum(k.public()))
+	path, end := mapPath(l.entries, hashOf(k.public()))
+	return l.lookupOf(k, path, end, hashOf(k.public()))
 }
 
-// lookupOf gives an end with the key own as a statement, and any other as another install's.
+// lookupOf writes k's lookup with any path and end. If the end has the map key own, it is written as
+// k's statement, and otherwise as another install's entry.
 func (l *log) lookupOf(k key, path []string, end []entry, own string) string {
 	text := "anchorlog/lookup/v1\ninstall " + k.id() + "\n" + hashLines("path ", path)
 	for _, e := range end {
@@ -224,35 +197,14 @@ func (l *log) lookupOf(k key, path []string, end []entry, own string) string {
 // keyUnder returns a key whose map key starts with the given bits.
 func keyUnder(bits ...byte) key {
 	for n := 0; ; n++ {
-		k, differs := key(fmt.Sprintf("install %d %d", bits, n)), byte(0)
+		k := key(fmt.Sprintf("install %d %d", bits, n))
+		mapKey := hashOf(k.public())
+		matches := true
 		for depth, want := range bits {
-			differs = cmp.Or(differs, bit(sum(k.public()), depth)^want)
+			matches = matches && bit(mapKey, depth) == want
 		}
-		if differs == 0 {
+		if matches {
 			return k
 		}
 	}
-}
-
-// story is the log of most cases, before its epoch: another install at index 0, and then
-// statements of 2, 4 and 6 of the lines, whose times are 150, 300 and 390.
-func story(lines []string) *log { return newLog(origin).tell(lines) }
-
-func (l *log) tell(lines []string) *log {
-	return l.anchor("bystander", lines[:1], 100).anchor(agent, lines[:2], 150).anchor(agent, lines[:4], 300).anchor(agent, lines[:6], 390)
-}
-
-// The time of the story's epoch, and the time at which it is audited.
-const (
-	epochTime = 600
-	now       = 900
-)
-
-// given names the agent and the usual time, unless options say otherwise.
-func given(options object) object {
-	g := object{"installs": list{agent.id()}, "now": stamp(now)}
-	for name, value := range options {
-		g[name] = value
-	}
-	return object{"given": g}
 }
