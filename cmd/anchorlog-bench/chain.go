@@ -16,40 +16,54 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 )
 
+// recordSize is the length of every record, with its LF.
 const recordSize = 600
 
 // newHome writes a sealed chain of n records, as another recorder would, and makes it an install.
-func (b *bench) newHome(d *devLog, home string, n int) (*install.Install, error) {
+func (b *bench) newHome(dev *devLog, home string, n int) (*install.Install, error) {
 	if err := os.MkdirAll(home, 0o755); err != nil {
 		return nil, err
 	}
-	f, err := os.Create(filepath.Join(home, oatr.ChainFile))
+	file, err := os.Create(filepath.Join(home, oatr.ChainFile))
 	if err != nil {
 		return nil, err
 	}
-	w, ts := bufio.NewWriterSize(f, 1<<20), time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
-	const tail = `"},"context":{"cwd":"/repo"}},"decision":{"action":"allow","reason":"no matching rule","findings":[]}}`
+	// A record's command is as long as it takes to fill the record.
+	const (
+		beforeCommand = `{"v":1,"prevHash":"%x","ts":%q,` +
+			`"action":{"id":"a%d","ts":%[2]q,"source":"bench","sessionId":"s","type":"shell","payload":{"command":"`
+		afterCommand = `"},"context":{"cwd":"/repo"}},"decision":{"action":"allow","reason":"no matching rule","findings":[]}}`
+	)
+	chain := bufio.NewWriterSize(file, 1<<20)
+	ts := time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
 	var head anchor.Hash
 	var line []byte
 	for i := range n {
-		line = fmt.Appendf(line[:0], `{"v":1,"prevHash":"%x","ts":%q,"action":{"id":"a%d","ts":%[2]q,"source":"bench","sessionId":"s","type":"shell","payload":{"command":"`, head[:], ts, i)
-		line = append(append(line, strings.Repeat("x", recordSize-1-len(line)-len(tail))...), tail...)
+		line = fmt.Appendf(line[:0], beforeCommand, head[:], ts, i)
+		line = append(line, strings.Repeat("x", recordSize-1-len(line)-len(afterCommand))...)
+		line = append(line, afterCommand...)
 		head = sha256.Sum256(line)
-		_, _ = w.Write(append(line, '\n')) // Flush reports every error
+		_, _ = chain.Write(append(line, '\n')) // Flush reports every error
 	}
-	key := oatr.Key{1}
-	err = errors.Join(w.Flush(), f.Close(),
-		os.WriteFile(filepath.Join(home, oatr.KeyFile), key[:], 0o600),
-		os.WriteFile(filepath.Join(home, oatr.SealFile), oatr.NewSeal(&key, uint64(n), head).Bytes(), 0o644))
-	if err != nil {
+	if err := errors.Join(chain.Flush(), file.Close(), writeSeal(home, n, head)); err != nil {
 		return nil, err
 	}
-	return install.Init(b.ctx, home, d.policy, install.InitOptions{})
+	return install.Init(b.ctx, home, dev.policy, install.InitOptions{})
+}
+
+// writeSeal gives a home a key, and the seal of a chain with so many records and this head.
+func writeSeal(home string, records int, head anchor.Hash) error {
+	key := oatr.Key{1}
+	seal := oatr.NewSeal(&key, uint64(records), head)
+	return errors.Join(
+		os.WriteFile(filepath.Join(home, oatr.KeyFile), key[:], 0o600),
+		os.WriteFile(filepath.Join(home, oatr.SealFile), seal.Bytes(), 0o644),
+	)
 }
 
 // benchChain measures the commands that read or write a chain, as it grows.
 func benchChain(b *bench) error {
-	d, err := b.startDev("dev")
+	dev, err := b.startDev("dev")
 	if err != nil {
 		return err
 	}
@@ -57,7 +71,7 @@ func benchChain(b *bench) error {
 	homes := make([]string, len(sizes))
 	for i, n := range sizes {
 		homes[i] = b.path(fmt.Sprint("home", i))
-		in, err := b.newHome(d, homes[i], n)
+		in, err := b.newHome(dev, homes[i], n)
 		if err != nil {
 			return err
 		}
@@ -65,14 +79,20 @@ func benchChain(b *bench) error {
 			return err
 		}
 		if i > 0 {
-			if err := b.measureAudit(d, in, homes[i], n); err != nil {
+			if err := b.measureAudit(dev, in, homes[i], n); err != nil {
 				return err
 			}
 		}
 	}
+	return b.measureRecordAndSubmit(homes, sizes)
+}
 
-	// The sizes take turns, so that a noisy moment hits them all alike.
-	submits, records := make([][]time.Duration, len(sizes)), make([][]time.Duration, len(sizes))
+// measureRecordAndSubmit shows that neither command slows down as the chain grows. Each home has
+// the size at its position, and the homes take turns, so that a noisy moment hits them all alike.
+func (b *bench) measureRecordAndSubmit(homes []string, sizes []int) error {
+	submits := make([][]time.Duration, len(sizes))
+	records := make([][]time.Duration, len(sizes))
+	// "--version" shows what it costs to start the program at all.
 	var versions []time.Duration
 	timed := func(samples *[]time.Duration, stdin string, args ...string) error {
 		pause()
@@ -84,7 +104,8 @@ func benchChain(b *bench) error {
 	for range max(3, b.scaled(11)) {
 		err := timed(&versions, "", "--version")
 		for i, home := range homes {
-			err = errors.Join(err, timed(&records[i], `{"event":"bench","detail":{}}`, "record", home), timed(&submits[i], "", "submit", home))
+			err = errors.Join(err, timed(&records[i], `{"event":"bench","detail":{}}`, "record", home))
+			err = errors.Join(err, timed(&submits[i], "", "submit", home))
 		}
 		if err != nil {
 			return err
@@ -92,35 +113,44 @@ func benchChain(b *bench) error {
 	}
 	for i, n := range sizes {
 		ratio := median(records[i]).Seconds() / median(versions).Seconds()
-		b.check(fmt.Sprintf("record on a chain of %d", n), "3× --version", ratio <= 3, "%s: %.2f× %s", ms(median(records[i])), ratio, ms(median(versions)))
+		b.check(fmt.Sprintf("record on a chain of %d", n), "3× --version", ratio <= 3,
+			"%s: %.2f× %s", ms(median(records[i])), ratio, ms(median(versions)))
 	}
 	for i, n := range sizes[1:] {
 		ratio := median(submits[i+1]).Seconds() / median(submits[0]).Seconds()
-		b.check(fmt.Sprintf("submit of one record on a chain of %d", n), "1.5× a chain of 10", ratio <= 1.5, "%s: %.2f× %s", ms(median(submits[i+1])), ratio, ms(median(submits[0])))
+		b.check(fmt.Sprintf("submit of one record on a chain of %d", n), "1.5× a chain of 10", ratio <= 1.5,
+			"%s: %.2f× %s", ms(median(submits[i+1])), ratio, ms(median(submits[0])))
 	}
 	return nil
 }
 
-func (b *bench) measureAudit(d *devLog, in *install.Install, home string, n int) error {
-	args := []string{"audit", home, "--policy", d.policyPath, "--install", in.ID().String()}
+// measureAudit compares an audit of a home of n records with hashing its chain once.
+func (b *bench) measureAudit(dev *devLog, in *install.Install, home string, n int) error {
+	args := []string{"audit", home, "--policy", dev.policyPath, "--install", in.ID().String()}
 	// This first run also warms the page cache for both, and waits for the log's next epoch.
-	p, err := b.start(b.anchorlog, args...)
+	audit, err := b.start(b.anchorlog, args...)
 	if err != nil {
 		return err
 	}
-	peak, err := p.peakMemoryAtExit()
+	peak, err := audit.peakMemoryAtExit()
 	if err != nil {
 		return err
 	}
-	hashing, err := medianOf(5, func() error { return exec.CommandContext(b.ctx, "openssl", "dgst", "-sha256", in.ChainPath()).Run() })
+	hashing, err := medianOf(5, func() error {
+		return exec.CommandContext(b.ctx, "openssl", "dgst", "-sha256", in.ChainPath()).Run()
+	})
 	if err != nil {
 		return fmt.Errorf("openssl: %w", err)
 	}
-	auditing, err := medianOf(5, func() error { _, err := b.runAnchorlog("", args...); return err })
+	auditing, err := medianOf(5, func() error {
+		_, err := b.runAnchorlog("", args...)
+		return err
+	})
 	if err != nil {
 		return err
 	}
 	ratio := auditing.Seconds() / hashing.Seconds()
-	b.check(fmt.Sprintf("audit of %d records", n), "2× openssl, 64 MB", ratio <= 2 && mb(peak) <= 64, "%s: %.2f× %s, %.0f MB", ms(auditing), ratio, ms(hashing), mb(peak))
+	b.check(fmt.Sprintf("audit of %d records", n), "2× openssl, 64 MB", ratio <= 2 && mb(peak) <= 64,
+		"%s: %.2f× %s, %.0f MB", ms(auditing), ratio, ms(hashing), mb(peak))
 	return nil
 }

@@ -14,14 +14,14 @@ const (
 	clusterStatements = 160_000
 	clusterInterval   = time.Second // the AWS driver's, between checkpoints
 	clusterOrigin     = "bench.example/cluster"
-	// The rate is the connections over the latency. So at the target rate, this many connections
-	// for each of POSIX's receipts a second give just under the target latency.
+
+	// clusterConnections is how many connections the cluster gets for each receipt a second of the log in a folder.
+	// The latency is the connections over the rate. So at the target of half that log's rate, it comes to
+	// 1.4 / 0.5 = 2.8 seconds, just under the target of three checkpoint intervals.
 	clusterConnections = 1.4
-	// maxClusterConnections is what two front ends hold under way.
+	// maxClusterConnections is how many statements two front ends hold under way.
 	maxClusterConnections = 16_000
 )
-
-func init() { sections = append(sections, section{"cluster", benchCluster}) }
 
 // benchCluster sends the same number of statements to a log in a folder, and to two front ends on MariaDB and MinIO.
 func benchCluster(b *bench) error {
@@ -29,83 +29,109 @@ func benchCluster(b *bench) error {
 		b.note("two front ends", "skipped: %v", err)
 		return nil
 	}
-	d, err := b.startDev("dev")
+	dev, err := b.startDev("dev")
 	if err != nil {
 		return err
 	}
-	l, err := statementLoad(d.policy.Logs[0].Origin, 0, b.scaled(loadInstalls), clusterStatements/loadInstalls)
+	statements, err := statementLoad(dev.origin(), 0, b.scaled(loadInstalls), clusterStatements/loadInstalls)
 	if err != nil {
 		return err
 	}
-	posix, err := d.take(b.ctx, l)
+	posix, err := dev.sendAndVerify(b.ctx, statements)
 	if err != nil {
 		return err
 	}
-	d.kill()
+	dev.kill()
 
-	fronts, addrs, p, err := b.startCluster()
+	running, err := b.startCluster()
 	if err != nil {
 		return err
 	}
 	connections := min(int(clusterConnections*posix.rate()), b.scaled(maxClusterConnections))
-	if l, err = statementLoad(clusterOrigin, 0, connections, max(1, posix.count/connections)); err != nil {
-		return err
-	}
-	result, err := l.send(b.ctx, addrs...)
+	statements, err = statementLoad(clusterOrigin, 0, connections, max(1, posix.count/connections))
 	if err != nil {
-		return fronts[0].failure(err.Error())
-	}
-	if err := result.verifyReceipts(p); err != nil {
 		return err
 	}
-	ratio, latency := result.rate()/posix.rate(), median(result.latencies)
-	b.check(fmt.Sprintf("two front ends, %d connections, %d statements", len(l), result.count), "0.5× POSIX", ratio >= 0.5,
-		"%.0f/s: %.2f× POSIX's %.0f/s", result.rate(), ratio, posix.rate())
-	b.check("  latency median, p99", "3 checkpoint intervals", latency <= 3*clusterInterval, "%s, %s", ms(latency), ms(quantile(result.latencies, 0.99)))
+	first, second := running.fronts[0], running.fronts[1]
+	result, err := statements.send(b.ctx, running.addrs...)
+	if err != nil {
+		return first.failure(err.Error())
+	}
+	if err := result.verifyReceipts(running.policy); err != nil {
+		return err
+	}
+
+	what := fmt.Sprintf("two front ends, %d connections, %d statements", len(statements), result.count)
+	ratio := result.rate() / posix.rate()
+	b.check(what, "0.5× POSIX", ratio >= 0.5, "%.0f/s: %.2f× POSIX's %.0f/s", result.rate(), ratio, posix.rate())
+	latency := median(result.latencies)
+	b.check("  latency median, p99", "3 checkpoint intervals", latency <= 3*clusterInterval,
+		"%s, %s", ms(latency), ms(quantile(result.latencies, 0.99)))
 	b.note("  CPU each, of both front ends; peak memory of one", "%.0f µs; %.0f MB",
-		(fronts[0].cpuTime()+fronts[1].cpuTime()).Seconds()*1e6/float64(result.count), mb(max(fronts[0].peakMemory(), fronts[1].peakMemory())))
+		microsecondsEach(first.cpuTime()+second.cpuTime(), result.count), mb(max(first.peakMemory(), second.peakMemory())))
 	return nil
 }
 
+// A cluster is one log with several front ends.
+type cluster struct {
+	fronts []*process
+	addrs  []string // of the front ends, in the same order
+	policy *policy.Policy
+}
+
 // startCluster runs two front ends with four witnesses and a quorum of three, as "anchorlog dev" has.
-func (b *bench) startCluster() (fronts []*process, addrs []string, p *policy.Policy, err error) {
+func (b *bench) startCluster() (*cluster, error) {
+	bucket, err := b.startStorage()
+	if err != nil {
+		return nil, err
+	}
+	addrs := []string{localcluster.FreeAddr(), localcluster.FreeAddr()}
+	logLine, err := b.runAnchorlog("", "log", "init", b.path("front0"),
+		"--origin", clusterOrigin, "--url", "http://"+addrs[0], "--s3", bucket)
+	if err != nil {
+		return nil, err
+	}
+	clusterPolicy, err := b.startWitnesses(logLine)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.CopyFS(b.path("front1"), os.DirFS(b.path("front0"))); err != nil {
+		return nil, err
+	}
+	var fronts []*process
+	for i, addr := range addrs {
+		front, err := b.start(b.anchorlog, "log", "serve", b.path(fmt.Sprint("front", i)),
+			"--policy", b.path("policy"), "--listen", addr, "--installs-per-hour", "0")
+		if err != nil {
+			return nil, err
+		}
+		if err := front.until(func() bool { return answers("http://" + addr + "/readyz") }); err != nil {
+			return nil, err
+		}
+		fronts = append(fronts, front)
+	}
+	return &cluster{fronts: fronts, addrs: addrs, policy: clusterPolicy}, nil
+}
+
+// startStorage runs MariaDB and MinIO, and returns the URL of an empty bucket. It puts their
+// credentials into this process's environment, from which the front ends inherit them.
+func (b *bench) startStorage() (string, error) {
 	servers, err := localcluster.Start(b.ctx, b.dir)
 	if err != nil {
-		return nil, nil, nil, err
+		return "", err
 	}
 	b.cleanup = append(b.cleanup, servers.Close)
 	bucket, dsn, err := servers.Create(b.ctx, "bench")
 	if err != nil {
-		return nil, nil, nil, err
+		return "", err
 	}
 	for _, variable := range append(servers.Env(), "ANCHORLOG_MYSQL="+dsn) {
 		name, value, _ := strings.Cut(variable, "=")
 		if err := os.Setenv(name, value); err != nil {
-			return nil, nil, nil, err
+			return "", err
 		}
 	}
-	addrs = []string{localcluster.FreeAddr(), localcluster.FreeAddr()}
-	logLine, err := b.runAnchorlog("", "log", "init", b.path("front0"), "--origin", clusterOrigin, "--url", "http://"+addrs[0], "--s3", bucket)
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	if p, err = b.startWitnesses(logLine); err != nil {
-		return nil, nil, nil, err
-	}
-	if err := os.CopyFS(b.path("front1"), os.DirFS(b.path("front0"))); err != nil {
-		return nil, nil, nil, err
-	}
-	for i, addr := range addrs {
-		front, err := b.start(b.anchorlog, "log", "serve", b.path(fmt.Sprint("front", i)), "--policy", b.path("policy"), "--listen", addr, "--installs-per-hour", "0")
-		if err == nil {
-			err = front.until(func() bool { return answers("http://" + addr + "/readyz") })
-		}
-		if err != nil {
-			return nil, nil, nil, err
-		}
-		fronts = append(fronts, front)
-	}
-	return fronts, addrs, p, nil
+	return bucket, nil
 }
 
 // startWitnesses writes the section's policy file, and runs its witnesses.
@@ -122,7 +148,8 @@ func (b *bench) startWitnesses(logLine string) (*policy.Policy, error) {
 			return nil, err
 		}
 		text += line + "\n"
-		if _, err := b.start(b.anchorlog, "witness", "serve", b.path(name), "--policy", b.path("logs"), "--listen", addr); err != nil {
+		_, err = b.start(b.anchorlog, "witness", "serve", b.path(name), "--policy", b.path("logs"), "--listen", addr)
+		if err != nil {
 			return nil, err
 		}
 	}

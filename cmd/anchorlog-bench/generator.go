@@ -26,17 +26,24 @@ const sampleEvery = 100
 // A load is ready-made HTTP requests, one list for each connection, sent in order.
 type load [][][]byte
 
+// A loadResult is what came of sending a load.
 type loadResult struct {
-	count     int
+	count     int // of the requests that were answered
 	elapsed   time.Duration
-	latencies []time.Duration
-	samples   [][2][]byte // requests with their answers
+	latencies []time.Duration // one for each of them
+	samples   []sample
 }
 
+// A sample is a request and its answer, kept to be verified once the timing is over.
+type sample struct{ request, answer []byte }
+
+// rate returns the answers a second.
 func (r *loadResult) rate() float64 { return float64(r.count) / r.elapsed.Seconds() }
 
+// post returns a whole HTTP request, as it goes over the wire.
 func post(path, contentType string, body []byte) []byte {
-	header := fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: bench\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n", path, contentType, len(body))
+	const format = "POST %s HTTP/1.1\r\nHost: bench\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n"
+	header := fmt.Appendf(nil, format, path, contentType, len(body))
 	return slices.Concat(header, body)
 }
 
@@ -47,46 +54,57 @@ func requestBody(request []byte) []byte {
 
 // makeLoad builds each connection's requests, on all cores.
 func makeLoad(connections int, build func(connection int) ([][]byte, error)) (load, error) {
-	l := make(load, connections)
-	var g errgroup.Group
-	g.SetLimit(runtime.NumCPU())
-	for i := range l {
-		g.Go(func() (err error) {
-			l[i], err = build(i)
+	requests := make(load, connections)
+	var group errgroup.Group
+	group.SetLimit(runtime.NumCPU())
+	for i := range requests {
+		group.Go(func() error {
+			built, err := build(i)
+			requests[i] = built
 			return err
 		})
 	}
-	return l, g.Wait()
+	return requests, group.Wait()
 }
 
+// installKey returns the key of install n, which is the same in every run.
 func installKey(n int) ed25519.PrivateKey {
 	seed := sha256.Sum256(fmt.Append(nil, "bench install ", n))
 	return ed25519.NewKeyFromSeed(seed[:])
 }
 
-// signSeries returns requests for an install's first n statements. Each but the
-// first adds a few records, and so carries a consistency proof.
-func signSeries(origin string, install, n int) (requests [][]byte, err error) {
+// signSeries returns requests for an install's first n statements. Each adds a few
+// records, so each but the first carries a consistency proof.
+func signSeries(origin string, install, n int) ([][]byte, error) {
 	key := installKey(install)
+	var requests [][]byte
 	var tree anchor.Tree
-	var prev []byte
+	var previous []byte
 	for i := range n {
-		p, head := anchor.NewProver(tree), anchor.Hash{}
+		prover := anchor.NewProver(tree)
+		var head anchor.Hash
 		for range 1 + (install+i)%7 {
-			head = sha256.Sum256(fmt.Append(nil, install, p.Size()))
-			p.Append(anchor.RecordLeafHash(head))
+			head = sha256.Sum256(fmt.Append(nil, install, prover.Size()))
+			prover.Append(anchor.RecordLeafHash(head))
 		}
-		s := &anchor.Statement{Seq: p.Size(), Root: p.Root(), Head: &head, Log: origin}
-		if prev != nil {
-			s.Log, s.Prev = "", anchor.LeafHash(prev)
-			if s.Proof, err = p.ConsistencyProof(); err != nil {
+		statement := &anchor.Statement{Seq: prover.Size(), Root: prover.Root(), Head: &head}
+		if previous == nil {
+			statement.Log = origin
+		} else {
+			proof, err := prover.ConsistencyProof()
+			if err != nil {
 				return nil, err
 			}
+			statement.Prev = anchor.LeafHash(previous)
+			statement.Proof = proof
 		}
-		if prev, err = s.Sign(key); err != nil {
+		signed, err := statement.Sign(key)
+		if err != nil {
 			return nil, err
 		}
-		tree, requests = p.Tree, append(requests, post("/v1/statements", "text/plain", prev))
+		requests = append(requests, post("/v1/statements", "text/plain", signed))
+		tree = prover.Tree
+		previous = signed
 	}
 	return requests, nil
 }
@@ -110,12 +128,15 @@ func (l load) send(ctx context.Context, addrs ...string) (*loadResult, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
-	g, ctx := errgroup.WithContext(ctx)
-	result, start := &loadResult{}, time.Now()
-	var mu sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	result := &loadResult{}
+	var mu sync.Mutex // guards result
+	start := time.Now()
 	for i, conn := range conns {
-		g.Go(func() error {
-			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+		group.Go(func() error {
+			// Closing the connection wakes this goroutine if another fails or the time is up.
+			stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+			defer stop()
 			reader := bufio.NewReader(conn)
 			var answer bytes.Buffer
 			for _, request := range l[i] {
@@ -125,7 +146,7 @@ func (l load) send(ctx context.Context, addrs ...string) (*loadResult, error) {
 				}
 				mu.Lock()
 				if result.count%sampleEvery == 0 {
-					result.samples = append(result.samples, [2][]byte{request, bytes.Clone(answer.Bytes())})
+					result.samples = append(result.samples, sample{request: request, answer: bytes.Clone(answer.Bytes())})
 				}
 				result.count++
 				result.latencies = append(result.latencies, time.Since(sent))
@@ -134,11 +155,12 @@ func (l load) send(ctx context.Context, addrs ...string) (*loadResult, error) {
 			return nil
 		})
 	}
-	err := g.Wait()
+	err := group.Wait()
 	result.elapsed = time.Since(start)
 	return result, err
 }
 
+// exchange sends one request, and puts the body of its answer into answer. A refusal is an error.
 func exchange(conn net.Conn, reader *bufio.Reader, request []byte, answer *bytes.Buffer) error {
 	if _, err := conn.Write(request); err != nil {
 		return err
@@ -161,14 +183,14 @@ func exchange(conn net.Conn, reader *bufio.Reader, request []byte, answer *bytes
 // verifyReceipts checks that each sample is a witnessed receipt for the statement that was sent.
 func (r *loadResult) verifyReceipts(p *policy.Policy) error {
 	for _, sample := range r.samples {
-		receipt, err := anchor.ParseReceipt(sample[1])
+		receipt, err := anchor.ParseReceipt(sample.answer)
 		if err != nil {
 			return err
 		}
 		if _, err := receipt.Verify(p); err != nil {
 			return err
 		}
-		if !bytes.Equal(receipt.Leaf, requestBody(sample[0])) {
+		if !bytes.Equal(receipt.Leaf, requestBody(sample.request)) {
 			return fmt.Errorf("the receipt for index %d is of another statement", receipt.Index)
 		}
 	}
@@ -178,14 +200,15 @@ func (r *loadResult) verifyReceipts(p *policy.Policy) error {
 // verifyRate returns the checks a second of ed25519.Verify on all cores: the most that any log could do.
 func verifyRate() float64 {
 	key := installKey(0)
-	public, message := key.Public().(ed25519.PublicKey), make([]byte, 400)
+	public := key.Public().(ed25519.PublicKey)
+	message := make([]byte, 400)
 	signature := ed25519.Sign(key, message)
-	const each = 30_000
+	const checksPerCore = 30_000
 	var wg sync.WaitGroup
 	start := time.Now()
 	for range runtime.NumCPU() {
 		wg.Go(func() {
-			for range each {
+			for range checksPerCore {
 				if !ed25519.Verify(public, message, signature) {
 					panic("a good signature failed")
 				}
@@ -193,5 +216,5 @@ func verifyRate() float64 {
 		})
 	}
 	wg.Wait()
-	return float64(each*runtime.NumCPU()) / time.Since(start).Seconds()
+	return float64(checksPerCore*runtime.NumCPU()) / time.Since(start).Seconds()
 }

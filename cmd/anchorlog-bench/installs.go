@@ -9,49 +9,60 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 )
 
-// benchInstalls grows one log to a million installs, through its front door.
+// benchInstalls grows one log to 100,000 installs and then to a million, by sending it their first statements.
 func benchInstalls(b *bench) error {
-	d, err := b.startDev("dev")
+	dev, err := b.startDev("dev")
 	if err != nil {
 		return err
 	}
-	connections, enrolled := b.scaled(loadInstalls), 0
-	for _, each := range []int{25, 225} {
-		l, err := makeLoad(connections, func(c int) (requests [][]byte, err error) {
-			for i := range each {
-				first, err := signSeries(d.policy.Logs[0].Origin, enrolled+c*each+i, 1)
-				if err != nil {
-					return nil, err
-				}
-				requests = append(requests, first...)
-			}
-			return requests, nil
-		})
+	connections := b.scaled(loadInstalls)
+	enrolled := 0
+	for _, perConnection := range []int{25, 225} {
+		statements, err := enrolmentLoad(dev.origin(), enrolled, connections, perConnection)
 		if err != nil {
 			return err
 		}
-		result, err := d.take(b.ctx, l)
+		result, err := dev.sendAndVerify(b.ctx, statements)
 		if err != nil {
 			return err
 		}
 		enrolled += result.count
-		at := fmt.Sprintf(", %d installs", enrolled)
-		largest, err := b.largestLookup(d, enrolled)
+		suffix := fmt.Sprintf(", %d installs", enrolled)
+		largest, err := b.largestLookup(dev, enrolled)
 		if err != nil {
 			return err
 		}
-		b.check("peak memory under load"+at, "600 MB", mb(d.peakMemory()) <= 600, "%.0f MB, at %.0f receipts/s", mb(d.peakMemory()), result.rate())
-		b.check("largest of 1000 lookups"+at, "16 KB", largest < 16_000, "%d bytes", largest)
-		if d, err = b.measureRestart(d, at); err != nil {
+		b.check("peak memory under load"+suffix, "600 MB", mb(dev.peakMemory()) <= 600,
+			"%.0f MB, at %.0f receipts/s", mb(dev.peakMemory()), result.rate())
+		b.check("largest of 1000 lookups"+suffix, "16 KB", largest < 16_000, "%d bytes", largest)
+		dev, err = b.measureRestart(dev, suffix)
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *bench) largestLookup(d *devLog, installs int) (largest int, err error) {
+// enrolmentLoad gives each connection the first statements of so many new installs, numbered from first.
+func enrolmentLoad(origin string, first, connections, perConnection int) (load, error) {
+	return makeLoad(connections, func(connection int) ([][]byte, error) {
+		var requests [][]byte
+		for i := range perConnection {
+			series, err := signSeries(origin, first+connection*perConnection+i, 1)
+			if err != nil {
+				return nil, err
+			}
+			requests = append(requests, series...)
+		}
+		return requests, nil
+	})
+}
+
+// largestLookup looks up a thousand installs, spread over all, and returns the size of the largest answer.
+func (b *bench) largestLookup(dev *devLog, installs int) (int, error) {
+	largest := 0
 	for i := range 1000 {
-		lookup, answer, err := d.client.Lookup(b.ctx, anchor.IDOf(installKey(i*installs/1000)))
+		lookup, answer, err := dev.client.Lookup(b.ctx, anchor.IDOf(installKey(i*installs/1000)))
 		if err != nil {
 			return 0, err
 		}
@@ -64,31 +75,36 @@ func (b *bench) largestLookup(d *devLog, installs int) (largest int, err error) 
 }
 
 // measureRestart restarts the log with its snapshot and then without, and returns it running.
-func (b *bench) measureRestart(d *devLog, at string) (*devLog, error) {
-	snapshot := filepath.Join(d.dir, "log", "derived", "snapshot")
+func (b *bench) measureRestart(dev *devLog, suffix string) (*devLog, error) {
+	snapshot := filepath.Join(dev.dir, "log", "derived", "snapshot")
 	for _, rebuild := range []bool{false, true} {
-		if err := d.stop(); err != nil {
+		if err := dev.stop(); err != nil {
 			return nil, err
 		}
 		info, err := os.Stat(snapshot)
-		if err == nil && rebuild {
-			err = os.Remove(snapshot)
-		}
 		if err != nil {
 			return nil, err
 		}
+		if rebuild {
+			if err := os.Remove(snapshot); err != nil {
+				return nil, err
+			}
+		}
 		start := time.Now()
-		if d, err = b.startDev("dev"); err != nil {
+		dev, err = b.startDev("dev")
+		if err != nil {
 			return nil, err
 		}
-		took, read := time.Since(start), d.bytesRead()
+		took := time.Since(start)
+		read := dev.bytesRead()
 		if rebuild {
-			b.note("  without the snapshot", "%s, reads %.0f MB, %.0f MB resident", ms(took), mb(read), mb(d.peakMemory()))
+			b.note("  without the snapshot", "%s, reads %.0f MB, %.0f MB resident", ms(took), mb(read), mb(dev.peakMemory()))
 			continue
 		}
 		// A few of the newest tiles are read too, to check the snapshot against the log.
-		b.check("restart"+at, "reads the snapshot alone", read < info.Size()+2e6, "%s, reads %.1f MB for a snapshot of %.1f MB, %.0f MB resident",
-			ms(took), mb(read), mb(info.Size()), mb(d.peakMemory()))
+		b.check("restart"+suffix, "reads the snapshot alone", read < info.Size()+2e6,
+			"%s, reads %.1f MB for a snapshot of %.1f MB, %.0f MB resident",
+			ms(took), mb(read), mb(info.Size()), mb(dev.peakMemory()))
 	}
-	return d, nil
+	return dev, nil
 }

@@ -19,68 +19,79 @@ func pause() { time.Sleep(300*time.Millisecond + rand.N(500*time.Millisecond)) }
 // benchLatency measures single requests to idle logs.
 func benchLatency(b *bench) error {
 	n := max(3, b.scaled(latencySamples))
-	p, addr, err := b.startRekor(rekorSetting{batchSize: 1, batchAge: "1ms"})
+	peer, addr, err := b.startRekor(rekorSetting{batchSize: 1, batchAge: "1ms"})
 	if err != nil {
 		return err
 	}
-	requests, err := rekorEntries(2 * n)
+	entries, err := rekorEntries(2 * n)
 	if err != nil {
 		return err
 	}
-	rekor, rekorBusy, err := b.singleRequests(addr, requests, func(*loadResult) error { return nil })
+	rekor, err := b.singleRequests(addr, entries, func(*loadResult) error { return nil })
 	if err != nil {
 		return fmt.Errorf("rekor: %w", err)
 	}
-	p.kill()
+	peer.kill()
 
-	d, err := b.startDev("dev")
+	dev, err := b.startDev("dev")
 	if err != nil {
 		return err
 	}
-	if requests, err = signSeries(d.policy.Logs[0].Origin, 0, 2*n); err != nil {
-		return err
-	}
-	ours, busy, err := b.singleRequests(d.addr, requests, func(r *loadResult) error { return r.verifyReceipts(d.policy) })
+	statements, err := signSeries(dev.origin(), 0, 2*n)
 	if err != nil {
 		return err
 	}
-	b.check("one receipt from an idle log, median", "0.1× Rekor", ours <= rekor/10, "%s: %.3f× Rekor's %s", ms(ours), ours.Seconds()/rekor.Seconds(), ms(rekor))
-	b.note("  each sent as the last one returns", "%s: %.3f× Rekor's %s", ms(busy), busy.Seconds()/rekorBusy.Seconds(), ms(rekorBusy))
+	ours, err := b.singleRequests(dev.addr, statements, func(r *loadResult) error { return r.verifyReceipts(dev.policy) })
+	if err != nil {
+		return err
+	}
+	b.check("one receipt from an idle log, median", "0.1× Rekor", ours.idle <= rekor.idle/10,
+		"%s: %.3f× Rekor's %s", ms(ours.idle), ours.idle.Seconds()/rekor.idle.Seconds(), ms(rekor.idle))
+	b.note("  each sent as the last one returns", "%s: %.3f× Rekor's %s",
+		ms(ours.backToBack), ours.backToBack.Seconds()/rekor.backToBack.Seconds(), ms(rekor.backToBack))
 
-	watched, err := b.watchLatency(d, n)
+	watched, err := b.watchLatency(dev, n)
 	if err != nil {
 		return err
 	}
-	b.check("seal rewrite to saved receipt, median", "0.2× Rekor", watched <= rekor/5, "%s: %.3f×", ms(watched), watched.Seconds()/rekor.Seconds())
+	b.check("seal rewrite to saved receipt, median", "0.2× Rekor", watched <= rekor.idle/5,
+		"%s: %.3f×", ms(watched), watched.Seconds()/rekor.idle.Seconds())
 	return nil
 }
 
-// singleRequests returns the median latency of half of the requests with a pause before each, and of the rest with none.
-func (b *bench) singleRequests(addr string, requests [][]byte, verify func(*loadResult) error) (idle, backToBack time.Duration, err error) {
+// medianLatencies are those of requests that are sent one at a time.
+type medianLatencies struct {
+	idle       time.Duration // with a pause before each
+	backToBack time.Duration // with none
+}
+
+// singleRequests sends half of the requests with a pause before each, and the rest with none.
+// It calls verify on each answer of the first half.
+func (b *bench) singleRequests(addr string, requests [][]byte, verify func(*loadResult) error) (medianLatencies, error) {
 	half := len(requests) / 2
 	var samples []time.Duration
 	for _, request := range requests[:half] {
 		pause()
 		result, err := load{{request}}.send(b.ctx, addr)
 		if err != nil {
-			return 0, 0, err
+			return medianLatencies{}, err
 		}
 		if err := verify(result); err != nil {
-			return 0, 0, err
+			return medianLatencies{}, err
 		}
 		samples = append(samples, result.latencies...)
 	}
 	result, err := load{requests[half:]}.send(b.ctx, addr)
 	if err != nil {
-		return 0, 0, err
+		return medianLatencies{}, err
 	}
-	return median(samples), median(result.latencies), nil
+	return medianLatencies{idle: median(samples), backToBack: median(result.latencies)}, nil
 }
 
 // watchLatency times from just before a record is appended and sealed until its receipt is on disk.
-func (b *bench) watchLatency(d *devLog, n int) (time.Duration, error) {
+func (b *bench) watchLatency(dev *devLog, n int) (time.Duration, error) {
 	home := b.path("home")
-	in, err := b.newHome(d, home, 1)
+	in, err := b.newHome(dev, home, 1)
 	if err != nil {
 		return 0, err
 	}
@@ -106,16 +117,17 @@ func (b *bench) watchLatency(d *devLog, n int) (time.Duration, error) {
 	return median(samples), watch.stop()
 }
 
+// appendRecord appends one record to a home's chain and seals it, as a recorder does.
 func (b *bench) appendRecord(home string) error {
-	w, err := oatr.OpenWriter(b.ctx, home)
+	writer, err := oatr.OpenWriter(b.ctx, home)
 	if err != nil {
 		return err
 	}
-	if err := w.Append([]byte(`{"event":"bench","detail":{}}`)); err != nil {
-		_ = w.Close()
+	if err := writer.Append([]byte(`{"event":"bench","detail":{}}`)); err != nil {
+		_ = writer.Close()
 		return err
 	}
-	return w.Close()
+	return writer.Close()
 }
 
 // savedSeq returns the number of records in an install's saved receipt, or 0.
@@ -125,46 +137,9 @@ func savedSeq(in *install.Install) uint64 {
 	if err != nil {
 		return 0
 	}
-	s, err := anchor.ParseStatement(receipt.Leaf)
+	statement, err := anchor.ParseStatement(receipt.Leaf)
 	if err != nil {
 		return 0
 	}
-	return s.Seq
-}
-
-// benchIdleWatch measures one watch over many homes in which nothing happens.
-func benchIdleWatch(b *bench) error {
-	d, err := b.startDev("dev")
-	if err != nil {
-		return err
-	}
-	for _, n := range []int{b.scaled(100), b.scaled(1000)} {
-		args, installs := []string{"watch"}, make([]*install.Install, n)
-		for i := range installs {
-			home := b.path(fmt.Sprint("home", n, "-", i))
-			if installs[i], err = b.newHome(d, home, 1); err != nil {
-				return err
-			}
-			args = append(args, home)
-		}
-		watch, err := b.start(b.anchorlog, args...)
-		if err != nil {
-			return err
-		}
-		for _, in := range installs {
-			if err := watch.until(func() bool { return savedSeq(in) == 1 }); err != nil {
-				return err
-			}
-		}
-		// Long enough to include watch's periodic look at every home.
-		window := time.Duration(b.scaled(65)) * time.Second
-		before := watch.cpuTime()
-		time.Sleep(window)
-		share := 100 * (watch.cpuTime() - before).Seconds() / window.Seconds()
-		b.check(fmt.Sprintf("watch on %d idle homes", n), "1% of a core", share < 1, "%.2f%% over %s, %.0f MB", share, window, mb(watch.peakMemory()))
-		if err := watch.stop(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return statement.Seq
 }

@@ -15,7 +15,10 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 )
 
-const loadInstalls, loadSeries = 4000, 100
+const (
+	loadInstalls = 4000 // each on a connection of its own
+	loadSeries   = 100  // how many statements each sends in the larger of the two loads
+)
 
 // benchLoad measures the log under full load, and what that leaves on disk and for a monitor.
 func benchLoad(b *bench) error {
@@ -26,113 +29,126 @@ func benchLoad(b *bench) error {
 		return err
 	}
 	for _, series := range []int{loadSeries / 10, loadSeries} {
-		d, err := b.startDev(fmt.Sprint("dev", series))
+		dev, err := b.startDev(fmt.Sprint("dev", series))
 		if err != nil {
 			return err
 		}
-		l, err := statementLoad(d.policy.Logs[0].Origin, 0, b.scaled(loadInstalls), series)
+		statements, err := statementLoad(dev.origin(), 0, b.scaled(loadInstalls), series)
 		if err != nil {
 			return err
 		}
 		if series == loadSeries && b.profileDir != "" {
-			go b.saveProfile(d)
+			go func() {
+				if err := b.saveProfile(dev); err != nil {
+					fmt.Fprintln(os.Stderr, "no profile:", err)
+				}
+			}()
 		}
-		result, err := d.take(b.ctx, l)
+		result, err := dev.sendAndVerify(b.ctx, statements)
 		if err != nil {
 			return err
 		}
-		at := fmt.Sprintf(", %d statements", result.count)
-		b.check("witnessed receipts"+at, "3× Rekor", result.rate() >= 3*rekor, "%.0f/s: %.1f× Rekor, %.0f%% of ed25519.Verify",
-			result.rate(), result.rate()/rekor, 100*result.rate()/limit)
-		b.note("  log CPU each; latency median, p99; peak memory", "%.0f µs; %s, %s; %.0f MB", d.cpuTime().Seconds()*1e6/float64(result.count),
-			ms(median(result.latencies)), ms(quantile(result.latencies, 0.99)), mb(d.peakMemory()))
-		if err := b.measureMonitor(d, at); err != nil {
+
+		// The suffix tells the rows of the two loads apart.
+		suffix := fmt.Sprintf(", %d statements", result.count)
+		b.check("witnessed receipts"+suffix, "3× Rekor", result.rate() >= 3*rekor,
+			"%.0f/s: %.1f× Rekor, %.0f%% of ed25519.Verify", result.rate(), result.rate()/rekor, 100*result.rate()/limit)
+		b.note("  log CPU each; latency median, p99; peak memory", "%.0f µs; %s, %s; %.0f MB",
+			microsecondsEach(dev.cpuTime(), result.count),
+			ms(median(result.latencies)), ms(quantile(result.latencies, 0.99)), mb(dev.peakMemory()))
+		if err := b.measureMonitor(dev, suffix); err != nil {
 			return err
 		}
-		if err := b.measureDisk(d, at, l); err != nil {
+		if err := b.measureDisk(dev, suffix, statements); err != nil {
 			return err
 		}
-		if err := b.measureReadsUnderLoad(d, at, l); err != nil {
+		if err := b.measureReadsUnderLoad(dev, suffix, statements); err != nil {
 			return err
 		}
-		d.kill()
+		dev.kill()
 	}
 	return nil
 }
 
-// take sends the log a load, and verifies a sample of the receipts.
-func (d *devLog) take(ctx context.Context, l load) (*loadResult, error) {
-	result, err := l.send(ctx, d.addr)
+// saveProfile saves a CPU profile of the log's next ten seconds.
+func (b *bench) saveProfile(dev *devLog) error {
+	resp, err := http.Get("http://" + dev.metricsAddr + "/debug/pprof/profile?seconds=10")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return result, result.verifyReceipts(d.policy)
+	defer resp.Body.Close()
+	profile, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(b.profileDir, "log.prof"), profile, 0o644)
 }
 
-func (b *bench) saveProfile(d *devLog) {
-	resp, err := http.Get("http://" + d.metricsAddr + "/debug/pprof/profile?seconds=10")
-	if err == nil {
-		defer resp.Body.Close()
-		var profile []byte
-		if profile, err = io.ReadAll(resp.Body); err == nil {
-			err = os.WriteFile(filepath.Join(b.profileDir, "log.prof"), profile, 0o644)
-		}
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "no profile:", err)
-	}
-}
-
-// measureMonitor takes the limit just before and after, since a shared machine's speed drifts.
-func (b *bench) measureMonitor(d *devLog, at string) error {
-	checkpoint, err := d.client.Checkpoint(b.ctx)
+// measureMonitor compares a monitor's reading of the whole log with checking signatures alone. It measures that
+// limit just before and just after, since a shared machine's speed drifts.
+func (b *bench) measureMonitor(dev *devLog, suffix string) error {
+	checkpoint, err := dev.client.Checkpoint(b.ctx)
 	if err != nil {
 		return err
 	}
 	before := verifyRate()
 	start := time.Now()
-	if _, err := b.runAnchorlog("", "monitor", d.dir+"-monitor", "--policy", d.policyPath, "--once"); err != nil {
+	if _, err := b.runAnchorlog("", "monitor", dev.dir+"-monitor", "--policy", dev.policyPath, "--once"); err != nil {
 		return err
 	}
 	rate := float64(checkpoint.Size) / time.Since(start).Seconds()
 	limit := (before + verifyRate()) / 2
-	b.check("monitor catching up"+at, "60% of ed25519.Verify", rate >= 0.6*limit, "%.0f leaves/s: %.0f%% of %.0f/s", rate, 100*rate/limit, limit)
+	b.check("monitor catching up"+suffix, "60% of ed25519.Verify", rate >= 0.6*limit,
+		"%.0f leaves/s: %.0f%% of %.0f/s", rate, 100*rate/limit, limit)
 	return nil
 }
 
 // measureDisk compares the log's whole folder with the statements and one hash for each.
-func (b *bench) measureDisk(d *devLog, at string, l load) error {
+func (b *bench) measureDisk(dev *devLog, suffix string, statements load) error {
 	var payload int64
-	for _, requests := range l {
+	for _, requests := range statements {
 		for _, request := range requests {
 			payload += int64(len(requestBody(request)) + len(anchor.Hash{}))
 		}
 	}
-	// Collection runs twice a second, so it is over when a second changes nothing.
-	var used int64
-	for last := int64(-1); used != last; time.Sleep(time.Second) {
-		var err error
-		last = used
-		if used, err = diskUsed(filepath.Join(d.dir, "log")); err != nil {
-			return err
-		}
+	used, err := diskUsedOnceSettled(filepath.Join(dev.dir, "log"))
+	if err != nil {
+		return err
 	}
 	ratio := float64(used) / float64(payload)
-	b.check("disk after load"+at, "1.3× leaves and hashes", ratio <= 1.3, "%.0f MB: %.2f×", mb(used), ratio)
+	b.check("disk after load"+suffix, "1.3× leaves and hashes", ratio <= 1.3, "%.0f MB: %.2f×", mb(used), ratio)
 	return nil
+}
+
+// diskUsedOnceSettled waits until the log has deleted the partial tiles that it no longer needs.
+// It does that twice a second, so it has finished when a second changes nothing.
+func diskUsedOnceSettled(dir string) (int64, error) {
+	previous := int64(-1)
+	for {
+		used, err := diskUsed(dir)
+		if err != nil {
+			return 0, err
+		}
+		time.Sleep(time.Second)
+		if used == previous {
+			return used, nil
+		}
+		previous = used
+	}
 }
 
 // measureReadsUnderLoad times reads of the installs of an earlier load, and
 // lookups of installs that are writing, while a second load runs.
-func (b *bench) measureReadsUnderLoad(d *devLog, at string, earlier load) error {
+func (b *bench) measureReadsUnderLoad(dev *devLog, suffix string, earlier load) error {
 	installs := len(earlier)
-	l, err := statementLoad(d.policy.Logs[0].Origin, installs, installs, 30)
+	statements, err := statementLoad(dev.origin(), installs, installs, 30)
 	if err != nil {
 		return err
 	}
+	// lookup makes a read of a random install, from the load whose installs are numbered from first.
 	lookup := func(first int) func(context.Context) error {
 		return func(ctx context.Context) error {
-			_, _, err := d.client.Lookup(ctx, anchor.IDOf(installKey(first+rand.IntN(installs))))
+			_, _, err := dev.client.Lookup(ctx, anchor.IDOf(installKey(first+rand.IntN(installs))))
 			return err
 		}
 	}
@@ -144,23 +160,24 @@ func (b *bench) measureReadsUnderLoad(d *devLog, at string, earlier load) error 
 		{name: "lookup of a quiet install", read: lookup(0)},
 		{name: "lookup of a writing install", read: lookup(installs)},
 		{name: "old receipt", read: func(ctx context.Context) error {
-			_, err := d.client.Receipt(ctx, rand.Uint64N(uint64(installs*len(earlier[0]))), 0)
+			_, err := dev.client.Receipt(ctx, rand.Uint64N(uint64(installs*len(earlier[0]))), 0)
 			return err
 		}},
 	}
-	g, ctx := errgroup.WithContext(b.ctx)
-	loaded := make(chan struct{})
+	group, ctx := errgroup.WithContext(b.ctx)
+	loadDone := make(chan struct{})
 	var result *loadResult
-	g.Go(func() (err error) {
-		defer close(loaded)
-		result, err = d.take(ctx, l)
+	group.Go(func() error {
+		defer close(loadDone)
+		var err error
+		result, err = dev.sendAndVerify(ctx, statements)
 		return err
 	})
 	for i := range reads {
-		g.Go(func() error {
+		group.Go(func() error {
 			for {
 				select {
-				case <-loaded:
+				case <-loadDone:
 					return nil
 				case <-time.After(20 * time.Millisecond):
 				}
@@ -172,11 +189,12 @@ func (b *bench) measureReadsUnderLoad(d *devLog, at string, earlier load) error 
 			}
 		})
 	}
-	if err := g.Wait(); err != nil {
+	if err := group.Wait(); err != nil {
 		return err
 	}
 	for _, r := range reads {
-		b.note(r.name+" under load"+at, "median %s, worst %s, beside %.0f writes/s", ms(median(r.samples)), ms(quantile(r.samples, 1)), result.rate())
+		b.note(r.name+" under load"+suffix, "median %s, worst %s, beside %.0f writes/s",
+			ms(median(r.samples)), ms(quantile(r.samples, 1)), result.rate())
 	}
 	return nil
 }

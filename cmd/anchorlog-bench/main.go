@@ -1,6 +1,13 @@
 // Command anchorlog-bench measures the anchorlog binary and its peers side by
 // side on loopback, and prints each figure with the ratio that it must reach.
 // It reads memory and CPU time from /proc, so it needs Linux.
+//
+// A run is a list of sections, and each has its file: load.go, latency.go,
+// chain.go, installs.go, idle.go, a2a.go and cluster.go. To add one, write its
+// function and list it in [sections]. The sections share process.go, which starts
+// and watches programs, devlog.go and rekor.go, which start the log and its peer,
+// generator.go, which makes and sends load, and report.go, which gathers and
+// prints the figures. docs/performance.md says how to read them.
 package main
 
 import (
@@ -10,12 +17,9 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
-	"text/tabwriter"
-	"time"
 )
 
 // A section is a group of measurements that share their set-up.
@@ -24,27 +28,33 @@ type section struct {
 	run  func(*bench) error
 }
 
-// sections run in this order. Other files add theirs.
+// sections run in this order, unless -only gives another.
 var sections = []section{
 	{"load", benchLoad},
 	{"latency", benchLatency},
 	{"chain", benchChain},
 	{"installs", benchInstalls},
 	{"idle", benchIdleWatch},
+	{"a2a", benchA2A},
+	{"cluster", benchCluster},
 }
 
 // A bench is one run.
 type bench struct {
-	ctx        context.Context
+	ctx context.Context // ends at an interrupt
+
+	// These come from flags.
 	anchorlog  string // the binary
-	rekor      string
+	rekor      string // the binary of Rekor's server
 	scale      float64
 	profileDir string
 
-	dir     string // scratch for the current section
-	cleanup []func()
-	rows    [][4]string
-	missed  int
+	// These belong to the section that is running.
+	dir     string   // its scratch folder
+	cleanup []func() // what to undo at its end, the last first
+
+	rows   []row
+	missed int // how many rows missed their target
 }
 
 func main() {
@@ -68,13 +78,16 @@ func main() {
 	}
 }
 
-func (b *bench) run(only []string) (err error) {
-	var stop context.CancelFunc
-	b.ctx, stop = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+// run runs the sections with these names, and prints the figures that it has, even if a section fails.
+func (b *bench) run(only []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if b.anchorlog, err = filepath.Abs(b.anchorlog); err != nil {
+	b.ctx = ctx
+	binary, err := filepath.Abs(b.anchorlog)
+	if err != nil {
 		return err
 	}
+	b.anchorlog = binary
 	defer b.print()
 	for _, name := range only {
 		i := slices.IndexFunc(sections, func(s section) bool { return s.name == name })
@@ -88,14 +101,17 @@ func (b *bench) run(only []string) (err error) {
 	return nil
 }
 
-func (b *bench) runSection(s section) (err error) {
+// runSection gives a section a scratch folder, and afterwards ends all that it started.
+func (b *bench) runSection(s section) error {
 	fmt.Fprintf(os.Stderr, "== %s\n", s.name)
-	if b.dir, err = os.MkdirTemp("", "anchorlog-bench-"); err != nil {
+	dir, err := os.MkdirTemp("", "anchorlog-bench-")
+	if err != nil {
 		return err
 	}
+	b.dir = dir
 	defer func() {
-		for _, f := range slices.Backward(b.cleanup) {
-			f()
+		for _, undo := range slices.Backward(b.cleanup) {
+			undo()
 		}
 		b.cleanup = nil
 		_ = os.RemoveAll(b.dir)
@@ -103,65 +119,8 @@ func (b *bench) runSection(s section) (err error) {
 	return s.run(b)
 }
 
-// scaled returns a size of the job.
+// scaled multiplies a size by -scale, and returns at least 1.
 func (b *bench) scaled(n int) int { return max(1, int(float64(n)*b.scale)) }
 
+// path returns the path of name in the section's scratch folder.
 func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
-
-// note records a figure that has no target.
-func (b *bench) note(what, format string, args ...any) {
-	b.add([4]string{what, fmt.Sprintf(format, args...)})
-}
-
-// check records a figure, and whether it reaches its target.
-func (b *bench) check(what, target string, ok bool, format string, args ...any) {
-	verdict := "ok"
-	if !ok {
-		verdict = "MISSED"
-		b.missed++
-	}
-	b.add([4]string{what, fmt.Sprintf(format, args...), target, verdict})
-}
-
-func (b *bench) add(row [4]string) {
-	fmt.Fprintln(os.Stderr, "  ", strings.TrimRight(strings.Join(row[:], " | "), " |"))
-	b.rows = append(b.rows, row)
-}
-
-func (b *bench) print() {
-	fmt.Printf("\n%s, %d cores, %s, scale %g\n\n", procField("/proc/cpuinfo", "model name"), runtime.NumCPU(), runtime.Version(), b.scale)
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "WHAT\tMEASURED\tTARGET\t")
-	for _, row := range b.rows {
-		fmt.Fprintln(w, strings.Join(row[:], "\t"))
-	}
-	_ = w.Flush()
-}
-
-// quantile sorts samples, and returns the one that a fraction q of them do not exceed.
-func quantile(samples []time.Duration, q float64) time.Duration {
-	if len(samples) == 0 {
-		return 0
-	}
-	slices.Sort(samples)
-	return samples[int(q*float64(len(samples)-1)+0.5)]
-}
-
-func median(samples []time.Duration) time.Duration { return quantile(samples, 0.5) }
-
-// medianOf times f n times.
-func medianOf(n int, f func() error) (time.Duration, error) {
-	samples := make([]time.Duration, n)
-	for i := range samples {
-		start := time.Now()
-		if err := f(); err != nil {
-			return 0, err
-		}
-		samples[i] = time.Since(start)
-	}
-	return median(samples), nil
-}
-
-func ms(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
-
-func mb(bytes int64) float64 { return float64(bytes) / 1e6 }

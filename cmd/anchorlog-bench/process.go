@@ -13,18 +13,16 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/anchorlog/anchorlog/anchor/client"
-	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
 // A process is a program that the benchmark started, and ends with its section.
 type process struct {
 	cmd    *exec.Cmd
-	output string // the file with its stdout and stderr
-	exited chan struct{}
+	output string        // the file with its stdout and stderr
+	exited chan struct{} // closed once the program has ended
 }
 
+// start runs a program in the background.
 func (b *bench) start(program string, args ...string) (*process, error) {
 	out, err := os.CreateTemp(b.dir, "output")
 	if err != nil {
@@ -36,7 +34,10 @@ func (b *bench) start(program string, args ...string) (*process, error) {
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}
-	go func() { _ = p.cmd.Wait(); close(p.exited) }()
+	go func() {
+		_ = p.cmd.Wait()
+		close(p.exited)
+	}()
 	b.cleanup = append(b.cleanup, p.kill)
 	return p, nil
 }
@@ -52,13 +53,16 @@ func (p *process) stop() error {
 	return p.wait()
 }
 
+// wait returns once the process has ended, with an error unless it succeeded.
 func (p *process) wait() error {
-	if <-p.exited; !p.cmd.ProcessState.Success() {
+	<-p.exited
+	if !p.cmd.ProcessState.Success() {
 		return p.failure(p.cmd.ProcessState.String())
 	}
 	return nil
 }
 
+// failure returns an error that says what went wrong, and shows the end of the process's output.
 func (p *process) failure(what string) error {
 	text, _ := os.ReadFile(p.output)
 	return fmt.Errorf("%s: %s:\n%s", p.cmd, what, text[max(0, len(text)-2000):])
@@ -66,7 +70,8 @@ func (p *process) failure(what string) error {
 
 // until polls a condition for as long as the process lives, ten minutes at most.
 func (p *process) until(condition func() bool) error {
-	for deadline := time.After(10 * time.Minute); !condition(); {
+	deadline := time.After(10 * time.Minute)
+	for !condition() {
 		select {
 		case <-p.exited:
 			return p.failure("ended early")
@@ -82,7 +87,8 @@ func (p *process) until(condition func() bool) error {
 func (b *bench) runAnchorlog(stdin string, args ...string) (string, error) {
 	cmd := exec.CommandContext(b.ctx, b.anchorlog, args...)
 	var stderr bytes.Buffer
-	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	cmd.Stdin = strings.NewReader(stdin)
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("%s: %w:\n%s%s", cmd, err, out, &stderr)
@@ -94,13 +100,15 @@ func (b *bench) runAnchorlog(stdin string, args ...string) (string, error) {
 func procField(path, name string) string {
 	text, _ := os.ReadFile(path)
 	for line := range strings.Lines(string(text)) {
-		if key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == name {
+		key, value, _ := strings.Cut(line, ":")
+		if strings.TrimSpace(key) == name {
 			return strings.TrimSpace(value)
 		}
 	}
 	return ""
 }
 
+// proc returns the path of one of the process's files under /proc.
 func (p *process) proc(file string) string {
 	return fmt.Sprintf("/proc/%d/%s", p.cmd.Process.Pid, file)
 }
@@ -111,8 +119,10 @@ func (p *process) peakMemory() int64 {
 	return kib << 10
 }
 
-// peakMemoryAtExit watches a short-lived process. The figure that wait4 gives would include this one's.
-func (p *process) peakMemoryAtExit() (peak int64, err error) {
+// peakMemoryAtExit polls a short-lived process until it ends, and returns its peak memory. The figure that wait4
+// gives would include the benchmark's own memory, which the child shares until its exec.
+func (p *process) peakMemoryAtExit() (int64, error) {
+	var peak int64
 	for {
 		peak = max(peak, p.peakMemory())
 		select {
@@ -123,14 +133,16 @@ func (p *process) peakMemoryAtExit() (peak int64, err error) {
 	}
 }
 
+// bytesRead returns all that the process has read, whether from disk, the page cache or a socket.
 func (p *process) bytesRead() int64 {
 	n, _ := strconv.ParseInt(procField(p.proc("io"), "rchar"), 10, 64)
 	return n
 }
 
-// cpuTime counts in Linux's ticks of 10 ms.
+// cpuTime returns the user and system time so far, which Linux counts in ticks of 10 ms.
 func (p *process) cpuTime() time.Duration {
 	text, _ := os.ReadFile(p.proc("stat"))
+	// The program's name is in parentheses and can hold spaces, so the fields are counted from its end.
 	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
 	if len(fields) < 13 {
 		return 0
@@ -140,24 +152,27 @@ func (p *process) cpuTime() time.Duration {
 	return time.Duration(user+system) * 10 * time.Millisecond
 }
 
-// diskUsed counts whole 4 KiB blocks, folders included.
-func diskUsed(dir string) (total int64, err error) {
-	err = filepath.WalkDir(dir, func(_ string, d fs.DirEntry, err error) error {
+// diskUsed returns the size of all that is under dir, in whole 4 KiB blocks and with the folders.
+func diskUsed(dir string) (int64, error) {
+	var total int64
+	err := filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil {
-			info, err = d.Info()
-		}
-		if err == nil {
-			total += (info.Size() + 4095) / 4096 * 4096
+			info, err = entry.Info()
 		}
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil // collected meanwhile
+			return nil // the log has deleted it in the meantime
 		}
-		return err
+		if err != nil {
+			return err
+		}
+		total += (info.Size() + 4095) / 4096 * 4096
+		return nil
 	})
 	return total, err
 }
 
+// freeAddr returns a loopback address that was free a moment ago.
 func freeAddr() (string, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -166,6 +181,7 @@ func freeAddr() (string, error) {
 	return l.Addr().String(), l.Close()
 }
 
+// answers reports whether a GET of url succeeds.
 func answers(url string) bool {
 	resp, err := http.Get(url)
 	if err != nil {
@@ -173,39 +189,4 @@ func answers(url string) bool {
 	}
 	defer resp.Body.Close()
 	return resp.StatusCode == http.StatusOK
-}
-
-// A devLog is "anchorlog dev" with its default settings.
-type devLog struct {
-	*process
-	dir, addr, metricsAddr string
-	policyPath             string
-	policy                 *policy.Policy
-	client                 *client.Client
-}
-
-// startDev creates or reopens the log called name, and waits until it is ready.
-func (b *bench) startDev(name string) (d *devLog, err error) {
-	d = &devLog{dir: b.path(name), policyPath: filepath.Join(b.path(name), "policy")}
-	if d.addr, err = freeAddr(); err != nil {
-		return nil, err
-	}
-	if d.metricsAddr, err = freeAddr(); err != nil {
-		return nil, err
-	}
-	if d.process, err = b.start(b.anchorlog, "dev", d.dir, "--listen", d.addr, "--metrics-listen", d.metricsAddr); err != nil {
-		return nil, err
-	}
-	if err := d.until(func() bool { return answers("http://" + d.addr + "/readyz") }); err != nil {
-		return nil, err
-	}
-	file, err := os.ReadFile(d.policyPath)
-	if err != nil {
-		return nil, err
-	}
-	if d.policy, err = policy.Parse(file); err != nil {
-		return nil, err
-	}
-	d.client, err = client.New(d.policy, d.policy.Logs[0], client.Options{})
-	return d, err
 }

@@ -21,11 +21,17 @@ type rekorSetting struct {
 	batchAge               string
 }
 
-// rekorSettings are all tried, and the best counts. Its checkpoint interval is always the least allowed.
-var rekorSettings = []rekorSetting{{2000, 256, "100ms"}, {4000, 256, "100ms"}, {4000, 1024, "50ms"}, {6000, 1024, "100ms"}, {8000, 2048, "100ms"}}
+// rekorSettings are all tried, and the best counts. Rekor's checkpoint interval is always the least allowed.
+var rekorSettings = []rekorSetting{
+	{connections: 2000, batchSize: 256, batchAge: "100ms"},
+	{connections: 4000, batchSize: 256, batchAge: "100ms"},
+	{connections: 4000, batchSize: 1024, batchAge: "50ms"},
+	{connections: 6000, batchSize: 1024, batchAge: "100ms"},
+	{connections: 8000, batchSize: 2048, batchAge: "100ms"},
+}
 
 // startRekor runs Rekor with no witness, which is to its advantage, and returns its address.
-func (b *bench) startRekor(s rekorSetting) (*process, string, error) {
+func (b *bench) startRekor(setting rekorSetting) (*process, string, error) {
 	dir, err := os.MkdirTemp(b.dir, "rekor")
 	if err != nil {
 		return nil, "", err
@@ -34,17 +40,28 @@ func (b *bench) startRekor(s rekorSetting) (*process, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	if err := os.WriteFile(dir+".pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600); err != nil {
+	keyFile := dir + ".pem"
+	if err := os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600); err != nil {
 		return nil, "", err
 	}
 	args := []string{
-		"serve", "--storage-dir", dir, "--signer-filepath", dir + ".pem", "--hostname", "rekor.invalid", "--log-level", "error",
-		"--http-address", "127.0.0.1", "--grpc-address", "127.0.0.1", "--checkpoint-interval", "100ms",
-		"--batch-max-size", fmt.Sprint(s.batchSize), "--batch-max-age", s.batchAge, "--pushback-max-outstanding", "16384",
+		"serve",
+		"--storage-dir", dir,
+		"--signer-filepath", keyFile,
+		"--hostname", "rekor.invalid",
+		"--log-level", "error",
+		"--http-address", "127.0.0.1",
+		"--grpc-address", "127.0.0.1",
+		"--checkpoint-interval", "100ms",
+		"--batch-max-size", fmt.Sprint(setting.batchSize),
+		"--batch-max-age", setting.batchAge,
+		"--pushback-max-outstanding", "16384",
 	}
+	// The HTTP port comes last, so that addr ends up as its address.
 	var addr string
 	for _, flag := range []string{"--grpc-port", "--http-metrics-port", "--http-port"} {
-		if addr, err = freeAddr(); err != nil {
+		addr, err = freeAddr()
+		if err != nil {
 			return nil, "", err
 		}
 		_, port, _ := net.SplitHostPort(addr)
@@ -58,7 +75,7 @@ func (b *bench) startRekor(s rekorSetting) (*process, string, error) {
 }
 
 // rekorEntries returns n distinct requests under one P-256 key, Rekor's usual kind.
-func rekorEntries(n int) (requests [][]byte, err error) {
+func rekorEntries(n int) ([][]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
@@ -67,40 +84,44 @@ func rekorEntries(n int) (requests [][]byte, err error) {
 	if err != nil {
 		return nil, err
 	}
+	const entry = `{"hashedRekordRequestV002":{"digest":%q,"signature":{"content":%q,` +
+		`"verifier":{"publicKey":{"rawBytes":%q},"keyDetails":"PKIX_ECDSA_P256_SHA_256"}}}}`
 	b64 := base64.StdEncoding.EncodeToString
+	var requests [][]byte
 	for range n {
 		digest := sha256.Sum256([]byte(rand.Text()))
 		signature, err := ecdsa.SignASN1(rand.Reader, key, digest[:])
 		if err != nil {
 			return nil, err
 		}
-		requests = append(requests, post("/api/v2/log/entries", "application/json", fmt.Appendf(nil,
-			`{"hashedRekordRequestV002":{"digest":%q,"signature":{"content":%q,"verifier":{"publicKey":{"rawBytes":%q},"keyDetails":"PKIX_ECDSA_P256_SHA_256"}}}}`,
-			b64(digest[:]), b64(signature), b64(public))))
+		body := fmt.Appendf(nil, entry, b64(digest[:]), b64(signature), b64(public))
+		requests = append(requests, post("/api/v2/log/entries", "application/json", body))
 	}
 	return requests, nil
 }
 
 // bestRekorRate returns Rekor's receipts a second at its best setting.
-func (b *bench) bestRekorRate() (best float64, err error) {
-	for _, s := range rekorSettings {
-		l, err := makeLoad(b.scaled(s.connections), func(int) ([][]byte, error) { return rekorEntries(8) })
+func (b *bench) bestRekorRate() (float64, error) {
+	var best float64
+	for _, setting := range rekorSettings {
+		entries, err := makeLoad(b.scaled(setting.connections), func(int) ([][]byte, error) { return rekorEntries(8) })
 		if err != nil {
 			return 0, err
 		}
-		p, addr, err := b.startRekor(s)
+		rekor, addr, err := b.startRekor(setting)
 		if err != nil {
 			return 0, err
 		}
-		what := fmt.Sprintf("Rekor, %d connections, batches of %d or %s", len(l), s.batchSize, s.batchAge)
-		// On a slow machine Rekor drops some of the most connections, and that setting is then not its best.
-		if result, err := l.send(b.ctx, addr); err != nil {
+		what := fmt.Sprintf("Rekor, %d connections, batches of %d or %s", len(entries), setting.batchSize, setting.batchAge)
+		result, err := entries.send(b.ctx, addr)
+		if err != nil {
+			// On a slow machine Rekor drops connections when it has too many. That setting is then not its best.
 			b.note(what, "failed: %v", err)
 		} else {
-			b.note(what, "%.0f/s, %.0f µs CPU each", result.rate(), p.cpuTime().Seconds()*1e6/float64(result.count))
+			b.note(what, "%.0f/s, %.0f µs CPU each", result.rate(), microsecondsEach(rekor.cpuTime(), result.count))
 			best = max(best, result.rate())
 		}
-		p.kill()
+		rekor.kill()
 	}
 	if best == 0 {
 		return 0, errors.New("every setting of Rekor failed")

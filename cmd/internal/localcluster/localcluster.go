@@ -1,4 +1,7 @@
 // Package localcluster runs MariaDB and MinIO on loopback, for tests and benchmarks.
+//
+// [Start] runs both, and [Servers.Create] makes the bucket and the database of one log.
+// A test of an outage kills either [Server], and starts it again.
 package localcluster
 
 import (
@@ -12,6 +15,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +23,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/anchorlog/anchorlog/internal/retry"
 )
 
 const (
@@ -46,50 +52,95 @@ func Missing() error {
 }
 
 // Start runs both servers, with their files in dir.
-func Start(ctx context.Context, dir string) (_ *Servers, err error) {
+func Start(ctx context.Context, dir string) (*Servers, error) {
 	if err := Missing(); err != nil {
 		return nil, err
 	}
-	me, err := user.Current()
-	if err != nil {
+	s := &Servers{}
+	if err := s.prepareDatabase(ctx, dir); err != nil {
 		return nil, err
 	}
-	// Its own tmpdir, because a starting server deletes every temporary table that it finds there.
-	common := []string{"--no-defaults", "--datadir=" + filepath.Join(dir, "database"), "--tmpdir=" + dir, "--user=" + me.Username, "--skip-name-resolve"}
-	install := exec.CommandContext(ctx, "mariadb-install-db", append(common, "--auth-root-authentication-method=normal", "--skip-test-db")...)
-	if out, err := install.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("%s: %w:\n%s", install, err, out)
-	}
-	s := &Servers{
-		Database: &Server{Addr: FreeAddr(), output: filepath.Join(dir, "database.out")},
-		Store:    &Server{Addr: FreeAddr(), output: filepath.Join(dir, "store.out")},
-	}
-	_, port, _ := net.SplitHostPort(s.Database.Addr)
-	s.Database.args = append(append([]string{"mariadbd"}, common...), "--bind-address=127.0.0.1", "--port="+port, "--socket=socket")
-	s.Store.args = []string{"minio", "server", filepath.Join(dir, "store"), "--address", s.Store.Addr, "--certs-dir", filepath.Join(dir, "certs"), "--quiet"}
-	s.Store.env = append(s.Env(), "HOME="+dir, "MINIO_ROOT_USER="+account, "MINIO_ROOT_PASSWORD="+Password, "MINIO_UPDATE=off", "MINIO_BROWSER=off")
-
-	admin := mysql.NewConfig()
-	admin.User, admin.Net, admin.Addr, admin.MultiStatements, admin.Logger = "root", "tcp", s.Database.Addr, true, &mysql.NopLogger{}
-	connector, err := mysql.NewConnector(admin)
-	if err != nil {
+	s.prepareStore(dir)
+	if err := errors.Join(s.Database.Start(ctx), s.Store.Start(ctx)); err != nil {
+		s.Close()
 		return nil, err
 	}
-	s.SQL = sql.OpenDB(connector)
-	s.S3 = s3.New(s3.Options{
-		Region: "us-east-1", BaseEndpoint: aws.String("http://" + s.Store.Addr), UsePathStyle: true, RetryMaxAttempts: 1,
-		Credentials: credentials.NewStaticCredentialsProvider(account, Password, ""),
-	})
-	s.Database.ready = s.SQL.PingContext
-	s.Store.ready = func(ctx context.Context) error { _, err := s.S3.ListBuckets(ctx, nil); return err }
-	if err = errors.Join(s.Database.Start(ctx), s.Store.Start(ctx)); err == nil {
-		_, err = s.SQL.ExecContext(ctx, fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", account, Password))
-	}
-	if err != nil {
+	if _, err := s.SQL.ExecContext(ctx, fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", account, Password)); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
+}
+
+// prepareDatabase creates MariaDB's files, and sets Database and SQL. It does not start the server.
+func (s *Servers) prepareDatabase(ctx context.Context, dir string) error {
+	me, err := user.Current()
+	if err != nil {
+		return err
+	}
+	flags := []string{
+		"--no-defaults",
+		"--datadir=" + filepath.Join(dir, "database"),
+		// It needs a tmpdir of its own, because a starting server deletes every temporary table that it finds there.
+		"--tmpdir=" + dir,
+		"--user=" + me.Username,
+		"--skip-name-resolve",
+	}
+	installFlags := slices.Concat(flags, []string{"--auth-root-authentication-method=normal", "--skip-test-db"})
+	install := exec.CommandContext(ctx, "mariadb-install-db", installFlags...)
+	out, err := install.CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("%s: %w:\n%s", install, err, out)
+	}
+
+	addr := FreeAddr()
+	admin := mysql.NewConfig()
+	admin.User = "root"
+	admin.Net = "tcp"
+	admin.Addr = addr
+	admin.MultiStatements = true
+	admin.Logger = &mysql.NopLogger{}
+	connector, err := mysql.NewConnector(admin)
+	if err != nil {
+		return err
+	}
+	s.SQL = sql.OpenDB(connector)
+
+	_, port, _ := net.SplitHostPort(addr)
+	listenFlags := []string{"--bind-address=127.0.0.1", "--port=" + port, "--socket=socket"}
+	s.Database = &Server{
+		Addr:   addr,
+		args:   slices.Concat([]string{"mariadbd"}, flags, listenFlags),
+		output: filepath.Join(dir, "database.out"),
+		ready:  s.SQL.PingContext,
+	}
+	return nil
+}
+
+// prepareStore sets Store and S3. It does not start the server.
+func (s *Servers) prepareStore(dir string) {
+	addr := FreeAddr()
+	s.S3 = s3.New(s3.Options{
+		Region:           "us-east-1",
+		BaseEndpoint:     aws.String("http://" + addr),
+		UsePathStyle:     true,
+		RetryMaxAttempts: 1,
+		Credentials:      credentials.NewStaticCredentialsProvider(account, Password, ""),
+	})
+	s.Store = &Server{
+		Addr: addr,
+		args: []string{
+			"minio", "server", filepath.Join(dir, "store"),
+			"--address", addr, "--certs-dir", filepath.Join(dir, "certs"), "--quiet",
+		},
+		output: filepath.Join(dir, "store.out"),
+		ready: func(ctx context.Context) error {
+			_, err := s.S3.ListBuckets(ctx, nil)
+			return err
+		},
+	}
+	s.Store.env = append(s.Env(),
+		"HOME="+dir, "MINIO_ROOT_USER="+account, "MINIO_ROOT_PASSWORD="+Password, "MINIO_UPDATE=off", "MINIO_BROWSER=off")
 }
 
 // Close ends both servers.
@@ -113,19 +164,25 @@ func (s *Servers) Create(ctx context.Context, name string) (url, dsn string, err
 	if _, err := s.S3.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: &name}); err != nil {
 		return "", "", err
 	}
-	_, err = s.SQL.ExecContext(ctx, fmt.Sprintf("CREATE DATABASE %[1]s; GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER ON %[1]s.* TO %s", name, account))
-	return "http://" + s.Store.Addr + "/" + name, fmt.Sprintf("%s:%s@tcp(%s)/%s", account, Password, s.Database.Addr, name), err
+	const create = "CREATE DATABASE %[1]s; GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER ON %[1]s.* TO %s"
+	_, err = s.SQL.ExecContext(ctx, fmt.Sprintf(create, name, account))
+	url = "http://" + s.Store.Addr + "/" + name
+	dsn = fmt.Sprintf("%s:%s@tcp(%s)/%s", account, Password, s.Database.Addr, name)
+	return url, dsn, err
 }
 
 // A Server keeps its address and its data when it is killed and started again.
 type Server struct {
 	Addr string
 
-	args, env []string
-	output    string
-	ready     func(context.Context) error
-	process   *os.Process
-	exited    chan struct{}
+	args   []string                    // the program, and its arguments
+	env    []string                    // all that it gets beside PATH
+	output string                      // the file with its stdout and stderr
+	ready  func(context.Context) error // succeeds once the server answers
+
+	// These are about the latest start.
+	process *os.Process
+	exited  chan struct{} // closed once the process has ended
 }
 
 // Start returns once the server answers.
@@ -136,28 +193,33 @@ func (s *Server) Start(ctx context.Context) error {
 	}
 	defer out.Close()
 	cmd := exec.Command(s.args[0], s.args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append([]string{"PATH=" + os.Getenv("PATH")}, s.env...), out, out
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, s.env...)
+	cmd.Stdout, cmd.Stderr = out, out
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	exited := make(chan struct{})
-	s.process, s.exited = cmd.Process, exited
-	go func() { _ = cmd.Wait(); close(exited) }()
+
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	for {
-		if err = s.ready(ctx); err == nil {
-			return nil
-		}
-		select {
-		case <-time.After(50 * time.Millisecond):
-			continue
-		case <-exited:
-		case <-ctx.Done():
-		}
+	// There is no use in waiting for a server that has ended.
+	waiting, stopWaiting := context.WithCancel(ctx)
+	exited := make(chan struct{})
+	s.process = cmd.Process
+	s.exited = exited
+	go func() {
+		_ = cmd.Wait()
+		close(exited)
+		stopWaiting()
+	}()
+
+	err = retry.Do(waiting,
+		func() error { return s.ready(ctx) },
+		func(error) (time.Duration, bool) { return 50 * time.Millisecond, true })
+	if err != nil {
 		text, _ := os.ReadFile(s.output)
 		return fmt.Errorf("%s did not start: %w:\n%s", strings.Join(s.args, " "), err, text)
 	}
+	return nil
 }
 
 // Kill ends the server as a crash would.
@@ -170,10 +232,12 @@ func (s *Server) Kill() {
 
 // FreeAddr returns a free loopback address. Its port lies below those that systems
 // hand out by themselves, so no connection takes it before its server does.
-func FreeAddr() (addr string) {
+func FreeAddr() string {
+	var addr string
 	for range 100 {
 		addr = fmt.Sprint("127.0.0.1:", 12_000+rand.IntN(20_000))
-		if l, err := net.Listen("tcp", addr); err == nil && l.Close() == nil {
+		listener, err := net.Listen("tcp", addr)
+		if err == nil && listener.Close() == nil {
 			break
 		}
 	}
