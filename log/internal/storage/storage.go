@@ -52,7 +52,7 @@ type Driver interface {
 	BatchDelay(lastBatch, lastCheckpoint time.Time) time.Duration
 	// IntegratesAtOnce reports whether a batch has its tiles by the time that it has its indexes.
 	IntegratesAtOnce() bool
-	// Tend keeps Tessera out of known trouble. It is called whenever the log is between checkpoints.
+	// Tend keeps Tessera out of known trouble. The follower calls it ten times a second, so it must be quick.
 	Tend(logger *slog.Logger)
 
 	Peers

@@ -25,8 +25,9 @@ const (
 	// MaxSize is that of a bundle full of the largest leaves, each after its two bytes of length.
 	MaxSize = layout.EntryBundleWidth * (2 + anchor.MaxLeafSize)
 
-	// ContentType and CacheForever are the HTTP headers of a published tile.
-	ContentType  = "application/octet-stream"
+	// ContentType is that of every tile.
+	ContentType = "application/octet-stream"
+	// CacheForever is the Cache-Control header of a published tile, which never changes.
 	CacheForever = "public, max-age=31536000, immutable"
 
 	// copiesAtOnce is more than one because syncs and requests overlap well.
