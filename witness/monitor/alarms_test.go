@@ -103,12 +103,12 @@ func TestRoster(t *testing.T) {
 	r.expect("closed")
 }
 
-func TestThinnedMarksAreNeverEarlyNorMuchLate(t *testing.T) {
+func TestThinnedEpochTimesAreNeverEarlyNorMuchLate(t *testing.T) {
 	var s state
 	const n = 500_000
 	start := time.Unix(1_800_000_000, 0)
 	for i := range uint64(n) {
-		s.addMark(mark{i + 1, start.Add(time.Duration(i) * time.Minute)})
+		s.addEpochTime(epochTime{i + 1, start.Add(time.Duration(i) * time.Minute)})
 	}
 	for i := uint64(0); i < n; i += 97 {
 		got, _ := s.loggedBy(i)
@@ -116,7 +116,7 @@ func TestThinnedMarksAreNeverEarlyNorMuchLate(t *testing.T) {
 			t.Fatalf("leaf %d is dated %s late", i, late)
 		}
 	}
-	if _, ok := s.loggedBy(n); ok || len(s.Marks) > maxMarks {
-		t.Fatalf("%d marks; a leaf after the last is dated: %t", len(s.Marks), ok)
+	if _, ok := s.loggedBy(n); ok || len(s.EpochTimes) > maxEpochTimes {
+		t.Fatalf("%d epoch times; a leaf after the last is dated: %t", len(s.EpochTimes), ok)
 	}
 }

@@ -4,189 +4,159 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/retry"
 )
 
 const (
-	witnessTimeout = 5 * time.Second
 	// minReads is how often in a row the log must give a bad answer before that is a finding.
 	minReads = 3
-	// pendingLog is the key in state.Pending for the log itself.
-	pendingLog = "the log"
+	// notYetChecked keeps a monitor from looking healthy at its start, and is not announced.
+	notYetChecked = "the log has not been checked since the monitor started"
 )
 
-// A status is the outcome of checking one log.
-type status struct {
+// A logStatus is the outcome of checking one log.
+type logStatus struct {
 	LogReport
 	findings []Finding
 	// current says that every leaf is checked up to a fresh checkpoint with its quorum.
-	current  bool
+	current bool
+	// installs has those of the roster that the log knows. A round sets it only if the log is current.
 	installs map[anchor.ID]activity
-	// catchingUp asks for another round at once, and unsettled for another soon.
-	catchingUp, unsettled bool
-	rolledBack            bool
+
+	// The rest tells check whether another round could give a better answer.
+
+	// catchingUp says that the replay stopped only to commit, and has more leaves to check.
+	catchingUp bool
+	// mayClearSoon says that an honest log can have these findings for a few seconds.
+	mayClearSoon bool
+	// rolledBack says that the log has served a smaller checkpoint for too long to blame a cache.
+	rolledBack bool
 }
 
-func (s *status) add(reason, format string, args ...any) {
+// add appends a finding about the log.
+func (s *logStatus) add(reason, format string, args ...any) {
 	s.findings = append(s.findings, Finding{Reason: reason, Log: s.Origin, Detail: fmt.Sprintf(format, args...)})
 }
 
-// A sighting is a checkpoint that the log signed, and who showed it.
-type sighting struct {
-	by         string
-	checkpoint *policy.Checkpoint
+func (f *follower) newStatus() *logStatus {
+	return &logStatus{LogReport: LogReport{Origin: f.origin, Mirror: f.mirrorDir()}}
 }
 
-// check runs rounds until the log's status is settled. interim gets the status while it catches up.
-func (f *follower) check(ctx context.Context, interim func(*status)) *status {
+// statusAtStart is what the stored state says of the log, before the first check.
+func (f *follower) statusAtStart() *logStatus {
+	s := f.newStatus()
+	s.Checked = f.checkedHead().Size
+	s.findings = f.lastingFindings()
+	s.add(reasonBehind, notYetChecked)
+	return s
+}
+
+// check runs rounds until the log is current, or until what is wrong with it has
+// lasted long enough to be reported. During a long replay, it calls interim now
+// and then with a status that lacks the lasting findings.
+func (f *follower) check(ctx context.Context, interim func(*logStatus)) *logStatus {
 	// The witnesses come first. They cosign before the log publishes, so the log
 	// may be behind them for a moment, but must then reach what they held.
 	sightings, notCompared := f.askWitnesses(ctx)
-	start, wait := time.Now(), f.cfg.patience/200
-	for reads := 1; ; reads++ {
+	waits := retry.Doubling(f.cfg.gracePeriod/200, f.cfg.gracePeriod/10)
+	start := time.Now()
+	reads := 0
+	for {
 		s := f.round(ctx, sightings, interim)
 		s.NotCompared = notCompared
 		if s.catchingUp && ctx.Err() == nil {
+			// The monitor's own work does not count against the log.
 			interim(s)
-			start, reads = time.Now(), 0
+			start = time.Now()
+			reads = 0
 			continue
 		}
-		s.findings = append(f.proved(), s.findings...)
-		waited := time.Since(start)
-		confirming := f.lowReads > 0 && !s.rolledBack && waited < 2*f.cfg.patience
-		settled := waited >= f.cfg.patience || reads >= minReads && !s.unsettled
-		if s.current || ctx.Err() != nil || settled && !confirming {
+		reads++
+		s.findings = append(f.lastingFindings(), s.findings...)
+		if s.current || ctx.Err() != nil || f.isSettled(s, reads, time.Since(start)) {
 			return s
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(wait):
-		}
-		wait = min(2*wait, f.cfg.patience/10)
+		retry.Sleep(ctx, waits.NextBackOff()) // if ctx ends, the next round says so
 	}
 }
 
-// proved returns the lasting alarms.
-func (f *follower) proved() (findings []Finding) {
-	for _, p := range f.state.Proved {
-		p.Evidence = f.evidencePath(p.Reason)
-		findings = append(findings, p)
+// isSettled reports whether the findings of s have lasted long enough to be reported.
+func (f *follower) isSettled(s *logStatus, reads int, waited time.Duration) bool {
+	// A smaller checkpoint may have appeared late in the wait, and gets the time to become a rollback.
+	mayBeRollback := f.smallerReads > 0 && !s.rolledBack
+	if mayBeRollback && waited < 2*f.cfg.gracePeriod {
+		return false
 	}
-	for _, p := range f.unsaved {
-		if !f.hasProved(p.Reason) {
-			findings = append(findings, p)
-		}
+	if waited >= f.cfg.gracePeriod {
+		return true
 	}
-	return findings
-}
-
-func (f *follower) askWitnesses(ctx context.Context) (sightings []sighting, notCompared []NotCompared) {
-	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
-	defer cancel()
-	witnesses := f.cfg.Policy.Witnesses
-	checkpoints, errs := make([]*policy.Checkpoint, len(witnesses)), make([]error, len(witnesses))
-	var wg sync.WaitGroup
-	for i, w := range witnesses {
-		wg.Go(func() { checkpoints[i], errs[i] = f.log.WitnessCheckpoint(ctx, w) })
-	}
-	wg.Wait()
-	for i, w := range witnesses {
-		if errs[i] != nil {
-			notCompared = append(notCompared, NotCompared{w.Name, errs[i].Error()})
-		} else {
-			sightings = append(sightings, sighting{"the witness " + w.Name, checkpoints[i]})
-		}
-	}
-	return sightings, notCompared
+	return reads >= minReads && !s.mayClearSoon
 }
 
 // round reads the log's checkpoint once, and checks and commits what it adds.
-func (f *follower) round(ctx context.Context, sightings []sighting, interim func(*status)) *status {
-	s := &status{LogReport: LogReport{Origin: f.origin, Mirror: f.path("mirror")}}
-	var err error
-	if f.replayer == nil {
-		err = f.load(ctx)
-	}
-	if err == nil {
-		err = f.follow(ctx, s, sightings, interim)
-	}
-	if err == nil && len(s.findings) == 0 {
-		// A failure here must not keep the checked leaves from being committed.
-		cause := f.findGrowths(ctx)
-		if cause != nil && ctx.Err() != nil {
-			s.add(reasonBehind, "it is not known yet when each install last anchored a record")
-		} else if cause != nil {
-			s.add(reasonStorage, "the monitor cannot tell when each install last anchored a record: %v", cause)
-		}
-	}
-	if err == nil {
-		err = f.commit()
-	}
-	s.Checked = f.held().Size
+func (f *follower) round(ctx context.Context, sightings []sighting, interim func(*logStatus)) *logStatus {
+	s := f.newStatus()
+	err := f.followAndCommit(ctx, s, sightings, interim)
+	s.Checked = f.checkedHead().Size
 	if err != nil {
-		f.drop()
+		f.discard()
 		s.add(reasonStorage, "the monitor cannot use its folder: %v", err)
 		s.catchingUp = false
 	}
-	if s.current = len(s.findings) == 0; s.current {
+	s.current = len(s.findings) == 0
+	if s.current {
 		s.installs = f.activity(*s.AsOf)
 	}
 	return s
 }
 
-// follow puts what is wrong with the log in s, and returns what is wrong with the monitor's folder.
-func (f *follower) follow(ctx context.Context, s *status, sightings []sighting, interim func(*status)) error {
-	checkpoint, err := f.log.Checkpoint(ctx)
-	if err == nil {
-		s.Size = checkpoint.Size
-		began := time.Now()
-		err = f.advance(ctx, checkpoint, func(done uint64) {
-			if f.cfg.Progress != nil {
-				f.cfg.Progress(f.origin, done, checkpoint.Size)
-			}
-			if time.Since(began) > f.cfg.patience {
-				began = time.Now()
-				behind := &status{LogReport: s.LogReport}
-				behind.Checked = done
-				behind.add(reasonBehind, "%d of %d leaves are checked", done, checkpoint.Size)
-				interim(behind)
-			}
-		})
-		if _, own := errors.AsType[*fs.PathError](err); own {
+// followAndCommit puts what is wrong with the log in s, and returns what is wrong with the monitor's folder.
+func (f *follower) followAndCommit(
+	ctx context.Context, s *logStatus, sightings []sighting, interim func(*logStatus),
+) error {
+	if f.replayer == nil {
+		if err := f.load(ctx); err != nil {
 			return err
+		}
+	}
+	if err := f.follow(ctx, s, sightings, interim); err != nil {
+		return err
+	}
+	if len(s.findings) == 0 {
+		f.checkGrowths(ctx, s)
+	}
+	return f.commit()
+}
+
+// follow replays the log up to its present checkpoint, and judges it. Like
+// followAndCommit, it returns only errors of the monitor's folder.
+func (f *follower) follow(ctx context.Context, s *logStatus, sightings []sighting, interim func(*logStatus)) error {
+	checkpoint, logErr := f.log.Checkpoint(ctx)
+	if logErr == nil {
+		s.Size = checkpoint.Size
+		logErr = f.advance(ctx, checkpoint, f.progressReporter(s, interim))
+		if isStorageError(logErr) {
+			return logErr
 		}
 	}
 	if err := f.flush(ctx); err != nil {
 		return err
 	}
-	fork, forked := errors.AsType[*registry.Fork](err)
-	if held, _ := policy.ParseHead([]byte(f.state.Held.Checkpoint)); err != nil || checkpoint.Size >= held.Size {
-		f.lowReads = 0
-	} else if err := f.noteLowRead(s, checkpoint, held.Size); err != nil {
-		return err
-	}
-	switch {
-	case forked:
-		s.add(reasonBehind, "the log serves another history, so the mirror stays at %d leaves", f.replayer.Size())
-		if err := f.proveFork(ctx, checkpoint, fork, pendingLog); err != nil {
+	if logErr == nil && checkpoint.Size < f.heldSize() {
+		if err := f.noteSmallerRead(s, checkpoint); err != nil {
 			return err
 		}
-	case errors.Is(err, client.ErrUntrusted), errors.Is(err, registry.ErrBadTiles):
-		s.add(reasonUntrusted, "%v", err)
-	case err != nil:
-		s.add(reasonUnreachable, "%v", err)
-	case f.replayer.Size() < checkpoint.Size:
-		s.add(reasonBehind, "%d of %d leaves are checked", f.replayer.Size(), checkpoint.Size)
-		s.catchingUp = true
+	} else {
+		f.smallerReads = 0
+	}
+	if err := f.judgeReplay(ctx, s, checkpoint, logErr); err != nil {
+		return err
 	}
 	if err := f.compare(ctx, s, sightings); err != nil {
 		return err
@@ -197,68 +167,46 @@ func (f *follower) follow(ctx context.Context, s *status, sightings []sighting, 
 	return nil
 }
 
-// noteLowRead handles a checkpoint below one that the log served earlier. A cache can do that, but not for long.
-func (f *follower) noteLowRead(s *status, checkpoint *policy.Checkpoint, held uint64) error {
-	if f.lowReads++; f.lowReads == 1 {
-		f.lowSince = time.Now()
-	}
-	if s.rolledBack = f.lowReads >= minReads && time.Since(f.lowSince) >= f.cfg.patience; !s.rolledBack {
-		s.add(reasonBehind, "the log serves a checkpoint of %d leaves after one of %d, perhaps from a cache", checkpoint.Size, held)
-		return nil
-	}
-	s.add(reasonRollback, "the log published %d leaves, and now keeps serving a checkpoint of %d", held, checkpoint.Size)
-	err := f.saveEvidence(&evidence{Reason: reasonRollback, Views: []view{{Checkpoint: f.state.Held.Checkpoint}, {Checkpoint: string(checkpoint.Note)}}})
-	if err == nil {
-		s.findings[len(s.findings)-1].Evidence = f.evidencePath(reasonRollback)
-	}
-	return err
-}
-
-// remember keeps the oldest checkpoint that could not be compared yet. Keeping
-// the newest would let a fork that stays ahead of the log go unchecked for ever.
-func (f *follower) remember(by, checkpoint string) {
-	if f.state.Pending[by] == "" && checkpoint != "" {
-		f.state.Pending[by] = checkpoint
+// progressReporter returns the function that a replay towards s.Size calls as it goes.
+// It tells Config.Progress every time, and interim once in a grace period.
+func (f *follower) progressReporter(s *logStatus, interim func(*logStatus)) func(checked uint64) {
+	lastInterim := time.Now()
+	return func(checked uint64) {
+		if f.cfg.Progress != nil {
+			f.cfg.Progress(f.origin, checked, s.Size)
+		}
+		if time.Since(lastInterim) <= f.cfg.gracePeriod {
+			return
+		}
+		lastInterim = time.Now()
+		behind := &logStatus{LogReport: s.LogReport}
+		behind.Checked = checked
+		behind.add(reasonBehind, "%d of %d leaves are checked", checked, s.Size)
+		interim(behind)
 	}
 }
 
-// compare holds every other checkpoint that the log signed against the checked leaves.
-func (f *follower) compare(ctx context.Context, s *status, sightings []sighting) error {
-	var earlier []sighting
-	for _, by := range slices.Sorted(maps.Keys(f.state.Pending)) {
-		if checkpoint, err := f.open(f.state.Pending[by]); err == nil {
-			earlier = append(earlier, sighting{by, checkpoint})
-		}
-	}
-	clear(f.state.Pending)
-	for _, seen := range append(earlier, sightings...) {
-		var err error
-		if seen.checkpoint.Size <= f.replayer.Size() {
-			err = f.replayer.Advance(ctx, nil, seen.checkpoint.Head, nil)
-		} else {
-			f.remember(seen.by, string(seen.checkpoint.Note))
-			if len(s.findings) > 0 {
-				continue
-			}
-			s.add(reasonBehind, "%s showed a checkpoint of %d leaves, and the log publishes only %d", seen.by, seen.checkpoint.Size, f.replayer.Size())
-			s.unsettled = true
-			// The log may serve tiles for it. If it does not, there is nothing to learn yet.
-			if fork, ok := errors.AsType[*registry.Fork](registry.NewTiles(f.log).CheckExtends(ctx, f.replayer.Tree(), seen.checkpoint.Head)); ok {
-				err = fork
-			}
-		}
-		if fork, ok := errors.AsType[*registry.Fork](err); ok {
-			err = f.proveFork(ctx, seen.checkpoint, fork, seen.by)
-		}
-		if err != nil {
-			return err
-		}
+// judgeReplay adds the finding that says why the replay did not reach the log's checkpoint,
+// if it did not. logErr is from reading the checkpoint or the leaves.
+func (f *follower) judgeReplay(ctx context.Context, s *logStatus, checkpoint *policy.Checkpoint, logErr error) error {
+	fork, forked := errors.AsType[*registry.Fork](logErr)
+	switch {
+	case forked:
+		s.add(reasonBehind, "the log serves another history, so the mirror stays at %d leaves", f.replayer.Size())
+		return f.proveFork(ctx, sighting{shownByLog, checkpoint}, fork)
+	case errors.Is(logErr, client.ErrUntrusted), errors.Is(logErr, registry.ErrBadTiles):
+		s.add(reasonUntrusted, "%v", logErr)
+	case logErr != nil:
+		s.add(reasonUnreachable, "%v", logErr)
+	case f.replayer.Size() < checkpoint.Size:
+		s.add(reasonBehind, "%d of %d leaves are checked", f.replayer.Size(), checkpoint.Size)
+		s.catchingUp = true
 	}
 	return nil
 }
 
 // checkTimes asks for a quorum on what the log serves, and for a fresh checkpoint and epoch.
-func (f *follower) checkTimes(s *status, checkpoint *policy.Checkpoint) {
+func (f *follower) checkTimes(s *logStatus, checkpoint *policy.Checkpoint) {
 	now := time.Now()
 	asOf, err := checkpoint.AsOf(now)
 	if err != nil {
@@ -266,16 +214,19 @@ func (f *follower) checkTimes(s *status, checkpoint *policy.Checkpoint) {
 		return
 	}
 	s.AsOf = &asOf
-	if n := len(f.state.Marks); n > 0 {
-		s.Epoch = new(f.state.Marks[n-1].Time)
+	latest, hasEpoch := f.state.latestEpochTime()
+	if hasEpoch {
+		s.Epoch = &latest.Time
 	}
 	switch {
 	case now.Sub(asOf) > f.cfg.MaxAge:
-		s.add(reasonStalled, "the latest checkpoint was cosigned at %s, more than %s ago", asOf.Format(time.RFC3339), f.cfg.MaxAge)
+		s.add(reasonStalled, "the latest checkpoint was cosigned at %s, more than %s ago",
+			asOf.Format(time.RFC3339), f.cfg.MaxAge)
 	case s.Epoch == nil:
 		s.add(reasonStalled, "the log has no epoch with a quorum, so it can answer no lookup")
-		s.unsettled = true // it writes its first just after its first checkpoint
+		s.mayClearSoon = true // a new log writes its first epoch just after its first checkpoint
 	case now.Sub(*s.Epoch) > f.cfg.MaxAge:
-		s.add(reasonStalled, "the latest epoch with a quorum is from %s, more than %s ago, so every lookup is stale", s.Epoch.Format(time.RFC3339), f.cfg.MaxAge)
+		s.add(reasonStalled, "the latest epoch with a quorum is from %s, more than %s ago, so every lookup is stale",
+			s.Epoch.Format(time.RFC3339), f.cfg.MaxAge)
 	}
 }

@@ -91,7 +91,7 @@ func TestStoredFormat(t *testing.T) {
 	r.check(m.followers[0].load(t.Context()))
 	head, _ := policy.ParseHead(checkpoint)
 	report := m.Once(t.Context())
-	if len(report.Findings) < 3 || report.Logs[0].Checked != head.Size || m.followers[0].saved != head.Size {
+	if len(report.Findings) < 3 || report.Logs[0].Checked != head.Size || m.followers[0].savedSize != head.Size {
 		t.Fatalf("got %+v", report)
 	}
 	for _, f := range report.Findings[:3] {

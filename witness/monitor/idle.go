@@ -11,11 +11,12 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/registry"
 )
 
-// A growth is the statement that brought an install to its present number of records,
-// Seq. Every later one is a heartbeat or a close. With no records, it is the install's first.
+// A growth is the statement that last added records to an install's chain. Every
+// later one is a heartbeat or a close. If there are no records, it is the install's
+// first statement. An install is idle when its growth is too old.
 type growth struct {
-	Seq   uint64 `json:"seq"`
-	Index uint64 `json:"index"`
+	Seq   uint64 `json:"seq"`   // the number of records
+	Index uint64 `json:"index"` // the statement's place in the log
 }
 
 // noteGrowth keeps the growths that are known up to date as leaves are replayed.
@@ -29,6 +30,20 @@ func (s *state) noteGrowth(leaf *registry.Leaf) {
 	}
 }
 
+// checkGrowths calls findGrowths. It reports a failure in s and not as an error,
+// because that must not keep the checked leaves from being committed.
+func (f *follower) checkGrowths(ctx context.Context, s *logStatus) {
+	err := f.findGrowths(ctx)
+	if err == nil {
+		return
+	}
+	if ctx.Err() != nil {
+		s.add(reasonBehind, "it is not known yet when each install last anchored a record")
+		return
+	}
+	s.add(reasonStorage, "the monitor cannot tell when each install last anchored a record: %v", err)
+}
+
 // findGrowths leaves the state with a growth for exactly those installs that could be idle.
 // One that is new to the roster has none yet, so its statements are looked up in the mirror.
 func (f *follower) findGrowths(ctx context.Context) error {
@@ -37,29 +52,36 @@ func (f *follower) findGrowths(ctx context.Context) error {
 	if f.cfg.MaxIdle <= 0 {
 		return nil
 	}
-	wanted := map[anchor.Hash]growth{}
-	for _, install := range f.cfg.Roster {
-		latest, anchored := f.replayer.Latest(install.ID)
-		last, ok := known[install.ID]
-		switch {
-		case !anchored:
-		case ok && last.Seq == latest.Seq:
-			f.state.Growths[install.ID] = last
-		default:
+	wanted := wantedStatements{}
+	for _, line := range f.roster {
+		latest, anchored := f.replayer.Latest(line.ID)
+		if !anchored {
+			continue
+		}
+		last, ok := known[line.ID]
+		if ok && last.Seq == latest.Seq {
+			f.state.Growths[line.ID] = last
+		} else {
 			wanted[latest.LeafHash] = growth{latest.Seq, latest.Index}
 		}
 	}
 	err := f.walkBack(ctx, wanted)
 	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("%w; remove %s to fetch the log again", err, f.path("mirror"))
+		return fmt.Errorf("%w; remove %s to fetch the log again", err, f.mirrorDir())
 	}
 	return err
 }
 
-// walkBack reads the mirror from its end, and follows each install's statements back to one with fewer records.
-// The keys of wanted are the hashes of the statements to find next, so a damaged tile cannot give a false date.
-// Its values are the earliest statements with the present number of records so far.
-func (f *follower) walkBack(ctx context.Context, wanted map[anchor.Hash]growth) error {
+// wantedStatements has one entry for each install whose growth is being searched for.
+//
+// The key is the hash of the install's statement to find next. Going by hashes means
+// that a damaged tile cannot give a false date. The value is the best answer so far:
+// the earliest statement found that has the install's present number of records.
+type wantedStatements map[anchor.Hash]growth
+
+// walkBack reads the mirror backwards, and follows each install's statements back
+// to one with fewer records. It moves the growths that it finds to the state.
+func (f *follower) walkBack(ctx context.Context, wanted wantedStatements) error {
 	if len(wanted) == 0 {
 		return nil
 	}
@@ -67,7 +89,7 @@ func (f *follower) walkBack(ctx context.Context, wanted map[anchor.Hash]growth) 
 	for _, g := range wanted {
 		start = max(start, g.Index)
 	}
-	tiles := registry.NewTiles(registry.Folder(f.path("mirror")))
+	tiles := registry.NewTiles(registry.Folder(f.mirrorDir()))
 	for bundle := start / layout.TileWidth; ctx.Err() == nil; bundle-- {
 		leaves, err := tiles.Bundle(ctx, bundle, f.replayer.Size())
 		if err != nil {
@@ -82,14 +104,15 @@ func (f *follower) walkBack(ctx context.Context, wanted map[anchor.Hash]growth) 
 			return nil
 		}
 		if bundle == 0 {
-			return registry.ErrBadTiles
+			return registry.ErrBadTiles // the mirror lacks a statement that was replayed
 		}
 	}
 	return ctx.Err()
 }
 
-// stepBack takes one leaf of walkBack's way.
-func (f *follower) stepBack(wanted map[anchor.Hash]growth, leaf []byte, index uint64) error {
+// stepBack looks at one leaf for walkBack. If that is a wanted statement, the search
+// for its install either ends or goes on to the statement before.
+func (f *follower) stepBack(wanted wantedStatements, leaf []byte, index uint64) error {
 	hash := anchor.LeafHash(leaf)
 	earliest, ok := wanted[hash]
 	if !ok || index > earliest.Index { // a later copy of a statement is inert

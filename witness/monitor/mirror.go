@@ -3,7 +3,6 @@ package monitor
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"io/fs"
 	"os"
@@ -18,82 +17,122 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/bundle"
 )
 
-// mirrorWriters is how many tiles may wait for the disk before checking does.
-const mirrorWriters = 16
+const (
+	// mirrorWriters is how many tiles are written at once. Beyond that, the replay waits for the disk.
+	mirrorWriters = 16
+	// partialsExt ends the name of a folder of partial tiles: tile/0/007.p/19 is tile 7 with 19 hashes.
+	partialsExt = ".p"
+)
 
 // A mirror writes a tlog-tiles folder. Every byte is made from checked leaves;
 // none is copied from the log's own tiles.
+//
+// Leaves are stored in bundles of 256, and their hashes in the tiles of level 0.
+// Each full tile adds one hash, its root, to the tile of the level above. A bundle
+// or a tile is written as soon as it is full, and the partial ones by flush.
 type mirror struct {
-	dir     string
-	size    uint64
-	bundle  []byte          // the partial bundle
-	tiles   [][]anchor.Hash // each level's partial tile
-	swept   map[string]bool // folders of full tiles that this process has written to
-	writers *errgroup.Group // nil while no write is under way
+	dir           string
+	size          uint64          // the number of leaves
+	partialBundle []byte          // the leaves after the last full bundle
+	partialTiles  [][]anchor.Hash // for each level, the hashes after its last full tile
+	swept         map[string]bool // the folders that sweep has cleaned
+	writers       *errgroup.Group // nil while no write is under way
 }
 
 // openMirror continues the folder from the end of tree, which it must hold.
 func openMirror(ctx context.Context, dir string, tree anchor.Tree) (*mirror, error) {
 	m := &mirror{dir: dir, size: tree.Size(), swept: map[string]bool{}}
 	tiles := registry.NewTiles(registry.Folder(dir))
-	if stored, err := tiles.Tree(ctx, m.size, m.size); err != nil {
+	stored, err := tiles.Tree(ctx, m.size, m.size)
+	if err != nil {
 		return nil, err
-	} else if stored != tree {
+	}
+	if stored != tree {
 		return nil, registry.ErrBadTiles
 	}
-	node := tiles.Nodes(ctx, m.size)
-	for level, n := uint(0), m.size; n > 0; level, n = level+layout.TileHeight, n/layout.TileWidth {
-		var tile []anchor.Hash
-		for i := n - n%layout.TileWidth; i < n; i++ {
-			h, err := node(level, i)
-			if err != nil {
-				return nil, err
-			}
-			tile = append(tile, h)
-		}
-		m.tiles = append(m.tiles, tile)
+	if err := m.readPartialTiles(ctx, tiles); err != nil {
+		return nil, err
 	}
-	if m.size%layout.TileWidth == 0 {
-		return m, nil
+	if err := m.readPartialBundle(ctx, tiles); err != nil {
+		return nil, err
 	}
-	leaves, err := tiles.Bundle(ctx, m.size/layout.TileWidth, m.size)
-	for i, leaf := range leaves {
-		if anchor.LeafHash(leaf) != m.tiles[0][i] {
-			return nil, registry.ErrBadTiles
-		}
-		m.bundle = appendEntry(m.bundle, leaf)
-	}
-	return m, err
+	return m, nil
 }
 
-func appendEntry(bundle, leaf []byte) []byte {
-	return append(binary.BigEndian.AppendUint16(bundle, uint16(len(leaf))), leaf...)
+func (m *mirror) readPartialTiles(ctx context.Context, tiles *registry.Tiles) error {
+	node := tiles.Nodes(ctx, m.size)
+	// A level of tiles holds the tree's nodes at every eighth height.
+	for height := uint(0); m.size>>height > 0; height += layout.TileHeight {
+		nodes := m.size >> height
+		inFullTiles := nodes - nodes%layout.TileWidth
+		var tile []anchor.Hash
+		for i := inFullTiles; i < nodes; i++ {
+			hash, err := node(height, i)
+			if err != nil {
+				return err
+			}
+			tile = append(tile, hash)
+		}
+		m.partialTiles = append(m.partialTiles, tile)
+	}
+	return nil
+}
+
+// readPartialBundle checks its leaves against the partial tiles, so those are read first.
+func (m *mirror) readPartialBundle(ctx context.Context, tiles *registry.Tiles) error {
+	if m.size%layout.TileWidth == 0 {
+		return nil
+	}
+	leaves, err := tiles.Bundle(ctx, m.size/layout.TileWidth, m.size)
+	if err != nil {
+		return err
+	}
+	for i, leaf := range leaves {
+		if anchor.LeafHash(leaf) != m.partialTiles[0][i] {
+			return registry.ErrBadTiles
+		}
+		m.partialBundle = bundle.Append(m.partialBundle, leaf)
+	}
+	return nil
 }
 
 // append adds the next leaf. Tiles that it fills are written in the background.
 func (m *mirror) append(leaf *registry.Leaf) {
-	m.bundle = appendEntry(m.bundle, leaf.Data)
-	index := m.size / layout.TileWidth
-	if m.size++; m.size%layout.TileWidth == 0 {
-		m.write(layout.EntriesPath(index, 0), m.bundle)
-		m.bundle = make([]byte, 0, len(m.bundle))
+	number := m.size / layout.TileWidth // of the leaf's bundle, and of its tile at level 0
+	m.partialBundle = bundle.Append(m.partialBundle, leaf.Data)
+	m.size++
+	if m.size%layout.TileWidth == 0 {
+		m.write(layout.EntriesPath(number, 0), m.partialBundle)
+		m.partialBundle = make([]byte, 0, len(m.partialBundle)) // the writer keeps the old one
 	}
-	for level, h := 0, leaf.Hash; ; level, index = level+1, index/layout.TileWidth {
-		if level == len(m.tiles) {
-			m.tiles = append(m.tiles, nil)
-		}
-		if m.tiles[level] = append(m.tiles[level], h); len(m.tiles[level]) < layout.TileWidth {
-			return
-		}
-		var tile anchor.Tree
-		for _, h := range m.tiles[level] {
-			tile.Append(h)
-		}
-		m.write(layout.TilePath(uint64(level), index, 0), encodeTile(m.tiles[level]))
-		h, m.tiles[level] = tile.Root(), m.tiles[level][:0]
+	m.appendHash(0, number, leaf.Hash)
+}
+
+// appendHash adds a hash to the partial tile of a level, which has the given number.
+func (m *mirror) appendHash(level int, number uint64, hash anchor.Hash) {
+	if level == len(m.partialTiles) {
+		m.partialTiles = append(m.partialTiles, nil)
 	}
+	m.partialTiles[level] = append(m.partialTiles[level], hash)
+	tile := m.partialTiles[level]
+	if len(tile) < layout.TileWidth {
+		return
+	}
+	m.write(layout.TilePath(uint64(level), number, 0), encodeTile(tile))
+	root := tileRoot(tile)
+	m.partialTiles[level] = tile[:0]
+	m.appendHash(level+1, number/layout.TileWidth, root)
+}
+
+func tileRoot(hashes []anchor.Hash) anchor.Hash {
+	var tree anchor.Tree
+	for _, h := range hashes {
+		tree.Append(h)
+	}
+	return tree.Root()
 }
 
 func encodeTile(hashes []anchor.Hash) []byte {
@@ -106,15 +145,9 @@ func encodeTile(hashes []anchor.Hash) []byte {
 
 func (m *mirror) path(name string) string { return filepath.Join(m.dir, filepath.FromSlash(name)) }
 
+// write starts to write a file of the mirror. Its outcome comes from wait.
 func (m *mirror) write(name string, data []byte) {
-	if folder := path.Dir(name); path.Ext(folder) != ".p" && !m.swept[folder] {
-		m.swept[folder] = true
-		// A crash leaves temporary files only where the work resumes.
-		leftovers, _ := fs.Glob(os.DirFS(m.path(folder)), ".*.tmp*")
-		for _, leftover := range leftovers {
-			_ = os.Remove(m.path(path.Join(folder, leftover)))
-		}
-	}
+	m.sweep(path.Dir(name))
 	if m.writers == nil {
 		m.writers = new(errgroup.Group)
 		m.writers.SetLimit(mirrorWriters)
@@ -127,25 +160,49 @@ func (m *mirror) write(name string, data []byte) {
 	})
 }
 
-func (m *mirror) wait() error {
-	writers := m.writers
-	if m.writers = nil; writers == nil {
-		return nil
+// sweep removes the temporary files that a crash left in a folder, the first time that
+// this mirror writes there. No other folder can have any, since the work resumes where
+// it stopped. Folders of partial tiles are left to publish.
+func (m *mirror) sweep(folder string) {
+	if path.Ext(folder) == partialsExt || m.swept[folder] {
+		return
 	}
-	return writers.Wait()
+	m.swept[folder] = true
+	leftovers, _ := fs.Glob(os.DirFS(m.path(folder)), ".*.tmp*")
+	for _, leftover := range leftovers {
+		_ = os.Remove(m.path(path.Join(folder, leftover)))
+	}
 }
 
-// partials returns the partial tiles of the current size, by name.
+// wait returns once all writes have ended, with the first error among them.
+func (m *mirror) wait() error {
+	if m.writers == nil {
+		return nil
+	}
+	err := m.writers.Wait()
+	m.writers = nil
+	return err
+}
+
+// holds reports whether a file of the mirror has exactly this content.
+func (m *mirror) holds(name string, data []byte) bool {
+	stored, _ := os.ReadFile(m.path(name))
+	return bytes.Equal(stored, data)
+}
+
+// partials returns the partial tiles and the partial bundle of the current size, by name.
 func (m *mirror) partials() map[string][]byte {
 	files := map[string][]byte{}
-	index := m.size
-	for level, tile := range m.tiles {
-		if index /= layout.TileWidth; len(tile) == 0 {
+	number := m.size
+	for level, tile := range m.partialTiles {
+		number /= layout.TileWidth
+		if len(tile) == 0 {
 			continue
 		}
-		files[layout.TilePath(uint64(level), index, uint8(len(tile)))] = encodeTile(tile)
+		width := uint8(len(tile))
+		files[layout.TilePath(uint64(level), number, width)] = encodeTile(tile)
 		if level == 0 {
-			files[layout.EntriesPath(index, uint8(len(tile)))] = m.bundle
+			files[layout.EntriesPath(number, width)] = m.partialBundle
 		}
 	}
 	return files
@@ -158,7 +215,7 @@ func (m *mirror) flush(folders []string) ([]string, error) {
 		if !slices.Contains(folders, path.Dir(name)) {
 			folders = append(folders, path.Dir(name))
 		}
-		if stored, _ := os.ReadFile(m.path(name)); !bytes.Equal(stored, data) {
+		if !m.holds(name, data) {
 			m.write(name, data)
 		}
 	}
@@ -167,24 +224,29 @@ func (m *mirror) flush(folders []string) ([]string, error) {
 
 // publish writes the checkpoint of the flushed size, then removes the partial
 // tiles that it does not need. It returns the folders that still have one.
-func (m *mirror) publish(checkpoint []byte, folders []string) (kept []string, err error) {
-	if stored, _ := os.ReadFile(m.path("checkpoint")); !bytes.Equal(stored, checkpoint) {
+func (m *mirror) publish(checkpoint []byte, folders []string) ([]string, error) {
+	if !m.holds("checkpoint", checkpoint) {
 		m.write("checkpoint", checkpoint)
 		if err := m.wait(); err != nil {
 			return folders, err
 		}
 	}
 	needed := m.partials()
+	var kept []string
+	var errs []error
 	for _, folder := range folders {
-		entries, _ := os.ReadDir(m.path(folder)) // a crash may have come after its removal
-		for _, e := range entries {
-			if name := path.Join(folder, e.Name()); needed[name] == nil {
-				err = errors.Join(err, os.Remove(m.path(name)))
+		entries, _ := os.ReadDir(m.path(folder)) // it may have been removed just before a crash
+		for _, entry := range entries {
+			name := path.Join(folder, entry.Name())
+			if needed[name] == nil {
+				errs = append(errs, os.Remove(m.path(name)))
 			}
 		}
-		if removeErr := os.Remove(m.path(folder)); removeErr != nil && !errors.Is(removeErr, os.ErrNotExist) {
+		// This succeeds only if the folder is empty.
+		err := os.Remove(m.path(folder))
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			kept = append(kept, folder)
 		}
 	}
-	return kept, err
+	return kept, errors.Join(errs...)
 }

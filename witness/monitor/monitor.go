@@ -1,12 +1,3 @@
-// Package monitor keeps logs honest. For every log of a policy it replays all
-// leaves, compares what the witnesses hold, keeps a mirror, and raises alarms.
-// It reads only checkpoints and tiles.
-//
-// Its folder has, for each log, under the hex SHA-256 of the origin:
-//
-//	mirror/…/     a C2SP tlog-tiles copy of the log
-//	evidence/…/   one file per kind of misconduct, for [ParseEvidence]
-//	state/…/      progress and lasting alarms
 package monitor
 
 import (
@@ -18,14 +9,14 @@ import (
 	"net/http"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/retry"
+	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
 // Defaults of a [Config].
@@ -34,9 +25,6 @@ const (
 	DefaultMaxAge     = 15 * time.Minute
 	DefaultMaxSilence = 3 * time.Hour
 )
-
-// notYetChecked keeps a monitor from looking healthy at its start, and is not announced.
-const notYetChecked = "the log has not been checked since the monitor started"
 
 // Config is what a monitor needs beside its folder. Only Policy is required.
 type Config struct {
@@ -54,30 +42,45 @@ type Config struct {
 	Webhook string
 	// Progress is called during a long replay, from one goroutine per log.
 	Progress func(origin string, checked, size uint64)
-	HTTP     *http.Client
-	Logger   *slog.Logger
-	Metrics  prometheus.Registerer
 
-	// patience outlasts a cache's copy of a checkpoint, and a log's delay in publishing.
-	patience time.Duration
-	// slice is how long a replay runs between two commits.
-	slice time.Duration
+	HTTP    *http.Client
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer
+
+	// Only tests set the rest.
+
+	// gracePeriod is how long a log may look behind before that is reported. It outlasts
+	// a cache's copy of a checkpoint, and a log's delay in publishing. The pauses between
+	// attempts are fractions of it.
+	gracePeriod time.Duration
+	// commitInterval is how long a replay runs between two commits.
+	commitInterval time.Duration
+}
+
+func (cfg *Config) setDefaults() {
+	cfg.Interval = cmp.Or(cfg.Interval, DefaultInterval)
+	cfg.MaxAge = cmp.Or(cfg.MaxAge, DefaultMaxAge)
+	cfg.MaxSilence = cmp.Or(cfg.MaxSilence, DefaultMaxSilence)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	cfg.gracePeriod = cmp.Or(cfg.gracePeriod, 10*time.Second)
+	cfg.commitInterval = cmp.Or(cfg.commitInterval, time.Minute)
 }
 
 // A Monitor watches the logs of a policy. Once, Run and Close must not overlap.
 type Monitor struct {
+	// These are fixed after Open.
 	cfg       Config
-	followers []*follower
-	unlock    func()
-	// queue holds reports for the webhook. Only announce adds to it, under mu.
-	queue       chan *Report
-	undelivered atomic.Bool
+	roster    []roster.Line
+	followers []*follower // one per log, in the policy's order
+	webhook   *webhook
+	unlock    func() // releases the folder
 
+	// mu guards the rest, which the followers' goroutines share.
 	mu       sync.Mutex
-	statuses []*status // one per follower
-	report   *Report
-	raised   map[alarm]bool // those that have been logged
-	wasOK    bool
+	statuses []*logStatus   // the latest of each follower
+	report   *Report        // made from statuses; it is replaced, and never changed
+	raised   map[alarm]bool // the alarms of the last report that was announced
+	wasOK    bool           // whether that report was OK
 }
 
 // Open creates or reopens a monitor's folder, and locks it.
@@ -85,54 +88,60 @@ func Open(dir string, cfg Config) (*Monitor, error) {
 	if cfg.Policy == nil || len(cfg.Policy.Logs) == 0 {
 		return nil, errors.New("a monitor needs a policy with at least one log line")
 	}
-	cfg.Interval, cfg.MaxAge = cmp.Or(cfg.Interval, DefaultInterval), cmp.Or(cfg.MaxAge, DefaultMaxAge)
-	cfg.MaxSilence = cmp.Or(cfg.MaxSilence, DefaultMaxSilence)
-	cfg.patience, cfg.slice = cmp.Or(cfg.patience, 10*time.Second), cmp.Or(cfg.slice, time.Minute)
-	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	cfg.setDefaults()
 	if err := checkWebhook(cfg.Webhook); err != nil {
 		return nil, err
 	}
-	m := &Monitor{cfg: cfg, queue: make(chan *Report, maxQueued)}
+	m := &Monitor{cfg: cfg, roster: rosterLines(cfg.Roster)}
+	m.webhook = newWebhook(&m.cfg)
 	for _, log := range cfg.Policy.Logs {
-		c, err := client.New(cfg.Policy, log, client.Options{HTTP: cfg.HTTP})
+		f, err := newFollower(dir, &m.cfg, m.roster, log)
 		if err != nil {
 			return nil, err
 		}
-		m.followers = append(m.followers, &follower{cfg: &m.cfg, log: c, origin: log.Origin, dir: dir, logger: cfg.Logger.With("origin", log.Origin)})
+		m.followers = append(m.followers, f)
 	}
-	if err := durable.MkdirAll(dir, 0o755); err != nil {
+	unlock, err := lockFolder(dir)
+	if err != nil {
 		return nil, err
 	}
-	var err error
-	if m.unlock, err = durable.TryLock(filepath.Join(dir, "lock")); errors.Is(err, durable.ErrLocked) {
-		return nil, fmt.Errorf("%w; stop the monitor that runs on this folder, or use another folder", err)
-	} else if err != nil {
-		return nil, err
-	}
+	m.unlock = unlock
 	for _, f := range m.followers {
 		if err := f.readState(); err != nil {
 			m.unlock()
 			return nil, err
 		}
-		s := &status{LogReport: LogReport{Origin: f.origin, Checked: f.held().Size, Mirror: f.path("mirror")}, findings: f.proved()}
-		s.add(reasonBehind, notYetChecked)
-		m.statuses = append(m.statuses, s)
+		m.statuses = append(m.statuses, f.statusAtStart())
 	}
-	m.report = newReport(cfg.Roster, m.statuses)
+	m.report = newReport(m.roster, m.statuses)
 	if cfg.Metrics != nil {
 		cfg.Metrics.MustRegister(collector{m})
 	}
 	return m, nil
 }
 
+func lockFolder(dir string) (unlock func(), err error) {
+	if err := durable.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	unlock, err = durable.TryLock(filepath.Join(dir, "lock"))
+	if errors.Is(err, durable.ErrLocked) {
+		return nil, fmt.Errorf("%w; stop the monitor that runs on this folder, or use another folder", err)
+	}
+	return unlock, err
+}
+
 // Once checks every log up to its present checkpoint. If ctx ends first, the report says so.
 func (m *Monitor) Once(ctx context.Context) *Report {
 	var wg sync.WaitGroup
 	for i, f := range m.followers {
-		wg.Go(func() { m.update(i, f.check(ctx, func(*status) {})) })
+		wg.Go(func() {
+			ignoreInterim := func(*logStatus) {}
+			m.update(i, f.check(ctx, ignoreInterim))
+		})
 	}
 	wg.Wait()
-	return m.latest()
+	return m.latestReport()
 }
 
 // Run checks each log again and again, sends alarms to the logger and the
@@ -140,43 +149,46 @@ func (m *Monitor) Once(ctx context.Context) *Report {
 func (m *Monitor) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
 	if m.cfg.Webhook != "" {
-		wg.Go(func() { m.notify(ctx) })
+		wg.Go(func() { m.webhook.run(ctx) })
 	}
-	for i, f := range m.followers {
-		wg.Go(func() {
-			for ctx.Err() == nil {
-				s := f.check(ctx, func(s *status) {
-					s.findings = append(f.proved(), s.findings...)
-					m.update(i, s)
-					m.announce()
-				})
-				if ctx.Err() != nil {
-					return
-				}
-				m.update(i, s)
-				m.announce()
-				select {
-				case <-ctx.Done():
-				case <-time.After(m.cfg.Interval):
-				}
-			}
-		})
+	for i := range m.followers {
+		wg.Go(func() { m.watch(ctx, i) })
 	}
 	wg.Wait()
 	return nil
 }
 
-func (m *Monitor) update(i int, s *status) {
+// watch checks the i-th log and announces the outcome, until ctx ends.
+func (m *Monitor) watch(ctx context.Context, i int) {
+	f := m.followers[i]
+	announceInterim := func(s *logStatus) {
+		s.findings = append(f.lastingFindings(), s.findings...)
+		m.update(i, s)
+		m.announce()
+	}
+	for ctx.Err() == nil {
+		s := f.check(ctx, announceInterim)
+		if ctx.Err() != nil {
+			return // a check that was cut short must not raise an alarm
+		}
+		m.update(i, s)
+		m.announce()
+		retry.Sleep(ctx, m.cfg.Interval)
+	}
+}
+
+// update replaces the status of the i-th log, and makes the report anew.
+func (m *Monitor) update(i int, s *logStatus) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if s.installs == nil {
 		s.installs = m.statuses[i].installs // an outage of the log clears no install's alarm
 	}
 	m.statuses[i] = s
-	m.report = newReport(m.cfg.Roster, m.statuses)
+	m.report = newReport(m.roster, m.statuses)
 }
 
-func (m *Monitor) latest() *Report {
+func (m *Monitor) latestReport() *Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.report
@@ -185,7 +197,7 @@ func (m *Monitor) latest() *Report {
 // Ready returns an error unless every log is checked up to a fresh checkpoint,
 // and none has cheated. Alarms about installs do not count.
 func (m *Monitor) Ready() error {
-	for _, finding := range m.latest().Findings {
+	for _, finding := range m.latestReport().Findings {
 		if finding.Install == "" {
 			return fmt.Errorf("%s: %s", finding.Log, finding.Reason)
 		}

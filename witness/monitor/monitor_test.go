@@ -34,7 +34,7 @@ func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{T: t, log: testlog.New(t, origin), dir: t.TempDir()}
 	r.a = r.log.Honest()
-	r.cfg = Config{Policy: testlog.Policy(r.log), patience: 50 * time.Millisecond, Interval: time.Millisecond}
+	r.cfg = Config{Policy: testlog.Policy(r.log), gracePeriod: 50 * time.Millisecond, Interval: time.Millisecond}
 	return r
 }
 
@@ -259,7 +259,7 @@ func TestForkAfterAnInterruptedReplay(t *testing.T) {
 
 func TestLongReplayCommitsInSlices(t *testing.T) {
 	r := newRig(t)
-	r.cfg.slice = time.Nanosecond
+	r.cfg.commitInterval = time.Nanosecond
 	r.grow(9000)
 	committed := false
 	r.cfg.Progress = func(string, uint64, uint64) {
@@ -287,10 +287,10 @@ func TestRollback(t *testing.T) {
 		}
 		return body
 	})
-	r.cfg.patience = 10 * time.Second
+	r.cfg.gracePeriod = 10 * time.Second
 	r.expect()
 
-	r.cfg.patience = time.Second
+	r.cfg.gracePeriod = time.Second
 	r.log.Serve(old)
 	f := r.expect("rollback").Findings[0]
 	if _, err := r.evidence(f).Verify(t.Context(), r.cfg.Policy, nil); !errors.Is(err, ErrUnproved) || !f.Wrong() {
@@ -316,7 +316,7 @@ func TestWitnessAheadOfTheLog(t *testing.T) {
 		}
 		return body
 	})
-	r.cfg.patience = 10 * time.Second
+	r.cfg.gracePeriod = 10 * time.Second
 	r.expect()
 }
 

@@ -4,8 +4,10 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/verdict"
+	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
+// docs/monitor.md says what each reason means, and package verdict how grave it is.
 const (
 	reasonFork          = "fork"
 	reasonForged        = "forged-statement"
@@ -24,7 +26,8 @@ const (
 
 // reasons are all that a monitor can give, so that each has a metric before its first alarm.
 var reasons = []string{
-	reasonFork, reasonForged, reasonWrongEpoch, reasonRollback, reasonNeverAnchored, reasonClosed, reasonSilent, reasonIdle,
+	reasonFork, reasonForged, reasonWrongEpoch, reasonRollback,
+	reasonNeverAnchored, reasonClosed, reasonSilent, reasonIdle,
 	reasonUntrusted, reasonUnreachable, reasonStorage, reasonStalled, reasonBehind,
 }
 
@@ -74,13 +77,13 @@ type NotCompared struct {
 	Cause   string `json:"cause"`
 }
 
-func newReport(roster []Install, logs []*status) *Report {
+func newReport(lines []roster.Line, logs []*logStatus) *Report {
 	r := &Report{Findings: []Finding{}}
 	for _, s := range logs {
 		r.Logs = append(r.Logs, s.LogReport)
 		r.Findings = append(r.Findings, s.findings...)
 	}
-	r.Findings = append(r.Findings, judgeRoster(roster, logs)...)
+	r.Findings = append(r.Findings, judgeRoster(lines, logs)...)
 	r.Reason = verdict.Conclude(r.Findings, func(f Finding) string { return f.Reason })
 	r.OK = r.Reason == ""
 	return r

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
 // An Install is one line of a roster.
@@ -14,8 +15,18 @@ type Install struct {
 	Label string
 }
 
+// rosterLines converts Config.Roster. The rest of the package works with the result.
+func rosterLines(installs []Install) []roster.Line {
+	lines := make([]roster.Line, len(installs))
+	for i, install := range installs {
+		lines[i] = roster.Line{ID: install.ID, Label: install.Label}
+	}
+	return lines
+}
+
 // activity is an install's standing in one log.
 type activity struct {
+	// seq and closed are those of its latest statement.
 	seq    uint64
 	closed bool
 	// silentSince is set if the latest statement is older than MaxSilence.
@@ -24,7 +35,29 @@ type activity struct {
 	idleSince time.Time
 }
 
-// activity measures silence and idleness by the witnesses' clocks, up to asOf.
+// sendsStatements reports whether the install still anchors, if only heartbeats.
+func (a activity) sendsStatements() bool { return !a.closed && a.silentSince.IsZero() }
+
+// addsRecords reports whether the install still anchors new records.
+func (a activity) addsRecords() bool { return a.sendsStatements() && a.idleSince.IsZero() }
+
+// lapse says in what way the install has stopped. The reason is empty if it has not.
+func (a activity) lapse() (reason, detail string) {
+	switch {
+	case a.closed:
+		return reasonClosed, fmt.Sprintf("the install closed its series at record %d", a.seq)
+	case !a.silentSince.IsZero():
+		return reasonSilent, fmt.Sprintf("the install has anchored nothing since %s, at record %d",
+			a.silentSince.Format(time.RFC3339), a.seq)
+	case !a.idleSince.IsZero():
+		return reasonIdle, fmt.Sprintf("the install has anchored no new record since %s, at record %d; "+
+			"check that its agent and its recorder run", a.idleSince.Format(time.RFC3339), a.seq)
+	}
+	return "", ""
+}
+
+// activity returns the standing of each install of the roster that the log knows.
+// It measures silence and idleness by the witnesses' clocks, up to asOf.
 func (f *follower) activity(asOf time.Time) map[anchor.ID]activity {
 	// overdue returns the time of a leaf if it is older than limit, and the zero time otherwise.
 	overdue := func(index uint64, limit time.Duration) time.Time {
@@ -35,66 +68,95 @@ func (f *follower) activity(asOf time.Time) map[anchor.ID]activity {
 		return logged
 	}
 	installs := map[anchor.ID]activity{}
-	for _, install := range f.cfg.Roster {
-		latest, ok := f.replayer.Latest(install.ID)
+	for _, line := range f.roster {
+		latest, ok := f.replayer.Latest(line.ID)
 		if !ok {
 			continue
 		}
 		a := activity{seq: latest.Seq, closed: latest.Closed, silentSince: overdue(latest.Index, f.cfg.MaxSilence)}
 		if f.cfg.MaxIdle > 0 {
-			a.idleSince = overdue(f.state.Growths[install.ID].Index, f.cfg.MaxIdle)
+			a.idleSince = overdue(f.state.Growths[line.ID].Index, f.cfg.MaxIdle)
 		}
-		installs[install.ID] = a
+		installs[line.ID] = a
 	}
 	return installs
 }
 
-// judgeRoster goes by each log's latest known activity, which is nil if the log was never current.
-func judgeRoster(roster []Install, logs []*status) (findings []Finding) {
-	var lapsed []Finding
-	// These say, by label, whether some install sends statements, and whether one also adds records.
-	live, busy := map[string]bool{}, map[string]bool{}
-	for _, install := range roster {
-		absent := true
+// judgeRoster returns the findings about installs. It goes by each log's latest
+// known activity, which is nil if the log was never current.
+func judgeRoster(lines []roster.Line, logs []*logStatus) []Finding {
+	var findings []Finding
+	owners := findOwners(lines, logs)
+	for _, line := range lines {
+		about := Finding{Install: line.ID.String(), Label: line.Label}
+		if isInNoLog(line.ID, logs) {
+			finding := about
+			finding.Reason = reasonNeverAnchored
+			finding.Detail = "no log of the policy has a statement from the install"
+			findings = append(findings, finding)
+		}
 		for _, log := range logs {
-			a, known := log.installs[install.ID]
-			absent = absent && log.installs != nil && !known
-			finding := Finding{Log: log.Origin, Install: install.ID.String(), Label: install.Label}
-			switch {
-			case !known:
-				continue
-			case a.closed:
-				finding.Reason, finding.Detail = reasonClosed, fmt.Sprintf("the install closed its series at record %d", a.seq)
-			case !a.silentSince.IsZero():
-				finding.Reason, finding.Detail = reasonSilent, fmt.Sprintf("the install has anchored nothing since %s, at record %d", a.silentSince.Format(time.RFC3339), a.seq)
-			case !a.idleSince.IsZero():
-				live[install.Label] = true
-				finding.Reason = reasonIdle
-				finding.Detail = fmt.Sprintf("the install has anchored no new record since %s, at record %d; check that its agent and its recorder run",
-					a.idleSince.Format(time.RFC3339), a.seq)
-			default:
-				live[install.Label], busy[install.Label] = true, true
+			a, known := log.installs[line.ID]
+			if !known {
 				continue
 			}
-			lapsed = append(lapsed, finding)
-		}
-		if absent {
-			findings = append(findings, Finding{Reason: reasonNeverAnchored, Install: install.ID.String(), Label: install.Label, Detail: "no log of the policy has a statement from the install"})
-		}
-	}
-	// A roster keeps a machine's earlier keys. Listing the new one acknowledges that they ended.
-	last := map[string]string{}
-	for _, install := range roster {
-		last[install.Label] = install.ID.String()
-	}
-	for _, finding := range lapsed {
-		succeeded := live[finding.Label]
-		if finding.Reason == reasonIdle {
-			succeeded = busy[finding.Label]
-		}
-		if !succeeded || last[finding.Label] == finding.Install {
-			findings = append(findings, finding)
+			finding := about
+			finding.Log = log.Origin
+			finding.Reason, finding.Detail = a.lapse()
+			if finding.Reason != "" && !owners[line.Label].excuses(line.ID, finding.Reason) {
+				findings = append(findings, finding)
+			}
 		}
 	}
 	return findings
+}
+
+// isInNoLog reports whether every log is known to have no statement from the install.
+func isInNoLog(id anchor.ID, logs []*logStatus) bool {
+	for _, log := range logs {
+		_, known := log.installs[id]
+		if known || log.installs == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// An owner is the machine that a label names, with all the keys that it has had.
+type owner struct {
+	currentKey anchor.ID
+	// These say whether any of its installs does so, in any log.
+	sendsStatements bool
+	addsRecords     bool
+}
+
+// findOwners returns the owner of each label.
+func findOwners(lines []roster.Line, logs []*logStatus) map[string]*owner {
+	owners := map[string]*owner{}
+	for label, id := range roster.CurrentKeys(lines) {
+		owners[label] = &owner{currentKey: id}
+	}
+	for _, line := range lines {
+		o := owners[line.Label]
+		for _, log := range logs {
+			if a, ok := log.installs[line.ID]; ok {
+				o.sendsStatements = o.sendsStatements || a.sendsStatements()
+				o.addsRecords = o.addsRecords || a.addsRecords()
+			}
+		}
+	}
+	return owners
+}
+
+// excuses reports whether a lapse of one of the owner's installs is no cause for alarm.
+// Listing a newer key acknowledges that the earlier ones have ended, but only while
+// the owner goes on doing what they stopped. The current key is never excused.
+func (o *owner) excuses(id anchor.ID, reason string) bool {
+	if id == o.currentKey {
+		return false
+	}
+	if reason == reasonIdle {
+		return o.addsRecords
+	}
+	return o.sendsStatements
 }

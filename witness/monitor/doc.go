@@ -1,0 +1,26 @@
+// Package monitor keeps logs honest. For every log of a policy it replays all
+// leaves, compares what the witnesses hold, keeps a mirror, and raises alarms.
+// It reads only checkpoints and tiles.
+//
+// Its folder has, for each log, under the hex SHA-256 of the origin:
+//
+//	mirror/…/     a C2SP tlog-tiles copy of the log
+//	evidence/…/   one file per kind of misconduct, for [ParseEvidence]
+//	state/…/      progress and lasting alarms
+//
+// A [Monitor] (monitor.go) has one follower for each log. A follower does this:
+//
+//   - follower.go: it opens the log's files, and recovers from damage to them.
+//   - check.go: it reads the log's checkpoint until it can say how the log stands.
+//   - replay.go: it checks the new leaves, adds them to the mirror (mirror.go), and
+//     commits its state (state.go).
+//   - compare.go: it holds the witnesses' checkpoints against those leaves, and
+//     notices a log that goes back to a smaller checkpoint.
+//   - prove.go: if the log cheated, it saves evidence. evidence.go has the format,
+//     and verify.go is how anybody else checks it.
+//   - roster.go: it finds the installs that have stopped anchoring. epochtimes.go
+//     dates their statements, and idle.go finds the last one that added records.
+//
+// The followers' findings make one [Report] (report.go), which goes to the logger
+// (alarms.go), to a webhook (webhook.go) and to metrics (metrics.go).
+package monitor
