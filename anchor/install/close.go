@@ -3,42 +3,39 @@ package install
 import (
 	"context"
 
-	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/source"
 )
 
+// readToClose reads the whole chain, after repairing a home as its next recorder would.
+//
 // Whatever a close leaves out of the chain can never be anchored, and an audit
 // holds it against the install. So a close first deals with what a crash left.
-
-// readToClose reads the whole chain, after repairing a home as its next recorder would.
 func (s *session) readToClose(ctx context.Context) (reading, error) {
-	before := s.stamps()
-	r, err := s.readChain(ctx, true, toClose)
-	if err != nil || r.unsealed == 0 && !r.unfinished {
-		return r, err
+	src := s.source()
+	before := src.Stamps()
+	found, err := s.readChain(ctx, wholeChain, toClose)
+	endsCleanly := found.Unsealed == 0 && !found.Unfinished
+	if err != nil || endsCleanly {
+		return found, err
 	}
-	if s.Plain() {
-		s.status.warn("unfinished-line", r.end.Records+1, "the last line has no line end and is no whole JSON object, so the close leaves it out")
-		return r, nil
+	repairer, canRepair := src.(source.Repairer)
+	if !canRepair {
+		s.status.warn("unfinished-line", found.end.Records+1,
+			"the last line has no line end and is no whole JSON object, so the close leaves it out")
+		return found, nil
 	}
+
 	// Another program's recorder does not take our lock, so it gets time to finish.
 	var repairErr error
-	if s.staysStill(ctx, before) {
-		repairErr = repair(ctx, s.home)
+	if staysStill(ctx, src, before) {
+		repairErr = repairer.Repair(ctx)
 	}
-	r, err = s.readChain(ctx, true, toClose)
-	if err != nil || repairErr == nil || r.unsealed == 0 {
-		return r, err
+	found, err = s.readChain(ctx, wholeChain, toClose)
+	if err != nil || repairErr == nil || found.Unsealed == 0 {
+		return found, err
 	}
-	r.report(&s.status)
-	return r, alarm("unsealed", `the records after record %d are not sealed, and a close would leave them out for good. Sealing them failed: %v. `+
-		`Run "anchorlog record" with no input as the recorder's user, and close again; or, to leave them out, "anchorlog submit" and `+
-		`"anchorlog close --at-anchor"`, r.end.Records, repairErr)
-}
-
-func repair(ctx context.Context, home string) error {
-	w, err := oatr.OpenWriter(ctx, home)
-	if err != nil {
-		return err
-	}
-	return w.Close()
+	s.status.include(found)
+	return found, alarm("unsealed", "the records after record %d are not sealed, and a close would leave them out for good. "+
+		`Sealing them failed: %v. Run "anchorlog record" with no input as the recorder's user, and close again; `+
+		`or, to leave them out, "anchorlog submit" and "anchorlog close --at-anchor"`, found.end.Records, repairErr)
 }

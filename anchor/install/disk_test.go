@@ -25,8 +25,8 @@ func TestAFullStateDiskDoesNotStopAnchoring(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, InitOptions{})
 			before(f)
-			working := f.store.around
-			f.store.around = func(func() error) error { return errors.New("no space left on device") }
+			working := f.state.Around
+			f.state.Around = func(func() error) error { return errors.New("no space left on device") }
 			var index uint64
 			expectNewStatement := func(req request, records uint64) {
 				t.Helper()
@@ -45,7 +45,7 @@ func TestAFullStateDiskDoesNotStopAnchoring(t *testing.T) {
 			expectNewStatement(request{confirm: true}, 2)
 			expectNewStatement(request{close: true, whole: true}, 2)
 
-			f.store.around = working
+			f.state.Around = working
 			s := f.submit(2)
 			if !f.saved().Close || len(s.Warnings) > 0 {
 				t.Fatalf("%+v", s)

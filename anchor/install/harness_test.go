@@ -123,9 +123,9 @@ func (f *fixture) submit(n uint64) *Status {
 
 func (f *fixture) saved() *anchor.Statement {
 	f.t.Helper()
-	l, err := f.store.readReceipt(f.ID(), f.policy)
+	l, err := f.state.ReadReceipt(f.ID(), f.policy)
 	must(f.t, err)
-	must(f.t, l.checkpoint.CheckQuorum())
+	must(f.t, l.Checkpoint.CheckQuorum())
 	return l.Statement
 }
 

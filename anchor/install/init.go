@@ -1,22 +1,19 @@
 package install
 
 import (
-	"bytes"
 	"context"
 	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/statedir"
 )
 
 // InitOptions are the optional settings of an install. What an earlier Init set stays.
@@ -34,7 +31,7 @@ type InitOptions struct {
 // Init makes an install's key, unless it has one, and keeps the policy. It uses no
 // network, leaves the recorder's files alone, and is safe to run again.
 func Init(ctx context.Context, home string, p *policy.Policy, opts InitOptions) (*Install, error) {
-	in := &Install{home: home, store: newStore(home, opts.State), policy: p}
+	in := &Install{home: home, state: statedir.Of(home, opts.State), policy: p}
 	if err := in.init(ctx, opts); err != nil {
 		return nil, err
 	}
@@ -42,161 +39,62 @@ func Init(ctx context.Context, home string, p *policy.Policy, opts InitOptions) 
 }
 
 func (in *Install) init(ctx context.Context, opts InitOptions) error {
-	if len(in.policy.Logs) == 0 {
-		return errors.New(`the policy names no log; add the line that "anchorlog log init" printed`)
+	if err := checkLogs(in.policy); err != nil {
+		return err
 	}
-	for _, log := range in.policy.Logs {
-		if _, err := client.New(in.policy, log, client.Options{}); err != nil {
-			return err
-		}
+	info, err := os.Stat(in.home)
+	if err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is a file, and a home is a folder; "+
+			"to anchor a plain log, name a new folder and give the log with --file", in.home)
 	}
-	if info, err := os.Stat(in.home); err == nil && !info.IsDir() {
-		return fmt.Errorf("%s is a file, and a home is a folder; to anchor a plain log, name a new folder and give the log with --file", in.home)
-	}
-	home, err := filepath.Abs(in.home)
+	absHome, err := filepath.Abs(in.home)
 	if err != nil {
 		return err
 	}
-	file, err := plainPath(home, opts.File)
+	plainLog, err := plainLogSetting(absHome, opts.File)
 	if err != nil {
 		return err
 	}
-	for _, dir := range []string{in.home, in.store.dir} {
+
+	for _, dir := range []string{in.home, in.state.Path} {
 		if err := durable.MkdirAll(dir, 0o700); err != nil {
 			return err
 		}
 	}
-	unlock, err := in.store.lock(ctx)
+	unlock, err := in.state.Lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 
-	c := &in.config
-	if *c, err = in.store.readConfig(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := in.mergeConfig(opts, absHome, plainLog); err != nil {
 		return err
 	}
-	if opts.State != "" {
-		if other, err := os.Stat(c.Home); err == nil && !sameFile(other, home) {
-			return fmt.Errorf("%s is the state of %s; give each home its own --state", opts.State, c.Home)
-		}
-		c.Home = home
-	}
-	if file != "" {
-		// An audit of the folder reads its chain, and would hold that against the other file's anchor.
-		if chain, err := os.Stat(in.ChainPath()); err == nil && !in.Plain() && !sameFile(chain, opts.File) {
-			return fmt.Errorf("%s has a chain of its own; to anchor %s, name a new folder", in.home, opts.File)
-		}
-		c.File = file
-	}
-	c.Private = c.Private || opts.Private
 	if err := in.initKey(opts.NewKey); err != nil {
 		return err
 	}
+	if err := in.state.WritePolicy(in.policy); err != nil {
+		return err
+	}
 	// The settings are the commit point. A crash before them leaves a key that the next Init takes up.
-	if err := in.store.write(policyFile, in.policy.Source); err != nil {
-		return err
-	}
-	return in.store.writeConfig(*c)
+	return in.state.WriteConfig(in.config)
 }
 
-// initKey settles the key, and with it the id and the log.
-func (in *Install) initKey(renew bool) error {
-	c := &in.config
-	key, err := in.store.readKey()
-	missing := errors.Is(err, fs.ErrNotExist)
-	c.Private = c.Private || key.private
-	switch {
-	case missing && c.ID == anchor.ID{} && !in.store.hasReceipt(), renew && (err == nil || missing || errors.Is(err, errDamagedKey)):
-		return in.makeKey(missing)
-	case err != nil:
-		return err
+// checkLogs makes sure that the policy has a log, and that a client can be made for each.
+func checkLogs(p *policy.Policy) error {
+	if len(p.Logs) == 0 {
+		return errors.New(`the policy names no log; add the line that "anchorlog log init" printed`)
 	}
-	if c.ID != key.id() || in.policy.Log(c.Log) == nil {
-		c.ID, c.Log = key.id(), "" // the next submit asks every log
-	}
-	if _, err := in.store.readReceipt(c.ID, in.policy); errors.Is(err, policy.ErrUntrusted) {
-		return fmt.Errorf("the new policy would give up this install's history (%w); keep that log's line in it, or start a new series with --new-key", err)
-	}
-	return nil
-}
-
-func (in *Install) makeKey(isFirst bool) error {
-	c := &in.config
-	_, secret, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return err
-	}
-	key := installKey{secret, c.Private}
-	if err := in.store.retire(); err != nil {
-		return err
-	}
-	place := in.store.write
-	if isFirst {
-		place = in.store.create
-	}
-	if err := place(keyFile, key.bytes()); err != nil {
-		return err
-	}
-	c.ID, c.Log = key.id(), rankLogs(in.policy, key.id())[0].Origin
-	err = in.store.around(func() error { return os.Remove(in.store.path(receiptFile)) })
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return in.store.writeFrontier(frontier{Unsent: true})
-}
-
-func (s store) hasReceipt() bool {
-	_, err := os.Stat(s.path(receiptFile))
-	return err == nil
-}
-
-// retire copies the key and the receipt, whichever exist, to retired/, named by their ids.
-func (s store) retire() error {
-	for _, name := range []string{keyFile, receiptFile} {
-		file, err := durable.ReadFile(s.path(name), anchor.MaxReceiptSize)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		if err := durable.MkdirAll(s.path(retiredDir), 0o700); err != nil {
-			return err
-		}
-		kept := filepath.Join(retiredDir, ownerOf(file)+"."+name)
-		if old, err := os.ReadFile(s.path(kept)); err == nil && bytes.Equal(old, file) {
-			continue
-		} else if err == nil {
-			kept += "." + rand.Text()
-		}
-		if err := s.create(kept, file); err != nil {
+	for _, log := range p.Logs {
+		if _, err := client.New(p, log, client.Options{}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// ownerOf returns the id in a key or a receipt.
-func ownerOf(file []byte) string {
-	if key, ok := parseKey(file); ok {
-		return key.id().String()
-	}
-	if r, err := anchor.ParseReceipt(file); err == nil {
-		if s, err := anchor.ParseStatement(r.Leaf); err == nil {
-			return s.ID.String()
-		}
-	}
-	return "unreadable"
-}
-
-// rankLogs orders the policy's logs by SHA-256(id ‖ origin), highest first.
-func rankLogs(p *policy.Policy, id anchor.ID) []*policy.Log {
-	score := func(l *policy.Log) []byte { return new(sha256.Sum256(append(id[:], l.Origin...)))[:] }
-	return slices.SortedFunc(slices.Values(p.Logs), func(a, b *policy.Log) int { return bytes.Compare(score(b), score(a)) })
-}
-
-// plainPath checks a plain log's path and returns it as the settings hold it.
-func plainPath(home, file string) (string, error) {
+// plainLogSetting checks a plain log's path, which may be empty, and returns it as the settings hold it.
+func plainLogSetting(absHome, file string) (string, error) {
 	if file == "" {
 		return "", nil
 	}
@@ -207,16 +105,101 @@ func plainPath(home, file string) (string, error) {
 	if !info.Mode().IsRegular() {
 		return "", fmt.Errorf("%s is not a regular file; name the log itself", file)
 	}
-	if file, err = filepath.Abs(file); err != nil {
+	absFile, err := filepath.Abs(file)
+	if err != nil {
 		return "", err
 	}
-	if rel, err := filepath.Rel(home, file); err == nil && filepath.IsLocal(rel) {
-		return filepath.ToSlash(rel), nil
+	inHome, err := filepath.Rel(absHome, absFile)
+	if err == nil && filepath.IsLocal(inHome) {
+		return filepath.ToSlash(inHome), nil
 	}
-	return file, nil
+	return absFile, nil
 }
 
-func sameFile(info fs.FileInfo, path string) bool {
-	other, err := os.Stat(path)
-	return err == nil && os.SameFile(info, other)
+// mergeConfig sets in.config to the saved settings, if there are any, with the options on top.
+func (in *Install) mergeConfig(opts InitOptions, absHome, plainLog string) error {
+	saved, err := in.state.ReadConfig()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	in.config = saved
+	if opts.State != "" {
+		if existsApartFrom(saved.Home, absHome) {
+			return fmt.Errorf("%s is the state of %s; give each home its own --state", opts.State, saved.Home)
+		}
+		in.config.Home = absHome
+	}
+	if plainLog != "" {
+		// An audit of the folder reads its chain, and would hold that against the other file's anchor.
+		current := in.source()
+		if current.Sealed() && existsApartFrom(current.Path(), opts.File) {
+			return fmt.Errorf("%s has a chain of its own; to anchor %s, name a new folder", in.home, opts.File)
+		}
+		in.config.File = plainLog
+	}
+	in.config.Private = saved.Private || opts.Private
+	return nil
+}
+
+// existsApartFrom reports whether path leads to a file or a folder, and other does not lead to the same one.
+func existsApartFrom(path, other string) bool {
+	info, err := os.Stat(path)
+	if err != nil {
+		return false
+	}
+	otherInfo, err := os.Stat(other)
+	return err != nil || !os.SameFile(info, otherInfo)
+}
+
+// initKey settles the key, and with it the id and the log in in.config.
+func (in *Install) initKey(renew bool) error {
+	key, err := in.state.ReadKey()
+	missing := errors.Is(err, fs.ErrNotExist)
+	in.config.Private = in.config.Private || key.Private
+
+	// A key that was lost or damaged is replaced only on request, and one that cannot be read never is.
+	neverHadKey := missing && in.config.ID == anchor.ID{} && !in.state.HasReceipt()
+	replaceable := err == nil || missing || errors.Is(err, statedir.ErrDamagedKey)
+	if neverHadKey || renew && replaceable {
+		return in.makeKey(missing)
+	}
+	if err != nil {
+		return err
+	}
+
+	if in.config.ID != key.ID() || in.policy.Log(in.config.Log) == nil {
+		in.config.ID = key.ID()
+		in.config.Log = "" // the next submit asks every log
+	}
+	_, err = in.state.ReadReceipt(in.config.ID, in.policy)
+	if errors.Is(err, policy.ErrUntrusted) {
+		return fmt.Errorf("the new policy would give up this install's history (%w); "+
+			"keep that log's line in it, or start a new series with --new-key", err)
+	}
+	return nil
+}
+
+// makeKey starts a new series, and retires what is left of the one before.
+func (in *Install) makeKey(noKeyFile bool) error {
+	_, secret, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return err
+	}
+	key := statedir.Key{PrivateKey: secret, Private: in.config.Private}
+	if err := in.state.Retire(); err != nil {
+		return err
+	}
+	save := in.state.ReplaceKey
+	if noKeyFile {
+		save = in.state.CreateKey
+	}
+	if err := save(key); err != nil {
+		return err
+	}
+	in.config.ID = key.ID()
+	in.config.Log = rankLogs(in.policy, key.ID())[0].Origin
+	if err := in.state.RemoveReceipt(); err != nil {
+		return err
+	}
+	return in.state.WriteFrontier(statedir.Frontier{Unsent: true})
 }

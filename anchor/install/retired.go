@@ -2,15 +2,15 @@ package install
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"path/filepath"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
-	"github.com/anchorlog/anchorlog/anchor/durable"
-	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/source"
 )
+
+// RetiredIDs returns the ids of the series that came before this one in the state
+// folder. Anybody who can write there can change the answer: an auditor needs a roster.
+func (in *Install) RetiredIDs() ([]anchor.ID, error) { return in.state.RetiredIDs(in.ID()) }
 
 // ChainIDs returns the ids that have anchored today's chain, with the present one last.
 // A home's chain is the same under every key. A plain log is another file after each
@@ -23,26 +23,28 @@ func (in *Install) ChainIDs(ctx context.Context, opts client.Options) (ids, othe
 	if err != nil {
 		return nil, nil, err
 	}
-	if !in.Plain() || len(retired) == 0 {
+	if !in.source().Rotates() || len(retired) == 0 {
 		return append(retired, in.ID()), nil, nil
 	}
-	last := map[anchor.ID]*anchor.Statement{}
-	roots := map[uint64]anchor.Hash{}
+	lastStatements := map[anchor.ID]*anchor.Statement{}
+	counts := map[uint64]bool{}
 	for _, id := range retired {
-		s := in.store.readRetiredStatement(id)
-		if s == nil {
-			s = in.lookUpRetired(ctx, id, opts)
+		last := in.state.RetiredStatement(id)
+		if last == nil {
+			last = in.lookUpRetired(ctx, id, opts)
 		}
-		if s != nil && s.Seq > 0 {
-			last[id], roots[s.Seq] = s, anchor.Hash{}
+		if last != nil && last.Seq > 0 {
+			lastStatements[id] = last
+			counts[last.Seq] = true
 		}
 	}
-	if err := readRoots(ctx, in.ChainPath(), roots); err != nil {
+	roots, err := source.Roots(ctx, in.source(), counts)
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, id := range retired {
-		s := last[id]
-		if s == nil || roots[s.Seq] == s.Root {
+		last := lastStatements[id]
+		if last == nil || roots[last.Seq] == last.Root {
 			ids = append(ids, id)
 		} else {
 			others = append(others, id)
@@ -54,49 +56,11 @@ func (in *Install) ChainIDs(ctx context.Context, opts client.Options) (ids, othe
 // lookUpRetired returns the latest statement of a key that left no receipt, or nil if no log gives one.
 // A log that does not answer is passed over, since the audit that follows asks it again and reports that.
 func (in *Install) lookUpRetired(ctx context.Context, id anchor.ID, opts client.Options) *anchor.Statement {
-	for _, log := range in.Policy().Logs {
-		c, err := client.New(in.Policy(), log, opts)
-		if err != nil {
-			continue
-		}
-		_, answer, err := c.Lookup(ctx, id)
+	for _, log := range in.policy.Logs {
+		answer, err := in.askLog(ctx, log, id, opts)
 		if err == nil && answer.Statement != nil {
 			return answer.Statement
 		}
 	}
 	return nil
-}
-
-// readRetiredStatement returns the statement in a retired key's last receipt, or nil if there is none.
-func (s store) readRetiredStatement(id anchor.ID) *anchor.Statement {
-	file, err := durable.ReadFile(s.path(filepath.Join(retiredDir, id.String()+"."+receiptFile)), anchor.MaxReceiptSize)
-	if err != nil {
-		return nil
-	}
-	receipt, err := anchor.ParseReceipt(file)
-	if err != nil {
-		return nil
-	}
-	statement, _ := anchor.ParseStatement(receipt.Leaf)
-	return statement
-}
-
-// readRoots sets, for each number of lines in roots that the plain log reaches, the root over those lines.
-func readRoots(ctx context.Context, path string, roots map[uint64]anchor.Hash) error {
-	f, err := oatr.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer f.Close()
-	var tree anchor.Tree
-	_, err = oatr.Read(f, oatr.ReadOptions{Plain: true}, func(r *oatr.Record) error {
-		tree.Append(r.Leaf)
-		if _, wanted := roots[r.Records]; wanted {
-			roots[r.Records] = tree.Root()
-		}
-		return ctx.Err()
-	})
-	return err
 }

@@ -1,52 +1,61 @@
 package install
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/statedir"
 )
 
 // maxLookupAge is how old a log's word that it does not know the install may be.
 const maxLookupAge = 15 * time.Minute
 
-// A latest is the install's latest statement, as far as it knows.
-type latest struct {
-	*anchor.Statement
-	index      uint64
-	checkpoint *policy.Checkpoint // of its receipt
-}
-
-// A session is one operation on an install, with the state as it was at its start.
+// A session is one operation on an install. It has its own copy of the Install, read at its start.
 type session struct {
 	*Install
-	opts   client.Options
-	log    *policy.Log // nil until it is known
-	latest *latest     // nil if there is none, or if unknown
-	known  bool        // latest may be relied on, until the log says otherwise
-	saved  frontier
+	opts client.Options
+	// log is the one that holds the install's series, or nil until that is known.
+	log *policy.Log
+	// latest is nil if the install has made no statement, or if the session does not know of one.
+	latest *statedir.Latest
+	// latestKnown says that latest may be relied on, even if nil, until the log says otherwise.
+	latestKnown bool
+	// saved is the frontier in the state folder.
+	saved statedir.Frontier
+	// status is what the operation will return.
 	status Status
-	// unsaved is why the latest statement's receipt could not be saved, if it could not.
-	unsaved error
+	// saveErr is why the latest statement's receipt could not be saved, if it could not.
+	saveErr error
 }
 
+// newSession reads the state folder. It makes no request.
 func (in *Install) newSession(opts client.Options) (*session, error) {
 	in, err := in.reload()
 	if err != nil {
 		return nil, err
 	}
-	s := &session{Install: in, opts: opts, log: in.policy.Log(in.config.Log), saved: in.store.readFrontier()}
-	s.status.ID, s.status.Private = in.ID(), in.config.Private
-	switch l, err := in.store.readReceipt(in.ID(), in.policy); {
+	s := &session{
+		Install: in,
+		opts:    opts,
+		log:     in.policy.Log(in.config.Log),
+		saved:   in.state.ReadFrontier(),
+		status:  Status{ID: in.ID(), Private: in.config.Private},
+	}
+	latest, err := in.state.ReadReceipt(in.ID(), in.policy)
+	switch {
 	case err == nil:
-		s.adopt(l)
+		s.adopt(latest)
 	case errors.Is(err, fs.ErrNotExist):
-		s.known = s.saved.Unsent && s.log != nil
+		s.latestKnown = s.saved.Unsent && s.log != nil
 	case errors.Is(err, fs.ErrPermission):
 		return nil, err
 	default:
@@ -58,14 +67,21 @@ func (in *Install) newSession(opts client.Options) (*session, error) {
 	return s, nil
 }
 
-// adopt takes l as the latest statement.
-func (s *session) adopt(l *latest) {
-	s.latest, s.known, s.log = l, true, l.checkpoint.Log
-	st := &s.status
-	st.Log, st.Anchored, st.Index, st.Closed = s.log.Origin, l.Seq, &l.index, l.Close
-	st.Time, _ = l.checkpoint.Time()
+// adopt takes a statement as the latest.
+func (s *session) adopt(latest *statedir.Latest) {
+	s.latest = latest
+	s.latestKnown = true
+	s.log = latest.Checkpoint.Log
+
+	s.status.Log = s.log.Origin
+	s.status.Anchored = latest.Seq
+	s.status.Index = &latest.Index
+	s.status.Closed = latest.Close
+	s.status.Time, _ = latest.Checkpoint.Time()
 	// A series that has left heads out never starts to publish them.
-	st.Private = st.Private || l.Seq > 0 && l.Head == nil
+	if latest.Seq > 0 && latest.Head == nil {
+		s.status.Private = true
+	}
 }
 
 // anchored returns the latest statement, or one of no records.
@@ -76,21 +92,37 @@ func (s *session) anchored() *anchor.Statement {
 	return s.latest.Statement
 }
 
-// lookUp asks the log for the latest statement. If that is news, it returns its receipt.
+// lookUp asks the log for the latest statement. If the session did not
+// have that one, it adopts it and returns its receipt. Otherwise it returns nil.
 func (s *session) lookUp(ctx context.Context) (*anchor.Receipt, error) {
-	answer, err := s.ask(ctx)
+	answer, err := s.askOwnLog(ctx)
 	if err != nil {
 		return nil, err
 	}
 	had := s.latest
-	if had != nil && (answer.Statement == nil || answer.Index < had.index) {
-		return nil, fmt.Errorf("%s: %w: it leaves out the statement at index %d, for which %s is the log's own receipt; keep that file, and ask the operator whether the answer came from a cache or the log lost data",
-			s.log.Origin, client.ErrUntrusted, had.index, s.ReceiptPath())
+	wentBack := had != nil && (answer.Statement == nil || answer.Index < had.Index)
+	if wentBack {
+		return nil, fmt.Errorf("%s: %w: it leaves out the statement at index %d, for which %s is the log's own receipt; "+
+			"keep that file, and ask the operator whether the answer came from a cache or the log lost data",
+			s.log.Origin, client.ErrUntrusted, had.Index, s.ReceiptPath())
 	}
-	s.known, s.status.Log = true, s.log.Origin
-	if answer.Statement == nil || had != nil && answer.Index == had.index {
+	s.latestKnown = true
+	s.status.Log = s.log.Origin
+
+	alreadyHad := had != nil && answer.Index == had.Index
+	if answer.Statement == nil || alreadyHad {
 		return nil, nil
 	}
+	logged, err := s.fetchReceipt(ctx, answer)
+	if err != nil {
+		return nil, err
+	}
+	s.adopt(&statedir.Latest{Statement: answer.Statement, Index: answer.Index, Checkpoint: logged.Checkpoint})
+	return logged.Receipt, nil
+}
+
+// fetchReceipt gets the receipt for the statement in a lookup.
+func (s *session) fetchReceipt(ctx context.Context, answer *anchor.Answer) (*client.Logged, error) {
 	c, err := client.New(s.policy, s.log, s.opts)
 	if err != nil {
 		return nil, err
@@ -103,26 +135,32 @@ func (s *session) lookUp(ctx context.Context) (*anchor.Receipt, error) {
 	if err != nil {
 		return nil, err
 	}
-	if string(logged.Receipt.Leaf) != string(answer.Statement.Bytes()) {
-		return nil, fmt.Errorf("%s: %w: its receipt for index %d is not for the statement in its lookup", s.log.Origin, client.ErrUntrusted, answer.Index)
+	if !bytes.Equal(logged.Receipt.Leaf, answer.Statement.Bytes()) {
+		return nil, fmt.Errorf("%s: %w: its receipt for index %d is not for the statement in its lookup",
+			s.log.Origin, client.ErrUntrusted, answer.Index)
 	}
-	s.adopt(&latest{answer.Statement, answer.Index, logged.Checkpoint})
-	return logged.Receipt, nil
+	return logged, nil
 }
 
-// ask looks the install up. If its log is not known, that becomes the first that
-// knows it, so that adding a log moves nobody; or, once all have said no, the first.
-func (s *session) ask(ctx context.Context) (*anchor.Answer, error) {
-	if s.log != nil {
-		return s.askLog(ctx, s.log)
+// askOwnLog looks the install up in its log, which it may have to find first.
+func (s *session) askOwnLog(ctx context.Context) (*anchor.Answer, error) {
+	if s.log == nil {
+		return s.findLog(ctx)
 	}
+	return s.askLog(ctx, s.log, s.ID(), s.opts)
+}
+
+// findLog sets s.log to the log that knows the install, so that adding a log to the policy moves
+// nobody. Only once all have said that they do not know it does it choose the one that ranks first.
+func (s *session) findLog(ctx context.Context) (*anchor.Answer, error) {
 	logs := rankLogs(s.policy, s.ID())
 	if len(logs) == 0 {
-		return nil, fmt.Errorf(`%s names no log; run "anchorlog init" again with the right policy`, s.store.path(policyFile))
+		return nil, fmt.Errorf(`%s names no log; run "anchorlog init" again with the right policy`,
+			s.state.File(statedir.PolicyFile))
 	}
 	var doubt error
 	for _, log := range logs {
-		answer, err := s.askLog(ctx, log)
+		answer, err := s.askLog(ctx, log, s.ID(), s.opts)
 		if err == nil && answer.Statement != nil {
 			s.log = log
 			return answer, nil
@@ -141,15 +179,17 @@ func (s *session) ask(ctx context.Context) (*anchor.Answer, error) {
 	return &anchor.Answer{}, nil
 }
 
-func (s *session) askLog(ctx context.Context, log *policy.Log) (*anchor.Answer, error) {
-	c, err := client.New(s.policy, log, s.opts)
+// askLog returns one log's verified answer about an id.
+func (in *Install) askLog(ctx context.Context, log *policy.Log, id anchor.ID, opts client.Options) (*anchor.Answer, error) {
+	c, err := client.New(in.policy, log, opts)
 	if err != nil {
 		return nil, err
 	}
-	_, answer, err := c.Lookup(ctx, s.ID())
+	_, answer, err := c.Lookup(ctx, id)
 	return answer, err
 }
 
+// checkFresh refuses an answer that may be from before the install's first statement.
 func checkFresh(answer *anchor.Answer) error {
 	asOf, err := answer.Checkpoint.AsOf(time.Now())
 	if err == nil && time.Since(asOf) > maxLookupAge {
@@ -161,58 +201,13 @@ func checkFresh(answer *anchor.Answer) error {
 	return nil
 }
 
-// readChain holds the chain against the latest statement.
-func (s *session) readChain(ctx context.Context, whole bool, purpose purpose) (reading, error) {
-	p := pass{Install: s.Install, anchored: s.anchored(), saved: s.saved, purpose: purpose}
-	r, err := p.read(ctx, whole)
-	if isAlarm(err) {
-		s.status.Records = r.end.Records
-		if s.saved.Records > 0 {
-			// What a full read found, a quick one must not pass over later.
-			s.saved = frontier{First: s.saved.First}
-			_ = s.store.writeFrontier(s.saved) // the alarm matters more than a failure here
-		}
+// rankLogs orders the policy's logs by SHA-256(id ‖ origin), highest first, which spreads installs over them.
+func rankLogs(p *policy.Policy, id anchor.ID) []*policy.Log {
+	score := func(log *policy.Log) []byte {
+		sum := sha256.Sum256(append(id[:], log.Origin...))
+		return sum[:]
 	}
-	if err == nil && s.status.Closed && r.end.Records > s.latest.Seq {
-		s.status.Records = r.end.Records
-		err = alarm("closed", `the series was closed at record %d, so the %d after it cannot be anchored; start a new series with "anchorlog init --new-key", and keep both ids in the roster. If you did not close it, somebody else holds the key`,
-			s.latest.Seq, r.end.Records-s.latest.Seq)
-	}
-	return r, err
-}
-
-// statusTimeout bounds the lookup of Status, which can do without it.
-const statusTimeout = 10 * time.Second
-
-// Status checks the whole chain against the latest statement, and says how far
-// behind that is. It sends no statement and needs no key.
-//
-// It asks the log which statement is the latest, unless opts is nil. If the log is
-// away, the saved receipt serves, with a warning. An error may come with a status.
-func (in *Install) Status(ctx context.Context, opts *client.Options) (*Status, error) {
-	s, err := in.newSession(client.Options{})
-	if err != nil {
-		return nil, err
-	}
-	var doubt error
-	if opts != nil {
-		s.opts = *opts
-		// The log comes before the chain, or a live chain would look cut.
-		lookupCtx, cancel := context.WithTimeout(ctx, statusTimeout)
-		_, doubt = s.lookUp(lookupCtx)
-		cancel()
-		s.status.Checked.Log = doubt == nil
-		if s.known && errors.Is(doubt, client.ErrUnreachable) {
-			s.status.warn("unreachable", 0, "%v; so this is by what the install remembers, and the log may know of more", doubt)
-			doubt = nil
-		}
-	} else if !s.known {
-		doubt = fmt.Errorf("%w: there is no saved receipt, so only the log can say what is anchored", client.ErrUnreachable)
-	}
-	r, err := s.readChain(ctx, true, toLook)
-	if err != nil {
-		return &s.status, err
-	}
-	r.report(&s.status)
-	return &s.status, doubt
+	return slices.SortedFunc(slices.Values(p.Logs), func(a, b *policy.Log) int {
+		return bytes.Compare(score(b), score(a))
+	})
 }

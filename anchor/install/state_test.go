@@ -11,11 +11,12 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/statedir"
 	"github.com/anchorlog/anchorlog/log/devlog"
 )
 
 func (f *fixture) loseAllButTheKey() {
-	for _, name := range []string{configFile, policyFile, receiptFile, frontierFile} {
+	for _, name := range []string{statedir.ConfigFile, statedir.PolicyFile, statedir.ReceiptFile, statedir.FrontierFile} {
 		f.remove("anchor/" + name)
 	}
 }
@@ -145,7 +146,7 @@ func TestEveryWriteFails(t *testing.T) {
 				f.record("b")
 				c.before(f)
 				var happened *bool
-				f.store.around, happened = failing(1+n/2, n%2 == 1)
+				f.state.Around, happened = failing(1+n/2, n%2 == 1)
 				if c.do(f); *happened != (n/2 < c.writes) {
 					t.Fatalf("there are not %d writes", c.writes)
 				}
@@ -167,8 +168,8 @@ func TestDamagedState(t *testing.T) {
 	f.submit(2)
 	n := uint64(2)
 	for _, c := range [][3]string{
-		{frontierFile, `"start":`, `"start":-`}, {frontierFile, `"records":`, `"records":1`},
-		{frontierFile, `"hashes":[`, `"hashes":[],"x":[`}, {frontierFile, `{`, ``}, {receiptFile, "index ", "index 1"},
+		{statedir.FrontierFile, `"start":`, `"start":-`}, {statedir.FrontierFile, `"records":`, `"records":1`},
+		{statedir.FrontierFile, `"hashes":[`, `"hashes":[],"x":[`}, {statedir.FrontierFile, `{`, ``}, {statedir.ReceiptFile, "index ", "index 1"},
 	} {
 		f.write("anchor/"+c[0], strings.Replace(f.read("anchor/"+c[0]), c[1], c[2], 1))
 		f.record("c")
@@ -179,8 +180,8 @@ func TestDamagedState(t *testing.T) {
 	key := f.read("anchor/key")
 	seed := strings.Fields(key)[2]
 	for _, c := range [][4]string{
-		{keyFile, seed[:8], "00000000", "key: line 1"}, {configFile, `"log":`, `"log"`, "install.json: line 4"},
-		{configFile, `"version": 1`, `"version": 2`, "newer"}, {policyFile, "\nquorum", "\nquorom", "policy: line"},
+		{statedir.KeyFile, seed[:8], "00000000", "key: line 1"}, {statedir.ConfigFile, `"log":`, `"log"`, "install.json: line 4"},
+		{statedir.ConfigFile, `"version": 1`, `"version": 2`, "newer"}, {statedir.PolicyFile, "\nquorum", "\nquorom", "policy: line"},
 	} {
 		good := strings.TrimPrefix(f.read("anchor/"+c[0]), "\ufeff")
 		bad := strings.Replace(good, c[1], c[2], 1)
@@ -188,7 +189,7 @@ func TestDamagedState(t *testing.T) {
 		if _, err := f.Submit(t.Context(), client.Options{}); err == nil || !strings.Contains(err.Error(), c[3]) || strings.Contains(err.Error(), seed[8:]) {
 			t.Errorf("%s: %v", c[0], err)
 		}
-		if c[0] == keyFile {
+		if c[0] == statedir.KeyFile {
 			if _, err := Init(t.Context(), f.home, theLog.Policy, InitOptions{}); err == nil || f.read("anchor/key") != bad {
 				t.Errorf("init on a damaged key: %v", err)
 			}
@@ -223,25 +224,7 @@ func TestStoredFormat(t *testing.T) {
 	if err != nil || s.Records != 3 || s.Anchored != 2 || s.Time.IsZero() || !s.Checked.HMAC {
 		t.Fatalf("%+v, %v", s, err)
 	}
-	if key, err := in.store.readKey(); err != nil || key.id() != in.ID() || in.store.readFrontier().Records != 2 {
+	if key, err := in.state.ReadKey(); err != nil || key.ID() != in.ID() || in.state.ReadFrontier().Records != 2 {
 		t.Fatal(err)
 	}
-}
-
-func FuzzState(f *testing.F) {
-	for _, name := range []string{keyFile, configFile} {
-		file, err := os.ReadFile("testdata/v1/anchor/" + name)
-		must(f, err)
-		f.Add(file)
-	}
-	f.Fuzz(func(t *testing.T, file []byte) {
-		if key, ok := parseKey(file); ok {
-			if again, ok := parseKey(key.bytes()); !ok || !again.Equal(key.PrivateKey) || again.private != key.private {
-				t.Fatal("the key changed")
-			}
-		}
-		if c, err := parseConfig(file); err == nil && c.Version != stateVersion {
-			t.Fatalf("took version %d", c.Version)
-		}
-	})
 }

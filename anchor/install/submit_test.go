@@ -15,9 +15,10 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/source"
 )
 
-var big = strings.Repeat("x", smallChain)
+var big = strings.Repeat("x", source.SmallChain)
 
 func TestSubmitAndClose(t *testing.T) {
 	t.Parallel()
@@ -236,8 +237,12 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 
 func TestBackoffStaysInBounds(t *testing.T) {
 	seen := map[time.Duration]bool{}
+	waits := newWaits()
+	for range 20 {
+		waits.NextBackOff()
+	}
 	for failures := 20; failures < 10_000; failures++ { // days offline
-		wait := backoff(failures, nil)
+		wait := waits.NextBackOff()
 		if seen[wait] = true; wait < maxBackoff/2 || wait > maxBackoff {
 			t.Fatalf("after %d failures: %v", failures, wait)
 		}

@@ -1,0 +1,107 @@
+// Package source knows how a chain's records lie on disk.
+//
+// There are two kinds of [Source]. A [Home] is a recorder's folder, whose
+// records are linked and sealed. A [PlainFile] is any log of lines, with neither
+// links nor a seal. An install and an auditor both read through the interface,
+// so another way to store a chain, such as a set of rotated files, belongs here.
+//
+// An auditor takes all the bytes, with [Source.Stream], and judges them itself.
+// An install opens a [Snapshot], which gives only the records that may be
+// anchored, and can go on from a [Bookmark] without reading the rest again.
+//
+// home.go and plain.go hold the two kinds, and file.go what they share.
+package source
+
+import (
+	"context"
+	"io"
+
+	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/oatr"
+)
+
+// A Source is the place where one chain's records are kept. Its files need not exist.
+type Source interface {
+	// Path returns the file whose lines are the records.
+	Path() string
+	// Sealed reports whether a recorder links the records and keeps a seal beside them.
+	Sealed() bool
+	// Rotates reports whether an honest writer may replace the file with one that holds other records.
+	Rotates() bool
+
+	// Stamps shows, without reading anything, whether the files have changed.
+	Stamps() Stamps
+	// FileToWatch returns the file whose change means that there may be more to anchor.
+	FileToWatch() string
+
+	// Stream opens the chain's bytes, and gives their number. It ends where the chain
+	// ended when it was opened, so that a busy recorder cannot keep a reader going.
+	Stream() (io.ReadCloser, int64, error)
+	// Snapshot opens the chain for an install that has anchored that many of its records.
+	Snapshot(anchored uint64) (Snapshot, error)
+}
+
+// A Repairer is a source in which we can finish what a crashed writer left undone.
+type Repairer interface {
+	Repair(ctx context.Context) error
+}
+
+// A Snapshot is a chain as it was at one moment. Its caller must close it.
+type Snapshot interface {
+	// Stamp returns that of the chain's file at that moment.
+	Stamp() Stamp
+	// SealVerified reports whether there is a seal, and its HMAC was checked.
+	SealVerified() bool
+	// CanResume reports whether Read may skip the first records, which ended at the
+	// bookmark when they were last read. It makes only checks that cost next to nothing.
+	CanResume(records uint64, end Bookmark) bool
+	// Read calls visit with each record that is anchored or may be. An [oatr.Fault]
+	// means that those records are not in the form of a chain.
+	Read(ctx context.Context, opts ReadOptions, visit func(*oatr.Record) error) (Ending, error)
+	// Sync puts what the recorder has written on disk. The chain must have a record.
+	Sync() error
+	io.Closer
+}
+
+// ReadOptions say where [Snapshot.Read] starts, and how far it goes.
+type ReadOptions struct {
+	// From is the position after the records to skip.
+	From oatr.Position
+	// Closing says that the series ends with this read, so nothing can be left for later.
+	Closing bool
+}
+
+// An Ending says what [Snapshot.Read] found after the last record that it gave.
+type Ending struct {
+	// Unsealed counts the further records, which the seal does not cover.
+	Unsealed uint64
+	// Unfinished says that the file ends in a line that is not completely written.
+	Unfinished bool
+	// SealBehind says that the seal counts fewer records than are anchored, though the chain has them.
+	SealBehind bool
+	// SealMismatch is set if the chain does not end as its seal says. Read does not fail
+	// with it, because a chain that lacks anchored records is the graver thing to report.
+	SealMismatch *oatr.Fault
+}
+
+// A Bookmark says where in a source a run of records ends. Installs store it.
+type Bookmark struct {
+	// Start and Offset bound the last record, and Head is its hash.
+	Start  int64       `json:"start"`
+	Offset int64       `json:"offset"`
+	Head   anchor.Hash `json:"head"`
+	// First is the first record's hash, which tells a rotated log from a changed one.
+	First anchor.Hash `json:"first"`
+	// File is the stamp that the chain's file had when it was read.
+	File Stamp `json:"file"`
+}
+
+// MoveTo puts the bookmark after the next record.
+func (b *Bookmark) MoveTo(record *oatr.Record) {
+	if record.Records == 1 {
+		b.First = record.Head
+	}
+	b.Start = record.Offset - int64(len(record.Line))
+	b.Offset = record.Offset
+	b.Head = record.Head
+}
