@@ -1,11 +1,3 @@
-// Package audit holds evidence against its anchors.
-//
-// The auditor names the installs and brings the policy: evidence vouches for
-// neither. [Audit] looks each install up in every log of the policy, then reads
-// the chain, and requires every latest statement to be about a prefix of it.
-// Earlier statements only give times and locate a change.
-//
-// [Pack] and [Disclose] write evidence that Audit can judge with the log gone.
 package audit
 
 import (
@@ -13,12 +5,14 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/evidence"
 )
 
 // DefaultMaxAge is how old a lookup may be if Options.AsOf is zero.
@@ -67,10 +61,10 @@ func Audit(ctx context.Context, path string, ids []anchor.ID, opts Options) (*Re
 		return nil, err
 	}
 	defer a.close()
-	if a.evidence.kind == kindDisclosure {
-		err = a.judgeDisclosure(ctx)
+	if a.evidence.HasChain() {
+		err = newChainScan(a).judge(ctx)
 	} else {
-		err = a.judgeChain(ctx)
+		err = a.judgeDisclosure(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -78,18 +72,22 @@ func Audit(ctx context.Context, path string, ids []anchor.ID, opts Options) (*Re
 	return a.finish(ctx)
 }
 
-// An audit is the state of one run.
+// An audit is the state of one run. Only the goroutine that called the package uses it.
 type audit struct {
 	Options
-	now      time.Time
-	ids      []anchor.ID
-	evidence *evidence
+	// now is when the run began.
+	now time.Time
+	// ids are the auditor's, without repeats.
+	ids []anchor.ID
+	// evidence is nil for [Lookup].
+	evidence *evidence.Evidence
 	report   *Report
-	asked    []*question
-	// series has an entry for each install and log whose lookup has a statement.
+	// lookups has an entry for each install and log. They are the evidence's own if it carries any.
+	lookups []*lookupResult
+	// lookupsFresh says that every lookup verified and is recent enough. Only then does absence prove anything.
+	lookupsFresh bool
+	// series has an entry for each lookup that has a statement.
 	series []*series
-	// current says that every lookup verified and is fresh: only then does absence prove anything.
-	current bool
 }
 
 func newAudit(ids []anchor.ID, opts Options) (*audit, error) {
@@ -108,34 +106,32 @@ func newAudit(ids []anchor.ID, opts Options) (*audit, error) {
 	if a.AsOf.IsZero() {
 		a.AsOf = a.now.Truncate(time.Second).Add(-DefaultMaxAge)
 	}
-	sum := sha256.Sum256(opts.Policy.Source)
+	policyHash := sha256.Sum256(opts.Policy.Source)
 	a.report = &Report{
+		// In JSON these are empty lists, and never null.
 		Findings: []Finding{}, Notes: []string{}, Anchors: []Anchor{}, Ranges: []Range{},
-		Offline: opts.Offline, PolicySHA256: hex.EncodeToString(sum[:]),
+
+		Offline:      opts.Offline,
+		PolicySHA256: hex.EncodeToString(policyHash[:]),
 	}
 	return a, nil
 }
 
-// begin does all that comes before the chain is opened. In the other order, a
-// statement made in between would make a live chain look cut.
+// begin recognises the evidence and gets the lookups. That has to come before the chain is
+// opened: in the other order, a statement made in between would make a live chain look cut.
+// Unless it fails, the caller must close the audit.
 func begin(ctx context.Context, path string, ids []anchor.ID, opts Options) (*audit, error) {
 	a, err := newAudit(ids, opts)
 	if err != nil {
 		return nil, err
 	}
-	if a.evidence, err = openEvidence(path); err != nil {
+	a.evidence, err = evidence.Open(path)
+	if err != nil {
 		return nil, err
 	}
-	a.report.Evidence = &Evidence{Path: a.evidence.path, Kind: a.evidence.kind, SHA256: a.evidence.sha256, NamedBy: a.evidence.namedBy}
-	if others := a.evidence.others; len(others) > 0 {
-		a.report.notef("The pack holds %d other files or folders, such as %.100q. No anchor covers them.", len(others), slices.Min(others))
-	}
-	switch {
-	case a.Offline && !a.evidence.travels():
-		err = errors.New(path + ` carries no lookup, so it cannot be audited offline; audit it online, or ask its owner for the output of "anchorlog pack"`)
-	case a.evidence.kind == kindDisclosure && (a.Record != nil || a.Range != nil):
-		err = errors.New(path + " is a disclosure of one record; the whole chain is needed here, as a home or a pack")
-	default:
+	a.describeEvidence()
+	err = a.checkEvidenceSuits(path)
+	if err == nil {
 		err = a.lookUp(ctx)
 	}
 	if err != nil {
@@ -145,13 +141,37 @@ func begin(ctx context.Context, path string, ids []anchor.ID, opts Options) (*au
 	return a, nil
 }
 
+func (a *audit) describeEvidence() {
+	e := a.evidence
+	a.report.Evidence = &Evidence{Path: e.Path, Kind: string(e.Kind), SHA256: e.SHA256, NamedBy: e.NamedBy}
+	p := e.Pack()
+	if p != nil && len(p.Extras) > 0 {
+		a.report.notef("The pack holds %d other files or folders, such as %.100q. No anchor covers them.",
+			len(p.Extras), slices.Min(p.Extras))
+	}
+}
+
+// checkEvidenceSuits refuses evidence that cannot serve the options, whatever it holds.
+func (a *audit) checkEvidenceSuits(path string) error {
+	if a.Offline && !a.evidence.CarriesLookups() {
+		return fmt.Errorf("%s carries no lookup, so it cannot be audited offline; "+
+			`audit it online, or ask its owner for the output of "anchorlog pack"`, path)
+	}
+	wantsRecords := a.Record != nil || a.Range != nil
+	if wantsRecords && !a.evidence.HasChain() {
+		return fmt.Errorf("%s is a disclosure of one record; the whole chain is needed here, as a home or a pack", path)
+	}
+	return nil
+}
+
 func (a *audit) close() {
 	for _, s := range a.series {
 		s.close()
 	}
-	a.evidence.close()
+	a.evidence.Close()
 }
 
+// finish orders the findings and returns the report.
 func (a *audit) finish(ctx context.Context) (*Report, error) {
 	// An interrupted request is not the log's fault.
 	if err := ctx.Err(); err != nil {

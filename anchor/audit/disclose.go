@@ -11,6 +11,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/evidence/disclosure"
 )
 
 // Disclose writes to out the proof of one record of the home or chain file at path,
@@ -25,97 +26,134 @@ func Disclose(ctx context.Context, out, path string, number uint64, ids []anchor
 		return nil, false, err
 	}
 	defer a.close()
-	d := &disclosure{number: number, size: a.report.Anchored}
-	receipt := a.earliestCovering(ctx, number)
-
-	// A prover for each size that a proof starts from.
-	provers := map[uint64]*anchor.Prover{number - 1: nil}
-	for _, s := range a.series {
-		provers[s.latest.Seq] = nil
-	}
-	if receipt != nil {
-		provers[receipt.Statement.Seq] = nil
-	}
-	var running []*anchor.Prover
-	c := &scan{audit: a}
-	start := func() {
-		if _, ok := provers[c.tree.Size()]; ok {
-			running = append(running, anchor.NewProver(c.tree))
-			provers[c.tree.Size()] = running[len(running)-1]
-		}
-	}
-	start()
-	c.onRecord = func(record *oatr.Record) {
-		for _, p := range running {
-			p.Append(record.Leaf)
-		}
-		if start(); record.Records == number {
-			d.record = bytes.Clone(record.Line)
-		}
-	}
-	if err := c.judge(ctx); err != nil {
+	scan := newChainScan(a)
+	maker := newDisclosureMaker(a, number, a.earliestCovering(ctx, number))
+	scan.onRecord = func(record *oatr.Record) { maker.add(record, &scan.tree) }
+	if err := scan.judge(ctx); err != nil {
 		return nil, false, err
 	}
+
 	r = a.report
-	provable := !r.AsOf.IsZero() && r.Matched == r.Anchored
-	if provable && number > r.Records {
+	asAnchored := !r.AsOf.IsZero() && r.Matched == r.Anchored
+	switch {
+	case !asAnchored:
+		// The report has the findings.
+	case number > r.Records:
 		return nil, false, fmt.Errorf("there is no record %d: %s ends at record %d", number, path, r.Records)
-	}
-	if provable && number > r.Anchored {
-		provable = false
-		if a.current {
-			r.add(Finding{Reason: Unanchored, First: number, Last: number, Detail: fmt.Sprintf("no anchor covers record %d", number), Advice: `Run "anchorlog submit" first.`})
+	case number > r.Anchored:
+		if a.lookupsFresh {
+			r.add(Finding{
+				Reason: Unanchored, First: number, Last: number, Advice: adviceSubmitFirst,
+				Detail: fmt.Sprintf("no anchor covers record %d", number),
+			})
 		}
-	}
-	if provable {
-		if err := a.prove(d, provers, receipt); err != nil {
+	default:
+		if err := maker.write(out); err != nil {
 			return nil, false, err
 		}
-		if err := durable.WriteFile(out, d.bytes(), 0o600); err != nil {
-			return nil, false, err
-		}
+		written = true
 	}
 	r, err = a.finish(ctx)
-	return r, provable, err
+	return r, written, err
 }
 
 // earliestCovering returns the receipt that gives a record the best time, or nil.
-func (a *audit) earliestCovering(ctx context.Context, number uint64) (best *client.Logged) {
-	var by time.Time
+func (a *audit) earliestCovering(ctx context.Context, number uint64) *client.Logged {
+	var best *client.Logged
+	var bestTime time.Time
 	for _, s := range a.series {
-		page, _, _ := s.history.statements(ctx, client.Query{From: number, Limit: 1}) // without it, the lookup gives a time
+		// An error does no harm: without a receipt, the lookup gives a time.
+		page, _, _ := s.history.statements(ctx, client.Query{From: number, Limit: 1})
 		if len(page) == 0 || page[0].Statement.Seq > s.latest.Seq {
 			continue
 		}
-		if t, ok := page[0].Checkpoint.Time(); ok && (best == nil || t.Before(by)) {
-			best, by = page[0], t
+		witnessed, hasQuorum := page[0].Checkpoint.Time()
+		if hasQuorum && (best == nil || witnessed.Before(bestTime)) {
+			best = page[0]
+			bestTime = witnessed
 		}
 	}
 	return best
 }
 
-func (a *audit) prove(d *disclosure, provers map[uint64]*anchor.Prover, receipt *client.Logged) (err error) {
-	d.root = provers[d.number-1].Root()
-	if d.inclusion, err = provers[d.number-1].InclusionProof(); err != nil {
+// A disclosureMaker gathers one record and its proofs while the chain is scanned.
+// Every proof ends at the tree over all anchored records.
+type disclosureMaker struct {
+	*audit
+	number uint64
+	// receipt, unless nil, is to give the record its time.
+	receipt *client.Logged
+
+	record []byte
+	// provers has an entry for each number of records that a proof starts from. It is nil until the scan gets there.
+	provers map[uint64]*anchor.Prover
+	// started has the provers that are not nil, each of which gets every further record.
+	started []*anchor.Prover
+}
+
+func newDisclosureMaker(a *audit, number uint64, receipt *client.Logged) *disclosureMaker {
+	m := &disclosureMaker{audit: a, number: number, receipt: receipt}
+	m.provers = map[uint64]*anchor.Prover{number - 1: nil}
+	for _, s := range a.series {
+		m.provers[s.latest.Seq] = nil
+	}
+	if receipt != nil {
+		m.provers[receipt.Statement.Seq] = nil
+	}
+	m.startProver(&anchor.Tree{})
+	return m
+}
+
+// add takes the next record, and the tree that ends with it.
+func (m *disclosureMaker) add(record *oatr.Record, tree *anchor.Tree) {
+	for _, prover := range m.started {
+		prover.Append(record.Leaf)
+	}
+	m.startProver(tree)
+	if record.Records == m.number {
+		m.record = bytes.Clone(record.Line)
+	}
+}
+
+// startProver starts one if a proof starts from this tree.
+func (m *disclosureMaker) startProver(tree *anchor.Tree) {
+	if _, ok := m.provers[tree.Size()]; ok {
+		prover := anchor.NewProver(*tree)
+		m.provers[tree.Size()] = prover
+		m.started = append(m.started, prover)
+	}
+}
+
+// write needs a scan in which the chain matched every lookup, and the record was among the anchored ones.
+func (m *disclosureMaker) write(out string) error {
+	fromRecord := m.provers[m.number-1]
+	inclusion, err := fromRecord.InclusionProof()
+	if err != nil {
 		return err
 	}
-	for _, q := range a.asked {
-		l := proved{data: q.lookup.Bytes()}
-		if s := q.answer.Statement; s != nil {
-			if l.proof, err = provers[s.Seq].ConsistencyProof(); err != nil {
+	d := &disclosure.Disclosure{
+		Number: m.number, Record: m.record,
+		Size: m.report.Anchored, Root: fromRecord.Root(), Inclusion: inclusion,
+	}
+	for _, l := range m.lookups {
+		proved := disclosure.Proved{Data: l.lookup.Bytes()}
+		if l.hasStatement() {
+			proved.Proof, err = m.provers[l.answer.Statement.Seq].ConsistencyProof()
+			if err != nil {
 				return err
 			}
 		}
-		d.lookups = append(d.lookups, l)
+		d.Lookups = append(d.Lookups, proved)
 	}
-	if receipt == nil {
-		return nil
+	if m.receipt != nil {
+		proof, err := m.provers[m.receipt.Statement.Seq].ConsistencyProof()
+		if err != nil {
+			return err
+		}
+		// The log may have named a statement that is not of this chain.
+		if treeExtends(d, m.receipt.Statement, proof) {
+			d.Receipt = &disclosure.Proved{Data: m.receipt.Receipt.Bytes(), Proof: proof}
+		}
 	}
-	s := receipt.Statement
-	proof, err := provers[s.Seq].ConsistencyProof()
-	// The log may have named a statement that is not of this chain.
-	if err == nil && anchor.VerifyConsistency(s.Seq, d.size, proof, s.Root, d.root) == nil {
-		d.receipt = &proved{receipt.Receipt.Bytes(), proof}
-	}
-	return err
+	return durable.WriteFile(out, d.Bytes(), 0o600)
 }

@@ -15,11 +15,16 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
+	"github.com/anchorlog/anchorlog/internal/evidence/disclosure"
 )
 
-func readDisclosure(path string) *disclosure { return must(parseDisclosure(must(os.ReadFile(path)))) }
+func readDisclosure(path string) *disclosure.Disclosure {
+	return must(disclosure.Parse(must(os.ReadFile(path))))
+}
 
-func (d *disclosure) save(t testing.TB) string { return saveAs(t, "disclosure", string(d.bytes())) }
+func saveDisclosure(t testing.TB, d *disclosure.Disclosure) string {
+	return saveAs(t, "disclosure", string(d.Bytes()))
+}
 
 func TestEveryRecordCanBeDisclosedAlone(t *testing.T) {
 	t.Parallel()
@@ -55,27 +60,29 @@ func TestADamagedDisclosureNeverPasses(t *testing.T) {
 	t.Parallel()
 	l, o, _ := threeAnchors()
 	opts, path := offline(options(l)), disclosureOf(t, o.home(t), 3, o.ids(), options(l))
-	for _, change := range []func(*disclosure){
-		func(d *disclosure) { d.record = []byte(o.lines[3]) },
-		func(d *disclosure) { d.record = append(d.record, ' ') },
-		func(d *disclosure) { d.number++ },
-		func(d *disclosure) { d.size++ },
-		func(d *disclosure) { d.root[0] ^= 1 },
-		func(d *disclosure) { d.inclusion[1][0] ^= 1 },
-		func(d *disclosure) { d.lookups = append(d.lookups, d.lookups[0]) },
-		func(d *disclosure) { d.lookups[0].proof = d.inclusion },
-		func(d *disclosure) { d.receipt.proof[0][0] ^= 1 },
+	for _, change := range []func(*disclosure.Disclosure){
+		func(d *disclosure.Disclosure) { d.Record = []byte(o.lines[3]) },
+		func(d *disclosure.Disclosure) { d.Record = append(d.Record, ' ') },
+		func(d *disclosure.Disclosure) { d.Number++ },
+		func(d *disclosure.Disclosure) { d.Size++ },
+		func(d *disclosure.Disclosure) { d.Root[0] ^= 1 },
+		func(d *disclosure.Disclosure) { d.Inclusion[1][0] ^= 1 },
+		func(d *disclosure.Disclosure) { d.Lookups = append(d.Lookups, d.Lookups[0]) },
+		func(d *disclosure.Disclosure) { d.Lookups[0].Proof = d.Inclusion },
+		func(d *disclosure.Disclosure) { d.Receipt.Proof[0][0] ^= 1 },
 		// An earlier time, from a statement that does not cover the record.
-		func(d *disclosure) { d.receipt = &proved{l.receipt(0, 0).Bytes(), must(tlog.ProveTree(6, 2, &o.tree))} },
+		func(d *disclosure.Disclosure) {
+			d.Receipt = &disclosure.Proved{Data: l.receipt(0, 0).Bytes(), Proof: must(tlog.ProveTree(6, 2, &o.tree))}
+		},
 	} {
 		d := readDisclosure(path)
-		if change(d); must(Audit(t.Context(), d.save(t), o.ids(), opts)).Reason != BadProof {
-			t.Errorf("not a bad proof:\n%s", d.bytes())
+		if change(d); must(Audit(t.Context(), saveDisclosure(t, d), o.ids(), opts)).Reason != BadProof {
+			t.Errorf("not a bad proof:\n%s", d.Bytes())
 		}
 	}
 	d := readDisclosure(path)
-	d.lookups = nil
-	expect(t, "untrusted", d.save(t), o.ids(), opts)
+	d.Lookups = nil
+	expect(t, "untrusted", saveDisclosure(t, d), o.ids(), opts)
 	expect(t, "untrusted", path, newOwner("b").ids(), opts)
 
 	text := string(must(os.ReadFile(path)))
@@ -109,20 +116,20 @@ func TestADisclosureAgainstAnInertStatement(t *testing.T) {
 	must(receipt.Verify(opts.Policy))
 
 	for _, number := range []int64{3, 5} {
-		d := &disclosure{
-			number: uint64(number), size: 5, root: must(tlog.TreeHash(5, &rival.tree)), record: []byte(rival.lines[number-1]),
-			inclusion: must(tlog.ProveRecord(5, number-1, &rival.tree)), receipt: &proved{data: receipt.Bytes()},
+		d := &disclosure.Disclosure{
+			Number: uint64(number), Size: 5, Root: must(tlog.TreeHash(5, &rival.tree)), Record: []byte(rival.lines[number-1]),
+			Inclusion: must(tlog.ProveRecord(5, number-1, &rival.tree)), Receipt: &disclosure.Proved{Data: receipt.Bytes()},
 		}
-		expect(t, "untrusted", d.save(t), o.ids(), opts)
+		expect(t, "untrusted", saveDisclosure(t, d), o.ids(), opts)
 		forged := l.lookup(o.id)
 		forged.Statement, forged.Proof.End.Index = receipt.Leaf, receipt.Index
-		for _, lookup := range []proved{
-			{l.lookup(o.id).Bytes(), must(tlog.ProveTree(5, 4, &rival.tree))},
-			{before.Bytes(), must(tlog.ProveTree(5, 2, &rival.tree))},
-			{forged.Bytes(), nil},
+		for _, lookup := range []disclosure.Proved{
+			{Data: l.lookup(o.id).Bytes(), Proof: must(tlog.ProveTree(5, 4, &rival.tree))},
+			{Data: before.Bytes(), Proof: must(tlog.ProveTree(5, 2, &rival.tree))},
+			{Data: forged.Bytes(), Proof: nil},
 		} {
-			d.lookups = []proved{lookup}
-			if r := must(Audit(t.Context(), d.save(t), o.ids(), opts)); r.Reason != BadProof || r.Disclosed != nil {
+			d.Lookups = []disclosure.Proved{lookup}
+			if r := must(Audit(t.Context(), saveDisclosure(t, d), o.ids(), opts)); r.Reason != BadProof || r.Disclosed != nil {
 				t.Errorf("record %d: %+v", number, r)
 			}
 		}

@@ -23,7 +23,16 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/evidence/pack"
 	"github.com/anchorlog/anchorlog/log/devlog"
+)
+
+// Many tests have a variable called pack, which hides the package.
+const (
+	manifestName   = pack.ManifestFile
+	lookupSuffix   = pack.LookupSuffix
+	receiptsSuffix = pack.ReceiptsSuffix
+	maxEntries     = pack.MaxEntries
 )
 
 func must[T any](v T, err error) T {
@@ -99,7 +108,7 @@ func (o *owner) line(text string) *owner {
 func (o *owner) recordAt(ts time.Time, n int, event string) *owner {
 	for range n {
 		head := o.head()
-		o.line(fmt.Sprintf(`{"v":1,"prevHash":"%x","ts":%q,"event":"%s %d","detail":{}}`, head[:], stamp(ts), event, len(o.lines)+1))
+		o.line(fmt.Sprintf(`{"v":1,"prevHash":"%x","ts":%q,"event":"%s %d","detail":{}}`, head[:], formatTime(ts), event, len(o.lines)+1))
 	}
 	return o
 }

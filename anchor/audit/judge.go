@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -14,56 +13,24 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 )
 
-const (
-	adviceRestore = "Check that this is the right evidence for the id. If so, keep it as it is and ask its owner for the anchored records: a true copy will pass."
-	adviceCopy    = `A copy that was taken while the install went on anchoring looks like this too; "anchorlog pack" makes one that does not.`
-	adviceRotated = "If the file was rotated away, audit the rotated file. If its lines are spread over several files, join them, oldest first, and audit that."
-)
-
-func (a *audit) judgeChain(ctx context.Context) error {
-	return (&scan{audit: a}).judge(ctx)
-}
-
-func (c *scan) judge(ctx context.Context) error {
+// judge reads the chain, and puts all that there is to say about it in the report.
+func (c *chainScan) judge(ctx context.Context) error {
 	if err := c.run(ctx); err != nil {
 		return err
 	}
-	r, records := c.report, c.tree.Size()
 	for _, s := range c.series {
-		if err := s.settle(ctx, records); err != nil {
+		if err := s.finishPack(ctx, c.tree.Size()); err != nil {
 			return err
 		}
 	}
-	r.Records = records + c.hidden
-	r.Unanchored, r.Matched = r.Records-min(r.Records, r.Anchored), r.Anchored
-	if c.hidden > 0 {
-		r.notef("Some lines after the last anchor hold several records, as other programs read them. Each is counted.")
-	}
-	r.Evidence.Root, r.Evidence.LinksChecked = c.tree.Root(), c.linked
-	failed := slices.DeleteFunc(slices.Clone(c.series), (*series).holds)
+	c.reportCounts()
+	allHold := c.judgeContent(ctx)
 
-	// A file that was saved in another form differs everywhere. Its cause says more than that.
-	var damage *oatr.Fault
-	if len(failed) > 0 || c.linked && c.broken > 0 {
-		damage = c.findDamage(ctx)
-	}
-	if c.fault != nil && len(failed) == 0 {
-		c.countUnread()
-	} else if c.fault != nil {
-		damage = c.fault
-	}
-	explained := false
-	for _, s := range failed {
-		explained = c.judgeSeries(ctx, s, damage) || explained
-	}
-	if !explained {
-		c.judgeLinks(damage, len(failed) > 0)
-	}
-	var today []*question
-	if c.evidence.travels() && !c.Offline {
-		today = c.compareWithLogs(ctx)
-		if len(failed) == 0 {
-			if err := c.holdAgainstSequels(ctx, today); err != nil {
+	var today []*lookupResult
+	if c.evidence.CarriesLookups() && !c.Offline {
+		today = c.askLogsAgain(ctx)
+		if allHold {
+			if err := c.holdAgainstLaterAnchors(ctx, today); err != nil {
 				return err
 			}
 		}
@@ -72,19 +39,61 @@ func (c *scan) judge(ctx context.Context) error {
 	c.judgeTimes(ctx)
 	c.judgeOverdue()
 	c.dateLastStatements(ctx)
-	if len(failed) == 0 {
+	if allHold {
 		c.judgeSilence(ctx)
 	}
+
 	c.noteSeal()
 	c.noteOtherInstalls()
-	if c.torn {
-		r.notef("The last line is half-written, as a write under way or a crash leaves it. It is not counted as a record.")
+	if c.skippedTornLine {
+		c.report.notef("The last line is half-written, as a write under way or a crash leaves it. It is not counted as a record.")
 	}
 	return nil
 }
 
+// reportCounts sets the report's numbers. Matched starts as all that is anchored, and each mismatch lowers it.
+func (c *chainScan) reportCounts() {
+	r := c.report
+	r.Records = c.tree.Size() + c.hiddenRecords
+	r.Unanchored = r.Records - min(r.Records, r.Anchored)
+	r.Matched = r.Anchored
+	r.Evidence.Root = c.tree.Root()
+	r.Evidence.LinksChecked = c.links.present
+	if c.hiddenRecords > 0 {
+		r.notef("Some lines after the last anchor hold several records, as other programs read them. Each is counted.")
+	}
+}
+
+// judgeContent judges the records by the latest statements and by their links. It reports whether every series holds.
+func (c *chainScan) judgeContent(ctx context.Context) bool {
+	failed := slices.DeleteFunc(slices.Clone(c.series), (*series).holds)
+	allHold := len(failed) == 0
+
+	// A file that was saved in another form differs everywhere. Its cause says more than that.
+	var damage *oatr.Fault
+	if !allHold || c.links.present && c.links.broken > 0 {
+		damage = c.findDamage(ctx)
+	}
+	if c.fault != nil && allHold {
+		c.countUnread()
+	} else if c.fault != nil {
+		damage = c.fault
+	}
+
+	explainedByDamage := false
+	for _, s := range failed {
+		if c.judgeFailedSeries(ctx, s, damage) {
+			explainedByDamage = true
+		}
+	}
+	if !explainedByDamage && c.links.present {
+		c.judgeLinks(damage, allHold)
+	}
+	return allHold
+}
+
 // countUnread counts all that follows a line too long to read as one unanchored record, whose time nobody knows.
-func (c *scan) countUnread() {
+func (c *chainScan) countUnread() {
 	r := c.report
 	r.Unanchored++
 	r.Records++
@@ -94,63 +103,127 @@ func (c *scan) countUnread() {
 	}
 }
 
-// judgeSeries says how the chain fails a series, and reports whether the damage explains that.
-func (c *scan) judgeSeries(ctx context.Context, s *series, damage *oatr.Fault) (explained bool) {
-	r, records, anchored := c.report, c.tree.Size(), s.latest.Seq
-	f := Finding{Install: s.id, Log: s.log.Origin, Advice: adviceRestore}
-	if !c.linked && c.evidence.kind != kindHome && c.seal == nil {
-		f.Advice = adviceRotated + " Otherwise keep it as it is, and ask its owner for the anchored lines."
+// mayBePlainLog reports whether nothing shows that the chain comes from a recorder that links and seals.
+func (c *chainScan) mayBePlainLog() bool {
+	return !c.links.present && c.seal.parsed == nil && !c.evidence.Sealed()
+}
+
+// findDamage reads the chain as OATR, to name what an editor or a transfer did to it. It returns nil if it cannot.
+func (c *chainScan) findDamage(ctx context.Context) *oatr.Fault {
+	err := c.evidence.ReadRecords(oatr.ReadOptions{}, func(*oatr.Record) error { return ctx.Err() })
+	fault, _ := errors.AsType[*oatr.Fault](err)
+	if fault == nil || !c.mayBePlainLog() {
+		return fault
 	}
-	var where string
-	if len(c.asked) > 1 {
-		where = fmt.Sprintf(" (install %.8s… in %s)", s.id, s.log.Origin)
+	// A plain log may have had any form from the start. A statement that matches beyond the fault shows that it had.
+	if c.anySeries(func(s *series) bool { return s.lastMatch != nil && s.lastMatch.Seq >= fault.Line }) {
+		return nil
 	}
+	// But a file with a recorder's name for it is no plain log, and one without a whole line has lost its line feeds.
+	lostLineFeeds := c.tree.Size() == 0
+	if c.evidence.IsLoneFile() && (c.evidence.NamedLikeHomeChain() || lostLineFeeds) {
+		return fault
+	}
+	c.report.notef("Unless the file was already like this when it was anchored, the cause may be: %v.", fault)
+	return nil
+}
+
+// A seriesFailure is a series whose latest statement the chain does not match.
+type seriesFailure struct {
+	*series
+	// matched is how many of the chain's first records an earlier statement proves.
+	matched uint64
+	// where names the series at the end of a detail. It is empty if the audit has only one lookup.
+	where string
+}
+
+// finding returns a finding about records first to last.
+func (f seriesFailure) finding(reason Reason, first, last uint64, detail, advice string) Finding {
+	return Finding{Reason: reason, Install: f.id, Log: f.log.Origin, First: first, Last: last, Detail: detail, Advice: advice}
+}
+
+// judgeFailedSeries says how the chain fails a series, and reports whether the damage, which may be nil, explains that.
+func (c *chainScan) judgeFailedSeries(ctx context.Context, s *series, damage *oatr.Fault) bool {
+	r := c.report
 	if err := c.narrow(ctx, s); err != nil {
 		r.notef("The change may lie in a narrower range, but the search for it failed: %v.", err)
 	}
-	var matched uint64
-	if s.good != nil {
-		matched = min(s.good.Seq, anchored-1)
+	failure := seriesFailure{series: s}
+	if s.lastMatch != nil {
+		failure.matched = min(s.lastMatch.Seq, s.latest.Seq-1)
 	}
-	r.Matched = min(r.Matched, matched)
+	if len(c.lookups) > 1 {
+		failure.where = fmt.Sprintf(" (install %.8s… in %s)", s.id, s.log.Origin)
+	}
+	r.Matched = min(r.Matched, failure.matched)
 
-	// Damage elsewhere, which is easy to add, must not make a change look harmless.
-	if damage != nil && damage.Line > matched && damage.Line <= cmp.Or(s.bad, s.latest).Seq {
-		explained = s.bad != nil || c.fault != nil || matched == 0
+	if c.explains(damage, failure) {
+		detail := fmt.Sprintf("the file is not as it was anchored%s: %v", failure.where, damage)
+		r.add(failure.finding(Rewritten, failure.matched+1, s.latest.Seq, detail, adviceDamaged))
+		return true
+	}
+	advice := adviceRestore
+	if c.mayBePlainLog() {
+		advice = adviceRotated
 	}
 	switch {
-	case explained:
-		f.Reason, f.First, f.Last = Rewritten, matched+1, anchored
-		f.Detail = fmt.Sprintf("the file is not as it was anchored%s: %v", where, damage)
-		f.Advice = "Tools damage files in this way, so it need not be tampering, but it may hide some. Get the original, best as a pack, and audit again."
-		r.add(f)
-		return true
-	case records == 0:
-		f.Reason, f.First, f.Last = Erased, 1, anchored
-		f.Detail = fmt.Sprintf("there are no records, but the log holds an anchor for %s%s", span(1, anchored), where)
-		if other := c.evidence.nearMiss(); other != "" {
-			f.Advice = fmt.Sprintf("The folder has no %s. If you meant %s, audit that. %s", oatr.ChainFile, other, f.Advice)
-		}
-		r.add(f)
-	case records < anchored:
-		f.Reason, f.First, f.Last = Truncated, matched+1, anchored
-		f.Detail = describeLoss(records, matched, anchored) + where
-		cut := f
-		if s.bad == nil && !c.evidence.travels() {
-			cut.Advice += " " + adviceCopy
-		}
-		r.add(cut)
+	case c.tree.Size() == 0:
+		advice = c.withLikelyMeant(advice)
+		c.reportErased(failure, advice)
+	case c.tree.Size() < s.latest.Seq:
+		c.reportTruncated(failure, advice)
 	}
-	if s.bad != nil {
-		f.Reason, f.First, f.Last = Rewritten, min(matched+1, s.bad.Seq), s.bad.Seq
-		since := "the start"
-		if s.good != nil && s.good.Seq > 0 {
-			since = fmt.Sprintf("the statement at index %d, which still matches,", s.good.index)
-		}
-		f.Detail = fmt.Sprintf("the first change is in %s, between %s and the statement at index %d%s", span(f.First, f.Last), since, s.bad.index, where)
-		r.add(f)
+	if s.firstMismatch != nil {
+		c.reportRewritten(failure, advice)
 	}
 	return false
+}
+
+// explains reports whether damage to the file accounts for a series' failure.
+func (c *chainScan) explains(damage *oatr.Fault, f seriesFailure) bool {
+	if damage == nil {
+		return false
+	}
+	// Damage elsewhere, which is easy to add, must not make a change look harmless.
+	firstUnmatched := cmp.Or(f.firstMismatch, f.latest)
+	whereItDiffers := damage.Line > f.matched && damage.Line <= firstUnmatched.Seq
+	// Nor does damage account for a chain that was read to its end, matches as far as it is proved, and is too short.
+	merelyShort := f.firstMismatch == nil && c.fault == nil && f.matched > 0
+	return whereItDiffers && !merelyShort
+}
+
+// withLikelyMeant puts a hint before advice if the auditor seems to have named the wrong folder.
+func (c *chainScan) withLikelyMeant(advice string) string {
+	meant := c.evidence.LikelyMeant()
+	if meant == "" {
+		return advice
+	}
+	return adviceLikelyMeant(meant) + " " + advice
+}
+
+func (c *chainScan) reportErased(f seriesFailure, advice string) {
+	detail := fmt.Sprintf("there are no records, but the log holds an anchor for %s%s", describeRecords(1, f.latest.Seq), f.where)
+	c.report.add(f.finding(Erased, 1, f.latest.Seq, detail, advice))
+}
+
+func (c *chainScan) reportTruncated(f seriesFailure, advice string) {
+	if f.firstMismatch == nil && c.evidence.MayGrow() {
+		advice += " " + adviceEarlyCopy
+	}
+	detail := describeLoss(c.tree.Size(), f.matched, f.latest.Seq) + f.where
+	c.report.add(f.finding(Truncated, f.matched+1, f.latest.Seq, detail, advice))
+}
+
+func (c *chainScan) reportRewritten(f seriesFailure, advice string) {
+	last := f.firstMismatch.Seq
+	first := min(f.matched+1, last)
+	since := "the start"
+	if f.lastMatch != nil && f.lastMatch.Seq > 0 {
+		since = fmt.Sprintf("the statement at index %d, which still matches,", f.lastMatch.index)
+	}
+	detail := fmt.Sprintf("the first change is in %s, between %s and the statement at index %d%s",
+		describeRecords(first, last), since, f.firstMismatch.index, f.where)
+	c.report.add(f.finding(Rewritten, first, last, detail, advice))
 }
 
 // describeLoss says that the end was cut only if all that is left is proved. A chain that
@@ -165,89 +238,82 @@ func describeLoss(records, proved, anchored uint64) string {
 	}
 	known := "no record in it is proved, and nothing shows which are missing"
 	if proved > 0 {
-		known = fmt.Sprintf("the proof reaches only %s, and nothing shows which of the later ones are missing", span(1, proved))
+		known = fmt.Sprintf("the proof reaches only %s, and nothing shows which of the later ones are missing", describeRecords(1, proved))
 	}
 	return fmt.Sprintf("%d records were anchored, and the chain has only %d; %s", anchored, records, known)
 }
 
-// findDamage reads the chain as OATR, to name what an editor or a transfer did to it.
-func (c *scan) findDamage(ctx context.Context) *oatr.Fault {
-	err := c.evidence.readChain(func(r io.Reader, _ int64) error {
-		_, err := oatr.Read(r, oatr.ReadOptions{}, func(*oatr.Record) error { return ctx.Err() })
-		return err
-	})
-	fault, _ := errors.AsType[*oatr.Fault](err)
-	if fault == nil || c.linked || c.seal != nil || c.evidence.kind == kindHome {
-		return fault
+// judgeLinks reports the broken links of a chain that has links. The first finding also names the damage, if there is any.
+func (c *chainScan) judgeLinks(damage *oatr.Fault, allHold bool) {
+	r := c.report
+	for _, line := range c.links.accepted {
+		r.notef("The link of record %d is broken, and was accepted.", line)
 	}
-	// A plain log may have had any form from the start, so this is only a hint.
-	if slices.ContainsFunc(c.series, func(s *series) bool { return s.good != nil && s.good.Seq >= fault.Line }) {
-		return nil
-	}
-	// But it had line feeds, so a file without one whole line has lost them.
-	if c.evidence.kind == kindChain && (c.evidence.chainName == oatr.ChainFile || c.tree.Size() == 0) {
-		return fault
-	}
-	c.report.notef("Unless the file was already like this when it was anchored, the cause may be: %v.", fault)
-	return nil
-}
-
-// judgeLinks is told whether the chain failed a series, which accepting a break would not mend.
-func (c *scan) judgeLinks(damage *oatr.Fault, failed bool) {
-	if !c.linked {
-		return
-	}
-	for _, n := range c.accepted {
-		c.report.notef("The link of record %d is broken, and was accepted.", n)
-	}
-	for i, n := range c.breaks {
-		f := Finding{Reason: BrokenLink, First: n, Last: n, Detail: fmt.Sprintf("the prevHash of line %d is not the hash of the line before; ", n)}
-		switch {
-		case n <= c.report.Matched:
-			f.Detail += "the bytes are as anchored, so the break was there by then"
-			f.Advice = fmt.Sprintf("Two recorders writing at once leave this. If it is explained, add --accept-break %d. For a log that is not OATR, add --plain.", n)
-		case n <= c.report.Anchored && slices.ContainsFunc(c.series, func(s *series) bool { return s.bad != nil }):
-			f.Detail += "the bytes are not as anchored"
-		default:
-			f.Detail += "no anchor that was checked covers that line"
-			f.Advice = fmt.Sprintf("If the break is explained, add --accept-break %d.", n)
-		}
-		if failed {
+	for i, line := range c.links.firstBroken {
+		f := c.brokenLink(line)
+		// Accepting a break would not mend a chain that fails a series.
+		if !allHold {
 			f.Advice = ""
 		}
 		if damage != nil && i == 0 {
 			f.Detail += fmt.Sprintf(" (%v)", damage)
 		}
-		c.report.add(f)
+		r.add(f)
 	}
-	if c.broken > maxBreaks {
-		c.report.notef("%d links are broken in all. Only the first %d are listed.", c.broken, maxBreaks)
+	if c.links.broken > maxBreaks {
+		r.notef("%d links are broken in all. Only the first %d are listed.", c.links.broken, maxBreaks)
+	}
+}
+
+func (c *chainScan) brokenLink(line uint64) Finding {
+	f := Finding{Reason: BrokenLink, First: line, Last: line}
+	f.Detail = fmt.Sprintf("the prevHash of line %d is not the hash of the line before; ", line)
+	rewritten := c.anySeries(func(s *series) bool { return s.firstMismatch != nil })
+	switch {
+	case line <= c.report.Matched:
+		f.Detail += "the bytes are as anchored, so the break was there by then"
+		f.Advice = adviceAnchoredBreak(line)
+	case line <= c.report.Anchored && rewritten:
+		f.Detail += "the bytes are not as anchored"
+	default:
+		f.Detail += "no anchor that was checked covers that line"
+		f.Advice = adviceUnanchoredBreak(line)
+	}
+	return f
+}
+
+// noteSeal gives no finding: whoever can change a chain can seal it again.
+func (c *chainScan) noteSeal() {
+	seal := c.seal
+	switch {
+	case c.tree.Size() == 0 && seal.parsed == nil:
+		// An empty chain needs no seal.
+	case errors.Is(seal.err, fs.ErrNotExist):
+		if c.evidence.Sealed() {
+			c.report.notef("The home has no seal, so the install cannot anchor further records.")
+		}
+	case seal.err != nil:
+		c.report.notef("The seal is unreadable: %v.", seal.err)
+	case !seal.matches:
+		c.report.notef("The seal, which says seq %d, does not match the chain.", seal.parsed.Seq)
 	}
 }
 
 // noteOtherInstalls points out ids that only the pack names. One may be an earlier key, whose anchors the chain fails.
 func (a *audit) noteOtherInstalls() {
-	others := maps.Clone(a.evidence.installs)
+	p := a.evidence.Pack()
+	if p == nil {
+		return
+	}
+	others := maps.Clone(p.Installs)
 	for _, id := range a.ids {
 		delete(others, id.String())
 	}
-	if len(others) > 0 && len(others) < len(a.evidence.installs) {
-		a.report.notef("The pack also has lookups of other ids than you gave, such as %.8s…, and those were not checked. "+
-			"If the chain has had other keys, audit it with all of them.", slices.Min(slices.Collect(maps.Keys(others))))
+	// If the pack has none of the auditor's ids, a finding already says that it is about another install.
+	if len(others) == 0 || len(others) == len(p.Installs) {
+		return
 	}
-}
-
-// noteSeal gives no finding: whoever can change a chain can seal it again.
-func (c *scan) noteSeal() {
-	switch {
-	case c.tree.Size() == 0 && c.seal == nil:
-	case errors.Is(c.sealErr, fs.ErrNotExist):
-		if c.evidence.kind == kindHome {
-			c.report.notef("The home has no seal, so the install cannot anchor further records.")
-		}
-	case c.sealErr != nil:
-		c.report.notef("The seal is unreadable: %v.", c.sealErr)
-	case c.seal != nil && !c.sealMatches:
-		c.report.notef("The seal, which says seq %d, does not match the chain.", c.seal.Seq)
-	}
+	example := slices.Min(slices.Collect(maps.Keys(others)))
+	a.report.notef("The pack also has lookups of other ids than you gave, such as %.8s…, and those were not checked. "+
+		"If the chain has had other keys, audit it with all of them.", example)
 }

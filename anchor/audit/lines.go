@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/jsonskim"
 )
 
 // An anchor is about lines that end in LF, but people read a chain with other
@@ -31,32 +32,34 @@ func isTorn(line []byte) bool {
 	if line[0] != '{' || hasControl {
 		return false
 	}
+	// What is left has to be the start of one object, and no more.
 	err := json.NewDecoder(bytes.NewReader(line)).Decode(new(json.RawMessage))
 	return errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // countObjects returns how many records a reader could take a line for. It errs on the high side.
-func countObjects(line []byte) (objects uint64) {
+func countObjects(line []byte) uint64 {
+	var objects uint64
 	for piece := range bytes.SplitSeq(line, []byte("\r")) {
-		depth, inString := 0, false
-		for i := 0; i < len(piece); i++ {
-			switch b := piece[i]; {
-			case inString && b == '\\':
-				i++
-			case b == '"':
-				inString = !inString
-			case inString:
-			case b == '}':
-				depth = max(0, depth-1)
-			case b == '{':
-				if depth == 0 && bytes.HasPrefix(bytes.TrimLeft(piece[i+1:], " \t"), []byte(`"`)) {
+		depth := 0
+		for offset, bracket := range jsonskim.Brackets(piece) {
+			switch bracket {
+			case '{':
+				if depth == 0 && startsWithName(piece[offset+1:]) {
 					objects++
 				}
 				depth++
+			case '}':
+				depth = max(0, depth-1)
 			}
 		}
 	}
 	return objects
+}
+
+// startsWithName reports whether what follows an opening brace could be an object's first member.
+func startsWithName(rest []byte) bool {
+	return bytes.HasPrefix(bytes.TrimLeft(rest, " \t"), []byte(`"`))
 }
 
 // A memberCount counts how often a JSON decoder meets its field.
@@ -69,17 +72,20 @@ func (n *memberCount) UnmarshalJSON([]byte) error {
 
 // timeOf returns a record's ts. If a verdict rests on it, all readers have to agree on it.
 func (a *audit) timeOf(line []byte) (time.Time, bool) {
-	if a.MaxLag > 0 {
-		var members struct {
-			TS memberCount `json:"ts"`
-		}
-		if json.Unmarshal(line, &members) != nil || members.TS != 1 {
-			return time.Time{}, false
-		}
-		// JSON without a CR is one value to everybody.
-		if bytes.IndexByte(line, '\r') >= 0 && countObjects(line) > 1 {
-			return time.Time{}, false
-		}
+	if a.MaxLag > 0 && !hasOneTime(line) {
+		return time.Time{}, false
 	}
 	return oatr.Time(line)
+}
+
+// hasOneTime reports whether every reader finds one record in a line, with one ts.
+func hasOneTime(line []byte) bool {
+	var members struct {
+		TS memberCount `json:"ts"`
+	}
+	if json.Unmarshal(line, &members) != nil || members.TS != 1 {
+		return false
+	}
+	// JSON without a CR is one value to everybody.
+	return bytes.IndexByte(line, '\r') < 0 || countObjects(line) <= 1
 }

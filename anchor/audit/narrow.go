@@ -12,81 +12,119 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 )
 
-// narrow moves s.good and s.bad together until no statement lies between them.
-// Without a bad one, it moves s.good as near to the end of a cut chain as it goes.
-// It is a binary search with one request a step. The leaf hashes in question go
-// to a temporary file, since memory must not grow with the chain.
-func (c *scan) narrow(ctx context.Context, s *series) error {
+// narrow locates a change that a sampled walk has only bracketed. It moves s.lastMatch and
+// s.firstMismatch together until no statement lies between them. Without a mismatch, it moves
+// s.lastMatch as near to the end of a cut chain as it goes. It is a binary search with one request a step.
+func (c *chainScan) narrow(ctx context.Context, s *series) error {
+	// The statements that are left to try are about more than low records, and at most high.
 	var low uint64
-	if s.good != nil {
-		low = s.good.Seq
+	if s.lastMatch != nil {
+		low = s.lastMatch.Seq
 	}
-	top := c.tree.Size()
-	if s.bad != nil {
-		top = s.bad.Seq - 1 // no statement lies between top and s.bad
+	high := c.tree.Size()
+	if s.firstMismatch != nil {
+		high = s.firstMismatch.Seq - 1
 	}
-	if top <= low || s.client == nil || !s.sampled || s.complete() || s.historyErr != nil {
+	logHasMore := !s.fromEvidence() && s.sampled && !s.complete() && s.historyErr == nil
+	if high <= low || !logHasMore {
 		return nil
 	}
-	spool, err := os.CreateTemp("", "anchorlog-audit-")
+
+	spool, err := newLeafSpool(low)
 	if err != nil {
 		return err
 	}
-	// Without a name it is gone even if the process is killed. Windows removes no open file, so that comes again at the end.
-	_ = os.Remove(spool.Name())
-	defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
-	base := low
-	tree, err := c.spoolLeaves(ctx, spool, base, top)
+	defer spool.close()
+	matching, err := c.fillSpool(ctx, spool, high)
 	if err != nil {
 		return err
 	}
-	for probes := 0; low < top; probes++ {
+	for probes := 0; low < high; probes++ {
 		if probes == maxProbes {
 			return errors.New("it would take more than 50 requests")
 		}
-		middle := low + (top-low+1)/2
+		middle := low + (high-low+1)/2
 		page, _, err := s.history.statements(ctx, client.Query{From: middle, Limit: 1})
 		if err != nil {
 			return err
 		}
-		if len(page) == 0 || page[0].Statement.Seq > top {
-			top = middle - 1
+		if len(page) == 0 || page[0].Statement.Seq > high {
+			high = middle - 1
 			continue
 		}
-		m, grown := markOf(page[0].Statement, page[0].Receipt.Index, page[0].Checkpoint), tree
-		leaves := bufio.NewReader(io.NewSectionReader(spool, int64(low-base)*hashSize, int64(m.Seq-low)*hashSize))
-		for leaf := new(anchor.Hash); grown.Size() < m.Seq; grown.Append(*leaf) {
-			if _, err := io.ReadFull(leaves, leaf[:]); err != nil {
-				return err
-			}
+		statement := statementOf(page[0])
+		grown, err := spool.grow(matching, statement.Seq)
+		if err != nil {
+			return err
 		}
-		if grown.Root() == m.Root {
-			s.good, low, tree = m, m.Seq, grown
+		if grown.Root() == statement.Root {
+			s.lastMatch = statement
+			low = statement.Seq
+			matching = grown
 		} else {
-			s.bad, top = m, middle-1
+			s.firstMismatch = statement
+			high = middle - 1
 		}
 	}
 	return nil
 }
 
-const hashSize = int64(len(anchor.Hash{}))
-
-// spoolLeaves returns the tree of the first base records, and writes the leaf hashes from there to top.
-func (c *scan) spoolLeaves(ctx context.Context, spool io.Writer, base, top uint64) (tree anchor.Tree, err error) {
-	w := bufio.NewWriter(spool)
-	err = c.evidence.readChain(func(r io.Reader, _ int64) error {
-		_, err := oatr.Read(r, oatr.ReadOptions{Plain: true}, func(record *oatr.Record) error {
-			switch {
-			case record.Records > top:
-				return oatr.SkipRest
-			case record.Records > base:
-				_, _ = w.Write(record.Leaf[:]) // Flush reports it
-			default:
-				tree.Append(record.Leaf)
-			}
-			return ctx.Err()
-		})
-		return err
+// fillSpool reads the chain again. It returns the tree over the records that the spool
+// skips, and gives the spool the leaf hashes of those that follow, up to record last.
+func (c *chainScan) fillSpool(ctx context.Context, spool *leafSpool, last uint64) (anchor.Tree, error) {
+	var skipped anchor.Tree
+	out := bufio.NewWriter(spool.file)
+	err := c.evidence.ReadRecords(asPlainLines, func(record *oatr.Record) error {
+		switch {
+		case record.Records > last:
+			return oatr.SkipRest
+		case record.Records > spool.skipped:
+			_, _ = out.Write(record.Leaf[:]) // Flush reports it
+		default:
+			skipped.Append(record.Leaf)
+		}
+		return ctx.Err()
 	})
-	return tree, errors.Join(err, w.Flush())
+	return skipped, errors.Join(err, out.Flush())
+}
+
+// A leafSpool keeps leaf hashes in a temporary file, since memory must not grow with the chain.
+type leafSpool struct {
+	file *os.File
+	// skipped is the number of records before the first one in the file.
+	skipped uint64
+}
+
+func newLeafSpool(skipped uint64) (*leafSpool, error) {
+	file, err := os.CreateTemp("", "anchorlog-audit-")
+	if err != nil {
+		return nil, err
+	}
+	// Without a name it is gone even if the process is killed. Windows removes no open file, so close tries again.
+	_ = os.Remove(file.Name())
+	return &leafSpool{file: file, skipped: skipped}, nil
+}
+
+func (s *leafSpool) close() {
+	_ = s.file.Close()
+	_ = os.Remove(s.file.Name())
+}
+
+// grow returns a copy of tree with the spool's further leaves added, up to that size.
+func (s *leafSpool) grow(tree anchor.Tree, size uint64) (anchor.Tree, error) {
+	if tree.Size() < s.skipped {
+		return anchor.Tree{}, io.EOF // the chain was cut after the scan, so the spool is empty
+	}
+	const hashSize = int64(len(anchor.Hash{}))
+	offset := int64(tree.Size()-s.skipped) * hashSize
+	length := int64(size-tree.Size()) * hashSize
+	leaves := bufio.NewReader(io.NewSectionReader(s.file, offset, length))
+	var leaf anchor.Hash
+	for tree.Size() < size {
+		if _, err := io.ReadFull(leaves, leaf[:]); err != nil {
+			return anchor.Tree{}, err
+		}
+		tree.Append(leaf)
+	}
+	return tree, nil
 }

@@ -149,8 +149,8 @@ type Range struct {
 	// Oldest and Newest bound the records' own ts, which proves nothing. They are zero if none has one.
 	Oldest time.Time `json:"-"`
 	Newest time.Time `json:"-"`
-	// Exact, in a report with WholeHistory, says that no earlier receipt covers them, which only the log can tell.
-	// Only Options.Range is told.
+	// Exact says that no earlier receipt covers the records, which only the log can tell. It is
+	// set only in the ranges that Options.Range gets, and counts only if the report has WholeHistory.
 	Exact bool `json:"-"`
 }
 
@@ -168,12 +168,13 @@ type Disclosed struct {
 	Text   string `json:"text"`
 }
 
-// name says which file was read, if there was one.
-func (e *Evidence) name(file, sha256 string) {
+// setFile says which file the records were read from, if there was one.
+func (e *Evidence) setFile(file, sha256 string) {
 	if file == "" {
 		return
 	}
-	e.File, e.FileSHA256 = file, sha256
+	e.File = file
+	e.FileSHA256 = sha256
 	e.SHA256 = cmp.Or(e.SHA256, sha256)
 }
 
@@ -183,17 +184,18 @@ func (r *Report) notef(format string, args ...any) {
 	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
 }
 
+// conclude puts the gravest finding first, and gives the verdict.
 func (r *Report) conclude() {
 	r.Reason = verdict.Conclude(r.Findings, func(f Finding) Reason { return f.Reason })
 	r.OK = r.Reason == ""
 }
 
-// span writes "record 3" or "records 3 to 5".
-func span(first, last uint64) string {
+// describeRecords writes "record 3" or "records 3 to 5".
+func describeRecords(first, last uint64) string {
 	if first == last {
 		return fmt.Sprintf("record %d", first)
 	}
 	return fmt.Sprintf("records %d to %d", first, last)
 }
 
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }

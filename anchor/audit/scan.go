@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,82 +14,137 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/source"
 )
 
-const maxBreaks = 20
+const (
+	// maxBreaks is how many broken links get a finding each.
+	maxBreaks = 20
+	// progressInterval is the number of records between two calls of Options.Progress.
+	progressInterval = 1024
+)
 
-// A scan is the one pass over a chain.
-type scan struct {
+// asPlainLines is how every chain is read, so that no file can choose how it is judged.
+var asPlainLines = oatr.ReadOptions{Plain: true}
+
+// A chainScan is the one pass over a chain. It gathers facts, in constant memory, and judge.go draws the conclusions.
+//
+// A record is "claimed" if a latest statement counts it, whether or not it then matches.
+type chainScan struct {
 	*audit
-	// copyTo gets the chain's bytes, and onRecord each record, if they are set.
+	// copyTo gets the chain's bytes, and onRecord each claimed record, if they are set.
 	copyTo   io.Writer
 	onRecord func(*oatr.Record)
 
-	tree  anchor.Tree
-	head  anchor.Hash
-	due   uint64 // the next number of records that a statement is about
-	times timeline
-	// unanchored holds the records after the last anchor, if there is a MaxLag.
-	unanchored stretch
-	// hidden counts the further records that other programs could find inside those lines.
-	hidden uint64
-	// recorded is the ts of the last claimed record, or zero.
-	recorded time.Time
-	// endsUnfinished says that the last record is a plain log's line without its newline. Then mayGrow says
-	// that it is no whole JSON object, and endsTorn that it is what a crash leaves.
-	endsUnfinished, mayGrow, endsTorn bool
-	// fault is why reading stopped early, and torn says that the last line was not taken.
+	// tree is over the records so far, and head is the last one's hash.
+	tree anchor.Tree
+	head anchor.Hash
+	// nextCompare is the next number of records that a statement is about.
+	nextCompare uint64
+	// timeline has the times of the claimed records, and lastRecordTime the last one's ts, or zero.
+	timeline       timeline
+	lastRecordTime time.Time
+
+	// unanchored has the times of the records after the claimed ones, if there is a MaxLag.
+	unanchored recordRun
+	// hiddenRecords counts the further records that other programs could find inside those lines.
+	hiddenRecords uint64
+	// unterminated is set if the last of those is a plain log's line without its newline.
+	unterminated *unterminatedLine
+	// skippedTornLine says that the file ends in a half-written line, which was not taken for a record.
+	skippedTornLine bool
+	// fault is why reading stopped early, if it did.
 	fault *oatr.Fault
-	torn  bool
 
-	linked   bool     // some record has a prevHash
-	breaks   []uint64 // the first that were not accepted
-	broken   uint64
-	accepted []uint64
-
-	seal        *oatr.Seal
-	sealFile    []byte
-	sealErr     error
-	sealMatches bool
+	links linkCheck
+	seal  sealCheck
 }
 
-func (c *scan) run(ctx context.Context) error {
-	c.times = timeline{series: c.series, maxLag: c.MaxLag, tolerance: c.tolerance(), onRange: c.Range, stride: 1}
-	c.readSeal() // first, since a recorder appends and then seals
+// An unterminatedLine describes a plain log's last line, which no anchor covers and no newline ends.
+type unterminatedLine struct {
+	mayGrow bool // it is no whole JSON object
+	torn    bool // it is what a crash leaves
+}
+
+// A linkCheck is what the records' prevHash members showed.
+type linkCheck struct {
+	// present says that some record has a prevHash. If none has, the chain is a plain log, and the rest means nothing.
+	present bool
+	// accepted has the lines whose broken link the auditor accepts.
+	accepted []uint64
+	// broken counts the other broken links, and firstBroken has the lines of up to maxBreaks of them.
+	broken      uint64
+	firstBroken []uint64
+}
+
+// A sealCheck is what the seal beside the chain showed.
+type sealCheck struct {
+	// parsed and file are set if there is a readable seal. Otherwise err says why not.
+	parsed *oatr.Seal
+	file   []byte
+	err    error
+	// matches says that the chain has the record that the seal names.
+	matches bool
+}
+
+func newChainScan(a *audit) *chainScan {
+	return &chainScan{audit: a, timeline: newTimeline(a)}
+}
+
+// run reads the seal and the chain, and walks every series alongside.
+func (c *chainScan) run(ctx context.Context) error {
+	// The seal comes first, since a recorder appends and then seals.
+	c.seal = c.readSeal()
 	for _, s := range c.series {
 		s.advance(ctx)
 	}
-	if err := c.reach(ctx); err != nil {
+	// A statement may be about no records at all.
+	if err := c.compareStatements(ctx); err != nil {
 		return err
 	}
-	return c.evidence.readChain(func(r io.Reader, size int64) error {
-		hasher, sum := hashAside()
-		defer hasher.Close()
-		r = io.TeeReader(r, hasher)
-		if c.copyTo != nil {
-			r = io.TeeReader(r, c.copyTo)
-		}
-		// Every chain is read as plain lines, so that no file can choose how it is judged.
-		_, err := oatr.Read(r, oatr.ReadOptions{Plain: true}, func(record *oatr.Record) error {
-			if record.Records%1024 == 0 {
-				if c.Progress != nil {
-					c.Progress(record.Offset, size)
-				}
-				if err := ctx.Err(); err != nil {
-					return err
-				}
+	return c.evidence.ReadChain(func(chain io.Reader, size int64) error { return c.read(ctx, chain, size) })
+}
+
+func (c *chainScan) readSeal() sealCheck {
+	file, err := c.evidence.ReadSeal()
+	if err != nil {
+		return sealCheck{err: err}
+	}
+	seal, err := oatr.ParseSeal(file)
+	if err != nil {
+		return sealCheck{err: err}
+	}
+	return sealCheck{parsed: &seal, file: file, matches: seal.Seq == 0}
+}
+
+func (c *chainScan) read(ctx context.Context, chain io.Reader, size int64) error {
+	hasher, sum := hashAside()
+	defer hasher.Close()
+	chain = io.TeeReader(chain, hasher)
+	if c.copyTo != nil {
+		chain = io.TeeReader(chain, c.copyTo)
+	}
+	_, err := oatr.Read(chain, asPlainLines, func(record *oatr.Record) error {
+		if record.Records%progressInterval == 0 {
+			if c.Progress != nil {
+				c.Progress(record.Offset, size)
 			}
-			return c.take(ctx, record)
-		})
-		if c.fault, _ = errors.AsType[*oatr.Fault](err); err == nil || c.fault != nil {
-			_, err = io.Copy(io.Discard, r)
+			if err := ctx.Err(); err != nil {
+				return err
+			}
 		}
-		if err != nil {
-			return fmt.Errorf("reading %s: %w", c.evidence.path, err)
-		}
-		c.report.Evidence.name(c.evidence.chainFile, sum())
-		return nil
+		return c.take(ctx, record)
 	})
+	c.fault, _ = errors.AsType[*oatr.Fault](err)
+	if err == nil || c.fault != nil {
+		// The file's hash and its copy need the bytes after a fault too.
+		_, err = io.Copy(io.Discard, chain)
+	}
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", c.evidence.Path, err)
+	}
+	c.report.Evidence.setFile(c.evidence.ChainFile, sum())
+	return nil
 }
 
 // hashAside hashes what is written to w on another goroutine, since a whole file's hash cannot be
@@ -110,119 +164,123 @@ func hashAside() (w io.WriteCloser, sum func() string) {
 	}
 }
 
-func (c *scan) take(ctx context.Context, r *oatr.Record) error {
-	n, claimed := c.tree.Size()+1, c.tree.Size() < c.report.Anchored
-	if !claimed && c.linked && len(bytes.TrimSpace(r.Line)) == 0 {
+// take handles the next line. It runs for every record, so it sets the speed of an audit.
+func (c *chainScan) take(ctx context.Context, record *oatr.Record) error {
+	number := c.tree.Size() + 1
+	claimed := number <= c.report.Anchored
+	if !claimed && c.isPadding(record.Line) {
 		return nil
 	}
-	if r.Unterminated && !c.isWhole(r, claimed) {
-		c.torn = true
+	if record.Unterminated && !c.isWhole(record, claimed) {
+		c.skippedTornLine = true
 		return nil
 	}
 	if !c.Plain {
-		c.checkLink(n, r.Line)
+		c.checkLink(number, record.Line)
 	}
-	c.tree.Append(r.Leaf)
-	c.head = r.Head
-	if c.seal != nil && c.seal.Seq == n {
-		c.sealMatches = c.seal.Head == r.Head
+	c.tree.Append(record.Leaf)
+	c.head = record.Head
+	if c.seal.parsed != nil && c.seal.parsed.Seq == number {
+		c.seal.matches = c.seal.parsed.Head == record.Head
 	}
 	if !claimed {
-		c.takeUnanchored(n, r)
+		c.takeUnanchored(number, record)
 		return nil
 	}
-	ts, dated := c.timeOf(r.Line)
-	c.times.add(n, ts, dated)
-	c.recorded = time.Time{}
+
+	ts, dated := c.timeOf(record.Line)
+	c.timeline.add(number, ts, dated)
+	c.lastRecordTime = time.Time{}
 	if dated {
-		c.recorded = ts
+		c.lastRecordTime = ts
 	}
 	if c.onRecord != nil {
-		c.onRecord(r)
+		c.onRecord(record)
 	}
 	if c.Record != nil {
-		if err := c.Record(n, r.Line); err != nil {
+		if err := c.Record(number, record.Line); err != nil {
 			return err
 		}
 	}
-	if n == c.due {
-		return c.reach(ctx)
+	if number == c.nextCompare {
+		return c.compareStatements(ctx)
 	}
 	return nil
 }
 
-func (c *scan) takeUnanchored(n uint64, r *oatr.Record) {
-	c.hidden += max(1, countObjects(r.Line)) - 1
-	if r.Unterminated && !c.linked {
-		c.endsUnfinished = true
-		c.mayGrow = r.Line[0] != '{' || !json.Valid(r.Line)
-		c.endsTorn = isTorn(r.Line)
-	}
-	if c.MaxLag > 0 {
-		ts, dated := c.timeOf(r.Line)
-		c.unanchored.add(n, ts, dated)
-	}
+// isPadding reports whether a line after the claimed ones is no record: a blank one in a chain with links.
+func (c *chainScan) isPadding(line []byte) bool {
+	return c.links.present && len(bytes.TrimSpace(line)) == 0
 }
 
 // isWhole tells a last record that only lacks its newline from one that is still being written.
-func (c *scan) isWhole(r *oatr.Record, claimed bool) bool {
-	if !isTorn(r.Line) {
+func (c *chainScan) isWhole(record *oatr.Record, claimed bool) bool {
+	if !isTorn(record.Line) {
 		return true
 	}
 	if !claimed {
-		return !c.linked && c.evidence.kind != kindHome
+		// Any text can be a line of a plain log.
+		return !c.links.present && !c.evidence.Sealed()
 	}
-	with := c.tree
-	with.Append(r.Leaf)
-	return slices.ContainsFunc(c.series, func(s *series) bool { return len(s.queue) > 0 && s.queue[0].Root == with.Root() })
+	// However it looks, it is a record if a statement covers it as it stands.
+	withRecord := c.tree
+	withRecord.Append(record.Leaf)
+	return c.anySeries(func(s *series) bool { return len(s.queue) > 0 && s.queue[0].Root == withRecord.Root() })
 }
 
-func (c *scan) checkLink(n uint64, line []byte) {
-	prev, ok := oatr.PrevHash(line)
-	switch c.linked = c.linked || ok; {
-	case ok && prev == c.head:
-	case slices.Contains(c.AcceptBreaks, n):
-		c.accepted = append(c.accepted, n)
-	default:
-		if c.broken++; c.broken <= maxBreaks {
-			c.breaks = append(c.breaks, n)
-		}
+func (c *chainScan) checkLink(number uint64, line []byte) {
+	links := &c.links
+	prev, hasPrev := oatr.PrevHash(line)
+	links.present = links.present || hasPrev
+	if hasPrev && prev == c.head {
+		return
+	}
+	if slices.Contains(c.AcceptBreaks, number) {
+		links.accepted = append(links.accepted, number)
+		return
+	}
+	links.broken++
+	if links.broken <= maxBreaks {
+		links.firstBroken = append(links.firstBroken, number)
 	}
 }
 
-// reach compares every statement that is about exactly the records read so far.
-func (c *scan) reach(ctx context.Context) error {
+func (c *chainScan) takeUnanchored(number uint64, record *oatr.Record) {
+	objects := countObjects(record.Line)
+	if objects > 1 {
+		c.hiddenRecords += objects - 1
+	}
+	if record.Unterminated && !c.links.present {
+		c.unterminated = &unterminatedLine{mayGrow: source.MayGrow(record.Line), torn: isTorn(record.Line)}
+	}
+	if c.MaxLag > 0 {
+		ts, dated := c.timeOf(record.Line)
+		c.unanchored.add(number, ts, dated)
+	}
+}
+
+// compareStatements compares every statement that is about exactly the records read so far, and sets nextCompare.
+func (c *chainScan) compareStatements(ctx context.Context) error {
 	root := c.tree.Root()
-	c.due = math.MaxUint64
+	c.nextCompare = math.MaxUint64
 	for _, s := range c.series {
-		for ; len(s.queue) > 0 && s.queue[0].Seq == c.tree.Size(); s.advance(ctx) {
-			m := s.queue[0]
-			if err := c.times.reach(s, m, s.compare(m, root, c.head)); err != nil {
+		for len(s.queue) > 0 && s.queue[0].Seq == c.tree.Size() {
+			statement := s.queue[0]
+			matches := s.compare(statement, root, c.head)
+			if err := c.timeline.addStatement(s, statement, matches); err != nil {
 				return err
 			}
-			if c.MaxSilence > 0 && s.live == nil && !m.latest {
-				p := pulseOf(s, m)
-				p.recorded = c.recorded
-				s.pulses = append(s.pulses, p)
+			judgesSilenceOffline := c.MaxSilence > 0 && s.online == nil
+			if judgesSilenceOffline && !statement.fromLookup {
+				sign := newSignOfLife(s, statement)
+				sign.lastRecordTime = c.lastRecordTime
+				s.signsOfLife = append(s.signsOfLife, sign)
 			}
+			s.advance(ctx)
 		}
 		if len(s.queue) > 0 {
-			c.due = min(c.due, s.queue[0].Seq)
+			c.nextCompare = min(c.nextCompare, s.queue[0].Seq)
 		}
 	}
 	return nil
-}
-
-func (c *scan) readSeal() {
-	if c.evidence.chainName != oatr.ChainFile {
-		return
-	}
-	file, err := c.evidence.read(oatr.SealFile, oatr.MaxSealSize)
-	if c.sealErr = err; err != nil {
-		return
-	}
-	seal, err := oatr.ParseSeal(file)
-	if c.sealErr = err; err == nil {
-		c.seal, c.sealFile, c.sealMatches = &seal, file, seal.Seq == 0
-	}
 }

@@ -17,127 +17,132 @@ const (
 	maxProbes  = 30
 )
 
-// A history gives an install's earlier statements, as [client.Client.Statements] does.
-// Each is signed and logged. Which ones it gives is only its word.
-type history interface {
-	statements(ctx context.Context, q client.Query) (page []*client.Logged, more bool, err error)
-}
-
-// A mark is a statement on its way to being compared with the chain.
-type mark struct {
+// A loggedStatement is a statement with its place in the log, and its time.
+type loggedStatement struct {
 	*anchor.Statement
 	index uint64
-	// checkpoint holds the statement, and gives the time, which is zero without a quorum.
+	// checkpoint holds the statement. It is nil if the policy does not know its key.
 	checkpoint *policy.Checkpoint
-	time       time.Time
-	// latest says that this is the lookup's, whose time is that of the epoch.
-	latest bool
+	// time is the checkpoint's, or zero if that lacks the policy's quorum.
+	time time.Time
+	// fromLookup says that this is the lookup's statement. Its time is then the
+	// epoch's, which may be long after the statement was made.
+	fromLookup bool
 }
 
-func markOf(s *anchor.Statement, index uint64, c *policy.Checkpoint) *mark {
-	m := &mark{Statement: s, index: index, checkpoint: c}
-	if c != nil {
-		m.time, _ = c.Time()
+func newLoggedStatement(s *anchor.Statement, index uint64, checkpoint *policy.Checkpoint) *loggedStatement {
+	logged := &loggedStatement{Statement: s, index: index, checkpoint: checkpoint}
+	if checkpoint != nil {
+		logged.time, _ = checkpoint.Time()
 	}
-	return m
+	return logged
 }
 
-// A series is one install's statements in one log, walked in step with the chain.
-type series struct {
-	*question
-	latest *mark
-	// shown is the latest statement in the report.
-	shown   *Statement
-	history history
-	// receipts are a pack's, which are checked even if the history comes from the log.
-	receipts *packHistory
-	// live asks the log, and is nil offline.
-	live *client.Client
+func statementOf(receipt *client.Logged) *loggedStatement {
+	return newLoggedStatement(receipt.Statement, receipt.Receipt.Index, receipt.Checkpoint)
+}
 
-	// queue ends with latest once the history has no more to give. It is empty after the walk.
-	queue    []*mark
-	sampled  bool
-	samples  int
-	last     *mark       // the last that the history gave
-	lastLeaf anchor.Hash // its leaf hash
-	gap      bool        // the statements so far do not link up from the first
+// A series is one install's statements in one log. The scan walks them in step with the
+// chain: it compares the head of the queue once it has read that many records, and advances.
+type series struct {
+	*lookupResult
+	// latest is the statement in the lookup, and reported is its entry in the report.
+	latest   *loggedStatement
+	reported *Statement
+
+	// history gives the statements that are walked.
+	history history
+	// packed has a pack's receipts, which are verified even if the history comes from the log. It is nil without a pack.
+	packed *packHistory
+	// online asks the log, wherever the lookup came from. It is nil offline.
+	online *client.Client
+	// sampled says that only some of a long history is walked, since no verdict needs every time.
+	sampled bool
+	samples int // how many have been taken
+
+	// queue has the statements to compare next. It ends with latest once the
+	// history has no more to give, and is empty after the walk.
+	queue []*loggedStatement
+	// lastFetched is the last statement that the history gave, and lastLeaf its leaf hash.
+	lastFetched *loggedStatement
+	lastLeaf    anchor.Hash
+	// unlinked says that the statements so far do not link up from the series' first.
+	unlinked bool
 	// historyErr is why the history ended early.
 	historyErr error
 
-	// good is the last statement that matched the chain, and bad the first after it that did not.
-	good, bad *mark
-
-	// lastTime is when the latest statement was made, if a receipt shows it.
-	lastTime time.Time
-	// pulses has the statements that were reached, if silence is to be judged offline.
-	pulses []pulse
+	// lastMatch is the last statement that matched the chain, and firstMismatch
+	// the first after it that did not. Either may be nil.
+	lastMatch, firstMismatch *loggedStatement
+	// signsOfLife has the statements that were walked, if silence is to be judged offline.
+	signsOfLife []signOfLife
 }
 
-func (a *audit) newSeries(q *question, shown *Statement) *series {
-	s := &series{question: q, shown: shown, live: q.client, latest: markOf(q.answer.Statement, q.answer.Index, q.answer.Checkpoint)}
-	s.latest.latest = true
+// newSeries takes a lookup that has a statement, and chooses where the earlier ones come from.
+func (a *audit) newSeries(l *lookupResult, reported *Statement) *series {
+	latest := newLoggedStatement(l.answer.Statement, l.answer.Index, l.answer.Checkpoint)
+	latest.fromLookup = true
+	s := &series{lookupResult: l, latest: latest, reported: reported}
+
 	needsEveryTime := a.MaxLag > 0 || a.Range != nil
-	if q.client != nil {
+	if !l.fromEvidence() {
+		s.online = l.client
 		s.sampled = !needsEveryTime
-		s.history = &logHistory{question: q, from: s.live, hurried: s.sampled}
+		s.history = &logHistory{of: l, client: s.online, timeLimited: s.sampled}
 		return s
 	}
-	s.receipts = &packHistory{evidence: a.evidence, policy: a.Policy, question: q}
-	s.history = s.receipts
+	// A disclosure has no pack, but it has no chain either, so its series are never walked.
+	s.packed = &packHistory{of: l, pack: a.evidence.Pack(), policy: a.Policy}
+	s.history = s.packed
 	if !a.Offline {
-		s.live, _ = client.New(a.Policy, q.log, a.Client) // asking the log for its lookup reports the error
+		s.online, _ = client.New(a.Policy, l.log, a.Client) // asking the log for its lookup reports the error
 	}
 	// Whoever carried the pack could have swapped its receipts for later ones.
-	if s.live != nil && needsEveryTime {
-		s.history = &logHistory{question: q, from: s.live}
+	if s.online != nil && needsEveryTime {
+		s.history = &logHistory{of: l, client: s.online}
 	}
 	return s
 }
 
 func (s *series) close() {
-	if s.receipts != nil {
-		s.receipts.close()
+	if s.packed != nil {
+		s.packed.close()
 	}
 }
 
-// fromPack reports whether the statements that were walked are a pack's, and not the log's.
-func (s *series) fromPack() bool { return s.history == history(s.receipts) }
-
-// dateLatest sets lastTime. Online it takes only the log's word, which is the earliest receipt.
-func (s *series) dateLatest(ctx context.Context) {
-	var logged time.Time
-	walkedToIt := s.lastLeaf == anchor.LeafHash(s.lookup.Statement)
-	switch {
-	case walkedToIt && (s.live == nil || !s.fromPack()):
-		logged = s.last.time
-	// A log that gave no answer about the history is not waited for again.
-	case s.live != nil && !errors.Is(s.historyErr, client.ErrUnreachable):
-		var l *client.Logged
-		err := retry(ctx, func() (err error) { l, err = s.live.Receipt(ctx, s.latest.index, 0); return err })
-		if err == nil && bytes.Equal(l.Receipt.Leaf, s.lookup.Statement) {
-			logged, _ = l.Checkpoint.Time()
-		}
-	}
-	s.lastTime = logged
-	if logged.After(s.latest.time) {
-		s.lastTime = s.latest.time
-	}
-}
+// walksPack reports whether the statements that are walked are a pack's, and not the log's.
+func (s *series) walksPack() bool { return s.history == history(s.packed) }
 
 // holds reports whether the chain starts with the records of the latest statement.
-func (s *series) holds() bool { return s.good == s.latest }
+func (s *series) holds() bool { return s.lastMatch == s.latest }
+
+// fetchedLatest reports whether the last statement that the history gave is the one in the lookup.
+func (s *series) fetchedLatest() bool { return s.lastLeaf == anchor.LeafHash(s.lookup.Statement) }
 
 // complete reports whether the history gave every accepted statement: they link
 // from the first to the one in the lookup, so none can have been left out.
-func (s *series) complete() bool {
-	return !s.gap && s.lastLeaf == anchor.LeafHash(s.lookup.Statement)
+func (s *series) complete() bool { return !s.unlinked && s.fetchedLatest() }
+
+// compare judges a statement by the root over as many records of the chain, and by the last one's hash.
+func (s *series) compare(statement *loggedStatement, root, head anchor.Hash) bool {
+	wrongHead := statement.fromLookup && statement.Head != nil && *statement.Head != head
+	if statement.Root == root && !wrongHead {
+		s.lastMatch = statement
+		s.firstMismatch = nil
+		return true
+	}
+	if s.firstMismatch == nil {
+		s.firstMismatch = statement
+	}
+	return false
 }
 
-// advance drops the head of the queue, and fetches more when it runs dry.
+// advance drops the head of the queue, and fetches more when it runs dry. Its first call starts the walk.
 func (s *series) advance(ctx context.Context) {
 	if len(s.queue) > 0 {
-		done := s.queue[0].latest
-		if s.queue = s.queue[1:]; done || len(s.queue) > 0 {
+		walkEnded := s.queue[0].fromLookup
+		s.queue = s.queue[1:]
+		if walkEnded || len(s.queue) > 0 {
 			return
 		}
 	}
@@ -146,68 +151,110 @@ func (s *series) advance(ctx context.Context) {
 	}
 }
 
-// fetch adds to the queue, and reports whether to call it again. A sampled walk
-// takes one page, and then the statements that cover evenly spaced records.
+// fetch adds to the queue, and reports whether to call it again.
 func (s *series) fetch(ctx context.Context) bool {
-	var q client.Query
-	if s.last != nil {
-		q.MinIndex = s.last.index + 1
+	query, ok := s.nextQuery()
+	if !ok {
+		return false
 	}
-	if s.last != nil && s.sampled {
-		for q.Limit = 1; q.From <= s.last.Seq; q.From = s.latest.Seq * uint64(s.samples) / maxSamples {
-			if s.samples++; s.samples > maxSamples {
-				return false
-			}
-		}
-	}
-	page, more, err := s.history.statements(ctx, q)
+	page, more, err := s.history.statements(ctx, query)
 	s.historyErr = err
-	for _, l := range page {
-		m := markOf(l.Statement, l.Receipt.Index, l.Checkpoint)
-		if m.index > s.latest.index || m.Seq > s.latest.Seq || s.last != nil && (m.Seq < s.last.Seq || m.index <= s.last.index) {
+	for _, receipt := range page {
+		statement := statementOf(receipt)
+		if !s.comesNext(statement) {
 			return false
 		}
-		s.gap = s.gap || m.Prev != s.lastLeaf
-		s.queue, s.last, s.lastLeaf = append(s.queue, m), m, anchor.LeafHash(l.Receipt.Leaf)
+		if statement.Prev != s.lastLeaf {
+			s.unlinked = true
+		}
+		s.queue = append(s.queue, statement)
+		s.lastFetched = statement
+		s.lastLeaf = anchor.LeafHash(receipt.Receipt.Leaf)
 	}
-	return more && len(page) > 0 && s.last.index < s.latest.index
+	return more && len(page) > 0 && s.lastFetched.index < s.latest.index
 }
 
-// settle ends the walk of a pack's receipts, over a chain of the given length.
-func (s *series) settle(ctx context.Context, records uint64) error {
-	if s.receipts == nil {
+// nextQuery returns what to ask the history, or false if the samples are used up. A sampled
+// walk takes one page, and then the statements that cover evenly spaced records.
+func (s *series) nextQuery() (client.Query, bool) {
+	if s.lastFetched == nil {
+		return client.Query{}, true
+	}
+	query := client.Query{MinIndex: s.lastFetched.index + 1}
+	if !s.sampled {
+		return query, true
+	}
+	query.Limit = 1
+	for query.From <= s.lastFetched.Seq {
+		s.samples++
+		if s.samples > maxSamples {
+			return client.Query{}, false
+		}
+		query.From = s.latest.Seq * uint64(s.samples) / maxSamples
+	}
+	return query, true
+}
+
+// comesNext reports whether a statement lies between the last one that was fetched and the lookup's.
+func (s *series) comesNext(statement *loggedStatement) bool {
+	withinLookup := statement.index <= s.latest.index && statement.Seq <= s.latest.Seq
+	last := s.lastFetched
+	afterLast := last == nil || statement.index > last.index && statement.Seq >= last.Seq
+	return withinLookup && afterLast
+}
+
+// finishPack verifies those of a pack's receipts that the walk over a chain of that many
+// records did not reach. A false one is left in historyErr. It fails if they cannot be read.
+func (s *series) finishPack(ctx context.Context, records uint64) error {
+	if s.packed == nil {
 		return nil
 	}
-	for s.fromPack() && s.historyErr == nil && !s.receipts.done {
-		s.queue = nil
-		s.fetch(ctx)
+	var err error
+	if s.walksPack() {
+		for s.historyErr == nil && !s.packed.done {
+			s.queue = nil
+			s.fetch(ctx)
+		}
+		err = s.historyErr
+	} else {
+		err = s.packed.verifyRest(ctx)
 	}
-	err := s.historyErr
-	if !s.fromPack() {
-		err = s.receipts.check(ctx)
-	}
-	if errors.Is(err, errFalse) {
+	if errors.Is(err, errFalseProof) {
 		s.historyErr = err
 	} else if err != nil {
 		return err
 	}
 	// The pack's maker chose these statements, and an inert one would point away from the change.
+	// So unless they are all there, only the lookup's counts.
 	if !s.holds() && !s.complete() {
-		if s.good, s.bad = nil, nil; records >= s.latest.Seq {
-			s.bad = s.latest
+		s.lastMatch = nil
+		s.firstMismatch = nil
+		if records >= s.latest.Seq {
+			s.firstMismatch = s.latest
 		}
 	}
 	return nil
 }
 
-// compare judges the head of the queue against the chain's first m.Seq records.
-func (s *series) compare(m *mark, root, head anchor.Hash) bool {
-	if m.Root == root && (!m.latest || m.Head == nil || *m.Head == head) {
-		s.good, s.bad = m, nil
-		return true
+// latestTime returns when the latest statement was made, or zero if no receipt shows it.
+// Online it takes only the log's word, which is the earliest receipt.
+func (s *series) latestTime(ctx context.Context) time.Time {
+	var logged time.Time
+	logKnowsBetter := s.online != nil && s.walksPack()
+	// A log that gave no answer about the history is not waited for again.
+	canAsk := s.online != nil && !errors.Is(s.historyErr, client.ErrUnreachable)
+	switch {
+	case s.fetchedLatest() && !logKnowsBetter:
+		logged = s.lastFetched.time
+	case canAsk:
+		receipt, err := fetchReceipt(ctx, s.online, s.latest.index, 0)
+		if err == nil && bytes.Equal(receipt.Receipt.Leaf, s.lookup.Statement) {
+			logged, _ = receipt.Checkpoint.Time()
+		}
 	}
-	if s.bad == nil {
-		s.bad = m
+	// The statement was there by the lookup's time, whatever a receipt says.
+	if logged.After(s.latest.time) {
+		return s.latest.time
 	}
-	return false
+	return logged
 }

@@ -6,178 +6,204 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/anchorlog/anchorlog/anchor"
 )
 
 // An owner can stop anchoring, act, and delete the records that no anchor covers.
 // Nothing is then wrong with the chain, and the only trace is a time without statements.
+// This file applies Options.MaxSilence.
 
-const adviceSilent = "Whatever was recorded in that time could be changed or deleted unseen. " +
-	"Ask why the install made no statement then: it may have been switched off, or the log out of reach."
-
-// A pulse is a statement as a sign of life. It was made between from and by.
-type pulse struct {
+// A signOfLife is a statement, seen as proof that the install was running at some moment.
+type signOfLife struct {
 	series *series
 	index  uint64
-	// size is that of its receipt's checkpoint, and time that checkpoint's, if it has one.
-	size uint64
-	time time.Time
-	// recorded is the ts of the last record that it covers, if that has one.
-	recorded time.Time
-	from, by time.Time
+	// checkpointSize and receiptTime are those of its receipt. Either is zero if the policy does not vouch for it.
+	checkpointSize uint64
+	receiptTime    time.Time
+	// lastRecordTime is the ts of the last record that it covers, if that has one. It is set only offline.
+	lastRecordTime time.Time
+	// The statement was made between notBefore, which may be zero, and notAfter.
+	notBefore, notAfter time.Time
 }
 
-func pulseOf(s *series, m *mark) pulse {
-	p := pulse{series: s, index: m.index, time: m.time}
-	if m.checkpoint != nil {
-		p.size = m.checkpoint.Size
+func newSignOfLife(s *series, statement *loggedStatement) signOfLife {
+	sign := signOfLife{series: s, index: statement.index, receiptTime: statement.time}
+	if statement.checkpoint != nil {
+		sign.checkpointSize = statement.checkpoint.Size
 	}
-	return p
+	return sign
+}
+
+// raiseNotBefore takes another time after which the statement was made. The bounds never cross.
+func (sign *signOfLife) raiseNotBefore(t time.Time) {
+	if t.After(sign.notAfter) {
+		t = sign.notAfter
+	}
+	if t.After(sign.notBefore) {
+		sign.notBefore = t
+	}
 }
 
 // trustRecorder bounds a statement by its last record's ts. That is the owner's word, and so serves only
 // for the very first statement: to postdate that one gains no more than to have started anchoring later.
-func (p *pulse) trustRecorder() {
-	if p.recorded.After(p.from) && p.recorded.Sub(p.by) <= clockSkew {
-		p.from = slices.MinFunc([]time.Time{p.recorded, p.by}, time.Time.Compare)
+func (sign *signOfLife) trustRecorder() {
+	if sign.lastRecordTime.Sub(sign.notAfter) <= clockSkew {
+		sign.raiseNotBefore(sign.lastRecordTime)
 	}
 }
 
+// A silentPeriod is a time in which the installs are not shown to have made a statement.
+type silentPeriod struct {
+	start, end time.Time
+	// endedBy is the next statement, or nil if the silence lasts until the lookups.
+	endedBy *signOfLife
+}
+
+func (p silentPeriod) length() time.Duration { return p.end.Sub(p.start) }
+
 // dateLastStatements finds out when each series' latest statement was made, as far as a receipt shows.
 func (a *audit) dateLastStatements(ctx context.Context) {
-	r, dated := a.report, !a.report.AsOf.IsZero()
+	allDated := !a.report.AsOf.IsZero()
 	var last time.Time
 	for _, s := range a.series {
-		s.dateLatest(ctx)
-		s.shown.Time = s.lastTime
-		dated = dated && !s.lastTime.IsZero()
-		if s.lastTime.After(last) {
-			last = s.lastTime
+		made := s.latestTime(ctx)
+		s.reported.Time = made
+		if made.IsZero() {
+			allDated = false
+		}
+		if made.After(last) {
+			last = made
 		}
 	}
-	if dated {
-		r.LastStatement = last
+	if allDated {
+		a.report.LastStatement = last
 	}
 }
 
 // judgeSilence needs every lookup, since a log that did not answer may have heard from the install.
+// dateLastStatements must have run.
 func (a *audit) judgeSilence(ctx context.Context) {
 	r := a.report
 	if a.MaxSilence <= 0 || r.AsOf.IsZero() || len(a.series) == 0 {
 		return
 	}
-	ended := endingOf(a.asked).ended
-	if !ended && !r.LastStatement.IsZero() && r.AsOf.Sub(r.LastStatement) > a.MaxSilence {
+	// After a close, no statement is expected.
+	stillOpen := !endingOf(a.lookups).closed
+	if stillOpen && !r.LastStatement.IsZero() && r.AsOf.Sub(r.LastStatement) > a.MaxSilence {
 		r.add(Finding{
 			Reason: Silent, Advice: adviceSilent,
 			Detail: fmt.Sprintf("no statement was made from %s to the as-of time %s, which is %v; the limit is %v",
-				stamp(r.LastStatement), stamp(r.AsOf), r.AsOf.Sub(r.LastStatement), a.MaxSilence),
+				formatTime(r.LastStatement), formatTime(r.AsOf), r.AsOf.Sub(r.LastStatement), a.MaxSilence),
 		})
 		return
 	}
-	var pulses []pulse
+
+	var signs []signOfLife
 	for _, s := range a.series {
-		own, err := s.readPulses(ctx)
+		own, err := s.readSignsOfLife(ctx)
 		if err != nil {
 			r.add(s.failure(fmt.Errorf("the silence cannot be checked: %w", err)))
 			return
 		}
-		pulses = append(pulses, own...)
+		s.setBounds(own)
+		signs = append(signs, own...)
 	}
-	slices.SortStableFunc(pulses, func(a, b pulse) int { return a.by.Compare(b.by) })
+	slices.SortStableFunc(signs, func(a, b signOfLife) int { return a.notAfter.Compare(b.notAfter) })
 	if a.Offline {
-		pulses[0].trustRecorder()
+		signs[0].trustRecorder()
 	}
-	a.judgePulses(ctx, pulses, ended)
+	longest := longestSilence(signs, stillOpen, r.AsOf)
+	if longest.length() > a.MaxSilence {
+		allDated := !slices.ContainsFunc(signs, func(sign signOfLife) bool { return sign.receiptTime.IsZero() })
+		a.reportSilence(ctx, longest, allDated)
+	}
 }
 
-// judgePulses takes all statements, in the order of their by.
-func (a *audit) judgePulses(ctx context.Context, pulses []pulse, ended bool) {
+// longestSilence takes all statements, in the order of their notAfter. While a
+// series is still open, the time from the last of them to asOf counts too.
+func longestSilence(signs []signOfLife, stillOpen bool, asOf time.Time) silentPeriod {
+	var longest silentPeriod
+	var lastAlive time.Time
+	for i, sign := range signs {
+		before := silentPeriod{start: lastAlive, end: sign.notAfter, endedBy: &signs[i]}
+		if i > 0 && before.length() > longest.length() {
+			longest = before
+		}
+		if sign.notBefore.After(lastAlive) {
+			lastAlive = sign.notBefore
+		}
+	}
+	sinceLast := silentPeriod{start: lastAlive, end: asOf}
+	if stillOpen && sinceLast.length() > longest.length() {
+		return sinceLast
+	}
+	return longest
+}
+
+// reportSilence takes a silence that may be too long, and accuses only if it surely is.
+// That needs the log's earliest receipts, with a time for all of them.
+func (a *audit) reportSilence(ctx context.Context, period silentPeriod, allDated bool) {
 	r := a.report
-	// The longest time in which the install is not shown to be alive runs from start to end, when next was made.
-	var start, end, alive time.Time
-	var next *pulse
-	for i, p := range pulses {
-		if i > 0 && p.by.Sub(alive) > end.Sub(start) {
-			start, end, next = alive, p.by, &pulses[i]
-		}
-		if p.from.After(alive) {
-			alive = p.from
-		}
-	}
-	if !ended && r.AsOf.Sub(alive) > end.Sub(start) {
-		start, end, next = alive, r.AsOf, nil
-	}
-	if end.Sub(start) <= a.MaxSilence {
-		return
-	}
-	undated := slices.ContainsFunc(pulses, func(p pulse) bool { return p.time.IsZero() })
-	if a.Offline || undated || next == nil {
+	next := period.endedBy
+	if a.Offline || !allDated || next == nil {
 		r.add(Finding{
-			Reason: Untrusted,
-			Detail: fmt.Sprintf("the receipts do not rule out a silence of more than %v before %s, and do not prove one", a.MaxSilence, stamp(end)),
-			Advice: "Audit online, where the log gives each statement's earliest receipt. If witnesses have been replaced, use the policy of that time.",
+			Reason: Untrusted, Advice: adviceEarliestReceipts,
+			Detail: fmt.Sprintf("the receipts do not rule out a silence of more than %v before %s, and do not prove one",
+				a.MaxSilence, formatTime(period.end)),
 		})
 		return
 	}
-	if err := a.confirmAfter(ctx, next.series, next.index, next.size, start.Add(a.MaxSilence)); err != nil {
-		r.add(next.series.failure(fmt.Errorf("a silence of more than %v before %s is neither ruled out nor proved: %w", a.MaxSilence, stamp(end), err)))
+	deadline := period.start.Add(a.MaxSilence)
+	if err := a.confirmAfter(ctx, next.series, next.index, next.checkpointSize, deadline); err != nil {
+		r.add(next.series.failure(fmt.Errorf("a silence of more than %v before %s is neither ruled out nor proved: %w",
+			a.MaxSilence, formatTime(period.end), err)))
 		return
 	}
 	r.add(Finding{
 		Reason: Silent, Install: next.series.id, Log: next.series.log.Origin, Advice: adviceSilent,
-		Detail: fmt.Sprintf("no statement was made between %s and %s, which is %v; the limit is %v", stamp(start), stamp(end), end.Sub(start), a.MaxSilence),
+		Detail: fmt.Sprintf("no statement was made between %s and %s, which is %v; the limit is %v",
+			formatTime(period.start), formatTime(period.end), period.length(), a.MaxSilence),
 	})
 }
 
-// readPulses returns every statement of the series: online from the log, and offline from the pack.
-func (s *series) readPulses(ctx context.Context) ([]pulse, error) {
-	if s.live == nil {
+// readSignsOfLife returns every statement of the series: online from the log, and offline from the pack.
+func (s *series) readSignsOfLife(ctx context.Context) ([]signOfLife, error) {
+	if s.online == nil {
 		if !s.complete() {
 			return nil, errors.New("the pack does not have the receipt of every statement")
 		}
-		s.bound(s.pulses)
-		return s.pulses, nil
+		return s.signsOfLife, nil
 	}
-	var pulses []pulse
-	for l, err := range s.accepted(ctx, s.live, 0, anchor.Hash{}) {
+	var signs []signOfLife
+	for receipt, err := range s.allStatements(ctx) {
 		if err != nil {
 			return nil, err
 		}
-		pulses = append(pulses, pulseOf(s, markOf(l.Statement, l.Receipt.Index, l.Checkpoint)))
+		signs = append(signs, newSignOfLife(s, statementOf(receipt)))
 	}
-	s.bound(pulses)
-	return pulses, nil
+	return signs, nil
 }
 
-// bound sets from and by in a series' pulses.
-func (s *series) bound(pulses []pulse) {
+// setBounds sets notBefore and notAfter in all of a series' statements.
+func (s *series) setBounds(signs []signOfLife) {
 	// A receipt dates the statements before its own too.
-	by := s.latest.time
-	for i, p := range slices.Backward(pulses) {
-		if !p.time.IsZero() && p.time.Before(by) {
-			by = p.time
+	notAfter := s.latest.time
+	for i, sign := range slices.Backward(signs) {
+		if !sign.receiptTime.IsZero() && sign.receiptTime.Before(notAfter) {
+			notAfter = sign.receiptTime
 		}
-		pulses[i].by = by
+		signs[i].notAfter = notAfter
 	}
-	for i := range pulses {
-		p := &pulses[i]
-		after := func(t time.Time) {
-			if t.After(p.from) {
-				p.from = t
-			}
+	for i := range signs {
+		sign := &signs[i]
+		// The log gives the earliest receipt. One from a pack may have been swapped
+		// for a later one, unless its checkpoint ends with the statement.
+		isEarliestReceipt := s.online != nil || sign.checkpointSize == sign.index+1
+		if isEarliestReceipt {
+			sign.raiseNotBefore(sign.receiptTime)
 		}
-		// The log gives the earliest receipt. One from a pack may have been swapped for a
-		// later one, unless its checkpoint ends with the statement, so other signs are needed.
-		if s.live != nil || p.size == p.index+1 {
-			after(p.time)
-		}
-		if i > 0 && pulses[i-1].size <= p.index {
-			after(pulses[i-1].time)
-		}
-		if p.from.After(p.by) {
-			p.from = p.by
+		// A statement came after any checkpoint that does not hold it.
+		if i > 0 && signs[i-1].checkpointSize <= sign.index {
+			sign.raiseNotBefore(signs[i-1].receiptTime)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/evidence/disclosure"
 )
 
 // The files in testdata/v1 were written by the first release's Pack and Disclose. Never make them again.
@@ -35,17 +36,17 @@ func TestStoredEvidenceStillAudits(t *testing.T) {
 func FuzzDisclosure(f *testing.F) {
 	ids, opts := storedAudit()
 	f.Add(stored("disclosure"))
-	f.Add([]byte(disclosureHeader + "\nrecord 1\ntree 1 " + anchor.Hash{}.String() + "\nlookup 1\n\n\nx\n"))
-	want := must(parseDisclosure(stored("disclosure")))
+	f.Add([]byte(disclosure.Header + "\nrecord 1\ntree 1 " + anchor.Hash{}.String() + "\nlookup 1\n\n\nx\n"))
+	want := must(disclosure.Parse(stored("disclosure")))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		d, err := parseDisclosure(file)
+		d, err := disclosure.Parse(file)
 		if err != nil {
 			return
 		}
-		if !bytes.Equal(bytes.TrimRight(d.bytes(), " \t\r\n"), bytes.TrimRight(file, " \t\r\n")) {
-			t.Fatalf("encodes as %q", d.bytes())
+		if !bytes.Equal(bytes.TrimRight(d.Bytes(), " \t\r\n"), bytes.TrimRight(file, " \t\r\n")) {
+			t.Fatalf("encodes as %q", d.Bytes())
 		}
-		if r := must(Audit(t.Context(), saveAs(t, "d", string(file)), ids, opts)); r.OK && (d.number != want.number || !bytes.Equal(d.record, want.record)) {
+		if r := must(Audit(t.Context(), saveAs(t, "d", string(file)), ids, opts)); r.OK && (d.Number != want.Number || !bytes.Equal(d.Record, want.Record)) {
 			t.Fatalf("%+v passes", r.Disclosed)
 		}
 	})

@@ -108,7 +108,7 @@ func TestMaxLagDoesNotPassWhatFollowsALineTooLongToRead(t *testing.T) {
 
 func TestMaxLagNeedsOneTimeInEveryRecord(t *testing.T) {
 	t.Parallel()
-	now := stamp(time.Now())
+	now := formatTime(time.Now())
 	for _, members := range []string{
 		`"ts":"` + now + `","ts":"2020-01-01T00:00:00Z"`,
 		`"ts":"` + now + `","t\u0073":"2020-01-01T00:00:00Z"`,

@@ -61,6 +61,19 @@ func OpenRegular(path string) (*os.File, int64, error) {
 	return file, info.Size(), nil
 }
 
+// ReadAll reads one of the small files that go with a chain, and refuses one of more than limit bytes.
+// Its errors call the file by name.
+func ReadAll(file io.Reader, name string, limit int64) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("%s is larger than %d bytes, the limit for such a file", name, limit)
+	}
+	return data, nil
+}
+
 // streamFile is [Source.Stream] for a chain that is one file.
 func streamFile(path string) (io.ReadCloser, int64, error) {
 	file, size, err := OpenRegular(path)

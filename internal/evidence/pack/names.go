@@ -1,4 +1,4 @@
-package audit
+package pack
 
 import (
 	"regexp"
@@ -10,13 +10,18 @@ import (
 // Unzip tools and file systems change names. This file knows which names could end up as the chain's.
 
 var (
-	// chainsName is spelled out, as (?i) would fold more than ASCII.
-	chainsName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[aA][uU][dD][iI][tT]\.[jJ][sS][oO][nN][lL]`) })
+	// chainsName matches the chain's name anywhere, in either case. It is spelled out, as (?i) would fold more than ASCII.
+	chainsName = compileOnUse(`[aA][uU][dD][iI][tT]\.[jJ][sS][oO][nN][lL]`)
 	// chainsAlias matches the chain's name, and its short names on Windows.
-	chainsAlias = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^audit(\.jsonl|~[0-9]+\.jso)$`) })
+	chainsAlias = compileOnUse(`^audit(\.jsonl|~[0-9]+\.jso)$`)
 	// chainsRemnant matches the chain's name with any of its characters left out.
-	chainsRemnant = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^a?u?d?i?t?\.?j?s?o?n?l?$`) })
+	chainsRemnant = compileOnUse(`^a?u?d?i?t?\.?j?s?o?n?l?$`)
 )
+
+// compileOnUse keeps the cost of a pattern out of every command's start.
+func compileOnUse(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
 
 func isControl(r rune) bool  { return r < ' ' }
 func isNotASCII(r rune) bool { return r > unicode.MaxASCII }
@@ -33,18 +38,8 @@ func looksLikeChain(name string) bool {
 	}, name)
 	saved, _, _ = strings.Cut(strings.ReplaceAll(saved, ":", ";"), ";")
 	saved = strings.TrimRight(saved, ". ")
-	return chainsAlias().MatchString(saved) || strings.ContainsFunc(name, isNotASCII) && chainsRemnant().MatchString(saved)
-}
-
-// secondNames returns the names in a header's Unicode Path fields, which most unzip tools prefer.
-func secondNames(extra []byte) (names []string) {
-	const unicodePathField, versionAndChecksum = 0x7075, 5
-	for _, field := range extraFields(extra, unicodePathField) {
-		if len(field) > versionAndChecksum {
-			names = append(names, string(field[versionAndChecksum:]))
-		}
-	}
-	return names
+	couldBeFilledIn := strings.ContainsFunc(name, isNotASCII) && chainsRemnant().MatchString(saved)
+	return chainsAlias().MatchString(saved) || couldBeFilledIn
 }
 
 // isSameName reports whether second could be the first name in another encoding, and is as harmless.

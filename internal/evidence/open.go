@@ -1,0 +1,192 @@
+package evidence
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/evidence/disclosure"
+	"github.com/anchorlog/anchorlog/internal/evidence/pack"
+	"github.com/anchorlog/anchorlog/internal/source"
+	"github.com/anchorlog/anchorlog/internal/statedir"
+)
+
+// sampleSize is how much of a file's start Open looks at.
+const sampleSize = 64
+
+// Open recognises the evidence at path. It does not open a chain on disk yet,
+// so the caller can make its lookups first. An error accuses nobody.
+func Open(path string) (*Evidence, error) {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		// A mistyped path must not pass for a chain that was erased.
+		return nil, fmt.Errorf("%s: %w; check the path. If the evidence is really gone, audit an empty folder to put that on record; "+
+			"if a log file was rotated away, audit the rotated file", path, fs.ErrNotExist)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
+		return openFolder(path)
+	}
+	return openFile(path)
+}
+
+// openFile takes a file for a chain unless it is plainly something else.
+func openFile(path string) (*Evidence, error) {
+	file, size, err := source.OpenRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	start := make([]byte, sampleSize)
+	n, _ := file.ReadAt(start, 0) // a failure shows when the chain is read
+	sample := Sample{Path: path, Start: start[:n]}
+
+	// Whoever asks for a chain is not to be satisfied with older or smaller evidence in its place.
+	extension := strings.ToLower(filepath.Ext(path))
+	askedForChain := extension == ".jsonl" || extension == ".log"
+	if !askedForChain && (sample.IsZip() || extension == ".zip") {
+		return openZip(path, file, size)
+	}
+	defer file.Close()
+	switch {
+	case askedForChain:
+	case sample.IsDisclosure():
+		return readDisclosure(path, file)
+	case sample.IsIntactReceipt():
+		return nil, fmt.Errorf(`%s is a receipt, which holds no records; check it with "anchorlog verify --policy FILE"`, path)
+	case sample.IsSeal():
+		return nil, fmt.Errorf("%s is a seal, which holds no records; audit its folder", path)
+	case sample.IsGzip():
+		return nil, fmt.Errorf("%s is compressed with gzip; unpack it and audit what is inside", path)
+	}
+	return fromSource(KindChain, path, source.PlainFile(path)), nil
+}
+
+// openZip takes over the file.
+func openZip(path string, file *os.File, size int64) (*Evidence, error) {
+	p, err := pack.OpenZip(path, file, size)
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return &Evidence{Kind: KindPack, Path: path, SHA256: p.ZipSHA256, ChainFile: p.ChainEntry, pack: p}, nil
+}
+
+func readDisclosure(path string, file *os.File) (*Evidence, error) {
+	data, err := source.ReadAll(file, path, disclosure.MaxSize)
+	if err != nil {
+		return nil, err
+	}
+	sum := sha256.Sum256(data)
+	return &Evidence{Kind: KindDisclosure, Path: path, SHA256: hex.EncodeToString(sum[:]), disclosure: data}, nil
+}
+
+func fromSource(kind Kind, path string, src source.Source) *Evidence {
+	return &Evidence{Kind: kind, Path: path, ChainFile: resolve(src.Path()), source: src}
+}
+
+// openFolder takes a folder for a home, even an empty one, unless it is a pack or anchors a plain log.
+func openFolder(dir string) (*Evidence, error) {
+	root := findUnzippedPack(dir)
+	if root != "" {
+		return openUnzippedPack(root)
+	}
+	home := fromSource(KindHome, dir, source.Home(dir))
+	if exists(home.source.Path()) {
+		return home, nil
+	}
+	state := statedir.Of(dir, "")
+	config, _, err := state.Load()
+	if err != nil {
+		return home, nil
+	}
+	anchored := config.Source(dir)
+	if anchored.Sealed() {
+		return home, nil
+	}
+	// The folder may be a copy that came without the file, so this accuses nobody.
+	if !exists(anchored.Path()) {
+		return nil, fmt.Errorf("%s anchors the file %s, which is not there. If it was rotated away or moved, audit it where it is now; "+
+			"if it is really gone, audit an empty folder to put that on record", dir, anchored.Path())
+	}
+	// The owner chose this path, so what it holds is never taken for a pack or a disclosure.
+	chain := fromSource(KindChain, anchored.Path(), anchored)
+	chain.NamedBy = state.File(statedir.ConfigFile)
+	return chain, nil
+}
+
+func openUnzippedPack(root string) (*Evidence, error) {
+	p, err := pack.OpenFolder(root)
+	if err != nil {
+		return nil, err
+	}
+	return &Evidence{Kind: KindPack, Path: root, ChainFile: resolve(filepath.Join(root, oatr.ChainFile)), pack: p}, nil
+}
+
+// findUnzippedPack returns dir if it is a pack, or the pack that it holds with nothing else, or "".
+func findUnzippedPack(dir string) string {
+	for range pack.MaxWrappingFolders + 1 {
+		// A home stays a home, whatever else its owner puts in it.
+		isHome := exists(dir, oatr.KeyFile) || exists(statedir.Of(dir, "").File(statedir.ConfigFile))
+		if isHome {
+			return ""
+		}
+		if exists(dir, pack.ManifestFile) && exists(dir, pack.AnchorsFolder) {
+			return dir
+		}
+		entries := listWithoutClutter(dir)
+		if len(entries) != 1 || !entries[0].IsDir() {
+			return ""
+		}
+		dir = filepath.Join(dir, entries[0].Name())
+	}
+	return ""
+}
+
+// LikelyMeant names what the auditor may have meant by a home that has no chain, or returns "".
+func (e *Evidence) LikelyMeant() string {
+	if e.Kind != KindHome || exists(e.source.Path()) {
+		return ""
+	}
+	isStateFolder := exists(e.Path, statedir.ConfigFile)
+	if isStateFolder {
+		return filepath.Join(e.Path, "..")
+	}
+	for _, entry := range listWithoutClutter(e.Path) {
+		path := filepath.Join(e.Path, entry.Name())
+		name := strings.ToLower(entry.Name())
+		if exists(path, oatr.ChainFile) || strings.Contains(name, ".jsonl") || filepath.Ext(name) == ".zip" {
+			return path
+		}
+	}
+	return ""
+}
+
+// listWithoutClutter returns as many of a folder's entries as can be read.
+func listWithoutClutter(dir string) []os.DirEntry {
+	entries, _ := os.ReadDir(dir)
+	return slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return pack.IsClutter(entry.Name()) })
+}
+
+// exists joins its arguments to a path. A link exists even if it leads nowhere.
+func exists(path ...string) bool {
+	_, err := os.Lstat(filepath.Join(path...))
+	return err == nil
+}
+
+// resolve returns the file that a path leads to, or "" if there is none.
+func resolve(path string) string {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return ""
+	}
+	return target
+}

@@ -1,0 +1,99 @@
+package pack
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/anchorlog/anchorlog/anchor"
+)
+
+const (
+	format          = "anchorlog/pack/v1"
+	maxManifestSize = 16 << 20
+)
+
+// A Manifest is what a pack's maker says about it. It is for people: an audit reads only the format's version.
+type Manifest struct {
+	// Records is the number in the chain, and Anchored the most that a latest statement covers.
+	Records  uint64
+	Anchored uint64
+	// LinksHold says that the chain has links, and none is broken.
+	LinksHold bool
+	// SealMatches says that there is a seal, and that it is about the chain's last line.
+	SealMatches bool
+	// AnchorHolds says that some records are anchored, and the chain starts with them.
+	AnchorHolds bool
+	// AsOf is the time of the oldest lookup.
+	AsOf         time.Time
+	PolicySHA256 string
+	// Lookups describes each lookup. Each must encode as a JSON object whose member "install" is the id.
+	Lookups []any
+}
+
+func (m Manifest) write(w io.Writer, created time.Time) error {
+	doc := json.NewEncoder(w)
+	doc.SetIndent("", "  ")
+	return doc.Encode(map[string]any{
+		"format":    format,
+		"createdAt": created.UTC().Format(time.RFC3339),
+		"note": "This manifest is its maker's word. " +
+			"Check the pack with anchorlog audit, your own policy and your own record of the install's id.",
+		"records": m.Records,
+		"externallyVerifiable": map[string]any{
+			"hashChainLinkage":        m.LinksHold,
+			"headHashMatchesLastLine": m.SealMatches,
+			"d18HmacTailSeal":         false,
+			"d18Note":                 "The seal's HMAC needs a key that never leaves the machine. The external anchor takes its place.",
+			"externalAnchor":          m.AnchorHolds,
+		},
+		"externalAnchor": map[string]any{
+			"anchored":     m.Anchored,
+			"asOf":         m.AsOf,
+			"policySha256": m.PolicySHA256,
+			"lookups":      m.Lookups,
+		},
+	})
+}
+
+// checkManifest makes sure that the pack is in the format that this package knows.
+func (p *Pack) checkManifest() error {
+	file, err := p.readFile(ManifestFile, maxManifestSize)
+	if err != nil {
+		return err
+	}
+	// A struct would also take a member whose name differs in upper and lower case.
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(file, &members); err != nil {
+		return fmt.Errorf("%s: %s: %w; get the pack again, unchanged", p.path, ManifestFile, err)
+	}
+	var claimed string
+	err = json.Unmarshal(members["format"], &claimed)
+	if err != nil || claimed != format {
+		return fmt.Errorf(`%s: its format is %.80q, and this release reads %q; `+
+			`upgrade anchorlog, or ask for the output of "anchorlog pack"`, p.path, claimed, format)
+	}
+	return nil
+}
+
+// ClaimedInstalls returns the ids that the manifest names, each once. That is only its maker's word.
+func (p *Pack) ClaimedInstalls() ([]anchor.ID, error) {
+	file, err := p.readFile(ManifestFile, maxManifestSize)
+	if err != nil {
+		return nil, err
+	}
+	var manifest struct {
+		ExternalAnchor struct{ Lookups []struct{ Install anchor.ID } }
+	}
+	_ = json.Unmarshal(file, &manifest) // a manifest that names none is no fault
+	var ids []anchor.ID
+	seen := map[anchor.ID]bool{}
+	for _, lookup := range manifest.ExternalAnchor.Lookups {
+		if !seen[lookup.Install] {
+			seen[lookup.Install] = true
+			ids = append(ids, lookup.Install)
+		}
+	}
+	return ids, nil
+}
