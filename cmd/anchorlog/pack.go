@@ -10,7 +10,6 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
-	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
@@ -19,114 +18,195 @@ import (
 )
 
 func newPackCommand() *cobra.Command {
-	return newExportCommand("pack HOME -o FILE", "Write a zip of the chain with all that an offline audit needs", nil)
-}
-
-func newDiscloseCommand() *cobra.Command {
-	var record uint64
-	cmd := newExportCommand("disclose HOME --record N -o FILE", "Write the proof of one record, revealing no other", &record)
-	cmd.Flags().Uint64Var(&record, "record", 0, "the record's number `N`, from 1")
-	return cmd
-}
-
-// newExportCommand makes disclose if record is set, and otherwise pack.
-func newExportCommand(use, short string, record *uint64) *cobra.Command {
-	var (
-		out, state string
-		installs   []string
-		clients    cli.ClientFlags
-	)
-	cmd := &cobra.Command{Use: use, Short: short, Args: cli.Positional(cobra.ExactArgs(1))}
-	policyPath := cli.AddPolicyFlag(cmd)
-	clients.Add(cmd)
-	cmd.Flags().StringVarP(&out, "output", "o", "", "the `FILE` to write, which must be new")
-	cmd.Flags().StringVar(&state, "state", "", "the install's state `DIR`, if not HOME/anchor")
-	cmd.Flags().StringSliceVar(&installs, "install", nil, "use this `ID` in place of the home's present and retired ones")
+	var flags exportFlags
+	cmd := &cobra.Command{
+		Use:   "pack HOME -o FILE",
+		Short: "Write a zip of the chain with all that an offline audit needs",
+		Args:  cli.Positional(cobra.ExactArgs(1)),
+	}
+	flags.add(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if out == "" {
-			return cli.Usagef(cmd, "-o FILE is required")
+		if err := flags.requireOutput(cmd); err != nil {
+			return err
 		}
-		if record != nil && *record == 0 {
-			return cli.Usagef(cmd, "--record N is required, and records are numbered from 1")
-		}
-		// The mistyped name could be that of the chain or a key.
-		if _, err := os.Lstat(out); err == nil {
-			return fmt.Errorf("%s exists; remove it or choose another name", filepath.Clean(out))
-		}
-		ids, err := parseInstallIDs(cmd, installs)
+		job, err := flags.newExport(cmd, args[0])
 		if err != nil {
 			return err
 		}
-		o, path := audit.Options{}, args[0]
-		o.Client, err = clients.Options()
+		r, err := job.run(cmd, func(opts audit.Options) (*audit.Report, bool, error) {
+			return audit.Pack(cmd.Context(), job.out, job.chain, job.ids, opts)
+		})
 		if err != nil {
 			return err
 		}
-		if in, err := install.Open(path, state); err == nil {
-			if o.Policy = in.Policy(); in.Plain() {
-				path = in.ChainPath()
-			}
-			if len(ids) == 0 {
-				ids, err = chainIDs(cmd, in, o.Client)
-				if err != nil {
-					return err
-				}
-			}
-		} else if len(ids) == 0 || *policyPath == "" {
-			return fmt.Errorf("%w\nWithout an install's state, give --policy and --install", err)
+		if r.OK && r.Unanchored > 0 {
+			cli.Warnf(cmd, `no anchor covers %s at the chain's end; to prove all, run "anchorlog submit" and pack again`,
+				display.Count(r.Unanchored, "record"))
 		}
-		if *policyPath != "" {
-			if o.Policy, err = cli.ReadPolicy(cmd, *policyPath); err != nil {
-				return err
-			}
-		}
-		update, finish := cli.NewProgress("reading")
-		o.Progress = update
-		var r *audit.Report
-		var written bool
-		if record != nil {
-			r, written, err = audit.Disclose(cmd.Context(), out, path, *record, ids, o)
-		} else {
-			r, written, err = audit.Pack(cmd.Context(), out, path, ids, o)
-		}
-		if finish(); err != nil {
-			return err
-		}
-		if !written {
-			report.PrintFindings(cmd.ErrOrStderr(), r)
-			report.PrintAdvice(cmd.ErrOrStderr(), r)
-			return cli.Fail(int(verdict.ClassOf(r.Reason)), fmt.Errorf("%s was not written", out))
-		}
-		for _, f := range r.Findings {
-			cli.Warnf(cmd, "the chain does not pass an audit: %s: %s", f.Reason, f.Detail)
-		}
-		if record == nil && r.OK && r.Unanchored > 0 {
-			cli.Warnf(cmd, `no anchor covers %s at the chain's end; to prove all, run "anchorlog submit" and pack again`, display.Count(r.Unanchored, "record"))
-		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s, as of %s. An auditor checks it with:\n  anchorlog audit %s --policy FILE%s\n",
-			display.Text(out), display.Time(r.AsOf), display.ShellWord(out), installArguments(r, ids))
-		// Suggesting this evidence's own time would let its maker choose what it has to cover.
-		fmt.Fprintln(cmd.OutOrStdout(), "After 15 minutes, the auditor adds --as-of with the time that it has to cover. With --offline, no log is asked.")
+		job.printHowToAudit(cmd, r)
 		return nil
 	}
 	return cmd
 }
 
-// chainIDs returns the install's present id, and the retired ones that anchored the same chain.
-func chainIDs(cmd *cobra.Command, in *install.Install, opts client.Options) ([]anchor.ID, error) {
-	ids, others, err := in.ChainIDs(cmd.Context(), opts)
+func newDiscloseCommand() *cobra.Command {
+	var flags exportFlags
+	cmd := &cobra.Command{
+		Use:   "disclose HOME --record N -o FILE",
+		Short: "Write the proof of one record, revealing no other",
+		Args:  cli.Positional(cobra.ExactArgs(1)),
+	}
+	flags.add(cmd)
+	record := cmd.Flags().Uint64("record", 0, "the record's number `N`, from 1")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := flags.requireOutput(cmd); err != nil {
+			return err
+		}
+		if *record == 0 {
+			return cli.Usagef(cmd, "--record N is required, and records are numbered from 1")
+		}
+		job, err := flags.newExport(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		r, err := job.run(cmd, func(opts audit.Options) (*audit.Report, bool, error) {
+			return audit.Disclose(cmd.Context(), job.out, job.chain, *record, job.ids, opts)
+		})
+		if err != nil {
+			return err
+		}
+		job.printHowToAudit(cmd, r)
+		return nil
+	}
+	return cmd
+}
+
+// exportFlags are those that pack and disclose share.
+type exportFlags struct {
+	out, state string
+	installs   []string
+	policyPath *string
+	clients    cli.ClientFlags
+}
+
+func (f *exportFlags) add(cmd *cobra.Command) {
+	f.policyPath = cli.AddPolicyFlag(cmd)
+	f.clients.Add(cmd)
+	cmd.Flags().StringVarP(&f.out, "output", "o", "", "the `FILE` to write, which must be new")
+	cmd.Flags().StringVar(&f.state, "state", "", "the install's state `DIR`, if not HOME/anchor")
+	cmd.Flags().StringSliceVar(&f.installs, "install", nil, "use this `ID` in place of the home's present and retired ones")
+}
+
+func (f *exportFlags) requireOutput(cmd *cobra.Command) error {
+	if f.out == "" {
+		return cli.Usagef(cmd, "-o FILE is required")
+	}
+	return nil
+}
+
+// An export is a pack or a disclosure that is about to be made.
+type export struct {
+	// out is the file to write, and chain the home or the chain file to read.
+	out, chain string
+	ids        []anchor.ID
+	opts       audit.Options
+}
+
+// newExport takes the ids and the policy from the flags, and otherwise from the home's install.
+func (f *exportFlags) newExport(cmd *cobra.Command, home string) (*export, error) {
+	// The mistyped name could be that of the chain or a key.
+	if _, err := os.Lstat(f.out); err == nil {
+		return nil, fmt.Errorf("%s exists; remove it or choose another name", filepath.Clean(f.out))
+	}
+	ids, err := parseInstallIDs(cmd, f.installs)
+	if err != nil {
+		return nil, err
+	}
+	clientOptions, err := f.clients.Options()
+	if err != nil {
+		return nil, err
+	}
+	job := &export{out: f.out, chain: home, ids: ids, opts: audit.Options{Client: clientOptions}}
+
+	in, err := install.Open(home, f.state)
+	flagsSuffice := len(ids) > 0 && *f.policyPath != ""
+	if err != nil && !flagsSuffice {
+		return nil, fmt.Errorf("%w\nWithout an install's state, give --policy and --install", err)
+	}
+	if err == nil {
+		if err := job.takeDefaults(cmd, in); err != nil {
+			return nil, err
+		}
+	}
+	if *f.policyPath != "" {
+		job.opts.Policy, err = cli.ReadPolicy(cmd, *f.policyPath)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return job, nil
+}
+
+// takeDefaults takes an install's policy and file. Unless there are ids
+// already, it also takes its present id and the retired ones that anchored the same chain.
+func (e *export) takeDefaults(cmd *cobra.Command, in *install.Install) error {
+	e.opts.Policy = in.Policy()
+	// An audit of the folder would not find the plain log if the state is elsewhere.
+	if in.Plain() {
+		e.chain = in.ChainPath()
+	}
+	if len(e.ids) > 0 {
+		return nil
+	}
+	ids, others, err := in.ChainIDs(cmd.Context(), e.opts.Client)
+	if err != nil {
+		return err
+	}
 	if len(others) > 0 {
-		cli.Warnf(cmd, "left out: %s that did not anchor today's %s, such as %s; for a rotated file, give its path, --policy and --install",
+		cli.Warnf(cmd, "left out: %s that did not anchor today's %s, such as %s; "+
+			"for a rotated file, give its path, --policy and --install",
 			display.Count(len(others), "retired id"), in.ChainPath(), others[0])
 	}
-	return ids, err
+	e.ids = ids
+	return nil
+}
+
+// run calls write while it shows the progress, and prints the chain's findings. It fails if nothing was written.
+func (e *export) run(cmd *cobra.Command, write func(audit.Options) (*audit.Report, bool, error)) (*audit.Report, error) {
+	update, finish := cli.NewProgress("reading")
+	opts := e.opts
+	opts.Progress = update
+	r, written, err := write(opts)
+	finish()
+	if err != nil {
+		return nil, err
+	}
+	if !written {
+		report.PrintFindings(cmd.ErrOrStderr(), r)
+		report.PrintAdvice(cmd.ErrOrStderr(), r)
+		return nil, cli.Fail(int(verdict.ClassOf(r.Reason)), fmt.Errorf("%s was not written", e.out))
+	}
+	for _, f := range r.Findings {
+		cli.Warnf(cmd, "the chain does not pass an audit: %s: %s", f.Reason, f.Detail)
+	}
+	return r, nil
+}
+
+func (e *export) printHowToAudit(cmd *cobra.Command, r *audit.Report) {
+	out := cmd.OutOrStdout()
+	fmt.Fprintf(out, "Wrote %s, as of %s. An auditor checks it with:\n  anchorlog audit %s --policy FILE%s\n",
+		display.Text(e.out), display.Time(r.AsOf), display.ShellWord(e.out), installArguments(r, e.ids))
+	// Suggesting this evidence's own time would let its maker choose what it has to cover.
+	fmt.Fprintln(out, "After 15 minutes, the auditor adds --as-of with the time that it has to cover. With --offline, no log is asked.")
 }
 
 // installArguments names the ids for an audit, without retired keys that never made a statement.
-func installArguments(r *audit.Report, ids []anchor.ID) (arguments string) {
+func installArguments(r *audit.Report, ids []anchor.ID) string {
+	var arguments string
 	for i, id := range ids {
-		used := slices.ContainsFunc(r.Anchors, func(a audit.Anchor) bool { return a.Install == id && a.Latest != nil })
-		if used || i == len(ids)-1 {
+		isPresentKey := i == len(ids)-1
+		madeStatement := slices.ContainsFunc(r.Anchors, func(a audit.Anchor) bool { return a.Install == id && a.Latest != nil })
+		if isPresentKey || madeStatement {
 			arguments += " --install " + id.String()
 		}
 	}
