@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/anchor/policy"
@@ -18,13 +17,23 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/serve"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/roster"
 	"github.com/anchorlog/anchorlog/witness/monitor"
 )
 
+// monitorFlags are those of "anchorlog monitor".
+type monitorFlags struct {
+	policyPath *string
+	asJSON     *bool
+	once       bool
+	rosterPath string
+	// settings has the fields of the monitor's Config that flags set directly.
+	settings monitor.Config
+	daemon   serve.DaemonFlags
+	requests cli.ClientFlags
+}
+
 func newMonitorCommand() *cobra.Command {
-	var daemon serve.DaemonFlags
-	var requests cli.ClientFlags
-	var cfg monitor.Config
 	cmd := &cobra.Command{
 		Use:   "monitor DIR --policy FILE",
 		Short: "Replay and mirror the policy's logs, and raise alarms",
@@ -36,66 +45,100 @@ cheated or an install of the roster lapsed, and 3 if that could not be establish
 		Example: "  anchorlog monitor /var/lib/monitor --policy policy --once",
 		Args:    cli.Positional(cobra.ExactArgs(1)),
 	}
-	policyPath, asJSON := cli.AddPolicyFlag(cmd), cli.AddJSONFlag(cmd)
-	once := cmd.Flags().Bool("once", false, "catch up, print the verdict and exit")
-	roster := cmd.Flags().String("roster", "", "also alarm on installs in this `FILE` that go silent or close")
-	cli.AddDurationFlag(cmd, &cfg.MaxSilence, "max-silence", monitor.DefaultMaxSilence, "how long an install of the roster may anchor nothing")
-	cli.AddDurationFlag(cmd, &cfg.MaxIdle, "max-idle", 0, "also alarm on an install of the roster that anchors no new record for this `DURATION`")
-	cli.AddDurationFlag(cmd, &cfg.MaxAge, "max-age", monitor.DefaultMaxAge, "how old a log's checkpoint and latest epoch may be")
-	cli.AddDurationFlag(cmd, &cfg.Interval, "interval", monitor.DefaultInterval, "the pause between two checks")
-	cmd.Flags().StringVar(&cfg.Webhook, "webhook", "", "post the report to this `URL` whenever the alarms change (or set ANCHORLOG_WEBHOOK)")
-	daemon.Add(cmd)
-	requests.Add(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		switch {
-		case min(cfg.MaxSilence, cfg.MaxAge, cfg.Interval) <= 0:
-			return cli.Usagef(cmd, "--max-silence, --max-age and --interval must be above zero")
-		case cmd.Flags().Changed("max-idle") && cfg.MaxIdle <= 0:
-			return cli.Usagef(cmd, "--max-idle must be above zero; leave it out for no such alarm")
-		case cfg.MaxIdle > 0 && *roster == "":
-			return cli.Usagef(cmd, "--max-idle is about the installs of a roster, so it needs --roster FILE")
-		case *once && (cfg.Webhook != "" || daemon.MetricsAddr != ""):
-			return cli.Usagef(cmd, "--once answers with its exit code; leave it out to use --webhook or --metrics-listen")
-		case *asJSON && !*once:
-			return cli.Usagef(cmd, "--json goes with --once; for a running monitor, use --log-format json")
-		}
-		cfg.Webhook, cfg.Metrics = cmp.Or(cfg.Webhook, os.Getenv("ANCHORLOG_WEBHOOK")), daemon.Metrics
-		if cfg.Logger, err = daemon.Logger(cmd); err != nil {
+	var flags monitorFlags
+	flags.add(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := flags.check(cmd); err != nil {
 			return err
 		}
-		if cfg.Policy, err = cli.ReadPolicy(cmd, *policyPath); err != nil {
-			return err
-		}
-		if *roster != "" {
-			lines, err := audit.ReadRoster(*roster)
-			if err != nil {
-				return err
-			}
-			for _, line := range lines {
-				cfg.Roster = append(cfg.Roster, monitor.Install{ID: line.ID, Label: line.Label})
-			}
-		}
-		options, err := requests.Options()
+		cfg, err := flags.config(cmd)
 		if err != nil {
 			return err
 		}
-		cfg.HTTP = options.HTTP
 		serve.PaceCollector()
-		if *once {
-			return monitorOnce(cmd, args[0], cfg, *asJSON)
+		if flags.once {
+			return monitorOnce(cmd, args[0], cfg, *flags.asJSON)
 		}
 		m, err := monitor.Open(args[0], cfg)
 		if err != nil {
 			return err
 		}
-		return errors.Join(daemon.Serve(cmd, nil, serve.Service{Run: m.Run, Ready: m.Ready}), m.Close())
+		err = flags.daemon.Serve(cmd, nil, serve.Service{Run: m.Run, Ready: m.Ready})
+		return errors.Join(err, m.Close())
 	}
 	return cmd
 }
 
+func (f *monitorFlags) add(cmd *cobra.Command) {
+	f.policyPath = cli.AddPolicyFlag(cmd)
+	f.asJSON = cli.AddJSONFlag(cmd)
+	cmd.Flags().BoolVar(&f.once, "once", false, "catch up, print the verdict and exit")
+	cmd.Flags().StringVar(&f.rosterPath, "roster", "", "also alarm on installs in this `FILE` that go silent or close")
+	cli.AddDurationFlag(cmd, &f.settings.MaxSilence, "max-silence", monitor.DefaultMaxSilence,
+		"how long an install of the roster may anchor nothing")
+	cli.AddDurationFlag(cmd, &f.settings.MaxIdle, "max-idle", 0,
+		"also alarm on an install of the roster that anchors no new record for this `DURATION`")
+	cli.AddDurationFlag(cmd, &f.settings.MaxAge, "max-age", monitor.DefaultMaxAge,
+		"how old a log's checkpoint and latest epoch may be")
+	cli.AddDurationFlag(cmd, &f.settings.Interval, "interval", monitor.DefaultInterval, "the pause between two checks")
+	cmd.Flags().StringVar(&f.settings.Webhook, "webhook", "",
+		"post the report to this `URL` whenever the alarms change (or set ANCHORLOG_WEBHOOK)")
+	f.daemon.Add(cmd)
+	f.requests.Add(cmd)
+}
+
+// check refuses flags that are out of range or do not go together.
+func (f *monitorFlags) check(cmd *cobra.Command) error {
+	switch {
+	case min(f.settings.MaxSilence, f.settings.MaxAge, f.settings.Interval) <= 0:
+		return cli.Usagef(cmd, "--max-silence, --max-age and --interval must be above zero")
+	case cmd.Flags().Changed("max-idle") && f.settings.MaxIdle <= 0:
+		return cli.Usagef(cmd, "--max-idle must be above zero; leave it out for no such alarm")
+	case f.settings.MaxIdle > 0 && f.rosterPath == "":
+		return cli.Usagef(cmd, "--max-idle is about the installs of a roster, so it needs --roster FILE")
+	case f.once && (f.settings.Webhook != "" || f.daemon.MetricsAddr != ""):
+		return cli.Usagef(cmd, "--once answers with its exit code; leave it out to use --webhook or --metrics-listen")
+	case *f.asJSON && !f.once:
+		return cli.Usagef(cmd, "--json goes with --once; for a running monitor, use --log-format json")
+	}
+	return nil
+}
+
+// config completes the settings from the environment, and from the files that the flags name.
+func (f *monitorFlags) config(cmd *cobra.Command) (monitor.Config, error) {
+	cfg := f.settings
+	cfg.Webhook = cmp.Or(cfg.Webhook, os.Getenv("ANCHORLOG_WEBHOOK"))
+	cfg.Metrics = f.daemon.Metrics
+	var err error
+	cfg.Logger, err = f.daemon.Logger(cmd)
+	if err != nil {
+		return monitor.Config{}, err
+	}
+	cfg.Policy, err = cli.ReadPolicy(cmd, *f.policyPath)
+	if err != nil {
+		return monitor.Config{}, err
+	}
+	if f.rosterPath != "" {
+		lines, err := roster.Read(f.rosterPath)
+		if err != nil {
+			return monitor.Config{}, err
+		}
+		for _, line := range lines {
+			cfg.Roster = append(cfg.Roster, monitor.Install{ID: line.ID, Label: line.Label})
+		}
+	}
+	options, err := f.requests.Options()
+	if err != nil {
+		return monitor.Config{}, err
+	}
+	cfg.HTTP = options.HTTP
+	return cfg, nil
+}
+
+// monitorOnce checks every log once, and prints the verdict.
 func monitorOnce(cmd *cobra.Command, dir string, cfg monitor.Config, asJSON bool) error {
 	update, finish := cli.NewProgress("replaying")
-	var mu sync.Mutex
+	var mu sync.Mutex // each log reports its progress from a goroutine of its own
 	cfg.Progress = func(_ string, checked, size uint64) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -110,11 +153,10 @@ func monitorOnce(cmd *cobra.Command, dir string, cfg monitor.Config, asJSON bool
 	if err := m.Close(); err != nil {
 		cli.Warnf(cmd, "the next run will replay from the mirror: %v", err)
 	}
-	if !asJSON {
-		printMonitorReport(cmd.OutOrStdout(), report, len(cfg.Roster))
-	} else if err := cli.PrintJSON(cmd, report); err != nil {
-		return err
+	if asJSON {
+		return cmp.Or(cli.PrintJSON(cmd, report), cli.ExitFor(report.Reason))
 	}
+	printMonitorReport(cmd.OutOrStdout(), report, len(cfg.Roster))
 	return cli.ExitFor(report.Reason)
 }
 
@@ -127,30 +169,42 @@ func printMonitorReport(w io.Writer, report *monitor.Report, installs int) {
 	default:
 		fmt.Fprintf(w, "could not be established: %s\n", report.Reason)
 	}
-	for _, f := range report.Findings {
-		subject := f.Log
-		if f.Install != "" {
-			subject = f.Label + " " + f.Install
-		}
-		fmt.Fprintf(w, "\n%s: %s\n  %s\n", f.Reason, display.Text(subject), display.Text(f.Detail))
-		if f.Evidence != "" && f.Reason == "rollback" {
-			fmt.Fprintf(w, "  Both checkpoints are in %s. Only this monitor saw their order.\n", display.Text(f.Evidence))
-		} else if f.Evidence != "" {
-			fmt.Fprintf(w, "  Anybody can check the evidence: anchorlog monitor verify %s --policy FILE\n", display.ShellWord(f.Evidence))
-		}
+	for _, finding := range report.Findings {
+		printMonitorFinding(w, finding)
 	}
 	for _, log := range report.Logs {
-		fmt.Fprintf(w, "\n%s\n  leaves checked  %d\n", display.Text(log.Origin), log.Checked)
-		if log.AsOf != nil {
-			fmt.Fprintf(w, "  as of           %s\n", display.Time(*log.AsOf))
-		}
-		fmt.Fprintf(w, "  mirror          %s\n", display.Text(log.Mirror))
-		for _, witness := range log.NotCompared {
-			fmt.Fprintf(w, "  not compared    witness %s: %s\n", display.Text(witness.Witness), display.Text(witness.Cause))
-		}
+		printMonitoredLog(w, log)
 	}
 	if report.OK && installs > 0 {
 		fmt.Fprintf(w, "\nThe roster has %s, and every machine is anchoring.\n", display.Count(installs, "install"))
+	}
+}
+
+func printMonitorFinding(w io.Writer, f monitor.Finding) {
+	subject := f.Log
+	if f.Install != "" {
+		subject = f.Label + " " + f.Install
+	}
+	fmt.Fprintf(w, "\n%s: %s\n  %s\n", f.Reason, display.Text(subject), display.Text(f.Detail))
+	if f.Evidence == "" {
+		return
+	}
+	if f.Reason == "rollback" {
+		fmt.Fprintf(w, "  Both checkpoints are in %s. Only this monitor saw their order.\n", display.Text(f.Evidence))
+		return
+	}
+	fmt.Fprintf(w, "  Anybody can check the evidence: anchorlog monitor verify %s --policy FILE\n",
+		display.ShellWord(f.Evidence))
+}
+
+func printMonitoredLog(w io.Writer, log monitor.LogReport) {
+	fmt.Fprintf(w, "\n%s\n  leaves checked  %d\n", display.Text(log.Origin), log.Checked)
+	if log.AsOf != nil {
+		fmt.Fprintf(w, "  as of           %s\n", display.Time(*log.AsOf))
+	}
+	fmt.Fprintf(w, "  mirror          %s\n", display.Text(log.Mirror))
+	for _, witness := range log.NotCompared {
+		fmt.Fprintf(w, "  not compared    witness %s: %s\n", display.Text(witness.Witness), display.Text(witness.Cause))
 	}
 }
 
@@ -166,7 +220,8 @@ the evidence is false, and 3 if neither could be established. Only a wrong epoch
 needs the log's leaves: they come from --mirror, or else from the log.`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	policyPath, asJSON := cli.AddPolicyFlag(cmd), cli.AddJSONFlag(cmd)
+	policyPath := cli.AddPolicyFlag(cmd)
+	asJSON := cli.AddJSONFlag(cmd)
 	mirror := cmd.Flags().String("mirror", "", "read leaves from this tlog-tiles `FOLDER`, such as DIR/mirror/HASH")
 	requests.Add(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -186,33 +241,39 @@ needs the log's leaves: they come from --mirror, or else from the log.`,
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[0], err)
 		}
-		proved, err := evidence.Verify(cmd.Context(), p, func(log *policy.Log) (registry.Source, error) {
+		leaves := func(log *policy.Log) (registry.Source, error) {
 			if *mirror != "" {
 				return registry.Folder(*mirror), nil
 			}
 			return client.New(p, log, options)
-		})
-		doc := struct {
-			cli.Envelope[*oatr.Fault]
-			Proves *monitor.Finding `json:"proves,omitempty"`
-		}{}
-		switch {
-		case err == nil:
-			doc.Envelope, doc.Proves = cli.EnvelopeOf(nil), proved
-		case errors.Is(err, monitor.ErrFalseEvidence):
-			doc.Envelope = cli.EnvelopeOf(&oatr.Fault{Reason: "bad-proof", Detail: err.Error()})
-		default:
-			doc.Envelope = cli.EnvelopeOf(&oatr.Fault{Reason: "unproved", Detail: err.Error()})
 		}
-		switch {
-		case *asJSON:
-			return cmp.Or(cli.PrintJSON(cmd, doc), cli.ExitFor(doc.Reason))
-		case err == nil:
-			fmt.Fprintf(cmd.OutOrStdout(), "the evidence holds: %s cheated (%s)\n  %s\n", display.Text(proved.Log), proved.Reason, display.Text(proved.Detail))
-		default:
-			fmt.Fprintln(cmd.OutOrStdout(), display.Text(err.Error()))
-		}
-		return cli.ExitFor(doc.Reason)
+		proved, err := evidence.Verify(cmd.Context(), p, leaves)
+		return printEvidenceVerdict(cmd, proved, err, *asJSON)
 	}
 	return cmd
+}
+
+// printEvidenceVerdict takes the two results of [monitor.Evidence.Verify], and returns the exit code for them.
+func printEvidenceVerdict(cmd *cobra.Command, proved *monitor.Finding, verifyErr error, asJSON bool) error {
+	var fault *oatr.Fault
+	switch {
+	case errors.Is(verifyErr, monitor.ErrFalseEvidence):
+		fault = &oatr.Fault{Reason: "bad-proof", Detail: verifyErr.Error()}
+	case verifyErr != nil:
+		fault = &oatr.Fault{Reason: "unproved", Detail: verifyErr.Error()}
+	}
+	doc := struct {
+		cli.Envelope[*oatr.Fault]
+		Proves *monitor.Finding `json:"proves,omitempty"`
+	}{cli.EnvelopeOf(fault), proved}
+	switch {
+	case asJSON:
+		return cmp.Or(cli.PrintJSON(cmd, doc), cli.ExitFor(doc.Reason))
+	case fault != nil:
+		fmt.Fprintln(cmd.OutOrStdout(), display.Text(fault.Detail))
+	default:
+		fmt.Fprintf(cmd.OutOrStdout(), "the evidence holds: %s cheated (%s)\n  %s\n",
+			display.Text(proved.Log), proved.Reason, display.Text(proved.Detail))
+	}
+	return cli.ExitFor(doc.Reason)
 }

@@ -36,10 +36,7 @@ func newWitnessInitCommand() *cobra.Command {
 	cmd.Flags().StringVar(&keyType, "key-type", "ed25519", "the key's `TYPE`: ed25519 or ml-dsa-44")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		dir := args[0]
-		unfit := func(r rune) bool {
-			return !unicode.IsGraphic(r) || unicode.IsSpace(r) || r == '+' || r == unicode.ReplacementChar
-		}
-		if name == "" || name == "none" || name[0] == '#' || len(name) > 255 || strings.ContainsFunc(name, unfit) {
+		if !isWitnessName(name) {
 			return cli.Usagef(cmd, "--name must be at most 255 bytes with no space or plus sign, such as witness.example/w1")
 		}
 		if err := checkURL("--url", url); err != nil {
@@ -49,37 +46,62 @@ func newWitnessInitCommand() *cobra.Command {
 		if err != nil {
 			return cli.UsageError(cmd, err)
 		}
-		// New state under an old key would be a witness that forgot what it cosigned.
-		if _, err := os.Lstat(keyPath(dir)); err == nil {
-			return fmt.Errorf("%s has a key already, and nothing was changed; its policy line is in %s. For a new witness, name a new folder", dir, witnessLinePath(dir))
-		}
-		if err := witness.Init(dir); errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("%s has a witness's state but no key; restore the key, or name a new folder", dir)
-		} else if err != nil {
+		policyLine := fmt.Sprintf("witness %s %s %s\n", name, public, strings.TrimRight(url, "/"))
+		if err := createWitnessFolder(dir, private, policyLine); err != nil {
 			return err
 		}
-		line := fmt.Sprintf("witness %s %s %s\n", name, public, strings.TrimRight(url, "/"))
-		if err := durable.WriteFile(witnessLinePath(dir), []byte(line), 0o644); err != nil {
-			return err
-		}
-		if err := durable.Create(keyPath(dir), []byte(private+"\n"), 0o600); err != nil {
-			return err
-		}
-		fmt.Fprint(cmd.OutOrStdout(), line)
-		fmt.Fprintf(cmd.ErrOrStderr(), "Give that line to each log's operator, then run:\n  anchorlog witness serve %s --policy FILE\n", display.ShellWord(dir))
+		fmt.Fprint(cmd.OutOrStdout(), policyLine)
+		fmt.Fprintf(cmd.ErrOrStderr(), "Give that line to each log's operator, then run:\n"+
+			"  anchorlog witness serve %s --policy FILE\n", display.ShellWord(dir))
 		return nil
 	}
 	return cmd
 }
 
-func witnessLinePath(dir string) string { return filepath.Join(dir, "policy-line") }
+// isWitnessName reports whether name can stand both in a key and in a policy line.
+func isWitnessName(name string) bool {
+	if name == "" || len(name) > 255 {
+		return false
+	}
+	if name == "none" || name[0] == '#' { // a policy gives these a meaning of their own
+		return false
+	}
+	unfit := func(r rune) bool {
+		return !unicode.IsGraphic(r) || unicode.IsSpace(r) || r == '+' || r == unicode.ReplacementChar
+	}
+	return !strings.ContainsFunc(name, unfit)
+}
+
+// createWitnessFolder writes a new witness's state, a copy of its policy line, and last of all its key.
+func createWitnessFolder(dir, privateKey, policyLine string) error {
+	linePath := filepath.Join(dir, "policy-line")
+	// New state under an old key would be a witness that forgot what it cosigned.
+	_, err := os.Lstat(keyPath(dir))
+	if err == nil {
+		return fmt.Errorf("%s has a key already, and nothing was changed; its policy line is in %s. "+
+			"For a new witness, name a new folder", dir, linePath)
+	}
+	err = witness.Init(dir)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s has a witness's state but no key; restore the key, or name a new folder", dir)
+	}
+	if err != nil {
+		return err
+	}
+	if err := durable.WriteFile(linePath, []byte(policyLine), 0o644); err != nil {
+		return err
+	}
+	return durable.Create(keyPath(dir), []byte(privateKey+"\n"), 0o600)
+}
 
 func generateWitnessKey(name, keyType string) (private, public string, err error) {
 	switch strings.ToLower(keyType) {
 	case "ed25519":
-		if private, public, err = note.GenerateKey(rand.Reader, name); err == nil {
-			public, err = cosignature.VKeyToCosignatureV1(public)
+		private, public, err = note.GenerateKey(rand.Reader, name)
+		if err != nil {
+			return "", "", err
 		}
+		public, err = cosignature.VKeyToCosignatureV1(public)
 		return private, public, err
 	case "ml-dsa-44":
 		return cosignature.GenerateMLDSAKey(name)
@@ -105,13 +127,16 @@ and cosigns only checkpoints whose statements and epochs it has checked.`,
 	requests.Add(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		cfg := witness.Config{Replay: *replay, Metrics: server.Metrics}
-		if cfg.Logger, err = server.Logger(cmd); err != nil {
+		cfg.Logger, err = server.Logger(cmd)
+		if err != nil {
 			return err
 		}
-		if cfg.Policy, err = readLogLines(cmd, *policyPath); err != nil {
+		cfg.Policy, err = readLogLines(cmd, *policyPath)
+		if err != nil {
 			return err
 		}
-		if cfg.Signer, err = readKey(args[0], "witness init", cosignature.NewSignerForCosignatureV1); err != nil {
+		cfg.Signer, err = readKey(args[0], "witness init", cosignature.NewSignerForCosignatureV1)
+		if err != nil {
 			return err
 		}
 		options, err := requests.Options()
@@ -124,12 +149,12 @@ and cosigns only checkpoints whose statements and epochs it has checked.`,
 			return err
 		}
 		defer func() { err = errors.Join(err, w.Close()) }()
-		l, err := server.Listen()
+		listener, err := server.Listen()
 		if err != nil {
 			return err
 		}
 		cfg.Logger.Info("cosigning", "name", cfg.Signer.Name(), "logs", len(cfg.Policy.Logs), "replay", cfg.Replay)
-		return server.Serve(cmd, l, serve.Service{Handler: w, Run: w.Run, Ready: w.Ready})
+		return server.Serve(cmd, listener, serve.Service{Handler: w, Run: w.Run, Ready: w.Ready})
 	}
 	return cmd
 }
@@ -146,12 +171,12 @@ func readLogLines(cmd *cobra.Command, path string) (*policy.Policy, error) {
 	}
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		// A line with a CR inside may hide a log line, and is left for the parser to refuse.
-		if words := strings.Fields(line); len(words) > 0 && slices.Contains([]string{"witness", "group", "quorum"}, words[0]) && !strings.Contains(strings.TrimSpace(line), "\r") {
-			lines[i] = ""
+		if isAboutWitnesses(line) {
+			lines[i] = "" // and not removed, so that errors give the right line numbers
 		}
 	}
-	p, err := policy.Parse([]byte(strings.Join(append(lines, "quorum none"), "\n")))
+	lines = append(lines, "quorum none")
+	p, err := policy.Parse([]byte(strings.Join(lines, "\n")))
 	if err != nil {
 		return nil, fmt.Errorf("policy %s: %w", path, err)
 	}
@@ -159,4 +184,14 @@ func readLogLines(cmd *cobra.Command, path string) (*policy.Policy, error) {
 		return nil, fmt.Errorf(`policy %s has no log line; add the one that "anchorlog log init" printed`, path)
 	}
 	return p, nil
+}
+
+// isAboutWitnesses reports whether a line of a policy is a witness, a group or the quorum.
+func isAboutWitnesses(line string) bool {
+	// A line with a CR inside may hide a log line, and is left for the parser to refuse.
+	if strings.Contains(strings.TrimSpace(line), "\r") {
+		return false
+	}
+	words := strings.Fields(line)
+	return len(words) > 0 && slices.Contains([]string{"witness", "group", "quorum"}, words[0])
 }
