@@ -15,6 +15,7 @@ import (
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/log/internal/complaint"
 	"github.com/anchorlog/anchorlog/log/internal/cosign"
 	"github.com/anchorlog/anchorlog/log/internal/derived"
@@ -125,7 +126,7 @@ func ownPolicy(p *policy.Policy, signer note.Signer, s Settings) (*policy.Policy
 	listed := p.Log(s.Origin)
 	isOwnKey := func(key note.Verifier) bool { return key.KeyHash() == signer.KeyHash() }
 	if listed == nil || !slices.ContainsFunc(listed.Keys, isOwnKey) {
-		return nil, fmt.Errorf(`the policy does not list this log's key, %s+%08x; add the line that "log init" prints`,
+		return nil, remedy.Errorf(remedy.LogNotInPolicy, "the policy does not list this log's key, %s+%08x",
 			s.Origin, signer.KeyHash())
 	}
 	own := *p

@@ -10,6 +10,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/log/internal/logdir"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
 	"github.com/anchorlog/anchorlog/log/internal/storage/cluster"
@@ -78,7 +79,7 @@ func Init(ctx context.Context, dir string, s Settings) error {
 		return fmt.Errorf("%s already holds a log: %w", dir, fs.ErrExist)
 	}
 	if _, err := os.Stat(filepath.Join(dir, logdir.TilesDir, "tile")); !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf(`%s already holds a log's tiles; bring that log back with "log restore", or use another folder`, dir)
+		return remedy.Errorf(remedy.LogExists, "%s already holds a log's tiles", dir)
 	}
 	return driverFor(dir, s.forStorage()).Create(ctx)
 }

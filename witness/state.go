@@ -14,6 +14,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 )
 
 // A witness's folder has a file under logs/ with the state of each log, and a file
@@ -128,9 +129,9 @@ func readLogList(dir string) ([]string, error) {
 
 // lostState explains why missing or damaged state stops the witness.
 func lostState(err error) error {
-	return fmt.Errorf("%w\nA witness that forgets what it cosigned can cosign a fork, so this one will not run. "+
-		"Put back the very latest state (a backup is older), "+
-		"or retire the key and run \"anchorlog witness init\" on a new folder", err)
+	return remedy.Errorf(remedy.LostWitnessState,
+		"%w\nA witness that forgets what it cosigned can cosign a fork, so this one will not run. "+
+			"Put back the very latest state (a backup is older)", err)
 }
 
 func encodeLogList(origins []string) []byte {

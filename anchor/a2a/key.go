@@ -4,9 +4,9 @@ import (
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/pem"
-	"fmt"
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/textfile"
 )
 
@@ -41,5 +41,5 @@ func ReadKey(path string) (ed25519.PrivateKey, error) {
 			return key, nil
 		}
 	}
-	return nil, fmt.Errorf(`%s is not an Ed25519 private key in PEM; "anchorlog a2a keygen" makes one`, path)
+	return nil, remedy.Errorf(remedy.NotACallKey, "%s is not an Ed25519 private key in PEM", path)
 }

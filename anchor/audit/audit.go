@@ -13,6 +13,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/evidence"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 )
 
 // DefaultMaxAge is how old a lookup may be if Options.AsOf is zero.
@@ -154,8 +155,7 @@ func (a *audit) describeEvidence() {
 // checkEvidenceSuits refuses evidence that cannot serve the options, whatever it holds.
 func (a *audit) checkEvidenceSuits(path string) error {
 	if a.Offline && !a.evidence.CarriesLookups() {
-		return fmt.Errorf("%s carries no lookup, so it cannot be audited offline; "+
-			`audit it online, or ask its owner for the output of "anchorlog pack"`, path)
+		return remedy.Errorf(remedy.NoLookups, "%s carries no lookup, so it cannot be audited offline", path)
 	}
 	wantsRecords := a.Record != nil || a.Range != nil
 	if wantsRecords && !a.evidence.HasChain() {

@@ -10,7 +10,6 @@ package client
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -102,9 +101,6 @@ func (c *Client) do(ctx context.Context, method, url string, body []byte, token 
 func unreachable(u *url.URL, err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
-	}
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%w from %s: %w; if it uses a private CA, name that with --ca", ErrUnreachable, u.Host, err)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%w from %s in time: %w", ErrUnreachable, u.Host, err)

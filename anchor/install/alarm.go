@@ -9,6 +9,7 @@ import (
 )
 
 // alarm returns an error that says that the chain cannot be anchored until somebody acts.
+// The command adds what to type, by the reason.
 func alarm(reason, format string, args ...any) error {
 	return &oatr.Fault{Reason: reason, Detail: fmt.Sprintf(format, args...)}
 }
@@ -20,24 +21,21 @@ func isAlarm(err error) bool {
 
 // notAnExtension is the alarm for a chain that does not start with the anchored records.
 func (p *pass) notAnExtension() error {
-	const newSeries = `keep this id in the roster, end its series with "anchorlog close --at-anchor", ` +
-		`and start another with "anchorlog init --new-key"`
 	path := p.source.Path()
 	have := p.found.end.Records
 	want := p.anchored.Seq
 
-	advice := "A restored backup, a cloned machine or tampering does that. Put the anchored chain back; if it is lost, " + newSeries
+	advice := "A restored backup, a cloned machine or tampering does that. Put the anchored chain back"
 	if p.source.Rotates() {
 		startsDifferently := p.saved.First != anchor.Hash{} && p.saved.First != p.found.end.First
 		if have == 0 || startsDifferently {
 			return rotatedAway(path, want)
 		}
-		advice = "Rotation, a restored backup or tampering does that. Put the anchored file back; if it is gone, " + newSeries
+		advice = "Rotation, a restored backup or tampering does that. Put the anchored file back"
 	}
 	switch {
 	case have == 0:
-		return alarm("erased", "%s has no records, and %d are anchored. %s. "+
-			"If this install anchored a plain log, run init with --file again", path, want, advice)
+		return alarm("erased", "%s has no records, and %d are anchored. %s", path, want, advice)
 	case have < want:
 		return alarm("truncated", "%s has %d records, and %d are anchored. %s", path, have, want, advice)
 	}
@@ -46,14 +44,10 @@ func (p *pass) notAnExtension() error {
 
 func rotatedAway(path string, anchored uint64) error {
 	return alarm("rotated", "%s was rotated away: the file there now, if any, does not start with the %d anchored lines. "+
-		"Keep the old file, which audits under this id, and keep the id in the roster. "+
-		`End the series with "anchorlog init --file OLD" and "anchorlog close" or, if the old file is gone, `+
-		`with "anchorlog close --at-anchor". Then start another with "anchorlog init --file NEW --new-key"`, path, anchored)
+		"Keep the old file, which audits under this id, and keep the id in the roster", path, anchored)
 }
 
 // grewAfterClose is the alarm for a chain that has more records than its closed series.
 func grewAfterClose(closedAt, records uint64) error {
-	return alarm("closed", "the series was closed at record %d, so the %d after it cannot be anchored; "+
-		`start a new series with "anchorlog init --new-key", and keep both ids in the roster. `+
-		"If you did not close it, somebody else holds the key", closedAt, records-closedAt)
+	return alarm("closed", "the series was closed at record %d, so the %d after it cannot be anchored", closedAt, records-closedAt)
 }

@@ -36,6 +36,5 @@ func (s *session) readToClose(ctx context.Context) (reading, error) {
 	}
 	s.status.include(found)
 	return found, alarm("unsealed", "the records after record %d are not sealed, and a close would leave them out for good. "+
-		`Sealing them failed: %v. Run "anchorlog record" with no input as the recorder's user, and close again; `+
-		`or, to leave them out, "anchorlog submit" and "anchorlog close --at-anchor"`, found.end.Records, repairErr)
+		"Sealing them failed: %v", found.end.Records, repairErr)
 }

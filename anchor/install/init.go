@@ -13,6 +13,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/statedir"
 )
 
@@ -44,8 +45,7 @@ func (in *Install) init(ctx context.Context, opts InitOptions) error {
 	}
 	info, err := os.Stat(in.home)
 	if err == nil && !info.IsDir() {
-		return fmt.Errorf("%s is a file, and a home is a folder; "+
-			"to anchor a plain log, name a new folder and give the log with --file", in.home)
+		return remedy.Errorf(remedy.HomeIsFile, "%s is a file, and a home is a folder", in.home)
 	}
 	absHome, err := filepath.Abs(in.home)
 	if err != nil {
@@ -83,7 +83,7 @@ func (in *Install) init(ctx context.Context, opts InitOptions) error {
 // checkLogs makes sure that the policy has a log, and that a client can be made for each.
 func checkLogs(p *policy.Policy) error {
 	if len(p.Logs) == 0 {
-		return errors.New(`the policy names no log; add the line that "anchorlog log init" printed`)
+		return remedy.Errorf(remedy.PolicyWithoutLog, "the policy names no log")
 	}
 	for _, log := range p.Logs {
 		if _, err := client.New(p, log, client.Options{}); err != nil {
@@ -125,7 +125,7 @@ func (in *Install) mergeConfig(opts InitOptions, absHome, plainLog string) error
 	in.config = saved
 	if opts.State != "" {
 		if existsApartFrom(saved.Home, absHome) {
-			return fmt.Errorf("%s is the state of %s; give each home its own --state", opts.State, saved.Home)
+			return remedy.Errorf(remedy.StateShared, "%s is the state of %s", opts.State, saved.Home)
 		}
 		in.config.Home = absHome
 	}
@@ -173,8 +173,7 @@ func (in *Install) initKey(renew bool) error {
 	}
 	_, err = in.state.ReadReceipt(in.config.ID, in.policy)
 	if errors.Is(err, policy.ErrUntrusted) {
-		return fmt.Errorf("the new policy would give up this install's history (%w); "+
-			"keep that log's line in it, or start a new series with --new-key", err)
+		return remedy.Errorf(remedy.PolicyDropsHistory, "the new policy would give up this install's history (%w)", err)
 	}
 	return nil
 }

@@ -2,13 +2,13 @@ package install
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/source"
 	"github.com/anchorlog/anchorlog/internal/statedir"
 )
@@ -54,11 +54,9 @@ func (in *Install) reload() (*Install, error) {
 
 func (in *Install) notInitialised(cause error) error {
 	if _, err := os.Stat(in.home); err != nil {
-		return fmt.Errorf(`%s does not exist, so it is %w; check the path, or run "anchorlog init" on it`,
-			in.home, ErrNotInitialised)
+		return remedy.Errorf(remedy.HomeMissing, "%s does not exist, so it is %w", in.home, ErrNotInitialised)
 	}
-	return fmt.Errorf(`%s is %w (%w); run "anchorlog init" on it, which keeps any key that is there, `+
-		`or give the --state that init was given`, in.home, ErrNotInitialised, cause)
+	return remedy.Errorf(remedy.NotInitialised, "%s is %w (%w)", in.home, ErrNotInitialised, cause)
 }
 
 // source returns where the install's records are.

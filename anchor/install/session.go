@@ -13,6 +13,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/statedir"
 )
 
@@ -155,8 +156,7 @@ func (s *session) askOwnLog(ctx context.Context) (*anchor.Answer, error) {
 func (s *session) findLog(ctx context.Context) (*anchor.Answer, error) {
 	logs := rankLogs(s.policy, s.ID())
 	if len(logs) == 0 {
-		return nil, fmt.Errorf(`%s names no log; run "anchorlog init" again with the right policy`,
-			s.state.File(statedir.PolicyFile))
+		return nil, remedy.Errorf(remedy.WrongSavedPolicy, "%s names no log", s.state.File(statedir.PolicyFile))
 	}
 	var doubt error
 	for _, log := range logs {

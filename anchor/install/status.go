@@ -92,12 +92,11 @@ func (s *Status) include(found reading) {
 	s.Checked.WholeChain = found.whole
 	for _, line := range found.brokenLinks {
 		s.warn("broken-link", line, "prevHash is not the hash of the line before, as two racing recorders leave it; "+
-			"that does not stop anchoring, and an audit will need --accept-break %d", line)
+			"that does not stop anchoring")
 	}
 	if found.Unsealed > 0 {
 		s.warn("unsealed", found.end.Records+1, "from here on the chain is not sealed, so it cannot be anchored: "+
-			"the recorder crashed or could not write, or somebody else added to it. "+
-			`The next "anchorlog record" seals what a failed one left, even with no input`)
+			"the recorder crashed or could not write, or somebody else added to it")
 	}
 	if found.SealBehind {
 		s.warn("seal-behind", 0, "the seal counts fewer records than are anchored, as a power cut can leave it; "+

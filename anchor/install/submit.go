@@ -3,12 +3,12 @@ package install
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/retry"
 	"github.com/anchorlog/anchorlog/internal/statedir"
 )
@@ -109,8 +109,7 @@ func (in *Install) attempt(ctx context.Context, opts client.Options, req request
 		return nil, err
 	}
 	if key.ID() != s.ID() {
-		return nil, fmt.Errorf(`%s is not the key of install %s; run "anchorlog init" again to go on with that key`,
-			s.state.File(statedir.KeyFile), s.ID())
+		return nil, remedy.Errorf(remedy.OtherKey, "%s is not the key of install %s", s.state.File(statedir.KeyFile), s.ID())
 	}
 	s.status.Private = s.status.Private || key.Private
 	if req.whole {

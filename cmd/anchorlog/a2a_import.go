@@ -105,6 +105,7 @@ func (f *a2aImportFlags) read(cmd *cobra.Command, remote bool) (*callimport.Impo
 	imp := &callimport.Import{
 		NoPayloads: f.noPayloads,
 		Warnf:      func(format string, args ...any) { cli.Warnf(cmd, format, args...) },
+		Explain:    cli.Explain,
 	}
 	var err error
 	if !remote || *f.policyPath != "" {
@@ -127,7 +128,7 @@ func (f *a2aImportFlags) read(cmd *cobra.Command, remote bool) (*callimport.Impo
 		imp.Installs = append(imp.Installs, id)
 	}
 	for _, path := range f.documentPaths {
-		text, err := readText(path, a2a.MaxDocumentSize)
+		text, err := cli.ReadText(path, a2a.MaxDocumentSize)
 		if err != nil {
 			return nil, err
 		}

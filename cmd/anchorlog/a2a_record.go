@@ -16,6 +16,7 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/calldraft"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/recorder"
 )
 
 func newA2AKeygenCommand() *cobra.Command {
@@ -106,7 +107,7 @@ func recordCalls(cmd *cobra.Command, home string, rec *a2a.Recorder, role a2a.Ro
 		}
 		draft, err := calldraft.Parse(lines.Bytes())
 		if err == nil {
-			err = draft.Append(cmd.Context(), rec, role, recordLockWait)
+			err = draft.Append(cmd.Context(), rec, role, recorder.LockWait)
 		}
 		if errors.Is(err, oatr.ErrUnsealed) {
 			warnUnsealed(cmd, fmt.Sprint("stdin line ", number), home, err)

@@ -170,7 +170,7 @@ func (c *auditCall) auditFleet(cmd *cobra.Command) error {
 		cli.Warnf(cmd, "roster %s: %s", c.rosterPath, warning)
 	}
 	showProgress, clearProgress := cli.NewProgress("auditing the fleet")
-	err = f.Audit(cmd.Context(), c.options, showProgress)
+	err = f.Audit(cmd.Context(), fleet.Options{Audit: c.options, Progress: showProgress, Explain: cli.Explain})
 	clearProgress()
 	if err != nil {
 		return err

@@ -71,6 +71,9 @@ func (f *installFlags) run(cmd *cobra.Command, home string, action installAction
 		// There is no verdict on the chain, and perhaps no status.
 		return err
 	}
+	for i, warning := range status.Warnings {
+		status.Warnings[i] = cli.ExplainWarning(warning)
+	}
 	if *f.asJSON {
 		return cmp.Or(printStatusJSON(cmd, envelope, status), cli.ExitFor(envelope.Reason))
 	}
@@ -104,9 +107,9 @@ func installFinding(err error) *oatr.Fault {
 		return nil
 	}
 	if fault, ok := errors.AsType[*oatr.Fault](err); ok {
-		return fault
+		return cli.ExplainAlarm(fault)
 	}
-	finding := &oatr.Fault{Reason: verdict.Error, Detail: err.Error()}
+	finding := &oatr.Fault{Reason: verdict.Error, Detail: cli.Explain(err)}
 	problem, refused := errors.AsType[*client.Problem](err)
 	switch {
 	case errors.Is(err, client.ErrUntrusted):

@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+
+	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 )
 
 // keyPath is where a log or a witness keeps its signing key: one line, as package note writes it.
@@ -16,7 +18,7 @@ const maxKeyFileSize = 4096
 // such a key, for the hint if there is none. No error shows the file's content.
 func readKey[S any](dir, initCommand string, parse func(string) (S, error)) (S, error) {
 	var none S
-	text, err := readText(keyPath(dir), maxKeyFileSize)
+	text, err := cli.ReadText(keyPath(dir), maxKeyFileSize)
 	if err != nil {
 		return none, fmt.Errorf(`%w; restore the key from its backup or, if this is a new folder, run "anchorlog %s"`,
 			err, initCommand)

@@ -18,6 +18,7 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/serve"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/tokens"
 	"github.com/anchorlog/anchorlog/log"
 )
 
@@ -215,7 +216,7 @@ func (f *logServeFlags) config(cmd *cobra.Command, dir string) (log.Config, erro
 		Metrics:             f.server.Metrics,
 	}
 	if f.tokensPath != "" {
-		find, err := watchTokens(f.tokensPath)
+		find, err := tokens.Watch(f.tokensPath)
 		if err != nil {
 			return log.Config{}, err
 		}

@@ -58,10 +58,10 @@ func printLogVerdict(cmd *cobra.Command, asJSON bool, summary *log.Summary, err 
 	switch {
 	case err == nil:
 	case errors.Is(err, log.ErrDamaged):
-		fault = &oatr.Fault{Reason: "damaged", Detail: err.Error()}
+		fault = &oatr.Fault{Reason: "damaged", Detail: cli.Explain(err)}
 		advice = `Do not serve it. Bring it back with "log restore".`
 	case errors.Is(err, policy.ErrUntrusted):
-		fault = &oatr.Fault{Reason: "untrusted", Detail: err.Error()}
+		fault = &oatr.Fault{Reason: "untrusted", Detail: cli.Explain(err)}
 		advice = "Use the policy that the log last ran with."
 	default:
 		return err

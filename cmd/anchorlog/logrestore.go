@@ -109,7 +109,7 @@ func findMirror(dir, origin string) string {
 // isMirrorOf reports whether a folder has tiles, and a checkpoint that names origin. It verifies nothing.
 func isMirrorOf(folder, origin string) bool {
 	path := filepath.Join(folder, "checkpoint")
-	text, _ := readText(path, policy.MaxCheckpointSize)
+	text, _ := cli.ReadText(path, policy.MaxCheckpointSize)
 	head, err := policy.ParseHead([]byte(text))
 	if err != nil || head.Origin != origin {
 		return false

@@ -233,7 +233,7 @@ needs the log's leaves: they come from --mirror, or else from the log.`,
 		if err != nil {
 			return err
 		}
-		text, err := readText(args[0], monitor.MaxEvidenceSize)
+		text, err := cli.ReadText(args[0], monitor.MaxEvidenceSize)
 		if err != nil {
 			return err
 		}

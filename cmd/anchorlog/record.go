@@ -22,9 +22,6 @@ import (
 	"github.com/anchorlog/anchorlog/internal/recorder"
 )
 
-// recordLockWait bounds how long a record waits for another recorder.
-const recordLockWait = recorder.LockWait
-
 // recordFlags are the flags of the record command.
 type recordFlags struct {
 	from          string

@@ -78,9 +78,9 @@ func (f *showFlags) show(cmd *cobra.Command, home string) error {
 		cli.Warnf(cmd,
 			`%s has no install's state, so no record is marked as anchored; give --state, or run "anchorlog init"`, home)
 	case chain.Unchecked != nil:
-		cli.Warnf(cmd, "no record is marked as anchored: %v", chain.Unchecked)
+		cli.Warnf(cmd, "no record is marked as anchored: %w", chain.Unchecked)
 	case chain.Alarm != nil:
-		alarm = fmt.Errorf("no record is marked as anchored: %w", chain.Alarm)
+		alarm = fmt.Errorf("no record is marked as anchored: %w", cli.ExplainAlarm(chain.Alarm))
 	}
 
 	content := bufio.NewReader(strings.NewReader(""))

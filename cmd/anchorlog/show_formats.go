@@ -187,5 +187,5 @@ func faultOf(err error) *oatr.Fault {
 	if found {
 		return fault
 	}
-	return &oatr.Fault{Reason: verdict.Error, Detail: err.Error()}
+	return &oatr.Fault{Reason: verdict.Error, Detail: cli.Explain(err)}
 }

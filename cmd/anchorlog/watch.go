@@ -62,10 +62,11 @@ nothing. On SIGINT or SIGTERM it anchors what is left, for up to ten seconds.`,
 			return err
 		}
 		board := watchboard.New(watchboard.Options{
-			Homes:   len(installs),
-			Log:     logger,
-			Metrics: daemon.Metrics,
-			Explain: installFinding,
+			Homes:          len(installs),
+			Log:            logger,
+			Metrics:        daemon.Metrics,
+			Explain:        installFinding,
+			ExplainWarning: cli.ExplainWarning,
 		})
 		opts.Report = board.Report
 		watch := func(ctx context.Context) error {

@@ -165,7 +165,7 @@ func readLogLines(cmd *cobra.Command, path string) (*policy.Policy, error) {
 	if path == "" {
 		return nil, cli.Usagef(cmd, "--policy FILE is required")
 	}
-	text, err := readText(path, policy.MaxSize)
+	text, err := cli.ReadText(path, policy.MaxSize)
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
 	}

@@ -33,6 +33,8 @@ type Import struct {
 	NoPayloads bool
 	// Warnf is told of what the user should know, and stops nothing. It must be set.
 	Warnf func(format string, args ...any)
+	// Explain gives the words for the error with which a job ended. It must be set.
+	Explain func(error) string
 }
 
 // A Job is the import of one path as the chain of one install.

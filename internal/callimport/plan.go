@@ -11,6 +11,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
@@ -121,8 +122,7 @@ func (imp *Import) installsOf(path string, claimed claim) ([]anchor.ID, error) {
 	}
 	ids := imp.matchRoster(path, claimed)
 	if len(ids) == 0 && len(claimed.ids) == 0 {
-		return nil, fmt.Errorf("%s does not say which install it is; "+
-			"add its path to that install's line on the roster, or give --install ID", path)
+		return nil, remedy.Errorf(remedy.UnknownInstall, "%s does not say which install it is", path)
 	}
 	if len(ids) == 0 {
 		newest := claimed.ids[len(claimed.ids)-1]

@@ -67,7 +67,7 @@ func (imp *Import) Run(ctx context.Context, to Destination, logs client.Options,
 			result.Merge(job.Verdict)
 		}
 		if err != nil {
-			result.Merge(verdictOf(job.failure(err)))
+			result.Merge(verdictOf(job.failure(err, imp.Explain(err))))
 		}
 		observer.Ended(job, err)
 	}
@@ -123,12 +123,12 @@ func isFolder(path string) bool {
 }
 
 // failure is the finding for the error with which a job ended.
-func (job *Job) failure(err error) a2a.Finding {
+func (job *Job) failure(err error, detail string) a2a.Finding {
 	reason := a2a.Reason(verdict.Error)
 	if errors.Is(err, client.ErrUnreachable) {
 		reason = a2a.Reason(audit.Unreachable)
 	}
-	return a2a.Finding{Reason: reason, Detail: err.Error(), Install: job.Install}
+	return a2a.Finding{Reason: reason, Detail: detail, Install: job.Install}
 }
 
 // noFindings returns a verdict that holds, and that others can be merged into.

@@ -14,6 +14,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/internal/evidence/disclosure"
 	"github.com/anchorlog/anchorlog/internal/evidence/pack"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/source"
 	"github.com/anchorlog/anchorlog/internal/statedir"
 )
@@ -61,7 +62,7 @@ func openFile(path string) (*Evidence, error) {
 	case sample.IsDisclosure():
 		return readDisclosure(path, file)
 	case sample.IsIntactReceipt():
-		return nil, fmt.Errorf(`%s is a receipt, which holds no records; check it with "anchorlog verify --policy FILE"`, path)
+		return nil, remedy.Errorf(remedy.ReceiptForEvidence, "%s is a receipt, which holds no records", path)
 	case sample.IsSeal():
 		return nil, fmt.Errorf("%s is a seal, which holds no records; audit its folder", path)
 	case sample.IsGzip():

@@ -41,23 +41,34 @@ func New(lines []roster.Line) *Fleet {
 	return &Fleet{Rows: rows, Warnings: warningsAbout(rows), Findings: []audit.Finding{}}
 }
 
-// Audit gives every row its report, and the fleet its verdict. It calls progress after each row.
+// Options are those of a fleet's audit. All must be set.
+type Options struct {
+	// Audit applies to every row.
+	Audit audit.Options
+	// Progress is called after each row.
+	Progress func(done, total int64)
+	// Explain gives the words for an error that leaves a row without a verdict.
+	Explain func(error) string
+}
+
+// Audit gives every row its report, and the fleet its verdict.
 // Trouble with one row becomes that row's finding, so it fails only if ctx ends.
-func (f *Fleet) Audit(ctx context.Context, o audit.Options, progress func(done, total int64)) error {
+func (f *Fleet) Audit(ctx context.Context, opts Options) error {
+	o := opts.Audit
 	o.Client.HTTP = givingUpOnHungLogs(o.Client.HTTP)
 	var (
 		group errgroup.Group
-		mu    sync.Mutex // guards done, and the calls of progress
+		mu    sync.Mutex // guards done, and the calls of Progress
 		done  int64
 	)
 	group.SetLimit(parallelRows)
 	for _, row := range f.Rows {
 		group.Go(func() error {
-			row.audit(ctx, o)
+			row.audit(ctx, o, opts.Explain)
 			mu.Lock()
 			defer mu.Unlock()
 			done++
-			progress(done, int64(len(f.Rows)))
+			opts.Progress(done, int64(len(f.Rows)))
 			return ctx.Err()
 		})
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
+	"github.com/anchorlog/anchorlog/internal/evidence"
 )
 
 // These are the reasons that only a fleet's rows can have.
@@ -56,7 +57,7 @@ func (row *Row) Outcome() Outcome {
 }
 
 // audit gives the row its report. An error that keeps it from having a verdict becomes a finding.
-func (row *Row) audit(ctx context.Context, o audit.Options) {
+func (row *Row) audit(ctx context.Context, o audit.Options, explain func(error) string) {
 	var err error
 	var advice string
 	switch {
@@ -71,7 +72,7 @@ func (row *Row) audit(ctx context.Context, o audit.Options) {
 		advice = "Check the policy, and audit again."
 	}
 	if err != nil {
-		finding := audit.Finding{Reason: NoVerdict, Detail: err.Error(), Advice: advice}
+		finding := audit.Finding{Reason: NoVerdict, Detail: explain(err), Advice: advice}
 		row.Report = &audit.Report{Reason: NoVerdict, Findings: []audit.Finding{finding}}
 	}
 }
@@ -81,7 +82,7 @@ func (row *Row) auditPath(ctx context.Context, o audit.Options) error {
 	if err != nil {
 		return err
 	}
-	if r.Evidence.Kind == "disclosure" {
+	if !evidence.Kind(r.Evidence.Kind).HasChain() {
 		return errors.New(row.Path + " is a disclosure of one record; a fleet needs homes, chains or packs")
 	}
 	row.Report = r

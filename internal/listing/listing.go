@@ -28,9 +28,9 @@ type Chain struct {
 	Anchored uint64
 
 	// At most one of these is set, to say why no record counts as anchored.
-	NoInstall bool  // the home has no install's state
-	Alarm     error // the chain cannot be anchored as it is; this wraps an oatr.Fault
-	Unchecked error // the chain could not be compared with the receipt
+	NoInstall bool        // the home has no install's state
+	Alarm     *oatr.Fault // the chain cannot be anchored as it is
+	Unchecked error       // the chain could not be compared with the receipt
 }
 
 // Locate finds the chain of a home, and checks it against the saved receipt. state is the install's
@@ -52,11 +52,12 @@ func Locate(ctx context.Context, path, state string) (*Chain, error) {
 	}
 	chain := &Chain{Path: in.ChainPath(), Plain: in.Plain()}
 	status, err := in.Status(ctx, nil)
+	alarm, isAlarm := errors.AsType[*oatr.Fault](err)
 	switch {
 	case err == nil:
 		chain.Anchored = status.Anchored
-	case errors.As(err, new(*oatr.Fault)):
-		chain.Alarm = err
+	case isAlarm:
+		chain.Alarm = alarm
 	default:
 		chain.Unchecked = err
 	}

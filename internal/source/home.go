@@ -52,9 +52,6 @@ func (h home) Repair(ctx context.Context) error {
 func (h home) Snapshot(anchored uint64) (Snapshot, error) {
 	// A recorder appends first and seals second, so the seal is read first.
 	seal, verified, err := h.readSeal(anchored)
-	if fault, ok := errors.AsType[*oatr.Fault](err); ok {
-		fault.Detail += `. If this recorder seals in another way, anchor its chain as a plain log with "anchorlog init --file"`
-	}
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/source"
 )
 
@@ -77,8 +78,7 @@ func parseConfig(text []byte) (Config, error) {
 		err = errors.New("the version or the id is missing")
 	}
 	if err != nil {
-		const advice = `delete this file and run "anchorlog init" with the same flags as before, which keeps the key`
-		return Config{}, fmt.Errorf("line %d: %w; %s", lineOf(err, text), err, advice)
+		return Config{}, remedy.Errorf(remedy.DamagedConfig, "line %d: %w", lineOf(err, text), err)
 	}
 	return config, nil
 }
@@ -112,7 +112,7 @@ func (d Dir) readPolicy() (*policy.Policy, error) {
 	}
 	p, err := policy.Parse(file)
 	if err != nil {
-		return nil, fmt.Errorf(`%s: %w; run "anchorlog init" again with the right policy`, d.File(PolicyFile), err)
+		return nil, remedy.Errorf(remedy.WrongSavedPolicy, "%s: %w", d.File(PolicyFile), err)
 	}
 	return p, nil
 }

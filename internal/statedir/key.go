@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 )
 
 const keyHeader = "anchorlog/install-key/v1"
@@ -54,14 +55,13 @@ func parseKey(text []byte) (Key, bool) {
 
 // ReadKey reads the key. Its errors never show the file's content.
 func (d Dir) ReadKey() (Key, error) {
-	const advice = `restore it from a backup, or start a new series with "anchorlog init --new-key"`
 	text, err := d.readText(KeyFile)
 	if err != nil {
-		return Key{}, fmt.Errorf("reading the install's key: %w; %s", err, advice)
+		return Key{}, remedy.Errorf(remedy.LostKey, "reading the install's key: %w", err)
 	}
 	key, ok := parseKey(text)
 	if !ok {
-		return Key{}, fmt.Errorf("%s: %w; %s", d.File(KeyFile), ErrDamagedKey, advice)
+		return Key{}, remedy.Errorf(remedy.LostKey, "%s: %w", d.File(KeyFile), ErrDamagedKey)
 	}
 	return key, nil
 }

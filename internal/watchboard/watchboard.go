@@ -39,6 +39,8 @@ type Options struct {
 	Metrics prometheus.Registerer
 	// Explain gives a failed attempt's error its reason, and a detail for the operator.
 	Explain func(error) *oatr.Fault
+	// ExplainWarning adds to a warning what the operator can do about it.
+	ExplainWarning func(*oatr.Fault) *oatr.Fault
 }
 
 // A Board knows how each home stands. It is safe for concurrent use.
@@ -147,7 +149,7 @@ func (b *Board) Report(e install.Event) {
 		}
 		h.anchoredAt = e.Status.Time
 		for _, warning := range e.Status.Warnings {
-			log.Warn(warning.Reason, "detail", warning.Error())
+			log.Warn(warning.Reason, "detail", b.opts.ExplainWarning(warning).Error())
 		}
 	}
 	if e.Err != nil {
@@ -176,7 +178,7 @@ func (h *home) noteFailure(log *slog.Logger, e install.Event, fault *oatr.Fault)
 	}
 	h.state = stateRetrying
 	log.Log(context.Background(), min(level, slog.LevelWarn), "not anchored yet",
-		"reason", fault.Reason, "detail", e.Err.Error(), "retryIn", e.RetryIn.Round(time.Millisecond))
+		"reason", fault.Reason, "detail", e.Err, "retryIn", e.RetryIn.Round(time.Millisecond))
 }
 
 // noteSuccess updates the home after an attempt that succeeded, and logs it if anything has changed.

@@ -21,6 +21,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/log"
 	"github.com/anchorlog/anchorlog/witness"
 )
@@ -60,7 +61,7 @@ func Open(dir string, cfg Config) (*Dev, error) {
 	}
 	unlock, err := durable.TryLock(filepath.Join(dir, "lock"))
 	if err != nil {
-		return nil, fmt.Errorf("%w; stop the other \"anchorlog dev\", or use another folder", err)
+		return nil, remedy.Errorf(remedy.DevLogInUse, "%w", err)
 	}
 	d := &Dev{PolicyPath: filepath.Join(dir, "policy"), mux: http.NewServeMux(), unlock: unlock}
 	if err := d.load(dir, cfg); err != nil {

@@ -6,12 +6,12 @@ import (
 	"crypto/tls"
 	"database/sql"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/internal/httpclient"
 )
 
 // maxDocuments bounds what a party can make each of its records cost, by publishing a new document for each fetch.
@@ -59,14 +59,11 @@ func (imp *importer) fetchDocument(ctx context.Context) error {
 
 // trustedRoots returns TLS settings with nothing but the CAs that the logs' client trusts, or nil for the system's.
 func trustedRoots(opts client.Options) *tls.Config {
-	if opts.HTTP == nil {
+	config := httpclient.TLSConfig(opts.HTTP)
+	if config == nil {
 		return nil
 	}
-	transport, ok := opts.HTTP.Transport.(*http.Transport)
-	if !ok || transport.TLSClientConfig == nil {
-		return nil
-	}
-	return &tls.Config{RootCAs: transport.TLSClientConfig.RootCAs}
+	return &tls.Config{RootCAs: config.RootCAs}
 }
 
 // AddDocument keeps a DID document of a party on the roster, on the operator's word: one that the party

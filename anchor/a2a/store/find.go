@@ -112,7 +112,7 @@ func (q Query) checkConditions() error {
 		// People paste a name, a key's id, or a DID as a table shortens it.
 		isWhole := strings.HasPrefix(did, "did:") && !strings.ContainsAny(did, "…# \t\r\n")
 		if did != "" && !isWhole {
-			return fmt.Errorf("%w: %.80q is not a whole DID; the roster has those, and so has --json", errBadQuery, did)
+			return fmt.Errorf("%w: %.80q is not a whole DID; the roster has those, and so has the output in JSON", errBadQuery, did)
 		}
 	}
 	if len(q.Extension) > maxValueSize {

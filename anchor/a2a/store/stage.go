@@ -15,6 +15,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 )
 
 // stagedPrefix starts the name of a pack that has not been audited yet.
@@ -35,7 +36,7 @@ func writePack(
 		return nil, copyPack(out, path)
 	}
 	if p == nil {
-		return nil, fmt.Errorf("%s is not a pack, and making one needs --policy FILE", path)
+		return nil, remedy.Errorf(remedy.PackNeedsPolicy, "%s is not a pack, and making one needs a policy", path)
 	}
 	opts := audit.Options{Policy: p, Client: logs, AsOf: anyAge}
 	report, written, err := audit.Pack(ctx, out, path, []anchor.ID{id}, opts)

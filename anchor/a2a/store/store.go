@@ -15,6 +15,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
@@ -67,8 +68,7 @@ func Create(dir string) (*Store, error) {
 func Open(dir string) (*Store, error) {
 	_, err := os.Stat(filepath.Join(dir, databaseFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf(`%s is not a store, as it has no %s; check the path, or make one with "anchorlog a2a import"`,
-			dir, databaseFile)
+		return nil, remedy.Errorf(remedy.NotAStore, "%s is not a store, as it has no %s", dir, databaseFile)
 	}
 	return open(dir)
 }
@@ -184,7 +184,7 @@ func (s *Store) Policy(ctx context.Context) (*policy.Policy, error) {
 	var source []byte
 	err := s.db.QueryRowContext(ctx, `SELECT value FROM settings WHERE name = 'policy'`).Scan(&source)
 	if errors.Is(err, sql.ErrNoRows) {
-		return nil, errors.New("the store has no policy yet; give it one with --policy")
+		return nil, remedy.Errorf(remedy.StoreWithoutPolicy, "the store has no policy yet")
 	}
 	if err != nil {
 		return nil, err

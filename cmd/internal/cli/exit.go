@@ -67,7 +67,7 @@ func Finish(cmd *cobra.Command, err error) int {
 	// A script that asked for JSON gets one object even when there is no verdict.
 	asJSON, _ := cmd.Flags().GetBool("json")
 	if asJSON {
-		_ = PrintJSON(cmd, EnvelopeOf(&oatr.Fault{Reason: verdict.Error, Detail: err.Error()}))
+		_ = PrintJSON(cmd, EnvelopeOf(&oatr.Fault{Reason: verdict.Error, Detail: Explain(err)}))
 	}
 	return code
 }

@@ -4,7 +4,9 @@ import (
 	"io"
 	"os"
 
+	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/textfile"
 )
 
 // StartOfFile returns the first bytes of a regular file, to tell what was handed over by mistake.
@@ -20,4 +22,14 @@ func StartOfFile(path string, size int64) []byte {
 	defer f.Close()
 	start, _ := io.ReadAll(io.LimitReader(f, size))
 	return start
+}
+
+// ReadText reads a file that a person may have saved with a byte-order mark.
+func ReadText(path string, limit int64) (string, error) {
+	file, err := durable.ReadFile(path, limit)
+	if err != nil {
+		return "", err
+	}
+	text, err := textfile.Decode(file)
+	return string(text), err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/httpclient"
 )
 
 // AddJSONFlag gives cmd the flag --json.
@@ -100,7 +101,8 @@ func (f *ClientFlags) Options() (client.Options, error) {
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
 	token := strings.TrimSpace(os.Getenv("ANCHORLOG_TOKEN"))
-	return client.Options{HTTP: &http.Client{Transport: transport}, Token: token}, nil
+	explaining := httpclient.Explaining{Transport: transport, Explain: explainCertificate}
+	return client.Options{HTTP: &http.Client{Transport: explaining}, Token: token}, nil
 }
 
 // systemRootsWith returns the system's CA certificates and those in a PEM file.

@@ -24,7 +24,7 @@ func (f *LogFlags) Logger(cmd *cobra.Command) (*slog.Logger, error) {
 	if level.UnmarshalText([]byte(f.level)) != nil {
 		return nil, Usagef(cmd, "--log-level is debug, info, warn or error, not %q", f.level)
 	}
-	opts := &slog.HandlerOptions{Level: level}
+	opts := &slog.HandlerOptions{Level: level, ReplaceAttr: explainAttr}
 	switch f.format {
 	case "text":
 		slog.SetDefault(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), opts)))
@@ -34,4 +34,12 @@ func (f *LogFlags) Logger(cmd *cobra.Command) (*slog.Logger, error) {
 		return nil, Usagef(cmd, "--log-format is text or json, not %q", f.format)
 	}
 	return slog.Default(), nil
+}
+
+// explainAttr gives an error that a library logs the hint that it would get if it ended the command.
+func explainAttr(_ []string, attr slog.Attr) slog.Attr {
+	if err, ok := attr.Value.Any().(error); ok {
+		return slog.String(attr.Key, Explain(err))
+	}
+	return attr
 }

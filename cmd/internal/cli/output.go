@@ -48,12 +48,12 @@ func PrintJSON(cmd *cobra.Command, v any) error {
 
 // PrintError prints an error on stderr. Most commands return theirs instead, and leave this to [Finish].
 func PrintError(cmd *cobra.Command, err error) {
-	complain(cmd, slog.LevelError, "anchorlog", err.Error())
+	complain(cmd, slog.LevelError, "anchorlog", Explain(err))
 }
 
-// Warnf prints a warning on stderr.
+// Warnf prints a warning on stderr. An error that it formats with %w gets its hint.
 func Warnf(cmd *cobra.Command, format string, args ...any) {
-	complain(cmd, slog.LevelWarn, "warning", fmt.Sprintf(format, args...))
+	complain(cmd, slog.LevelWarn, "warning", Explain(fmt.Errorf(format, args...)))
 }
 
 // complain keeps to --log-format json, so that a collector can parse every line of stderr.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/evidence"
 )
 
 // summaryOf says what a report that is OK proves. It may hold a stranger's text.
@@ -136,13 +137,11 @@ func hasStatement(r *audit.Report) bool {
 	return slices.ContainsFunc(r.Anchors, func(a audit.Anchor) bool { return a.Latest != nil })
 }
 
-func isDisclosure(e *audit.Evidence) bool { return e.Kind == "disclosure" }
-
-func isPack(e *audit.Evidence) bool { return e.Kind == "pack" }
+func isDisclosure(e *audit.Evidence) bool { return !evidence.Kind(e.Kind).HasChain() }
 
 // isZipped reports whether the records were read from inside another file.
 func isZipped(e *audit.Evidence) bool {
-	return isPack(e) && e.SHA256 != "" && e.SHA256 != e.FileSHA256
+	return evidence.Kind(e.Kind) == evidence.KindPack && e.SHA256 != "" && e.SHA256 != e.FileSHA256
 }
 
 // fileRead names the file that held the records.

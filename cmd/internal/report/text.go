@@ -9,6 +9,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/evidence"
 )
 
 // Verdict returns the word that opens a report with this reason: OK, FAILED or NOT ESTABLISHED.
@@ -127,7 +128,7 @@ func notChecked(r *audit.Report) (lines []string) {
 	switch {
 	case r.Offline:
 		add("What has been anchored since: the log was not asked.")
-	case r.AnchoredSince == nil && (disclosure || isPack(r.Evidence)):
+	case r.AnchoredSince == nil && evidence.Kind(r.Evidence.Kind).CarriesLookups():
 		add("What has been anchored since: the log did not say.")
 	case r.AnchoredSince != nil && *r.AnchoredSince > r.MatchedSince:
 		add("%s anchored since the %s was made.", display.Count(*r.AnchoredSince-r.MatchedSince, "record"), r.Evidence.Kind)

@@ -21,6 +21,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/log/internal/cosign"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
 )
@@ -75,7 +76,7 @@ func (g *Guard) CheckStorage(ctx context.Context, snapshotDir string) error {
 	}
 	last, err := g.cfg.Policy.Open(signed)
 	if err != nil {
-		return fmt.Errorf(`the log's stored checkpoint does not verify: %w; check the policy, or use "log restore"`, err)
+		return remedy.Errorf(remedy.UnverifiedCheckpoint, "the log's stored checkpoint does not verify: %w", err)
 	}
 	return g.cfg.Tree.CheckHolds(ctx, "the last checkpoint", last.Head)
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/textfile"
 )
 
@@ -59,7 +60,7 @@ func ReadSettings(dir string) (Settings, error) {
 	path := filepath.Join(dir, SettingsFile)
 	file, err := durable.ReadFile(path, maxSettingsSize)
 	if err != nil {
-		return Settings{}, fmt.Errorf(`%w; "log init" creates a new log, and "log restore" brings back a lost one`, err)
+		return Settings{}, remedy.Errorf(remedy.NoLog, "%w", err)
 	}
 	s, err := parseSettings(file)
 	if err != nil {
@@ -77,8 +78,7 @@ func ReadSettings(dir string) (Settings, error) {
 			"use the release that wrote it, or a later one", path, s.Version, FolderVersion, ClusterVersion)
 	}
 	if !consistent {
-		return Settings{}, fmt.Errorf("%s is damaged: its version, s3 and claim do not go together; "+
-			`restore it from a backup, and use "log move" to change a log's storage`, path)
+		return Settings{}, remedy.Errorf(remedy.DamagedSettings, "%s is damaged: its version, s3 and claim do not go together", path)
 	}
 	return s, nil
 }

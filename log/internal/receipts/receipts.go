@@ -4,13 +4,13 @@ package receipts
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/transparency-dev/tessera/api/layout"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 )
 
 // maxCachedBundles bounds the memory of one request.
@@ -18,7 +18,7 @@ const maxCachedBundles = 8
 
 // DamagedLeaf returns the error for a leaf that storage gives back wrong.
 func DamagedLeaf(index uint64) error {
-	return fmt.Errorf(`leaf %d or its tiles are damaged in storage; run "log check"`, index)
+	return remedy.Errorf(remedy.DamagedLeaf, "leaf %d or its tiles are damaged in storage", index)
 }
 
 // A Leaf is what a receipt proves.

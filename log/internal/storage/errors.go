@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/log/internal/complaint"
 )
 
@@ -25,10 +26,9 @@ var (
 	ErrNotSigning = errors.New("not signing")
 )
 
-// LostHistory returns an [ErrLostHistory] that says what was found, and what to do.
+// LostHistory returns an [ErrLostHistory] that says what was found.
 func LostHistory(format string, args ...any) error {
-	return fmt.Errorf("%w: %s. Nothing new was signed, because that would fork the log; "+
-		`"log restore" brings it up to date from a monitor's mirror, or a database from its bucket`,
+	return remedy.Errorf(remedy.LostHistory, "%w: %s. Nothing new was signed, because that would fork the log",
 		ErrLostHistory, fmt.Sprintf(format, args...))
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/transparency-dev/tessera"
 
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/log/internal/logdir"
 )
 
@@ -70,16 +71,14 @@ func (d *database) checkClaim(ctx context.Context, c claim) (served bool, err er
 func (c *connection) checkClaims(ctx context.Context) error {
 	err := c.bucket.checkClaim(ctx, c.claim)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf(`the bucket %s holds no log; check the URL in %s or, if the bucket was lost, see "log restore --help"`,
-			c.url, logdir.SettingsFile)
+		return remedy.Errorf(remedy.LostBucket, "the bucket %s holds no log; check the URL in %s", c.url, logdir.SettingsFile)
 	}
 	if err != nil {
 		return err
 	}
 	_, err = c.database.checkClaim(ctx, c.claim)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf(`the database %s holds no log; check the DSN or, if the database was lost, rebuild it with "log restore"`,
-			c.database.name)
+		return remedy.Errorf(remedy.LostDatabase, "the database %s holds no log; check the DSN", c.database.name)
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/log/internal/logdir"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
 	"github.com/anchorlog/anchorlog/log/internal/tile"
@@ -58,7 +59,7 @@ func (c *connection) awsDriver(ctx context.Context, witnesses *http.Client, idle
 }
 
 // errLostRows marks the one kind of lost history that the bucket can make good.
-var errLostRows = errors.New(`stop every front end, and rebuild the database from the bucket with "log restore"`)
+var errLostRows = remedy.Errorf(remedy.LostRows, "stop every front end, and rebuild the database from the bucket")
 
 func (c *connection) lostRows(format string, args ...any) error {
 	return fmt.Errorf("%w: the database %s %s, as if restored from a backup. "+

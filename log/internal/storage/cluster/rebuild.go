@@ -11,6 +11,7 @@ import (
 	"github.com/transparency-dev/tessera/api/layout"
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/log/internal/logdir"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
 	"github.com/anchorlog/anchorlog/log/internal/tile"
@@ -26,8 +27,8 @@ func (d *Driver) Restore(ctx context.Context, mirror string, _ logdir.Settings, 
 	progress storage.Progress,
 ) (*storage.Summary, error) {
 	if mirror != "" {
-		return nil, fmt.Errorf("the log in %s is in the bucket %s, and tiles in the folder would be a second history; "+
-			`see "log restore --help"`, d.dir, d.settings.S3)
+		return nil, remedy.Errorf(remedy.SecondHistory,
+			"the log in %s is in the bucket %s, and tiles in the folder would be a second history", d.dir, d.settings.S3)
 	}
 	c, err := d.connect(ctx)
 	if err != nil {

@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/remedy"
+)
+
+// A library says what is wrong, and this file says what to type about it.
+
+// hints follow the library's own words, so each starts with the punctuation that joins it to them.
+var hints = map[remedy.Kind]string{
+	remedy.HomeMissing:        `; check the path, or run "anchorlog init" on it`,
+	remedy.HomeIsFile:         `; to anchor a plain log, name a new folder and give the log with --file`,
+	remedy.NotInitialised:     `; run "anchorlog init" on it, which keeps any key that is there, or give the --state that init was given`,
+	remedy.StateShared:        `; give each home its own --state`,
+	remedy.DamagedConfig:      `; delete this file and run "anchorlog init" with the same flags as before, which keeps the key`,
+	remedy.LostKey:            `; restore it from a backup, or start a new series with "anchorlog init --new-key"`,
+	remedy.OtherKey:           `; run "anchorlog init" again to go on with that key`,
+	remedy.WrongSavedPolicy:   `; run "anchorlog init" again with the right policy`,
+	remedy.PolicyWithoutLog:   `; add the line that "anchorlog log init" printed`,
+	remedy.PolicyDropsHistory: `; keep that log's line in it, or start a new series with --new-key`,
+
+	remedy.NoLookups:          `; audit it online, or ask its owner for the output of "anchorlog pack"`,
+	remedy.ReceiptForEvidence: `; check it with "anchorlog verify --policy FILE"`,
+	remedy.UnknownPackFormat:  `; upgrade anchorlog, or ask for the output of "anchorlog pack"`,
+
+	remedy.NotACallKey:        `; "anchorlog a2a keygen" makes one`,
+	remedy.NotAStore:          `; check the path, or make one with "anchorlog a2a import"`,
+	remedy.StoreWithoutPolicy: `; give it one with --policy`,
+	remedy.PackNeedsPolicy:    `; give one with --policy FILE`,
+	remedy.UnknownInstall:     `; add its path to that install's line on the roster, or give --install ID`,
+
+	remedy.NoLog:                `; "log init" creates a new log, and "log restore" brings back a lost one`,
+	remedy.LogExists:            `; bring that log back with "log restore", or use another folder`,
+	remedy.LogNotInPolicy:       `; add the line that "log init" prints`,
+	remedy.DamagedSettings:      `; restore it from a backup, and use "log move" to change a log's storage`,
+	remedy.UnverifiedCheckpoint: `; check the policy, or use "log restore"`,
+	remedy.DamagedLeaf:          `; run "log check"`,
+	remedy.LostHistory:          `; "log restore" brings it up to date from a monitor's mirror, or a database from its bucket`,
+	remedy.LostRows:             ` with "log restore"`,
+	remedy.LostBucket:           ` or, if the bucket was lost, see "log restore --help"`,
+	remedy.LostDatabase:         ` or, if the database was lost, rebuild it with "log restore"`,
+	remedy.SecondHistory:        `; see "log restore --help"`,
+	remedy.DevLogInUse:          `; stop the other "anchorlog dev", or use another folder`,
+	remedy.LostWitnessState:     `, or retire the key and run "anchorlog witness init" on a new folder`,
+}
+
+// Explain returns an error's text, with the hint for each part of it that has one.
+func Explain(err error) string {
+	text := err.Error()
+	switch e := err.(type) { //nolint:errorlint // this walks the whole tree, one error at a time
+	case *remedy.Error:
+		return Explain(e.Err) + hints[e.Kind]
+	case interface{ Unwrap() error }:
+		return explainWithin(text, e.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, cause := range e.Unwrap() {
+			text = explainWithin(text, cause)
+		}
+	}
+	return text
+}
+
+// explainWithin puts a cause's hint where the cause stands in the text that wraps it.
+func explainWithin(text string, cause error) string {
+	if cause == nil {
+		return text
+	}
+	plain, explained := cause.Error(), Explain(cause)
+	if strings.Contains(text, plain) {
+		return strings.Replace(text, plain, explained, 1)
+	}
+	// The wrapper has reworded its cause, so only a hint at the cause's end can be placed.
+	if hint, ok := strings.CutPrefix(explained, plain); ok {
+		return text + hint
+	}
+	return text
+}
+
+// explainCertificate adds the hint for a server's certificate that does not verify. It is added
+// at the source, since findings and reports keep only the text of a request that failed.
+func explainCertificate(err error) error {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("%w; if it uses a private CA, name that with --ca", err)
+	}
+	return err
+}
+
+const (
+	hintNewSeries = `; if it is lost, keep this id in the roster, end its series with "anchorlog close --at-anchor", ` +
+		`and start another with "anchorlog init --new-key"`
+	hintOtherRecorder = `. If this recorder seals in another way, anchor its chain as a plain log with "anchorlog init --file"`
+)
+
+// alarmHints follow the detail of an alarm that stops an install from anchoring. They go by its reason.
+var alarmHints = map[string]string{
+	"erased":    hintNewSeries + ". If this install anchored a plain log, run init with --file again",
+	"truncated": hintNewSeries,
+	"rewritten": hintNewSeries,
+	"rotated": `. End the series with "anchorlog init --file OLD" and "anchorlog close" or, if the old file is gone, ` +
+		`with "anchorlog close --at-anchor". Then start another with "anchorlog init --file NEW --new-key"`,
+	"closed": `; start a new series with "anchorlog init --new-key", and keep both ids in the roster. ` +
+		"If you did not close it, somebody else holds the key",
+	"unsealed": `. Run "anchorlog record" with no input as the recorder's user, and close again; ` +
+		`or, to leave them out, "anchorlog submit" and "anchorlog close --at-anchor"`,
+
+	"chain-head-forged":                      hintOtherRecorder,
+	"chain-head-unparseable":                 hintOtherRecorder,
+	"chain-head-missing":                     hintOtherRecorder,
+	"chain-head-missing-on-initialized-home": hintOtherRecorder,
+	"key-unparseable":                        hintOtherRecorder,
+}
+
+// ExplainAlarm returns a copy of an install's alarm, with the hint for its reason.
+func ExplainAlarm(alarm *oatr.Fault) *oatr.Fault {
+	explained := *alarm
+	explained.Detail += alarmHints[alarm.Reason]
+	return &explained
+}
+
+// ExplainWarning returns a copy of an install's warning, with the hint for its reason.
+func ExplainWarning(warning *oatr.Fault) *oatr.Fault {
+	explained := *warning
+	switch warning.Reason {
+	case "broken-link":
+		explained.Detail += fmt.Sprintf(", and an audit will need --accept-break %d", warning.Line)
+	case "unsealed":
+		explained.Detail += `. The next "anchorlog record" seals what a failed one left, even with no input`
+	}
+	return &explained
+}
