@@ -34,6 +34,15 @@ func Open(path string) (*Evidence, error) {
 	if err != nil {
 		return nil, err
 	}
+	// To the system, "link/.." is the parent of the link's target. Package filepath drops both
+	// parts instead, and would lead us to other evidence than the auditor's own tools show.
+	cleaned, err := os.Stat(filepath.Clean(path))
+	if err != nil || !os.SameFile(info, cleaned) {
+		path, err = filepath.EvalSymlinks(path)
+		if err != nil {
+			return nil, err
+		}
+	}
 	if info.IsDir() {
 		return openFolder(path)
 	}

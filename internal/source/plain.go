@@ -36,7 +36,7 @@ func (f plainFile) FileToWatch() string {
 }
 
 func (f plainFile) Stream() (io.ReadCloser, int64, error) {
-	return streamFile(filepath.Clean(f.path))
+	return streamFile(f.path)
 }
 
 func (f plainFile) Snapshot(anchored uint64) (Snapshot, error) {
