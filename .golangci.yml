@@ -4,10 +4,13 @@ linters:
   enable:
     - bodyclose
     - errorlint
+    - lll
     - misspell
     - revive
     - unconvert
   settings:
+    lll:
+      line-length: 140
     errcheck:
       exclude-functions:
         - fmt.Fprint
@@ -16,6 +19,9 @@ linters:
         - io.WriteString
   exclusions:
     rules:
+      # A row of a test's table reads best on one line.
+      - linters: [lll]
+        path: _test\.go$
       # A deferred Close is for things that were only read; writers check theirs.
       - linters: [errcheck]
         source: "defer .*\\.Close\\(\\)$"
