@@ -21,7 +21,8 @@ func newTerm(name, pattern, meaning string) pageTerm {
 // pageTerms are in the order of the alphabet, as a page lists them.
 var pageTerms = []pageTerm{
 	newTerm("Anchor", `anchor(s|ed|ing)?`,
-		"To register a fingerprint of a machine's records with a log, so that any later change or removal shows. An anchor is such a registration."),
+		"To register a fingerprint of a machine's records with a log, so that any later change or removal shows. "+
+			"An anchor is such a registration."),
 	newTerm("As of", `as[ -]of`, "The time up to which a result holds. It says nothing of what happened later."),
 	newTerm("Chain", `chains?`, "The file that holds one machine's records, in the order in which they were written."),
 	newTerm("Checkpoint", `checkpoints?`, "A log's signed summary of all that it held at one moment."),
