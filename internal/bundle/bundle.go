@@ -16,21 +16,37 @@ func Append(bundle, leaf []byte) []byte {
 	return append(bundle, leaf...)
 }
 
-// First returns a bundle's first n leaves, which share its memory, and the number
-// of bytes that they take up in it. If the bundle has fewer, ok is false.
+// Size returns the number of bytes that a bundle's first n leaves take up. If it has fewer, ok is false.
+func Size(bundle []byte, n int) (size int, ok bool) {
+	for range n {
+		if size+lengthSize > len(bundle) {
+			return 0, false
+		}
+		size = leafEnd(bundle, size)
+	}
+	if size > len(bundle) {
+		return 0, false
+	}
+	return size, true
+}
+
+// leafEnd returns where the leaf ends whose length stands at offset.
+func leafEnd(bundle []byte, offset int) int {
+	return offset + lengthSize + int(binary.BigEndian.Uint16(bundle[offset:]))
+}
+
+// First returns a bundle's first n leaves, which share its memory, and their [Size].
 func First(bundle []byte, n int) (leaves [][]byte, size int, ok bool) {
+	size, ok = Size(bundle, n)
+	if !ok {
+		return nil, 0, false
+	}
 	leaves = make([][]byte, n)
+	offset := 0
 	for i := range leaves {
-		start := size + lengthSize
-		if start > len(bundle) {
-			return nil, 0, false
-		}
-		end := start + int(binary.BigEndian.Uint16(bundle[size:]))
-		if end > len(bundle) {
-			return nil, 0, false
-		}
-		leaves[i] = bundle[start:end:end]
-		size = end
+		end := leafEnd(bundle, offset)
+		leaves[i] = bundle[offset+lengthSize : end : end]
+		offset = end
 	}
 	return leaves, size, true
 }

@@ -78,7 +78,7 @@ func (p Path) Read(ctx context.Context, source registry.Source, size uint64) ([]
 		if err != nil {
 			return nil, err
 		}
-		_, end, ok := bundle.First(data, p.Width)
+		end, ok := bundle.Size(data, p.Width)
 		if !ok {
 			return nil, p.errShort()
 		}
