@@ -59,7 +59,7 @@ var gravestFirst = []struct {
 		// A chain is not as anchored.
 		"erased", "truncated", "rewritten", "never-anchored", "bad-proof", "broken-link", "after-close", anyOther,
 		// A record is false, or a demand was not met.
-		"bad-signature", "late", "unanchored", "closed", "silent", "idle",
+		"bad-signature", "late", "unanchored", "closed", "silent", "idle", "not-enrolled",
 		// Two accounts of a call differ, or one is missing.
 		"equivocation", "party-mismatch", "input-mismatch", "output-mismatch", "status-mismatch",
 		"capability-mismatch", "pact-mismatch", "extension-mismatch", "withheld", "caller-only", "callee-only",
@@ -67,7 +67,7 @@ var gravestFirst = []struct {
 	}},
 	{Refused, []string{Error}},
 	{NotEstablished, []string{
-		"stale", "untrusted", "unreachable", "not-admitted", "unproved", "not-audited",
+		"stale", "untrusted", "unreachable", "declared", "not-admitted", "unproved", "not-audited",
 		"storage", "stalled", "behind",
 		"unverified", "payload-missing", "payload-aged-out", "untimed",
 	}},
