@@ -28,12 +28,14 @@ type conformanceCase struct {
 	*testing.T
 	dir   string
 	Given struct {
-		Installs           []string
+		Installs, Fleets   []string
 		Now                time.Time
 		AsOf, Origin       string
 		MaxLag, MaxSilence int
 		Strict, Plain      bool
 		AcceptBreaks       []int
+
+		Machine, FleetAsOf, DeclaredBefore string
 	}
 }
 
@@ -112,6 +114,8 @@ func (c *conformanceCase) verdict(kind string) map[string]any {
 		return c.audit(c.path("pack.zip"))
 	case "disclosure":
 		return c.audit(c.path("disclosure"))
+	case "fleet":
+		return c.fleet()
 	}
 	c.Fatalf("unknown kind %q", kind)
 	return nil
@@ -130,9 +134,10 @@ func (c *conformanceCase) command(args ...string) (verdict map[string]any) {
 	return verdict
 }
 
-func (c *conformanceCase) audit(path string) map[string]any {
+func (c *conformanceCase) audit(path string, more ...string) map[string]any {
 	g := c.Given
-	args := []string{"audit", path, "--offline", "--policy", c.path("policy"), fmt.Sprint("--strict=", g.Strict), fmt.Sprint("--plain=", g.Plain)}
+	args := append([]string{"audit", path, "--offline", "--policy", c.path("policy")}, more...)
+	args = append(args, fmt.Sprint("--strict=", g.Strict), fmt.Sprint("--plain=", g.Plain))
 	for _, id := range g.Installs {
 		args = append(args, "--install", id)
 	}
@@ -149,6 +154,30 @@ func (c *conformanceCase) audit(path string) map[string]any {
 		args = append(args, fmt.Sprintf("--max-silence=%ds", g.MaxSilence))
 	}
 	return c.command(args...)
+}
+
+// fleet audits the case's folder of packs, or an empty folder if it has none.
+func (c *conformanceCase) fleet() map[string]any {
+	g := c.Given
+	var args []string
+	for _, id := range g.Fleets {
+		args = append(args, "--fleet", id)
+	}
+	fleetPacks, err := filepath.Glob(c.path("fleets/*.zip"))
+	c.check(err)
+	for _, pack := range fleetPacks {
+		args = append(args, "--fleet-pack", pack)
+	}
+	for flag, value := range map[string]string{"--machine": g.Machine, "--fleet-as-of": g.FleetAsOf, "--declared-before": g.DeclaredBefore} {
+		if value != "" {
+			args = append(args, flag, value)
+		}
+	}
+	packs := c.path("packs")
+	if _, err := os.Stat(packs); errors.Is(err, os.ErrNotExist) {
+		packs = c.TempDir()
+	}
+	return c.audit(packs, args...)
 }
 
 // lookup audits a pack that has the lookup and no chain, and takes out the finding about the chain.

@@ -26,7 +26,10 @@ func fails(findings ...any) object {
 	}
 	reason := findings[0].(object)["reason"]
 	exit := 1
-	if reason == "stale" || reason == "untrusted" {
+	switch reason {
+	case "error":
+		exit = 2
+	case "stale", "untrusted", "declared":
 		exit = 3
 	}
 	return object{"ok": false, "exit": exit, "reason": reason, "findings": findings}

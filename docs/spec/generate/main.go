@@ -25,8 +25,8 @@
 // suite.go turns a case into files, and expect.go has the parts of verdicts. The rest
 // build inputs: chain.go records and homes, keys.go keys, policies and checkpoints,
 // log.go statements and a log that does as it is told, tree.go Merkle trees and the
-// map, pack.go and zip.go packs, and text.go the changes that editors make.
-// Most cases start from [usualLog].
+// map, pack.go and zip.go packs, and text.go the changes that editors make. fleet.go has
+// both for fleets. Most cases start from [usualLog] or [usualFleet].
 package main
 
 import (
@@ -61,6 +61,9 @@ func generate() suite {
 	s.zipCases()
 	s.zipLayoutCases()
 	s.disclosureCases()
+	s.rosterCases()
+	s.machineCases()
+	s.declarationCases()
 	return s
 }
 

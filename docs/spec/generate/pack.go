@@ -12,10 +12,12 @@ var (
 	receiptsFile = anchorFile(agent, origin, ".receipts")
 )
 
+// bareManifest is a pack with nothing in it.
+var bareManifest = files{manifestFile: `{"format":"anchorlog/pack/v1"}` + "\n"}
+
 // pack returns the files of a pack. It has these lines, whatever they are, and the agent's anchors in l.
 func pack(lines []string, l *log) files {
-	manifest := files{manifestFile: `{"format":"anchorlog/pack/v1"}` + "\n"}
-	return manifest.with(chainFile, fileOf(lines)).withAnchors(l, agent)
+	return bareManifest.with(chainFile, fileOf(lines)).withAnchors(l, agent)
 }
 
 // anchoredPack is the honest pack of six lines that were anchored in the usual log.
@@ -28,8 +30,11 @@ func (f files) withAnchors(l *log, k key) files {
 }
 
 // withReceipts returns a copy of a pack that has just these receipts for the agent in the first log.
-func (f files) withReceipts(receipts ...string) files {
-	return f.with(receiptsFile, jsonLines(receipts))
+func (f files) withReceipts(receipts ...string) files { return f.withReceiptsOf(agent, receipts...) }
+
+// withReceiptsOf does the same for any key.
+func (f files) withReceiptsOf(k key, receipts ...string) files {
+	return f.with(anchorFile(k, origin, ".receipts"), jsonLines(receipts))
 }
 
 // sealedPack is a pack that also has a right seal for its lines.

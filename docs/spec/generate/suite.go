@@ -107,6 +107,13 @@ func (s suite) addAudit(folder, source, evidenceFile string, c textCase) {
 	s.add(folder, source, c.about, inputs, append(c.expect, given))
 }
 
+// addFleet adds a case for the audit of a fleet. Its input is the zips, as [handOver] names them.
+func (s suite) addFleet(name, source string, c filesCase) {
+	inputs := c.input.with("policy", cmp.Or(c.policy, twoOfThree))
+	given := merged(object{"fleets": list{firstFleet.id()}, "now": stamp(now)}, c.given)
+	s.add("fleet/"+name, source, c.about, inputs, append(c.expect, object{"given": given}))
+}
+
 // add puts a case's inputs and its expect.json into a folder.
 // source is a section, and perhaps a space and the requirement that is broken.
 func (s suite) add(folder, source, about string, inputs files, parts verdict) {

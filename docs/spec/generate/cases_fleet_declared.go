@@ -1,0 +1,248 @@
+package main
+
+// declarationCases are for what an organisation said, and when (9.5, 9.7).
+func (s suite) declarationCases() {
+	s.restoredLaptops()
+	s.lostDisks()
+	s.exceptionsThatExcuseNothing()
+	s.lateEnrolments()
+	s.machinesAtRest()
+	s.machinesNeverHeard()
+}
+
+// lostTail has Ana anchor 2, 4 and 6 records. At 350, the fleet declares that those after 5 are lost.
+func lostTail() *fleet {
+	return usualFleet().anchor(ana, anaRecords, 340).add(350, lost(ana, 5, anaRecords))
+}
+
+// restoredLaptops went back to a backup of five records.
+func (s suite) restoredLaptops() {
+	restored := chain(7, `"n":6`, `"n":9`)
+	f := lostTail().add(360, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, restored, 450).epoch()
+	input := handOver(f.pack(), f.packOf(restored, ana, anaNext))
+	loss := anaLost(350, 5, 6, 4)
+
+	s.addFleet("restored", "9.5", filesCase{
+		about:  "One pack serves the old chain, as far as its second statement, and the new chain. The loss was declared just in time.",
+		input:  input,
+		given:  merged(strict, maxSilence(149), object{"declaredBefore": stamp(351)}),
+		expect: verdict{holds, exceptions(1), machines(machine(laptop, holds, loss))},
+	})
+	s.addFleet("restored-no-time-given", "9.7 fleet-declared", filesCase{
+		about:  "The auditor does not say when there was a motive, so no exception is early.",
+		input:  input,
+		expect: verdict{fails("declared"), exceptions(1), machines(machine(laptop, fails("declared"), loss))},
+	})
+	s.addFleet("restored-after-dispute", "9.7 fleet-declared", filesCase{
+		about:  "The loss was declared in the very second in which the dispute was announced.",
+		input:  input,
+		given:  object{"declaredBefore": stamp(350)},
+		expect: verdict{fails("declared"), exceptions(1)},
+	})
+
+	f = lostTail().epoch()
+	survivors := f.packOf(anaRecords[:5], ana)
+	receipts := f.log.receipts(ana)
+	s.addFleet("lost-receipt-left-out", "9.5 lost-history", filesCase{
+		about:  "Record 3 is changed, and the receipt of the statement that would show it is left out.",
+		input:  handOver(f.pack(), f.packOf(anaChanged[:5], ana).withReceiptsOf(ana, receipts[0], receipts[2])),
+		given:  disputed,
+		expect: verdict{fails("untrusted")},
+	})
+	s.addFleet("lost-rewritten-below", "9.5 lost-kept", filesCase{
+		about:  "Record 3 is changed, and the exception is only about the records after 5.",
+		input:  handOver(f.pack(), f.packOf(anaChanged[:5], ana)),
+		given:  disputed,
+		expect: verdict{fails(finding("rewritten", 3, 4))},
+	})
+	s.addFleet("lost-survivors-left-out", "9.6 fleet-withheld", filesCase{
+		about:  "Only a tail is declared lost, and nothing is handed over.",
+		input:  handOver(f.pack()),
+		given:  disputed,
+		expect: verdict{fails(finding("withheld", 1, 6))},
+	})
+	s.addFleet("lost-undated", "9.7 fleet-declared", filesCase{
+		about:  "The fleet's pack has no receipts, so only its lookup dates the exception. The enrolment is late too.",
+		input:  handOver(f.pack().withReceiptsOf(firstFleet), survivors),
+		given:  disputed,
+		expect: verdict{fails("declared", "declared"), machines(object{"exceptions": list{object{"declared": stamp(epochTime)}}})},
+	})
+}
+
+// lostDisks have lost all four of Ana's records.
+func (s suite) lostDisks() {
+	afresh := func(seconds int64, more ...object) files {
+		f := usualFleet().add(seconds, lost(ana, 0, anaRecords[:4]), enrol(anaNext, laptop, more...))
+		f.anchor(anaNext, benRecords, 500).epoch()
+		return handOver(f.pack(), f.packOf(benRecords, anaNext))
+	}
+	s.addFleet("lost-disk", "9.6", filesCase{
+		about:  "Every record of a chain is declared lost, so it needs no pack. The machine starts a new chain.",
+		input:  afresh(350, asNewChain),
+		given:  merged(disputed, maxSilence(100)),
+		expect: verdict{holds, exceptions(1), machines(machine(laptop, holds, anaLost(350, 0, 4, 0)))},
+	})
+	s.addFleet("lost-disk-same-chain", "9.5", filesCase{
+		about:  "The new key joins the old chain, whose spare lookup is shortened to no records.",
+		input:  afresh(350),
+		given:  merged(disputed, maxSilence(100)),
+		expect: verdict{holds, exceptions(1), machines(machine(laptop, holds, anaLost(350, 0, 4, 0)))},
+	})
+	s.addFleet("lost-disk-after-dispute", "9.7 fleet-declared", filesCase{
+		about:  "A chain is declared lost after the dispute was announced.",
+		input:  afresh(450, asNewChain),
+		given:  disputed,
+		expect: verdict{fails("declared"), exceptions(1)},
+	})
+}
+
+// exceptionsThatExcuseNothing are early, and do not apply.
+func (s suite) exceptionsThatExcuseNothing() {
+	f := usualFleet().add(310, lost(ana, 2, anaRecords[:4])).anchor(ana, anaRecords, 380).epoch()
+	s.addFleet("lost-in-advance", "9.5 lost-named", filesCase{
+		about:  "The records after 2 are declared lost, and the key then anchors more, which are cut off too.",
+		input:  handOver(f.pack(), f.packOf(anaRecords[:2], ana)),
+		given:  disputed,
+		expect: verdict{fails(finding("truncated", 3, 6)), exceptions(0)},
+	})
+	s.addFleet("lost-and-found", "9.7", filesCase{
+		about:  "The records turned up again, and the key anchored more. The exception is not in force.",
+		input:  handOver(f.pack(), f.packOf(anaRecords, ana)),
+		expect: verdict{holds, exceptions(0)},
+	})
+
+	f = newFleet(enrol(ana, laptop), lost(ana, 0, anaChanged[:4])).anaAnchors().epoch()
+	s.addFleet("lost-root-guessed", "9.5 lost-named", filesCase{
+		about:  "An exception from before the first record has the right number of records, and cannot have their root.",
+		input:  handOver(f.pack()),
+		given:  disputed,
+		expect: verdict{fails(finding("withheld", 1, 4)), exceptions(0)},
+	})
+
+	f = usualFleet().add(310, lost(ana, 0, anaRecords[:4]), lost(ana, 2, anaRecords[:4])).epoch()
+	s.addFleet("lost-twice", "9.4", filesCase{
+		about:  "Only the last exception counts, and it says that two records are left.",
+		input:  handOver(f.pack()),
+		given:  disputed,
+		expect: verdict{fails(finding("withheld", 1, 4))},
+	})
+}
+
+// lateEnrolments enrol Ana's laptop at 450, after the dispute was announced.
+func (s suite) lateEnrolments() {
+	f := newFleet().anchor(ana, anaRecords[:2], 150).add(450, enrol(ana, laptop)).anchor(ana, anaRecords[:4], 480).epoch()
+	receipts := f.log.receipts(ana)
+	s.addFleet("enrolled-late", "9.7 fleet-enrolled", filesCase{
+		about:  "A key has records from before the dispute, and is enrolled after it.",
+		input:  handOver(f.pack(), f.anaPack()),
+		given:  disputed,
+		expect: verdict{fails("declared"), exceptions(0)},
+	})
+	s.addFleet("enrolled-late-receipt-left-out", "9.7 fleet-enrolled", filesCase{
+		about:  "The first receipt is left out, so that the key seems to start after its enrolment.",
+		input:  handOver(f.pack(), f.anaPack().withReceiptsOf(ana, receipts[1])),
+		given:  disputed,
+		expect: verdict{fails("declared")},
+	})
+	s.addFleet("enrolled-late-receipt-swapped", "9.7 fleet-enrolled", filesCase{
+		about:  "The first receipt is swapped for one from after the dispute, under a larger checkpoint.",
+		input:  handOver(f.pack(), f.anaPack().withReceiptsOf(ana, f.log.latestReceipt(1), receipts[1])),
+		given:  disputed,
+		expect: verdict{fails("declared")},
+	})
+	s.addFleet("enrolled-late-no-time-given", "9.7", filesCase{
+		about:  "A key anchored before it was enrolled. That is no finding unless the auditor says when there was a motive.",
+		input:  handOver(f.pack(), f.anaPack()),
+		expect: verdict{holds},
+	})
+
+	f = newFleet().anchor(ana, nil, 150).add(450, enrol(ana, laptop)).anchor(ana, anaRecords[:4], 480).epoch()
+	s.addFleet("enrolled-late-new-machine", "9.7", filesCase{
+		about:  "A key is enrolled after the dispute, and before its first statement with records, whose receipt is a later one.",
+		input:  handOver(f.pack(), f.anaPack().withReceiptsOf(ana, f.log.receipt(1), f.log.latestReceipt(3))),
+		given:  disputed,
+		expect: verdict{holds},
+	})
+
+	f = newFleet().anchor(ana, anaRecords[:4], announced).add(450, enrol(ana, laptop)).epoch()
+	s.addFleet("enrolled-late-started-late", "9.7", filesCase{
+		about:  "A key anchored before it was enrolled, but not before the dispute: its first statement ends a checkpoint of that second.",
+		input:  handOver(f.pack(), f.anaPack()),
+		given:  disputed,
+		expect: verdict{holds},
+	})
+}
+
+// machinesAtRest made their last statement at 300, which is 299 seconds before the as-of time.
+func (s suite) machinesAtRest() {
+	f := usualFleet().add(350, retire(ana)).add(450, retire(ana)).epoch()
+	s.addFleet("retired", "9.5", filesCase{
+		about:  "A key was retired before the dispute, and again after it. It is not expected to be heard from.",
+		input:  handOver(f.pack(), f.anaPack()),
+		given:  merged(disputed, maxSilence(150)),
+		expect: verdict{holds},
+	})
+
+	f = usualFleet().add(450, retire(ana)).epoch()
+	s.addFleet("retired-late", "9.4", filesCase{
+		about:  "A silent key is retired only after the dispute was announced.",
+		input:  handOver(f.pack(), f.anaPack()),
+		given:  merged(disputed, maxSilence(150)),
+		expect: verdict{fails("silent")},
+	})
+	s.addFleet("retired-left-out", "9.6 fleet-withheld", filesCase{
+		about:  "A retired key's records are demanded all the same.",
+		input:  handOver(f.pack()),
+		expect: verdict{fails(finding("withheld", 1, 4))},
+	})
+
+	f = newFleet(enrol(ana, "CI", asJob), enrol(ben, "CI", asJob), enrol(anaNext, "CI", asJob)).anaAnchors()
+	f.log.close(ben, benRecords, 320)
+	f.epoch()
+	s.addFleet("jobs", "9.5", filesCase{
+		about:  "Three jobs of one machine have a chain each. One was left open, one closed and one never ran. None is silent.",
+		input:  handOver(f.pack(), f.anaPack(), f.benPack()),
+		given:  maxSilence(100),
+		expect: verdict{holds, machines(machine("CI", holds))},
+	})
+	s.addFleet("job-left-out", "9.6 fleet-withheld", filesCase{
+		about:  "One job's pack does not stand in for another's.",
+		input:  handOver(f.pack(), f.anaPack()),
+		expect: verdict{fails(finding("withheld", 1, 2))},
+	})
+}
+
+// machinesNeverHeard were enrolled at 50, which is 549 seconds before the as-of time, and have no records.
+func (s suite) machinesNeverHeard() {
+	f := newFleet(enrol(ana, laptop)).epoch()
+	s.addFleet("never-heard-at-limit", "9.7", filesCase{
+		about:  "A machine has no statement and no pack, and the time since its enrolment equals the limit.",
+		input:  handOver(f.pack()),
+		given:  maxSilence(549),
+		expect: verdict{holds, machines(machine(laptop, holds))},
+	})
+	s.addFleet("never-heard", "9.7 fleet-heard", filesCase{
+		about:  "A machine has made no statement for a second too long.",
+		input:  handOver(f.pack()),
+		given:  maxSilence(548),
+		expect: verdict{fails("silent")},
+	})
+	s.addFleet("nothing-to-show", "9.5", filesCase{
+		about:  "A machine has no statement, and its pack has no records.",
+		input:  handOver(f.pack(), f.packOf(nil, ana)),
+		expect: verdict{holds},
+	})
+	s.addFleet("never-anchored", "9.5", filesCase{
+		about:  "A machine has no statement, and its pack has records.",
+		input:  handOver(f.pack(), f.anaPack()),
+		expect: verdict{fails("never-anchored")},
+	})
+
+	f = newFleet(enrol(ana, laptop)).anchor(ana, nil, 590).epoch()
+	s.addFleet("heard-without-pack", "9.7", filesCase{
+		about:  "A machine has a statement of no records. Without its pack, nothing rules out a silence.",
+		input:  handOver(f.pack()),
+		given:  maxSilence(100),
+		expect: verdict{fails("untrusted")},
+	})
+}

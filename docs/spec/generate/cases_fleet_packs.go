@@ -1,0 +1,241 @@
+package main
+
+import "strings"
+
+// machineCases are for the matching of packs to a fleet's chains (9.5, 9.6).
+func (s suite) machineCases() {
+	two := usualFleet().withBen().epoch()
+	s.fleetsThatAreWhole(two)
+	s.machinesLeftOut(two)
+	s.packsThatDoNotBelong(two)
+	s.spareLookups()
+	s.keysThatWereReplaced()
+	s.chainsThatWereReplaced()
+	s.clones()
+}
+
+// fleetsThatAreWhole hand over every record that is asked for.
+func (s suite) fleetsThatAreWhole(f *fleet) {
+	none := object{"exceptions": list{}}
+	s.addFleet("good", "9.8", filesCase{
+		about: "Two machines, whose packs are in the other order.",
+		input: handOver(f.pack(), f.benPack(), f.anaPack()),
+		given: disputed,
+		expect: verdict{
+			holds,
+			exceptions(0),
+			machines(machine(laptop, holds, keysOf(enrolledAt(ana, 50))), machine(server, holds, keysOf(enrolledAt(ben, 310)))),
+		},
+	})
+	s.addFleet("one-machine", "9.6", filesCase{
+		about:  "The auditor asks about one machine, so the other is not missed.",
+		input:  handOver(f.pack(), f.benPack()),
+		given:  object{"machine": server},
+		expect: verdict{holds},
+	})
+	s.addFleet("one-machine-unknown", "9.6", filesCase{
+		about:  "No machine has the name that the auditor gives, which is in lower case.",
+		input:  handOver(f.pack(), f.benPack()),
+		given:  object{"machine": strings.ToLower(server)},
+		expect: verdict{refused},
+	})
+	s.addFleet("one-machine-other-pack", "9.6", filesCase{
+		about:  "The only pack is another machine's. That is a mix-up, and accuses nobody.",
+		input:  handOver(f.pack(), f.benPack()),
+		given:  object{"machine": laptop},
+		expect: verdict{fails("untrusted")},
+	})
+
+	one := usualFleet().epoch()
+	s.addFleet("fleet-pack-among-others", "9.6", filesCase{
+		about:  "A copy of the fleet's pack lies among the machines' packs.",
+		input:  handOver(one.pack(), one.pack(), one.anaPack()),
+		expect: verdict{holds, machines(machine(laptop, holds, none))},
+	})
+}
+
+// machinesLeftOut hand over nothing of Ben's server, or nothing that can be read.
+func (s suite) machinesLeftOut(f *fleet) {
+	withheld := fails(finding("withheld", 1, 2))
+	s.addFleet("machine-left-out", "9.6 fleet-withheld", filesCase{
+		about:  "One of two machines has no pack.",
+		input:  handOver(f.pack(), f.anaPack()),
+		expect: verdict{withheld, machines(machine(laptop, holds), machine(server, withheld))},
+	})
+	s.addFleet("machine-emptied", "9.5", filesCase{
+		about:  "A machine's pack has no records. That is graver than the other machine's missing pack.",
+		input:  handOver(f.pack(), f.packOf(nil, ben)),
+		expect: verdict{fails(finding("erased", 1, 2), finding("withheld", 1, 4))},
+	})
+
+	whole := zipOf(f.benPack().entries())
+	s.addFleet("zip-cut-short", "9.6", filesCase{
+		about: "One pack was cut short on the way. It may be the missing machine's, so nobody is accused.",
+		input: handOver(f.pack(), f.anaPack()).with("packs/cut.zip", whole[:200]),
+		expect: verdict{
+			fails("error", "untrusted"),
+			machines(machine(laptop, holds), machine(server, fails("untrusted"))),
+		},
+	})
+	s.addFleet("zip-cut-short-two-left-out", "9.6 fleet-withheld", filesCase{
+		about:  "One damaged pack does not account for two missing machines.",
+		input:  handOver(f.pack()).with("packs/cut.zip", whole[:200]),
+		expect: verdict{fails(finding("withheld", 1, 4), finding("withheld", 1, 2), "error")},
+	})
+	s.addFleet("zip-byte-changed", "9.6", filesCase{
+		about:  "A byte of a chain was changed on the way, so that its checksum fails.",
+		input:  handOver(f.pack(), f.anaPack()).with("packs/changed.zip", replaceFirst(whole, "build", "built")),
+		expect: verdict{refused},
+	})
+
+	// Ben's server anchors only in the second log.
+	split := newFleet(enrol(ben, server)).epoch()
+	second := newLog(secondOrigin).anchor(ben, benRecords, 320).epoch(epochTime)
+	spares := jsonLines(append(split.spares(split.log), split.spares(second)...))
+	s.addFleet("machine-left-out-second-log", "9.6 fleet-withheld", filesCase{
+		about:  "A machine has no pack, and only the second log knows of its records.",
+		policy: twoLogsPolicy,
+		input:  handOver(split.pack().withAnchors(second, firstFleet).with(spareFile, spares)),
+		expect: verdict{withheld},
+	})
+}
+
+// packsThatDoNotBelong lie beside the true packs.
+func (s suite) packsThatDoNotBelong(two *fleet) {
+	rewritten := fails(finding("rewritten", 3, 4))
+	s.addFleet("doctored-beside-true", "9.6 fleet-every-pack", filesCase{
+		about:  "A machine's true pack does not vouch for a second one, in which record 3 is changed.",
+		input:  handOver(two.pack(), two.anaPack(), two.packOf(anaChanged[:4], ana), two.benPack()),
+		expect: verdict{rewritten, machines(machine(laptop, rewritten), machine(server, holds))},
+	})
+
+	f := usualFleet().anchor(ben, benRecords, 320).epoch()
+	s.addFleet("pack-not-enrolled", "9.6 fleet-stray", filesCase{
+		about:  "A pack is of an id that the fleet never enrolled.",
+		input:  handOver(f.pack(), f.anaPack(), f.benPack()),
+		expect: verdict{fails("untrusted"), machines(machine(laptop, holds))},
+	})
+}
+
+// spareLookups are all that shows whether a machine without a pack has records.
+func (s suite) spareLookups() {
+	f := fleetOf(-300, fleetEntry(firstFleet), enrol(ana, laptop))
+	f.log.epoch(-100)
+	old := f.log.lookup(ana)
+	fresh := f.anaAnchors().epoch().log.lookup(ana)
+	withSpares := func(file string) files { return handOver(f.pack().with(spareFile, file)) }
+
+	s.addFleet("spares-missing", "9.2", filesCase{
+		about:  "A machine is left out, and so is the file of spare lookups.",
+		input:  withSpares(""),
+		expect: verdict{fails("untrusted")},
+	})
+	s.addFleet("spare-old", "9.2", filesCase{
+		about:  "The first spare lookup is the one that counts, and it is from before the machine's first record.",
+		input:  withSpares(jsonLines([]string{old, fresh})),
+		expect: verdict{fails("stale")},
+	})
+	s.addFleet("spare-after-junk", "9.2", filesCase{
+		about:  "A line that is no JSON string and a malformed lookup come before the spare lookup, and are ignored.",
+		input:  withSpares("junk\n" + jsonLines([]string{crlf(old), fresh})),
+		expect: verdict{fails(finding("withheld", 1, 4))},
+	})
+	s.addFleet("spare-false", "9.6", filesCase{
+		about:  "The statement is taken out of a spare lookup, so that the machine seems to have none.",
+		input:  withSpares(jsonLines([]string{replaceFirst(fresh, "statement "+b64(f.log.latest(ana))+"\nindex 3\n", "")})),
+		expect: verdict{fails("bad-proof")},
+	})
+}
+
+// keysThatWereReplaced have a second key on the same chain.
+func (s suite) keysThatWereReplaced() {
+	rotated := func(lines []string) *fleet {
+		return usualFleet().add(310, enrol(anaNext, laptop)).anchor(anaNext, lines, 380).epoch()
+	}
+	f := rotated(anaRecords)
+	s.addFleet("new-key", "9.4", filesCase{
+		about:  "A second key goes on with the chain.",
+		input:  handOver(f.pack(), f.packOf(anaRecords, ana, anaNext)),
+		given:  merged(strict, maxSilence(219)),
+		expect: verdict{holds, machines(machine(laptop, holds, keysOf(enrolledAt(ana, 50), enrolledAt(anaNext, 310))))},
+	})
+	s.addFleet("new-key-spare-lookup", "9.5", filesCase{
+		about:  "The pack knows only the second key, and the chain matches the first key's spare lookup.",
+		input:  handOver(f.pack(), f.packOf(anaRecords, anaNext)),
+		expect: verdict{holds},
+	})
+
+	f = rotated(anaChanged)
+	s.addFleet("new-key-rewritten", "9.5", filesCase{
+		about:  "Record 3 is changed, and a second key anchors the result.",
+		input:  handOver(f.pack(), f.packOf(anaChanged, ana, anaNext)),
+		expect: verdict{fails(finding("rewritten", 3, 4))},
+	})
+	s.addFleet("new-key-rewritten-old-key-left-out", "9.5", filesCase{
+		about:  "Record 3 is changed, and the pack knows only the second key. The first key's spare lookup convicts it.",
+		input:  handOver(f.pack(), f.packOf(anaChanged, anaNext)),
+		expect: verdict{fails(finding("rewritten", 1, 4))},
+	})
+
+	f = usualFleet()
+	f.log.epoch(310)
+	earlier := f.anaPack()
+	f.add(330, enrol(anaNext, laptop)).anchor(anaNext, anaRecords, 380).epoch()
+	s.addFleet("new-key-after-pack", "9.5", filesCase{
+		about:  "The pack was made before the second key anchored more, so that key's spare lookup cannot accuse it.",
+		input:  handOver(f.pack(), earlier),
+		expect: verdict{fails("untrusted")},
+	})
+}
+
+// chainsThatWereReplaced have a second key that is enrolled with newChain.
+func (s suite) chainsThatWereReplaced() {
+	f := usualFleet()
+	f.log.close(ana, anaRecords[:4], 305)
+	f.add(310, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, anaRecords, 380).epoch()
+	s.addFleet("new-chain-after-close", "9.5", filesCase{
+		about:  "A closed chain goes on under a new key. Records 5 and 6 are the new chain's, and no tail of the old one.",
+		input:  handOver(f.pack(), f.packOf(anaRecords, ana, anaNext)),
+		given:  strict,
+		expect: verdict{holds},
+	})
+	s.addFleet("new-chain-rewritten", "9.6", filesCase{
+		about:  "Record 5 is changed. That the pack serves the machine's earlier chain does not set this aside.",
+		input:  handOver(f.pack(), f.packOf(chain(6, `"n":5`, `"n":9`), ana, anaNext)),
+		expect: verdict{fails(finding("rewritten", 1, 6))},
+	})
+
+	f = usualFleet().add(310, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, anaChanged, 380).epoch()
+	s.addFleet("new-chain-hides-old", "9.6 fleet-withheld", filesCase{
+		about:  "Record 3 is changed, and the result is called a new chain. The old chain is still demanded.",
+		input:  handOver(f.pack(), f.packOf(anaChanged, ana, anaNext)),
+		expect: verdict{fails(finding("withheld", 1, 4))},
+	})
+	s.addFleet("new-chain-beside-old", "9.6", filesCase{
+		about:  "The old chain and the new one have a pack each, and each pack holds both keys.",
+		input:  handOver(f.pack(), f.packOf(anaRecords[:4], ana, anaNext), f.packOf(anaChanged, ana, anaNext)),
+		expect: verdict{holds},
+	})
+}
+
+// clones have a server that started as a copy of the laptop at record 2, and whose pack holds both keys.
+func (s suite) clones() {
+	f := usualFleet().add(310, enrol(ben, server)).anchor(ben, anaChanged[:3], 320).epoch()
+	clone := f.packOf(anaChanged[:3], ana, ben)
+	s.addFleet("clone", "9.6", filesCase{
+		about:  "A clone's pack holds the original's key, and is not held against the original.",
+		input:  handOver(f.pack(), clone, f.anaPack()),
+		expect: verdict{holds, machines(machine(laptop, holds), machine(server, holds))},
+	})
+	s.addFleet("clone-one-machine", "9.6", filesCase{
+		about:  "Only the original is judged. The clone's pack still serves the clone, and is set aside.",
+		input:  handOver(f.pack(), clone, f.anaPack()),
+		given:  object{"machine": laptop},
+		expect: verdict{holds},
+	})
+	s.addFleet("clone-without-original", "9.6 fleet-withheld", filesCase{
+		about:  "A clone's pack does not stand in for the original's.",
+		input:  handOver(f.pack(), clone),
+		expect: verdict{machines(machine(laptop, fails("withheld")), machine(server, holds)), fails(finding("withheld", 1, 4))},
+	})
+}
