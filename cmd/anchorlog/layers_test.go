@@ -19,7 +19,7 @@ const module = "github.com/anchorlog/anchorlog/"
 // lower ones. A name that ends in /... stands for the packages below it too. A new package has to be added here.
 var layers = []struct{ name, packages string }{
 	{"plumbing", "anchor/durable anchor/verdict internal/bundle internal/display internal/httpclient internal/jsonskim " +
-		"internal/reload internal/remedy internal/retry internal/textfile internal/tokens"},
+		"internal/reload internal/remedy internal/retry internal/textfile internal/tokens internal/webhook"},
 	{"formats", "anchor anchor/policy anchor/registry anchor/oatr anchor/client internal/roster"},
 	{"chains on disk", "internal/source internal/statedir internal/evidence/..."},
 	{"installs and audits", "anchor/install anchor/audit"},

@@ -82,7 +82,7 @@ func (f *monitorFlags) add(cmd *cobra.Command) {
 		"how old a log's checkpoint and latest epoch may be")
 	cli.AddDurationFlag(cmd, &f.settings.Interval, "interval", monitor.DefaultInterval, "the pause between two checks")
 	cmd.Flags().StringVar(&f.settings.Webhook, "webhook", "",
-		"post the report to this `URL` whenever the alarms change (or set ANCHORLOG_WEBHOOK)")
+		"post the report to this `URL` whenever the alarms change (or set "+webhookVariable+")")
 	f.daemon.Add(cmd)
 	f.requests.Add(cmd)
 }
@@ -107,7 +107,7 @@ func (f *monitorFlags) check(cmd *cobra.Command) error {
 // config completes the settings from the environment, and from the files that the flags name.
 func (f *monitorFlags) config(cmd *cobra.Command) (monitor.Config, error) {
 	cfg := f.settings
-	cfg.Webhook = cmp.Or(cfg.Webhook, os.Getenv("ANCHORLOG_WEBHOOK"))
+	cfg.Webhook = cmp.Or(cfg.Webhook, os.Getenv(webhookVariable))
 	cfg.Metrics = f.daemon.Metrics
 	var err error
 	cfg.Logger, err = f.daemon.Logger(cmd)

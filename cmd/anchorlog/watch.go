@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -14,14 +16,19 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/serve"
 	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/internal/watchboard"
+	"github.com/anchorlog/anchorlog/internal/webhook"
 )
+
+// webhookVariable stands in for --webhook, and keeps a secret URL out of the process list.
+const webhookVariable = "ANCHORLOG_WEBHOOK"
 
 func newWatchCommand() *cobra.Command {
 	var (
-		daemon serve.DaemonFlags
-		client cli.ClientFlags
-		states []string
-		opts   install.WatchOptions
+		daemon     serve.DaemonFlags
+		client     cli.ClientFlags
+		states     []string
+		webhookURL string
+		opts       install.WatchOptions
 	)
 	cmd := &cobra.Command{
 		Use:   "watch HOME...",
@@ -29,7 +36,8 @@ func newWatchCommand() *cobra.Command {
 		Long: `Anchor homes as their records come, with a heartbeat.
 
 An alarm about one home, or a log that is away, is reported on stderr and stops
-nothing. On SIGINT or SIGTERM it anchors what is left, for up to ten seconds.`,
+nothing. Alarms also go to --webhook, which may be Slack's. On SIGINT or SIGTERM
+it anchors what is left, for up to ten seconds.`,
 		Args: cli.Positional(cobra.MinimumNArgs(1)),
 	}
 	daemon.Add(cmd)
@@ -40,6 +48,8 @@ nothing. On SIGINT or SIGTERM it anchors what is left, for up to ten seconds.`,
 		"the longest `DURATION` without a statement")
 	cli.AddDurationFlag(cmd, &opts.Poll, "poll", 10*time.Second,
 		"look for changes that the file system did not announce every `DURATION`")
+	cmd.Flags().StringVar(&webhookURL, "webhook", "",
+		"post to this `URL` when a home enters or leaves alarm (or set "+webhookVariable+")")
 	cmd.RunE = func(cmd *cobra.Command, homes []string) error {
 		logger, err := daemon.Logger(cmd)
 		if err != nil {
@@ -61,16 +71,26 @@ nothing. On SIGINT or SIGTERM it anchors what is left, for up to ten seconds.`,
 		if err != nil {
 			return err
 		}
+		webhookURL = cmp.Or(webhookURL, os.Getenv(webhookVariable))
+		sender, err := webhook.New(webhook.Options{URL: webhookURL, HTTP: opts.Client.HTTP, Logger: logger})
+		if err != nil {
+			return err
+		}
+		host, _ := os.Hostname() // an alarm without it is better than none
 		board := watchboard.New(watchboard.Options{
 			Homes:          len(installs),
 			Log:            logger,
 			Metrics:        daemon.Metrics,
+			Webhook:        sender,
+			Host:           cmp.Or(host, "an unnamed host"),
 			Explain:        installFinding,
 			ExplainWarning: cli.ExplainWarning,
 		})
 		opts.Report = board.Report
 		watch := func(ctx context.Context) error {
 			fmt.Fprintf(cmd.OutOrStdout(), "watching %s\n", display.Count(len(installs), "home"))
+			stopSender := sender.Start()
+			defer stopSender()
 			return install.Watch(ctx, installs, opts)
 		}
 		return daemon.Serve(cmd, nil, serve.Service{Ready: board.Ready, Run: watch})

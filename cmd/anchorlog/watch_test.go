@@ -1,8 +1,10 @@
 package main
 
 import (
+	"encoding/json"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -13,11 +15,14 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/log/devlog"
 )
 
@@ -68,7 +73,10 @@ func TestWatchAsAService(t *testing.T) {
 	run(3, "--ca", "submit", "h", "--retry-for", "0")
 	run(3, "ANCHORLOG_TOKEN", "submit", "h", "--ca", "ca.pem")
 
-	p, err := startProcess(dir, filepath.Join(dir, "out"), []string{"ANCHORLOG_TOKEN=the-token", "GORACE=atexit_sleep_ms=0"},
+	slack := newFakeSlack(t)
+	slack.down.Store(true)
+	env := []string{"ANCHORLOG_TOKEN=the-token", "ANCHORLOG_WEBHOOK=" + slack.URL + "/the-token", "GORACE=atexit_sleep_ms=0"}
+	p, err := startProcess(dir, filepath.Join(dir, "out"), env,
 		"watch", "h", "--ca", "ca.pem", "--metrics-listen", "127.0.0.1:0", "--log-format", "json")
 	check(err)
 	defer p.kill()
@@ -95,10 +103,70 @@ func TestWatchAsAService(t *testing.T) {
 	await(func() bool { return isReady(m[1]) })
 	run(0, "", "record", "h")
 	await(hasMetric("records_total 2"))
-	check(os.Remove(filepath.Join(dir, "h", "chain-head.json")))
+	seal := filepath.Join(dir, "h", "chain-head.json")
+	check(os.Rename(seal, seal+".away"))
 	await(hasMetric(`homes{state="alarm"} 1`))
 	if out := p.output(); isReady(m[1]) || !strings.Contains(out, `"reason":"chain-head-missing"`) || strings.Contains(out, "the-token") {
 		t.Fatal(out)
 	}
+
+	// A webhook that is down delays no anchor, and a stop delivers what it missed.
+	await(hasMetric("webhook_failing 1"))
+	check(os.Rename(seal+".away", seal))
+	run(0, "", "record", "h")
+	await(hasMetric("records_total 3"))
+	slack.down.Store(false)
 	check(p.stop())
+	in, err := install.Open(filepath.Join(dir, "h"), "")
+	check(err)
+	host, err := os.Hostname()
+	check(err)
+	texts := slack.texts()
+	if len(texts) != 2 || strings.Contains(p.output(), "the-token") {
+		t.Fatalf("%q\n%s", texts, p.output())
+	}
+	for i, change := range []string{"ALARM", "cleared"} {
+		want := fmt.Sprintf("watch on %s: %s: chain-head-missing\n• install %s, home ", host, change, in.ID())
+		if !strings.Contains(texts[i], want) || !strings.Contains(texts[i], filepath.Join(filepath.Base(dir), "h")) {
+			t.Errorf("got %q, want %q", texts[i], want)
+		}
+	}
+}
+
+// A fakeSlack is a webhook that answers 400 to a body without text, as Slack's does.
+type fakeSlack struct {
+	*httptest.Server
+	down atomic.Bool
+
+	mu       sync.Mutex
+	received []string
+}
+
+func newFakeSlack(t *testing.T) *fakeSlack {
+	s := &fakeSlack{}
+	s.Server = httptest.NewServer(s)
+	t.Cleanup(s.Close)
+	return s
+}
+
+func (s *fakeSlack) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var body struct{ Text string }
+	err := json.NewDecoder(r.Body).Decode(&body)
+	switch {
+	case s.down.Load():
+		w.WriteHeader(http.StatusServiceUnavailable)
+	case err != nil || body.Text == "":
+		http.Error(w, "no_text", http.StatusBadRequest)
+	default:
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.received = append(s.received, strings.ReplaceAll(body.Text, "\u200b", ""))
+	}
+}
+
+// texts returns the messages so far as a person sees them, without the spaces that have no width.
+func (s *fakeSlack) texts() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.received)
 }

@@ -56,6 +56,11 @@ groups:
         for: 5m
         labels: {severity: page}
         annotations: {summary: "The monitor is down, behind or has an alarm, so the mirror may not be a backup"}
+      - alert: MonitorWebhookFails
+        expr: anchorlog_monitor_webhook_failing == 1 or increase(anchorlog_monitor_webhook_dropped_total[1h]) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "The monitor's alarms do not reach its webhook. Its stderr has the alarms and the cause"}
 
   - name: anchorlog-watch
     rules:
@@ -67,3 +72,17 @@ groups:
         expr: anchorlog_watch_oldest_anchor_age_seconds > 7200
         labels: {severity: ticket}
         annotations: {summary: "A home has missed two heartbeats"}
+      # The first part finds each watch that was seen in the last week, and the second that there is none at all.
+      # For laptops, which sleep, lengthen "for" or rely on the monitor's alarm "silent".
+      - alert: WatchIsDown
+        expr: >-
+          (max_over_time(anchorlog_watch_records_total[7d]) unless anchorlog_watch_records_total)
+          or absent(anchorlog_watch_records_total)
+        for: 10m
+        labels: {severity: page}
+        annotations: {summary: "watch {{ $labels.instance }} does not answer, so its homes may not be anchored"}
+      - alert: WatchWebhookFails
+        expr: anchorlog_watch_webhook_failing == 1 or increase(anchorlog_watch_webhook_dropped_total[1h]) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "The alarms of watch do not reach its webhook. Its stderr has the alarms and the cause"}

@@ -1,5 +1,6 @@
 // Package watchboard follows the events of [install.Watch], and turns them into
-// what an operator sees of it: log lines, metrics and readiness.
+// what an operator sees of it: log lines, metrics and readiness (watchboard.go),
+// and messages to a webhook (alarms.go).
 package watchboard
 
 import (
@@ -16,6 +17,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/webhook"
 )
 
 // repeatAfter is how long the same trouble with a home goes unmentioned. Else it would be logged at every record.
@@ -37,6 +39,9 @@ type Options struct {
 	Homes   int
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
+	// Webhook is told when a home enters or leaves alarm, and Host names this machine there.
+	Webhook *webhook.Sender
+	Host    string
 	// Explain gives a failed attempt's error its reason, and a detail for the operator.
 	Explain func(error) *oatr.Fault
 	// ExplainWarning adds to a warning what the operator can do about it.
@@ -54,6 +59,9 @@ type Board struct {
 
 	mu    sync.Mutex
 	homes map[*install.Install]home // guarded by mu; a home is missing until its first attempt has ended
+	// alarms are guarded by mu, and the oldest is first. One stands until an attempt
+	// succeeds: a log that is away in the meantime does not put a home right.
+	alarms []finding
 }
 
 // home is how one home stands.
@@ -95,6 +103,19 @@ func New(opts Options) *Board {
 		Name: "oldest_anchor_age_seconds",
 		Help: "Age of the latest statement of the open home that has been silent longest.",
 	}, b.oldestAnchorAge)
+	metrics.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "webhook_failing",
+		Help: "1 if the last delivery to the webhook failed.",
+	}, func() float64 {
+		if opts.Webhook.Failing() {
+			return 1
+		}
+		return 0
+	})
+	metrics.NewCounterFunc(prometheus.CounterOpts{
+		Name: "webhook_dropped_total",
+		Help: "Messages that the webhook never got.",
+	}, func() float64 { return float64(opts.Webhook.Dropped()) })
 	return b
 }
 
@@ -156,8 +177,12 @@ func (b *Board) Report(e install.Event) {
 		fault := b.opts.Explain(e.Err)
 		b.failures.WithLabelValues(fault.Reason).Inc()
 		h.noteFailure(log, e, fault)
+		if h.state == stateAlarm {
+			b.raise(e, fault)
+		}
 	} else {
 		h.noteSuccess(log, e.Status)
+		b.clear(e.Install)
 	}
 	b.homes[e.Install] = h
 }

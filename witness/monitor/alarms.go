@@ -1,10 +1,16 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
+
+	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/webhook"
 )
 
 // An alarm is a finding without its wording, which may change while it lasts.
@@ -18,6 +24,7 @@ func (m *Monitor) announce() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	raised := map[alarm]bool{}
+	fresh := map[alarm]bool{}
 	for _, f := range m.report.Findings {
 		if f.Detail == notYetChecked {
 			continue
@@ -26,14 +33,17 @@ func (m *Monitor) announce() {
 		if m.raised[f.alarm()] {
 			continue
 		}
+		fresh[f.alarm()] = true
 		level := slog.LevelWarn
 		if f.Wrong() {
 			level = slog.LevelError
 		}
 		m.logFinding(level, "alarm", f)
 	}
+	cleared := 0
 	for a := range m.raised {
 		if !raised[a] {
+			cleared++
 			m.logFinding(slog.LevelInfo, "alarm cleared", Finding{Reason: a.reason, Log: a.log, Install: a.install})
 		}
 	}
@@ -43,10 +53,46 @@ func (m *Monitor) announce() {
 	}
 	// The first all-clear is sent too, since it ends the alarms of an earlier run.
 	if becameOK || !maps.Equal(raised, m.raised) {
-		m.webhook.enqueue(m.report)
+		m.webhook.Send(message{Text: summarise(m.report, fresh, cleared), Report: m.report})
 	}
 	m.raised = raised
 	m.wasOK = m.report.OK
+}
+
+// A message is what the webhook gets.
+type message struct {
+	Text string `json:"text"`
+	*Report
+}
+
+// summarise is a report for a chat. Only a few findings fit, so those that have just been raised come first.
+func summarise(report *Report, fresh map[alarm]bool, cleared int) string {
+	headline := "anchorlog monitor: "
+	switch {
+	case report.OK:
+		headline += "ok: every log is checked and current, with no alarm"
+	case report.Findings[0].Wrong():
+		headline += "ALARM: " + report.Reason
+	default:
+		headline += "could not be established: " + report.Reason
+	}
+	if cleared > 0 {
+		headline += fmt.Sprintf(" (%s cleared)", display.Count(cleared, "alarm"))
+	}
+	var news, older []string
+	for _, f := range report.Findings {
+		if fresh[f.alarm()] && len(news) < webhook.MaxItems {
+			news = append(news, "new: "+f.summary())
+		} else if len(older) < webhook.MaxItems {
+			older = append(older, f.summary())
+		}
+	}
+	return webhook.Text(headline, append(news, older...), len(report.Findings))
+}
+
+func (f Finding) summary() string {
+	subject := cmp.Or(strings.TrimSpace(f.Label+" "+f.Install), f.Log)
+	return fmt.Sprintf("%s: %s: %s", f.Reason, subject, f.Detail)
 }
 
 // logFinding leaves out the fields that are empty.

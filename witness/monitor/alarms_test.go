@@ -2,11 +2,13 @@ package monitor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -20,10 +22,10 @@ import (
 
 func TestAlarmsReachLogMetricsAndWebhook(t *testing.T) {
 	r := newRig(t)
-	reports := make(chan Report, maxQueued)
+	reports := make(chan message, 100)
 	var calls atomic.Int32
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
-		var report Report
+		report := message{Report: new(Report)}
 		if calls.Add(1) == 1 || json.NewDecoder(req.Body).Decode(&report) != nil {
 			panic(http.ErrAbortHandler)
 		}
@@ -41,6 +43,9 @@ func TestAlarmsReachLogMetricsAndWebhook(t *testing.T) {
 		t.Helper()
 		select {
 		case report := <-reports:
+			if !strings.Contains(report.Text, ": "+cmp.Or(reason, "ok")) {
+				t.Errorf("the text for %q is %q", reason, report.Text)
+			}
 			if report.Reason != reason || (m.Ready() == nil) != (reason == "") {
 				t.Errorf("got %+v and %v, want %q", report, m.Ready(), reason)
 			}
@@ -68,6 +73,18 @@ anchorlog_monitor_ok 0
 		if got := strings.Count(output.String(), text); got != want {
 			t.Errorf("%q is logged %d times in\n%s", text, got, &output)
 		}
+	}
+}
+
+func TestANewAlarmIsNotHiddenByOldOnes(t *testing.T) {
+	report := &Report{Reason: reasonSilent}
+	for i := range 50 {
+		report.Findings = append(report.Findings, Finding{Reason: reasonSilent, Install: strconv.Itoa(i), Label: "<!here>", Detail: "gone"})
+	}
+	text := summarise(report, map[alarm]bool{report.Findings[40].alarm(): true}, 2)
+	start := "anchorlog monitor: ALARM: silent (2 alarms cleared)\n• new: silent: &lt;!here&gt; 40: gone\n• silent: &lt;!here&gt; 0: gone\n"
+	if !strings.HasPrefix(text, start) || !strings.HasSuffix(text, "and 44 more") {
+		t.Fatal(text)
 	}
 }
 

@@ -22,5 +22,5 @@
 //     dates their statements, and idle.go finds the last one that added records.
 //
 // The followers' findings make one [Report] (report.go), which goes to the logger
-// (alarms.go), to a webhook (webhook.go) and to metrics (metrics.go).
+// and a webhook (alarms.go), and to metrics (metrics.go).
 package monitor

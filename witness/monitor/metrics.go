@@ -14,6 +14,7 @@ var (
 	okDesc          = describe("ok", "1 if every log is checked and current, and there is no alarm.")
 	alarmsDesc      = describe("alarms", "Alarms that are raised.", "reason")
 	undeliveredDesc = describe("webhook_failing", "1 if the last delivery to the webhook failed.")
+	droppedDesc     = describe("webhook_dropped_total", "Reports that the webhook never got.")
 	sizeDesc        = describe("log_size", "Size of the checkpoint that the log served.", "origin")
 	checkedDesc     = describe("checked_size", "Leaves that have been replayed.", "origin")
 	asOfDesc        = describe("checkpoint_age_seconds", "Age of the checkpoint, at the last check that reached it.", "origin")
@@ -33,7 +34,8 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	report := c.monitor.latestReport()
 	gauge(okDesc, oneIf(report.OK))
-	gauge(undeliveredDesc, oneIf(c.monitor.webhook.failing.Load()))
+	gauge(undeliveredDesc, oneIf(c.monitor.webhook.Failing()))
+	metrics <- prometheus.MustNewConstMetric(droppedDesc, prometheus.CounterValue, float64(c.monitor.webhook.Dropped()))
 	counts := map[string]float64{}
 	for _, f := range report.Findings {
 		counts[f.Reason]++

@@ -17,6 +17,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/retry"
 	"github.com/anchorlog/anchorlog/internal/roster"
+	"github.com/anchorlog/anchorlog/internal/webhook"
 )
 
 // Defaults of a [Config].
@@ -39,6 +40,7 @@ type Config struct {
 	// Interval is Run's pause between two checks of a log.
 	Interval time.Duration
 	// Webhook is a URL to which Run posts the [Report] whenever the alarms change.
+	// It adds the member "text", a summary that Slack shows.
 	Webhook string
 	// Progress is called during a long replay, from one goroutine per log.
 	Progress func(origin string, checked, size uint64)
@@ -72,7 +74,7 @@ type Monitor struct {
 	cfg       Config
 	roster    []roster.Line
 	followers []*follower // one per log, in the policy's order
-	webhook   *webhook
+	webhook   *webhook.Sender
 	unlock    func() // releases the folder
 
 	// mu guards the rest, which the followers' goroutines share.
@@ -89,11 +91,11 @@ func Open(dir string, cfg Config) (*Monitor, error) {
 		return nil, errors.New("a monitor needs a policy with at least one log line")
 	}
 	cfg.setDefaults()
-	if err := checkWebhook(cfg.Webhook); err != nil {
+	sender, err := webhook.New(webhook.Options{URL: cfg.Webhook, HTTP: cfg.HTTP, Logger: cfg.Logger, FirstWait: cfg.gracePeriod / 10})
+	if err != nil {
 		return nil, err
 	}
-	m := &Monitor{cfg: cfg, roster: rosterLines(cfg.Roster)}
-	m.webhook = newWebhook(&m.cfg)
+	m := &Monitor{cfg: cfg, roster: rosterLines(cfg.Roster), webhook: sender}
 	for _, log := range cfg.Policy.Logs {
 		f, err := newFollower(dir, &m.cfg, m.roster, log)
 		if err != nil {
@@ -147,10 +149,9 @@ func (m *Monitor) Once(ctx context.Context) *Report {
 // Run checks each log again and again, sends alarms to the logger and the
 // webhook, and returns nil once ctx ends. A slow log delays no other.
 func (m *Monitor) Run(ctx context.Context) error {
+	stopSender := m.webhook.Start()
+	defer stopSender()
 	var wg sync.WaitGroup
-	if m.cfg.Webhook != "" {
-		wg.Go(func() { m.webhook.run(ctx) })
-	}
 	for i := range m.followers {
 		wg.Go(func() { m.watch(ctx, i) })
 	}
