@@ -44,6 +44,10 @@ func (l *Log) submit(ctx context.Context, leaf []byte, identify func() limit.Sen
 		if resent != nil {
 			return l.receiptAgain(ctx, resent.index, resent.checkpoint)
 		}
+		// This does not wait for the receipt, or a sender could keep out of the output by leaving early.
+		if w == own && isFirst(statement) && l.cfg.TokenLabel != nil {
+			l.cfg.Logger.Info("admitted a new install", "install", statement.ID.String(), "tokenLabel", from.Label)
+		}
 		if err := l.state.await(ctx, w.done); err != nil {
 			return nil, err
 		}
@@ -60,6 +64,16 @@ func (l *Log) submit(ctx context.Context, leaf []byte, identify func() limit.Sen
 			return w.prove(ctx, l.tree.Tiles)
 		}
 	}
+}
+
+// identify says who sent a first statement.
+func (l *Log) identify(r *http.Request) limit.Sender {
+	from := limit.Identify(r, l.cfg.Admit, l.cfg.TrustedProxies)
+	if from.Admitted && l.cfg.TokenLabel != nil {
+		token, _ := limit.BearerToken(r)
+		from.Label = l.cfg.TokenLabel(token)
+	}
+	return from
 }
 
 // isFirst reports whether a statement is an install's first, which alone names the log.

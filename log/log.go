@@ -35,6 +35,8 @@ type Config struct {
 
 	// Admit, if set, judges the bearer token that comes with a first statement.
 	Admit func(token string) bool
+	// TokenLabel, if set, says whose an admitted token is. Logger gets that label with the id of each new install.
+	TokenLabel func(token string) string
 	// StatementsPerMinute limits each install, and InstallsPerHour limits the
 	// first statements of each token or, without Admit, each source address.
 	// A whole period's allowance may be used at once. Zero is no limit.

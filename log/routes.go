@@ -141,7 +141,7 @@ func (l *Log) serveSubmit(ctx context.Context, w http.ResponseWriter, r *http.Re
 		w.Header().Set("Connection", "close")
 		return reply.ErrTooLarge
 	}
-	identify := func() limit.Sender { return limit.Identify(r, l.cfg.Admit, l.cfg.TrustedProxies) }
+	identify := func() limit.Sender { return l.identify(r) }
 	return l.gates.statements.Try(func() error {
 		receipt, err := l.submit(ctx, body.Bytes(), identify)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -70,6 +71,15 @@ func TestTokensGateFirstStatements(t *testing.T) {
 	enrols(403, builds)
 	if out := s.log.output(); strings.Count(out, "cannot reload") != 2 || !strings.Contains(out, "line 3") || strings.Contains(out, "alt_") {
 		t.Errorf("each bad edit should be reported once, and no token:\n%s", out)
+	}
+	// Each id is named once, with its token's label, and none that was refused.
+	var labels []string
+	for _, m := range regexp.MustCompile(`admitted a new install" install=[0-9a-f]{64} tokenLabel=(.*)`).FindAllStringSubmatch(s.log.output(), -1) {
+		labels = append(labels, m[1])
+	}
+	id := strings.TrimSpace(s.run(0, "", "init", "home", "--policy", "policy"))
+	if strings.Join(labels, " ") != "laptops laptops builds builds" || !strings.Contains(s.log.output(), id[:64]+" tokenLabel=laptops") {
+		t.Errorf("install %s, labels %q:\n%s", id, labels, s.log.output())
 	}
 }
 

@@ -224,6 +224,7 @@ func (f *logServeFlags) config(cmd *cobra.Command, dir string) (log.Config, erro
 			_, ok := find(token)
 			return ok
 		}
+		cfg.TokenLabel = find.Label
 	}
 	opts, err := f.outbound.Options()
 	if err != nil {
@@ -257,7 +258,8 @@ func newLogTokenCommand() *cobra.Command {
 		Use:   "token FILE LABEL",
 		Short: "Make a token that admits new installs",
 		Long: `Make a token, add its SHA-256 and LABEL to FILE, and print the token once.
-Give it to an install as ANCHORLOG_TOKEN. To revoke it, delete its line.`,
+Give it to an install as ANCHORLOG_TOKEN. To revoke it, delete its line.
+The log's output names LABEL with the id of each install that the token admits.`,
 		Args: cli.Positional(cobra.ExactArgs(2)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return addToken(cmd.Context(), cmd.OutOrStdout(), args[0], args[1])

@@ -19,6 +19,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
@@ -34,6 +35,14 @@ type table map[[sha256.Size]byte][]string
 
 // A Finder returns the words on a token's line, or reports false if the token has none.
 type Finder func(token string) (words []string, ok bool)
+
+// Label returns the words on a token's line as one text that is safe to print.
+// It leaves out the token itself, which somebody may have noted beside its hash.
+func (find Finder) Label(token string) string {
+	words, _ := find(token)
+	holdsToken := func(word string) bool { return strings.Contains(word, token) }
+	return display.Text(strings.Join(slices.DeleteFunc(slices.Clone(words), holdsToken), " "))
+}
 
 // Watch reads a tokens file. The Finder that it returns follows edits to the file.
 func Watch(path string) (Finder, error) {

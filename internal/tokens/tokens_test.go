@@ -65,3 +65,10 @@ func FuzzParseTokens(f *testing.F) {
 		}
 	})
 }
+
+func TestALabelNeverHoldsItsToken(t *testing.T) {
+	find := Finder(func(string) ([]string, bool) { return []string{"build", "(alt_X)", "farm\x1b"}, true })
+	if got := find.Label("alt_X"); got != `build farm\x1b` {
+		t.Fatalf("got %q", got)
+	}
+}

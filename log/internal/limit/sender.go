@@ -12,7 +12,9 @@ import (
 type Sender struct {
 	// Admitted says that the sender may bring a new install at all.
 	Admitted bool
-	key      string
+	// Label says whose the token is, if the log knows.
+	Label string
+	key   string
 }
 
 // Identify says who sent a request. If admit is nil, anybody is admitted, and is
@@ -21,10 +23,15 @@ func Identify(r *http.Request, admit func(token string) bool, trustedProxies []n
 	if admit == nil {
 		return Sender{Admitted: true, key: sourceOf(r, trustedProxies).String()}
 	}
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	token = strings.TrimSpace(token)
+	token, isBearer := BearerToken(r)
 	hash := sha256.Sum256([]byte(token))
-	return Sender{Admitted: strings.EqualFold(scheme, "Bearer") && admit(token), key: string(hash[:])}
+	return Sender{Admitted: isBearer && admit(token), key: string(hash[:])}
+}
+
+// BearerToken returns a request's token, and reports whether it is a bearer token.
+func BearerToken(r *http.Request) (token string, ok bool) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return strings.TrimSpace(token), strings.EqualFold(scheme, "Bearer")
 }
 
 // sourceOf returns the nearest address that is not a trusted proxy. An IPv6
