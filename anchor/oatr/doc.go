@@ -27,5 +27,6 @@
 // and seals it, and repair.go mends what a crash left. On the way to a draft,
 // redact.go takes out the values that the caller points to (pointers.go) and those
 // that look like secrets (secrets.go, with its table in detectors.go), and
-// shorten.go cuts a record that is too long for a line.
+// shorten.go cuts a record that is too long for a line. reseal.go lets a home go on
+// without its key.
 package oatr

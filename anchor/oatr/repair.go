@@ -17,21 +17,38 @@ import (
 // repairEvent names the record in which a writer says what it repaired.
 const repairEvent = "anchorlog.repair"
 
-// findEnd sets where the writer appends. It reads the file backwards as far as the sealed
-// record, and repairs what a crash left beyond that: half a line, or unsealed records.
-func (w *Writer) findEnd(seal Seal) error {
+// leftovers are what a crash left after the sealed record.
+type leftovers struct {
+	unsealed uint64 // the number of whole records
+	torn     []byte // half a line, or nil
+}
+
+func (l leftovers) needRepair() bool { return l.torn != nil || l.unsealed > 0 }
+
+// members describes the leftovers for an event's detail, without the braces.
+func (l leftovers) members(seal Seal) []byte {
+	members := fmt.Appendf(nil, `"sealedRecords":%d,"unsealedRecords":%d,"removedBytes":%d`, seal.Seq, l.unsealed, len(l.torn))
+	if l.torn != nil {
+		members = fmt.Appendf(members, `,"removedSha256":"%x"`, sha256.Sum256(l.torn))
+	}
+	return members
+}
+
+// findEnd sets where the writer appends. It reads the file backwards as far as the sealed record,
+// removes half a line, and returns what a crash left. The caller has to record that.
+func (w *Writer) findEnd(seal Seal) (leftovers, error) {
 	info, err := w.chain.Stat()
 	if err != nil {
-		return err
+		return leftovers{}, err
 	}
 	w.perm = info.Mode().Perm()
 	torn, wholeSize, err := w.findTornLine(seal, info.Size())
 	if err != nil {
-		return err
+		return leftovers{}, err
 	}
 	last, lastStart, err := w.textLineBefore(wholeSize)
 	if err != nil {
-		return err
+		return leftovers{}, err
 	}
 	if last != nil {
 		w.end = Position{Head: sha256.Sum256(last), Offset: lastStart + int64(len(last))}
@@ -39,29 +56,26 @@ func (w *Writer) findEnd(seal Seal) error {
 	}
 	unsealed, err := w.countUnsealed(seal, last, lastStart)
 	if err != nil {
-		return err
+		return leftovers{}, err
 	}
 	w.end.Records = seal.Seq + unsealed
 
-	needsRepair := torn != nil || unsealed > 0
-	if needsRepair {
+	left := leftovers{unsealed: unsealed, torn: torn}
+	if left.needRepair() {
 		// Writing the same seal again shows that a seal can be replaced at all.
 		// While none can, each try at a repair would leave one more unsealed record.
 		durable.Sweep(w.path(SealFile))
 		if err := w.writeSeal(seal); err != nil {
-			return err
+			return leftovers{}, err
 		}
 	}
 	// Empty lines at the end go too: with a record after them they would be inside the chain.
 	if w.size < info.Size() {
 		if err := os.Truncate(w.path(ChainFile), w.size); err != nil {
-			return err
+			return leftovers{}, err
 		}
 	}
-	if !needsRepair {
-		return nil
-	}
-	return w.recordRepair(seal.Seq, unsealed, torn)
+	return left, nil
 }
 
 // findTornLine returns the half-written line at the end of the file, or nil,
@@ -82,13 +96,9 @@ func (w *Writer) findTornLine(seal Seal, fileSize int64) (torn []byte, wholeSize
 	return tail, tailStart, nil
 }
 
-// recordRepair appends the record of a repair, whose seal covers the unsealed records too.
-func (w *Writer) recordRepair(sealed, unsealed uint64, removed []byte) error {
-	detail := fmt.Appendf(nil, `{"sealedRecords":%d,"unsealedRecords":%d,"removedBytes":%d`, sealed, unsealed, len(removed))
-	if removed != nil {
-		detail = fmt.Appendf(detail, `,"removedSha256":"%x"`, sha256.Sum256(removed))
-	}
-	err := w.AppendVerbatim(repairEvent, append(detail, '}'))
+// appendOwnEvent appends an event that is the writer's, and not its caller's.
+func (w *Writer) appendOwnEvent(event string, detail []byte) error {
+	err := w.AppendVerbatim(event, detail)
 	if errors.Is(err, ErrUnsealed) {
 		// The caller would take ErrUnsealed to mean that its own record is in the chain, so it gets only the cause.
 		return w.failed
@@ -100,8 +110,8 @@ func (w *Writer) recordRepair(sealed, unsealed uint64, removed []byte) error {
 // sealed one. A nil line stands for the start of the chain.
 //
 // A crash leaves at most one record after the sealed one, and after that the records of any
-// number of repairs that failed in their turn. Anything else is a Fault, since sealing it
-// would vouch for records that somebody else added.
+// number of repairs and changes of key that failed in their turn. Anything else is a Fault,
+// since sealing it would vouch for records that somebody else added.
 func (w *Writer) countUnsealed(seal Seal, line []byte, start int64) (uint64, error) {
 	hash := w.end.Head // of line
 	onlyRepairsFollow := true
@@ -123,7 +133,8 @@ func (w *Writer) countUnsealed(seal Seal, line []byte, start int64) (uint64, err
 		if !hasPrev || !onlyRepairsFollow || !json.Valid(line) {
 			return 0, notLeftByCrash(seal)
 		}
-		onlyRepairsFollow = string(jsonskim.Text(jsonskim.Field(line, "event"))) == repairEvent
+		event := string(jsonskim.Text(jsonskim.Field(line, "event")))
+		onlyRepairsFollow = event == repairEvent || event == newKeyEvent
 
 		if start == 0 {
 			line = nil

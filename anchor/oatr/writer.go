@@ -72,6 +72,19 @@ func (w *Writer) open() error {
 	if err != nil {
 		return err
 	}
+	if err := w.openChain(seal); err != nil {
+		return err
+	}
+	left, err := w.findEnd(seal)
+	if err != nil || !left.needRepair() {
+		return err
+	}
+	// The seal of this record covers the unsealed ones too.
+	return w.appendOwnEvent(repairEvent, fmt.Appendf(nil, "{%s}", left.members(seal)))
+}
+
+// openChain creates the chain's file only if the seal counts no records.
+func (w *Writer) openChain(seal Seal) (err error) {
 	flags := os.O_RDWR | os.O_APPEND
 	if seal.Seq == 0 {
 		flags |= os.O_CREATE
@@ -80,10 +93,7 @@ func (w *Writer) open() error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return seal.Mismatch(0)
 	}
-	if err != nil {
-		return err
-	}
-	return w.findEnd(seal)
+	return err
 }
 
 // readSeal returns the home's verified seal, after initialising the home if it is new.
@@ -112,7 +122,7 @@ func (w *Writer) readSeal() (Seal, error) {
 		return seal, MissingSeal(hasLines)
 	case hasLines || seal.Seq > 0:
 		return seal, fault("key-missing", 0,
-			"there is no %s, so nothing more can be sealed; restore it, or record in a new folder", KeyFile)
+			"there is no %s, so nothing more can be sealed; restore it from a backup", KeyFile)
 	}
 	return Seal{}, w.initialise()
 }

@@ -27,6 +27,8 @@ type recordFlags struct {
 	from          string
 	printSettings bool
 	redact        []string
+	newSealKey    bool
+	state         string
 }
 
 func newRecordCommand() *cobra.Command {
@@ -37,7 +39,11 @@ func newRecordCommand() *cobra.Command {
 		Long: `Append one record per JSON line of stdin to a home's chain, and seal it.
 
 It adds v and prevHash, and ts if that is missing, and redacts the secrets that it
-recognises. It makes the home if need be. Many may record in one home at once.`,
+recognises. It makes the home if need be. Many may record in one home at once.
+
+If the home's redaction.key is lost or was replaced, run it once with
+--new-seal-key. That reads no input. It checks the chain against its seal and its
+saved anchor, appends an event that says what happened, and seals with a new key.`,
 		Example: `  echo '{"event":"deploy","detail":{"version":"1.4"}}' | anchorlog record ~/agent
   anchorlog record ~/agent --from claude-code --print-settings`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -49,6 +55,9 @@ recognises. It makes the home if need be. Many may record in one home at once.`,
 		"print the settings that make that agent record here, and record nothing")
 	cmd.Flags().StringArrayVar(&flags.redact, "redact", nil,
 		"also redact the value at this RFC 6901 `POINTER` into the payload; may be repeated")
+	cmd.Flags().BoolVar(&flags.newSealKey, "new-seal-key", false,
+		"go on with a new redaction.key after the old one was lost or replaced, and say so in the chain")
+	cmd.Flags().StringVar(&flags.state, "state", "", "with --new-seal-key, the `DIR` that init was given as --state")
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return neverBlockAgent(cli.UsageError(cmd, err))
 	})
@@ -62,6 +71,13 @@ func runRecord(cmd *cobra.Command, home string, flags recordFlags) error {
 	agent := hook.Find(flags.from)
 	isNoPointer := func(pointer string) bool { return pointer != "" && pointer[0] != '/' }
 	switch {
+	// In a hook's settings, it would seal over every later change without anybody deciding to.
+	case flags.newSealKey && (flags.from != "" || flags.printSettings || len(flags.redact) > 0):
+		return neverBlockAgent(cli.Usagef(cmd, "--new-seal-key is run once, by hand, and goes with no other flag but --state"))
+	case flags.newSealKey:
+		return newSealKey(cmd, home, flags.state)
+	case flags.state != "":
+		return neverBlockAgent(cli.Usagef(cmd, "--state goes with --new-seal-key; recording does not need the install's state"))
 	case flags.from != "" && agent == nil:
 		return neverBlockAgent(cli.Usagef(cmd, "--from knows only %s", agentNames()))
 	case flags.printSettings && agent == nil:
@@ -85,6 +101,26 @@ func runRecord(cmd *cobra.Command, home string, flags recordFlags) error {
 		err = r.fromLines(stdinText(cmd))
 	}
 	return neverBlockAgent(cli.FaultError(err))
+}
+
+// newSealKey seals a home with a new key, and says what was checked first.
+func newSealKey(cmd *cobra.Command, home, state string) error {
+	done, err := recorder.Reseal(cmd.Context(), home, state)
+	if fault, ok := errors.AsType[*oatr.Fault](err); ok {
+		return cli.FaultError(fmt.Errorf("%s: %w", home, cli.ExplainAlarm(fault)))
+	}
+	if err != nil {
+		return err
+	}
+	checked := "its links and its seal's count and head"
+	if done.Anchored > 0 {
+		checked += ", and the anchor of " + display.Count(done.Anchored, "record")
+	} else {
+		cli.Warnf(cmd, "there is no saved anchor to hold the chain against, so only an audit can show that it is unchanged; "+
+			"if its install keeps its state elsewhere, run \"anchorlog status\" with that --state")
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "Sealed with a new key; record %d says so. The chain matched %s.\n", done.Record, checked)
+	return nil
 }
 
 // printHookSettings prints the settings that make an agent run this very program as its hook.

@@ -93,12 +93,15 @@ func printVerdict(w io.Writer, v *oatr.Verdict) {
 		fmt.Fprintf(w, "FAILED: %s\n", v.Reason)
 	}
 	for _, f := range v.Findings {
-		fmt.Fprintf(w, "  %s: %s\n", f.Reason, display.Text(f.Error()))
+		fmt.Fprintf(w, "  %s: %s%s\n", f.Reason, display.Text(f.Error()), cli.SealKeyHint(f))
 	}
 	if v.Omitted > 0 {
 		fmt.Fprintf(w, "  and %d more\n", v.Omitted)
 	}
 	printWhatWasChecked(w, v)
+	if v.OK && v.Checked.HeadHash && !v.Checked.HMAC {
+		fmt.Fprintf(w, "A copy needs no %s, but recording does. %s.\n", oatr.KeyFile, cli.HintNewSealKey)
+	}
 	if v.OK {
 		fmt.Fprintln(w, `Whoever holds this machine can cut or rewrite the chain and seal it again; `+
 			`"anchorlog audit" catches that.`)

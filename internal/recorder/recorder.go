@@ -5,6 +5,7 @@
 // it keeps a writer open across a burst of records, and lets go whenever it could hold others up.
 //
 // recorder.go has the turn-taking, and depth.go keeps deeply nested input recordable.
+// reseal.go finds the anchor against which a home that has lost its key is checked.
 package recorder
 
 import (

@@ -47,7 +47,7 @@ func FaultError(err error) error {
 	if !isFault {
 		return err
 	}
-	return Fail(ExitWrong, fmt.Errorf("%s: %w", fault.Reason, err))
+	return Fail(ExitWrong, fmt.Errorf("%s: %w%s", fault.Reason, err, SealKeyHint(fault)))
 }
 
 // Finish prints the error with which a command ended, if any, and returns the exit code.

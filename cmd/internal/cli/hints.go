@@ -94,6 +94,8 @@ func explainCertificate(err error) error {
 const (
 	hintNewSeries = `; if it is lost, keep this id in the roster, end its series with "anchorlog close --at-anchor", ` +
 		`and start another with "anchorlog init --new-key"`
+	// HintNewSealKey is for a home whose redaction.key cannot be used.
+	HintNewSealKey    = `If the key is lost for good, "anchorlog record HOME --new-seal-key" goes on with another, and says so in the chain`
 	hintOtherRecorder = `. If this recorder seals in another way, anchor its chain as a plain log with "anchorlog init --file"`
 )
 
@@ -109,17 +111,26 @@ var alarmHints = map[string]string{
 	"unsealed": `. Run "anchorlog record" with no input as the recorder's user, and close again; ` +
 		`or, to leave them out, "anchorlog submit" and "anchorlog close --at-anchor"`,
 
-	"chain-head-forged":                      hintOtherRecorder,
 	"chain-head-unparseable":                 hintOtherRecorder,
 	"chain-head-missing":                     hintOtherRecorder,
 	"chain-head-missing-on-initialized-home": hintOtherRecorder,
+	"chain-head-forged":                      hintOtherRecorder,
 	"key-unparseable":                        hintOtherRecorder,
+}
+
+// SealKeyHint returns what follows the detail of a fault that a lost or replaced redaction.key causes, and "" for any other.
+func SealKeyHint(fault *oatr.Fault) string {
+	switch fault.Reason {
+	case "key-missing", "key-unparseable", "chain-head-forged":
+		return ". " + HintNewSealKey
+	}
+	return ""
 }
 
 // ExplainAlarm returns a copy of an install's alarm, with the hint for its reason.
 func ExplainAlarm(alarm *oatr.Fault) *oatr.Fault {
 	explained := *alarm
-	explained.Detail += alarmHints[alarm.Reason]
+	explained.Detail += SealKeyHint(alarm) + alarmHints[alarm.Reason]
 	return &explained
 }
 
