@@ -27,7 +27,6 @@ const (
 	// Trouble with evidence.
 	NoLookups
 	ReceiptForEvidence
-	UnknownPackFormat
 
 	// Trouble with call records.
 	NotACallKey

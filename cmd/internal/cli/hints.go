@@ -2,6 +2,7 @@ package cli
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"strings"
@@ -27,7 +28,6 @@ var hints = map[remedy.Kind]string{
 
 	remedy.NoLookups:          `; audit it online, or ask its owner for the output of "anchorlog pack"`,
 	remedy.ReceiptForEvidence: `; check it with "anchorlog verify --policy FILE"`,
-	remedy.UnknownPackFormat:  `; upgrade anchorlog, or ask for the output of "anchorlog pack"`,
 
 	remedy.NotACallKey:        `; "anchorlog a2a keygen" makes one`,
 	remedy.NotAStore:          `; check the path, or make one with "anchorlog a2a import"`,
@@ -85,7 +85,9 @@ func explainWithin(text string, cause error) string {
 // explainCertificate adds the hint for a server's certificate that does not verify. It is added
 // at the source, since findings and reports keep only the text of a request that failed.
 func explainCertificate(err error) error {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
+	_, otherHost := errors.AsType[x509.HostnameError](err)
+	if unverified && !otherHost {
 		return fmt.Errorf("%w; if it uses a private CA, name that with --ca", err)
 	}
 	return err

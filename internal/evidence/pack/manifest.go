@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
-	"github.com/anchorlog/anchorlog/internal/remedy"
 )
 
 const (
@@ -72,8 +71,8 @@ func (p *Pack) checkManifest() error {
 	var claimed string
 	err = json.Unmarshal(members["format"], &claimed)
 	if err != nil || claimed != format {
-		return remedy.Errorf(remedy.UnknownPackFormat, "%s: its format is %.80q, and this release reads %q",
-			p.path, claimed, format)
+		return fmt.Errorf(`%s: its format is %.80q, and this release reads %q; `+
+			`upgrade anchorlog, or ask for the output of "anchorlog pack"`, p.path, claimed, format)
 	}
 	return nil
 }
