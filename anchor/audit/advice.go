@@ -94,6 +94,12 @@ const (
 	adviceDisclosureDiffers = "Keep the disclosure, and ask its owner for a pack and for the cause of the difference."
 )
 
+// Advice for a chain of a fleet.
+const (
+	adviceNewFleetPack  = `Ask for a new fleet pack, made by "anchorlog fleet pack" under this policy, or audit online.`
+	adviceLossOvertaken = "Somebody still uses that key. Ask the fleet's owner to close its series, declare the loss again, and make new packs."
+)
+
 // Advice for a disclosure that is false, or cannot show what was demanded.
 const (
 	adviceFalseDisclosure = "Do not rely on this record. Ask its owner for a new disclosure or a pack, and keep this file."

@@ -25,6 +25,12 @@ var (
 	// Evidence can lack a lookup because the auditor gave the wrong id or the wrong policy.
 	errOtherInstall = errors.New("it is about another install")
 	errOtherLog     = errors.New("it has that install's lookups from other logs only")
+
+	// In a fleet, a spare lookup takes the place of one that the evidence lacks.
+	errNoSpare    = errors.New("the fleet's pack has no lookup")
+	errPackTooOld = errors.New("may be older than that key's latest statement")
+
+	errIncompleteReceipts = errors.New("the pack does not have the receipt of every statement")
 )
 
 // A lookupResult is what one log says of one install, or why that is not known.
@@ -39,6 +45,9 @@ type lookupResult struct {
 	answer *anchor.Answer
 	asOf   time.Time
 	err    error
+
+	// shortening is set if a declared loss applies. lookup and answer then have the statement that stands in for the latest.
+	shortening *shortening
 }
 
 func (l *lookupResult) fromEvidence() bool { return l.client == nil }
@@ -56,14 +65,29 @@ type carriedLookups interface {
 
 // lookUp gets and judges the lookups that a chain is to be held against.
 func (a *audit) lookUp(ctx context.Context) error {
-	switch {
-	case !a.evidence.HasChain():
+	if !a.evidence.HasChain() {
 		return nil // a disclosure's lookups are judged with its proofs
-	case a.evidence.CarriesLookups():
-		return a.takeCarriedLookups(a.evidence.Pack())
 	}
-	a.takeLookups(a.askLogs(ctx))
+	results, err := a.lookupsForChain(ctx)
+	if err != nil {
+		return err
+	}
+	if err := a.shortenLostSeries(ctx, results); err != nil {
+		return err
+	}
+	a.takeLookups(results)
 	return nil
+}
+
+func (a *audit) lookupsForChain(ctx context.Context) ([]*lookupResult, error) {
+	if !a.evidence.CarriesLookups() {
+		return a.askLogs(ctx), nil
+	}
+	results, err := a.readCarriedLookups(a.evidence.Pack())
+	if err != nil || a.Fleet == nil {
+		return results, err
+	}
+	return results, a.fillWithSpares(ctx, results)
 }
 
 // neededLookups returns an empty result for each install and log, always in the same order.
@@ -110,8 +134,8 @@ func (a *audit) askLog(ctx context.Context, l *lookupResult) error {
 	return err
 }
 
-// takeCarriedLookups verifies the evidence's own lookups, and takes them. It fails only if one cannot be read.
-func (a *audit) takeCarriedLookups(carried carriedLookups) error {
+// readCarriedLookups verifies the evidence's own lookups. It fails only if one cannot be read.
+func (a *audit) readCarriedLookups(carried carriedLookups) ([]*lookupResult, error) {
 	kind := a.evidence.Kind
 	results := a.neededLookups()
 	for _, l := range results {
@@ -125,17 +149,21 @@ func (a *audit) takeCarriedLookups(carried carriedLookups) error {
 			continue
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
-		err = a.verifyCarried(l, data)
-		if errors.Is(err, policy.ErrUntrusted) {
-			l.err = fmt.Errorf("the %s's lookup from %s is %w", kind, l.log.Origin, err)
-		} else if err != nil {
-			l.err = fmt.Errorf("%w: the %s's lookup from %s: %w", errFalseProof, kind, l.log.Origin, err)
-		}
+		a.openCarried(l, data, string(kind))
 	}
-	a.takeLookups(results)
-	return nil
+	return results, nil
+}
+
+// openCarried is verifyCarried that leaves its error in the result. The error calls the file that had the lookup a carrier.
+func (a *audit) openCarried(l *lookupResult, data []byte, carrier string) {
+	err := a.verifyCarried(l, data)
+	if errors.Is(err, policy.ErrUntrusted) {
+		l.err = fmt.Errorf("the %s's lookup from %s is %w", carrier, l.log.Origin, err)
+	} else if err != nil {
+		l.err = fmt.Errorf("%w: the %s's lookup from %s: %w", errFalseProof, carrier, l.log.Origin, err)
+	}
 }
 
 // verifyCarried fills in one result from the bytes that the evidence offers for it.
@@ -168,6 +196,10 @@ func (l *lookupResult) failure(err error) Finding {
 		f.Advice = adviceUnreachable
 	case errors.Is(err, errOtherInstall):
 		f.Advice = adviceOtherInstall
+	case errors.Is(err, errNoSpare):
+		f.Advice = adviceNewFleetPack
+	case errors.Is(err, errPackTooOld):
+		f.Advice = adviceNewPack
 	case errors.Is(err, errOtherLog):
 		f.Advice = adviceOtherLog
 	case l.fromEvidence() && errors.Is(err, policy.ErrUntrusted):
@@ -222,6 +254,10 @@ func (a *audit) takeAnswer(l *lookupResult) {
 	latest := l.answer.Statement
 	if latest != nil {
 		reported.Latest = &Statement{Index: l.answer.Index, Records: latest.Seq, Root: latest.Root, Closed: latest.Close}
+		if l.isShortened() {
+			lost := l.shortening.latest
+			reported.Latest = &Statement{Index: lost.index, Records: lost.Seq, Root: lost.Root, Closed: lost.Close, Time: lost.time}
+		}
 		r.Anchored = max(r.Anchored, latest.Seq)
 		a.series = append(a.series, a.newSeries(l, reported.Latest))
 	}

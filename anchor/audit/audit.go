@@ -14,6 +14,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/evidence"
 	"github.com/anchorlog/anchorlog/internal/remedy"
+	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
 // DefaultMaxAge is how old a lookup may be if Options.AsOf is zero.
@@ -37,6 +38,8 @@ type Options struct {
 	AcceptBreaks []uint64
 	// Plain checks no links. Without it they are checked if any record has one.
 	Plain bool
+	// Fleet is for anchorlog's own audit of a fleet, and is nil for any other caller.
+	Fleet *roster.Terms
 
 	// Record gets each record that an anchor claims, numbered from 1, without its
 	// newline. The line is valid only during the call. Range follows once the time
@@ -70,6 +73,7 @@ func Audit(ctx context.Context, path string, ids []anchor.ID, opts Options) (*Re
 	if err != nil {
 		return nil, err
 	}
+	a.describeSeries(ctx)
 	return a.finish(ctx)
 }
 

@@ -22,6 +22,7 @@
 //     lines.go judge what follows the last anchor, lateness.go and silence.go apply
 //     the auditor's limits, and since.go holds a pack against today's logs.
 //   - judge_disclosure.go takes the place of the last two steps for a disclosure.
+//   - fleet.go and lost.go have what changes if the chain is one of a fleet's.
 //
 // report.go has the result and the reasons, and advice.go what each finding tells the auditor to do.
 package audit

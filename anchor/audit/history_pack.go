@@ -125,6 +125,11 @@ func (h *packHistory) takeInOrder(lines []*openedLine) ([]*client.Logged, error)
 	var page []*client.Logged
 	for _, line := range lines {
 		err := line.err
+		// The receipts of lost records were verified when the series was shortened.
+		if err == nil && h.of.isShortened() && line.logged.Receipt.Index > h.of.answer.Index {
+			h.done = true
+			break
+		}
 		if err == nil && !h.comesNext(line.logged) {
 			err = errors.New("the receipt is out of order, or later than the lookup")
 		}

@@ -35,9 +35,13 @@ func (c *chainScan) judge(ctx context.Context) error {
 			}
 		}
 	}
-	c.judgeTail(today)
+	if c.tailIsOwn() {
+		c.judgeTail(today)
+	}
 	c.judgeTimes(ctx)
-	c.judgeOverdue()
+	if c.tailIsOwn() {
+		c.judgeOverdue()
+	}
 	c.dateLastStatements(ctx)
 	if allHold {
 		c.judgeSilence(ctx)
@@ -302,7 +306,8 @@ func (c *chainScan) noteSeal() {
 // noteOtherInstalls points out ids that only the pack names. One may be an earlier key, whose anchors the chain fails.
 func (a *audit) noteOtherInstalls() {
 	p := a.evidence.Pack()
-	if p == nil {
+	// A fleet's audit knows which of those ids are enrolled, and speaks of the others itself.
+	if p == nil || a.Fleet != nil {
 		return
 	}
 	others := maps.Clone(p.Installs)

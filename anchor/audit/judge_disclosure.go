@@ -49,7 +49,8 @@ func (a *audit) judgeProofs(d *disclosure.Disclosure) error {
 	if err != nil {
 		return err
 	}
-	_ = a.takeCarriedLookups(lookups) // they are in memory, so reading them cannot fail
+	results, _ := a.readCarriedLookups(lookups) // they are in memory, so reading them cannot fail
+	a.takeLookups(results)
 	if err := checkInclusion(d); err != nil {
 		return err
 	}

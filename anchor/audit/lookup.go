@@ -29,6 +29,10 @@ func Lookup(ctx context.Context, id anchor.ID, record uint64, opts Options) (*Re
 	if err != nil {
 		return nil, nil, err
 	}
+	if opts.Offline && opts.Fleet != nil {
+		r, err := a.lookUpInFleetPack(ctx)
+		return r, nil, err
+	}
 	a.takeLookups(a.askLogs(ctx))
 	a.dateLastStatements(ctx)
 	a.judgeSilence(ctx)

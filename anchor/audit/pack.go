@@ -116,6 +116,11 @@ func (a *audit) writePack(ctx context.Context, w *pack.Writer) error {
 			return err
 		}
 	}
+	if a.Fleet != nil {
+		if err := a.writeFleetLookups(ctx, w); err != nil {
+			return err
+		}
+	}
 	return w.Finish(scan.manifest())
 }
 

@@ -66,6 +66,8 @@ type series struct {
 	// lastFetched is the last statement that the history gave, and lastLeaf its leaf hash.
 	lastFetched *loggedStatement
 	lastLeaf    anchor.Hash
+	// firstWithRecords is the first statement that covers a record, if the history linked up to it.
+	firstWithRecords *loggedStatement
 	// unlinked says that the statements so far do not link up from the series' first.
 	unlinked bool
 	// historyErr is why the history ended early.
@@ -84,6 +86,12 @@ func (a *audit) newSeries(l *lookupResult, reported *Statement) *series {
 	latest.fromLookup = true
 	s := &series{lookupResult: l, latest: latest, reported: reported}
 
+	// Without evidence there is nothing to walk with, and no pack to walk.
+	nothingToWalk := l.isShortened() && l.shortening.noneLeft || a.evidence == nil && l.fromEvidence()
+	if nothingToWalk {
+		s.history = noHistory{}
+		return s
+	}
 	needsEveryTime := a.MaxLag > 0 || a.Range != nil
 	if !l.fromEvidence() {
 		s.online = l.client
@@ -166,6 +174,9 @@ func (s *series) fetch(ctx context.Context) bool {
 		}
 		if statement.Prev != s.lastLeaf {
 			s.unlinked = true
+		}
+		if s.firstWithRecords == nil && statement.Seq > 0 && !s.unlinked {
+			s.firstWithRecords = statement
 		}
 		s.queue = append(s.queue, statement)
 		s.lastFetched = statement

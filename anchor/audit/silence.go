@@ -2,7 +2,6 @@ package audit
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -64,7 +63,7 @@ func (p silentPeriod) length() time.Duration { return p.end.Sub(p.start) }
 func (a *audit) dateLastStatements(ctx context.Context) {
 	allDated := !a.report.AsOf.IsZero()
 	var last time.Time
-	for _, s := range a.series {
+	for _, s := range a.unshortenedSeries() {
 		made := s.latestTime(ctx)
 		s.reported.Time = made
 		if made.IsZero() {
@@ -83,11 +82,13 @@ func (a *audit) dateLastStatements(ctx context.Context) {
 // dateLastStatements must have run.
 func (a *audit) judgeSilence(ctx context.Context) {
 	r := a.report
-	if a.MaxSilence <= 0 || r.AsOf.IsZero() || len(a.series) == 0 {
+	judged := a.unshortenedSeries()
+	if a.MaxSilence <= 0 || r.AsOf.IsZero() || len(judged) == 0 {
 		return
 	}
-	// After a close, no statement is expected.
-	stillOpen := !endingOf(a.lookups).closed
+	// After a close, or once the fleet has put the chain to rest, no statement is expected.
+	atRest := a.Fleet != nil && a.Fleet.AtRest
+	stillOpen := !endingOf(a.lookups).closed && !atRest
 	if stillOpen && !r.LastStatement.IsZero() && r.AsOf.Sub(r.LastStatement) > a.MaxSilence {
 		r.add(Finding{
 			Reason: Silent, Advice: adviceSilent,
@@ -98,7 +99,7 @@ func (a *audit) judgeSilence(ctx context.Context) {
 	}
 
 	var signs []signOfLife
-	for _, s := range a.series {
+	for _, s := range judged {
 		own, err := s.readSignsOfLife(ctx)
 		if err != nil {
 			r.add(s.failure(fmt.Errorf("the silence cannot be checked: %w", err)))
@@ -169,7 +170,7 @@ func (a *audit) reportSilence(ctx context.Context, period silentPeriod, allDated
 func (s *series) readSignsOfLife(ctx context.Context) ([]signOfLife, error) {
 	if s.online == nil {
 		if !s.complete() {
-			return nil, errors.New("the pack does not have the receipt of every statement")
+			return nil, errIncompleteReceipts
 		}
 		return s.signsOfLife, nil
 	}

@@ -28,11 +28,14 @@ func (a *audit) askLogsAgain(ctx context.Context) []*lookupResult {
 			r.add(now.failure(now.err))
 			continue
 		}
+		own := a.ownLookup(i)
+		if own != nil && own.isShortened() {
+			a.shortenLikeOwn(now, own)
+		}
 		if now.hasStatement() {
 			anchoredToday = max(anchoredToday, now.answer.Statement.Seq)
 			a.withdrawNeverAnchored(now)
 		}
-		own := a.ownLookup(i)
 		if own == nil {
 			growthKnown = false
 			continue

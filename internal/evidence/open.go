@@ -55,9 +55,7 @@ func openFile(path string) (*Evidence, error) {
 	if err != nil {
 		return nil, err
 	}
-	start := make([]byte, sampleSize)
-	n, _ := file.ReadAt(start, 0) // a failure shows when the chain is read
-	sample := Sample{Path: path, Start: start[:n]}
+	sample := sampleOf(path, file)
 
 	// Whoever asks for a chain is not to be satisfied with older or smaller evidence in its place.
 	extension := strings.ToLower(filepath.Ext(path))
@@ -145,11 +143,10 @@ func openUnzippedPack(root string) (*Evidence, error) {
 func findUnzippedPack(dir string) string {
 	for range pack.MaxWrappingFolders + 1 {
 		// A home stays a home, whatever else its owner puts in it.
-		isHome := exists(dir, oatr.KeyFile) || exists(statedir.Of(dir, "").File(statedir.ConfigFile))
-		if isHome {
+		if hasHomeFiles(dir) {
 			return ""
 		}
-		if exists(dir, pack.ManifestFile) && exists(dir, pack.AnchorsFolder) {
+		if hasPackFiles(dir) {
 			return dir
 		}
 		entries := listWithoutClutter(dir)
@@ -159,6 +156,40 @@ func findUnzippedPack(dir string) string {
 		dir = filepath.Join(dir, entries[0].Name())
 	}
 	return ""
+}
+
+func hasHomeFiles(dir string) bool {
+	return exists(dir, oatr.KeyFile) || exists(statedir.Of(dir, "").File(statedir.ConfigFile))
+}
+
+func hasPackFiles(dir string) bool {
+	return exists(dir, pack.ManifestFile) && exists(dir, pack.AnchorsFolder)
+}
+
+// IsUnzippedPack reports whether path is the very folder that a pack unzips to.
+func IsUnzippedPack(path string) bool { return hasPackFiles(path) && !hasHomeFiles(path) }
+
+// IsHome reports whether path is a folder with something of a recorder or an install in it.
+// [Open] takes an empty folder for a home too, but a search among many folders cannot.
+func IsHome(path string) bool {
+	hasChainFiles := exists(path, oatr.ChainFile) || exists(path, oatr.SealFile)
+	return hasHomeFiles(path) || hasChainFiles && !hasPackFiles(path)
+}
+
+// SeemsZip reports whether path is a file that starts as a zip does, however it goes on.
+func SeemsZip(path string) bool {
+	file, _, err := source.OpenRegular(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return sampleOf(path, file).IsZip()
+}
+
+func sampleOf(path string, file *os.File) Sample {
+	start := make([]byte, sampleSize)
+	n, _ := file.ReadAt(start, 0) // a failure shows when the content is read
+	return Sample{Path: path, Start: start[:n]}
 }
 
 // LikelyMeant names what the auditor may have meant by a home that has no chain, or returns "".

@@ -13,11 +13,12 @@ import (
 	"github.com/anchorlog/anchorlog/internal/textfile"
 )
 
-const maxFileSize = 64 << 20
+// MaxFileSize is that of the largest text roster, in bytes.
+const MaxFileSize = 64 << 20
 
 // Read reads the roster in a file.
 func Read(path string) ([]Line, error) {
-	file, err := durable.ReadFile(path, maxFileSize)
+	file, err := durable.ReadFile(path, MaxFileSize)
 	if err != nil {
 		return nil, fmt.Errorf("reading the roster: %w", err)
 	}
@@ -30,41 +31,56 @@ func Read(path string) ([]Line, error) {
 
 // parse takes relative paths to start in dir.
 func parse(file []byte, dir string) ([]Line, error) {
-	text, err := textfile.Decode(file)
-	if err != nil {
-		return nil, err
-	}
 	var lines []Line
-	numberOf := map[anchor.ID]int{}
-	number := 0
-	for typed := range strings.Lines(string(text)) {
-		number++
-		typed = strings.TrimSpace(typed)
-		if strings.ContainsAny(typed, "\r\x00") {
-			return nil, fmt.Errorf("line %d: a stray CR or NUL; save the roster as UTF-8 with LF or CRLF line ends", number)
-		}
-		if typed == "" || typed[0] == '#' {
-			continue
-		}
-		line, err := parseLine(typed)
-		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, err)
-		}
-		if numberOf[line.ID] != 0 {
-			return nil, fmt.Errorf("line %d: the same id is on line %d; keep one", number, numberOf[line.ID])
-		}
-		numberOf[line.ID] = number
+	err := EachLine(file, func(_ int, line Line) error {
 		if filepath.IsAbs(line.Path) {
 			line.Path = filepath.Clean(line.Path)
 		} else if line.Path != "" {
 			line.Path = filepath.Join(dir, line.Path)
 		}
 		lines = append(lines, line)
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	if len(lines) == 0 {
 		return nil, errors.New(`no installs; each needs a line "ID LABEL [PATH]"`)
 	}
 	return lines, nil
+}
+
+// EachLine calls visit with each install in the text of a roster, and the number of its line.
+// A line's Path is whatever follows its label, as it was typed. Every error names the line.
+func EachLine(file []byte, visit func(number int, line Line) error) error {
+	text, err := textfile.Decode(file)
+	if err != nil {
+		return err
+	}
+	numberOf := map[anchor.ID]int{}
+	number := 0
+	for typed := range strings.Lines(string(text)) {
+		number++
+		typed = strings.TrimSpace(typed)
+		if strings.ContainsAny(typed, "\r\x00") {
+			return fmt.Errorf("line %d: a stray CR or NUL; save the roster as UTF-8 with LF or CRLF line ends", number)
+		}
+		if typed == "" || typed[0] == '#' {
+			continue
+		}
+		line, err := parseLine(typed)
+		if err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+		if numberOf[line.ID] != 0 {
+			return fmt.Errorf("line %d: the same id is on line %d; keep one", number, numberOf[line.ID])
+		}
+		numberOf[line.ID] = number
+		if err := visit(number, line); err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	return nil
 }
 
 func parseLine(typed string) (Line, error) {

@@ -1,5 +1,10 @@
-// Package roster reads a roster: the list of the installs that somebody expects,
-// with one line for each.
+// Package roster knows rosters: lists of the installs that somebody expects. There are two forms.
+//
+// A fleet's roster is anchored, so that nothing can be taken out of it. It is a chain of
+// [Entry] lines (entry.go), which add up to a [Fleet] of machines, chains and keys (fleet.go).
+// terms.go has what that changes in the audit of one chain.
+//
+// A text roster is only its writer's word, and has one line for each install.
 //
 //	# id       label              path, optional
 //	9f2c…41d7  build-7            evidence/build 7.zip
@@ -14,7 +19,7 @@
 // Audits and monitors print the label, [CurrentKeys] says which key each owner
 // uses now, and [Line.Party] says whether the owner is a party.
 //
-// roster.go has what a roster means, and parse.go how its text is read.
+// roster.go has what a text roster means, and parse.go how it is read.
 package roster
 
 import (

@@ -184,7 +184,7 @@ func (s *Store) Policy(ctx context.Context) (*policy.Policy, error) {
 	var source []byte
 	err := s.db.QueryRowContext(ctx, `SELECT value FROM settings WHERE name = 'policy'`).Scan(&source)
 	if errors.Is(err, sql.ErrNoRows) {
-		return nil, remedy.Errorf(remedy.StoreWithoutPolicy, "the store has no policy yet")
+		return nil, remedy.Errorf(remedy.NoSavedPolicy, "the store has no policy yet")
 	}
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@
 //	chain-head.json                  the seal, if there is one
 //	anchors/<id>/<log>.lookup        for every install and log
 //	anchors/<id>/<log>.receipts      one JSON string a line, oldest first
+//	fleet.lookups                    only in a fleet's own pack
 //
 // <log> is the first 16 hex digits of the SHA-256 of the log's origin.
 //
@@ -97,7 +98,7 @@ func OpenFolder(root string) (*Pack, error) {
 }
 
 func (p *Pack) noteIfExtra(name string) {
-	ofFormat := slices.Contains([]string{ManifestFile, AnchorsFolder, oatr.ChainFile, oatr.SealFile}, name)
+	ofFormat := slices.Contains([]string{ManifestFile, AnchorsFolder, oatr.ChainFile, oatr.SealFile, FleetLookupsFile}, name)
 	if !ofFormat && !IsClutter(name) {
 		p.Extras = append(p.Extras, name)
 	}
@@ -142,6 +143,18 @@ func (p *Pack) ReadLookup(id anchor.ID, origin string) ([]byte, error) {
 
 // HasInstall reports whether the pack holds anything of an install, from any log.
 func (p *Pack) HasInstall(id anchor.ID) bool { return p.Installs[id.String()] }
+
+// HeldIDs returns the ids for which [Pack.HasInstall] is true.
+func (p *Pack) HeldIDs() map[anchor.ID]bool {
+	ids := map[anchor.ID]bool{}
+	for name := range p.Installs {
+		id, err := anchor.ParseID(name)
+		if err == nil && id.String() == name {
+			ids[id] = true
+		}
+	}
+	return ids
+}
 
 func (p *Pack) readFile(name string, limit int64) ([]byte, error) {
 	file, _, err := p.open(name)

@@ -1,0 +1,162 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/internal/evidence/pack"
+	"github.com/anchorlog/anchorlog/internal/roster"
+)
+
+// This file and lost.go have what changes when the chain is one of a fleet's (section 9.5 of the specification).
+
+// fleetLookupsAtOnce is how many enrolled ids are looked up before their lookups are written to a fleet's pack.
+const fleetLookupsAtOnce = 256
+
+// fillWithSpares gives each lookup that the pack lacks the spare one, so that a pack cannot escape an older key by leaving it out.
+func (a *audit) fillWithSpares(ctx context.Context, results []*lookupResult) error {
+	own := slices.Clone(results)
+	for i, missing := range own {
+		if !errors.Is(missing.err, errOtherInstall) && !errors.Is(missing.err, errOtherLog) {
+			continue
+		}
+		spare := &lookupResult{id: missing.id, log: missing.log}
+		if err := a.fetchSpare(ctx, spare); err != nil {
+			return err
+		}
+		if spare.hasStatement() && !madeAfter(own, spare) {
+			spare.err = fmt.Errorf("the pack has no lookup of install %s, and %w in %s", spare.id, errPackTooOld, spare.log.Origin)
+		}
+		results[i] = spare
+	}
+	return nil
+}
+
+// madeAfter reports whether a pack's own lookups show that it was made after the spare lookup's statement.
+// If not, the pack may honestly lack that statement's records.
+func madeAfter(own []*lookupResult, spare *lookupResult) bool {
+	return slices.ContainsFunc(own, func(l *lookupResult) bool {
+		return l.err == nil && l.log == spare.log && l.lookup.Epoch.Index > spare.answer.Index
+	})
+}
+
+// fetchSpare fills in a result from the log or, offline, from the fleet's pack. It fails only if that cannot be read.
+func (a *audit) fetchSpare(ctx context.Context, l *lookupResult) error {
+	if !a.Offline {
+		l.err = a.askLog(ctx, l)
+		return nil
+	}
+	data, err := a.Fleet.SpareLookup(l.id, l.log.Origin)
+	if errors.Is(err, fs.ErrNotExist) {
+		l.err = fmt.Errorf("%w of install %s from the log %s", errNoSpare, l.id, l.log.Origin)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	a.openCarried(l, data, "fleet pack")
+	return nil
+}
+
+// lookUpInFleetPack is [Lookup] offline. It gives only what the spare lookups say.
+func (a *audit) lookUpInFleetPack(ctx context.Context) (*Report, error) {
+	results := a.neededLookups()
+	for _, l := range results {
+		if err := a.fetchSpare(ctx, l); err != nil {
+			return nil, err
+		}
+	}
+	a.takeLookups(results)
+	return a.finish(ctx)
+}
+
+// tailIsOwn reports whether the records after the last anchor are this chain's to answer for.
+// They are not if they survive from a lost tail, or belong to a later chain in the same file.
+func (a *audit) tailIsOwn() bool {
+	if a.Fleet == nil {
+		return true
+	}
+	allShortened := len(a.series) > 0 && len(a.unshortenedSeries()) == 0
+	return !a.Fleet.SharedTail && !allShortened
+}
+
+// describeSeries tells the fleet's audit what it needs to judge exceptions and enrolments.
+func (a *audit) describeSeries(ctx context.Context) {
+	if a.Fleet == nil {
+		return
+	}
+	for _, s := range a.series {
+		facts := roster.SeriesFacts{ID: s.id, Log: s.log.Origin, Records: s.reported.Records, Shortened: s.isShortened()}
+		if facts.Shortened {
+			facts.Proved = s.latest.Seq
+		}
+		if facts.Records > 0 {
+			s.describeFirst(ctx, &facts)
+		}
+		a.Fleet.Series = append(a.Fleet.Series, facts)
+	}
+}
+
+// describeFirst says where and when the series first anchored a record, as far as that is proved.
+func (s *series) describeFirst(ctx context.Context, facts *roster.SeriesFacts) {
+	first := s.firstWithRecords
+	// A pack's maker could offer a later statement as the first, unless all are there.
+	if s.walksPack() && !s.complete() {
+		first = nil
+	}
+	fromLog := !s.walksPack()
+	if s.online != nil && (first == nil || !fromLog) {
+		history := &logHistory{of: s.lookupResult, client: s.online}
+		page, _, err := history.statements(ctx, client.Query{From: 1, Limit: 1})
+		if err == nil && len(page) > 0 {
+			first = statementOf(page[0])
+			fromLog = true
+		}
+	}
+	if first == nil {
+		return
+	}
+	facts.FirstKnown = true
+	facts.FirstIndex = first.index
+	// The log gives the earliest receipt. A pack's may have been swapped for a later one, unless its checkpoint ends with the statement.
+	endsCheckpoint := first.checkpoint != nil && first.checkpoint.Size == first.index+1
+	if fromLog || endsCheckpoint {
+		facts.FirstNotBefore = first.time
+	}
+}
+
+// writeFleetLookups adds a lookup of every enrolled id to a fleet's own pack.
+func (a *audit) writeFleetLookups(ctx context.Context, w *pack.Writer) error {
+	add, err := w.StartFleetLookups()
+	if err != nil {
+		return err
+	}
+	done := 0
+	for ids := range slices.Chunk(a.Fleet.Enrolled, fleetLookupsAtOnce) {
+		for _, l := range a.askLogsAbout(ctx, ids) {
+			if l.err != nil {
+				a.report.Findings = []Finding{l.failure(l.err)}
+				return errNotWritten
+			}
+			if err := add(l.lookup); err != nil {
+				return err
+			}
+		}
+		done += len(ids)
+		if a.Progress != nil {
+			a.Progress(int64(done), int64(len(a.Fleet.Enrolled)))
+		}
+	}
+	return nil
+}
+
+// askLogsAbout is askLogs for other installs than the audit's own.
+func (a *audit) askLogsAbout(ctx context.Context, ids []anchor.ID) []*lookupResult {
+	other := &audit{Options: a.Options, ids: ids}
+	return other.askLogs(ctx)
+}
