@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -43,9 +44,9 @@ func (f *auditFlags) fill(cmd *cobra.Command, o *audit.Options) (err error) {
 
 func parseInstallIDs(cmd *cobra.Command, texts []string) (ids []anchor.ID, err error) {
 	for _, text := range texts {
-		id, err := anchor.ParseID(text)
+		id, err := parseInstallID(cmd, text)
 		if err != nil {
-			return nil, cli.UsageError(cmd, err)
+			return nil, err
 		}
 		ids = append(ids, id)
 	}
@@ -61,19 +62,27 @@ type auditCall struct {
 	rosterPath string
 	pagePath   string
 	asCSV      bool
+
+	fleet          fleetFlags
+	machine        string
+	declaredBefore time.Time
 }
 
 func newAuditCommand() *cobra.Command {
 	var c auditCall
 	cmd := &cobra.Command{
-		Use:   "audit {PATH --install ID | --roster FILE} --policy FILE",
+		Use:   "audit {PATH --install ID | PATH --fleet ID --fleet-pack PATH | --roster FILE} --policy FILE",
 		Short: "Hold a home, chain, pack or disclosure against its anchors",
 		Long: `Hold a home, chain, pack or disclosure against its anchors: are these the records
 that the install anchored, are they all of them, and by when did they exist?
 
-Bring the policy and the install's id yourself. Evidence vouches for neither.`,
+Bring the policy and the install's id yourself. Evidence vouches for neither.
+
+With --fleet, the one id to bring is the fleet's. Its roster is audited first, and then every
+machine that it has ever enrolled. PATH is a folder of their packs or, with --machine, one's evidence.`,
 		Example: `  anchorlog audit ~/agent --policy policy --install $ID
   anchorlog audit trail.zip --offline --as-of 48h --policy policy --install $ID --html report.html
+  anchorlog audit packs --fleet $FLEET --fleet-pack fleet.zip --policy policy --declared-before 2026-03-02
   anchorlog audit --roster fleet.txt --policy policy --max-lag 10m --csv > fleet.csv`,
 		RunE: c.run,
 	}
@@ -83,6 +92,11 @@ Bring the policy and the install's id yourself. Evidence vouches for neither.`,
 	flags.BoolVar(&c.asCSV, "csv", false, "print a fleet's table as CSV")
 	flags.StringSliceVar(&c.installs, "install", nil, "the install's `ID`; repeat it for every key that the chain has had")
 	flags.StringVar(&c.rosterPath, "roster", "", "audit the fleet in this `FILE`, with lines \"ID LABEL [PATH]\"")
+	c.fleet.add(cmd, "audit the machines of the fleet with this `ID`; repeat it for each fleet that this one succeeds")
+	c.fleet.addAsOf(cmd)
+	flags.StringVar(&c.machine, "machine", "", "audit only the fleet's machine with this `NAME`")
+	flags.Var(cli.TimeValue(&c.declaredBefore), "declared-before",
+		"the `TIME` at which the audit or the dispute was announced; what the fleet declared later excuses nothing")
 	flags.StringVar(&c.pagePath, "html", "", "also write the report to this `FILE`, as one page that prints well")
 	flags.BoolVar(&c.options.Offline, "offline", false, "judge a pack or a disclosure without the log")
 	flags.Var(cli.DurationValue(&c.options.MaxLag), "max-lag",
@@ -114,7 +128,10 @@ func (c *auditCall) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if c.rosterPath != "" {
-		return c.auditFleet(cmd)
+		return c.auditTextRoster(cmd)
+	}
+	if c.fleet.given() {
+		return c.auditMachines(cmd, args[0])
 	}
 	return c.auditPath(cmd, args[0], ids)
 }
@@ -123,20 +140,31 @@ func (c *auditCall) checkUsage(cmd *cobra.Command, args []string) error {
 	if err := cli.Positional(cobra.MaximumNArgs(1))(cmd, args); err != nil {
 		return err
 	}
-	ofOnePath := c.rosterPath == "" && len(args) == 1 && len(c.installs) > 0
-	ofFleet := c.rosterPath != "" && len(args) == 0 && len(c.installs) == 0
+	hasPath, hasInstalls, hasRoster := len(args) == 1, len(c.installs) > 0, c.rosterPath != ""
+	ofOnePath := hasPath && hasInstalls && !hasRoster && !c.fleet.given()
+	ofTextRoster := hasRoster && !hasPath && !hasInstalls && !c.fleet.given()
+	ofFleet := hasPath && c.fleet.given() && !hasInstalls && !hasRoster
+	needsFleet := slices.ContainsFunc([]string{"machine", "declared-before", "fleet-as-of"}, cmd.Flags().Changed)
 	switch {
-	case !ofOnePath && !ofFleet:
-		return cli.Usagef(cmd, "give either PATH and --install ID, or --roster FILE")
+	case c.fleet.given() && !ofFleet:
+		return cli.Usagef(cmd, "--fleet takes one PATH, such as a folder of packs, and neither --install nor --roster")
+	case !ofOnePath && !ofTextRoster && !ofFleet:
+		return cli.Usagef(cmd, "give either PATH and --install ID, or --roster FILE, or PATH and --fleet ID")
+	case needsFleet && !ofFleet:
+		return cli.Usagef(cmd, "--machine, --declared-before and --fleet-as-of are about a fleet, and need --fleet")
+	case cmd.Flags().Changed("machine") && c.machine == "":
+		return cli.Usagef(cmd, "--machine is empty; give the machine's name in the roster")
 	case c.asCSV && *c.json:
 		return cli.Usagef(cmd, "choose one of --csv and --json")
 	case c.asCSV && ofOnePath:
-		return cli.Usagef(cmd, `--csv is the table of a fleet, and needs --roster; "anchorlog show --csv" lists a chain's records`)
+		return cli.Usagef(cmd, `--csv is the table of a fleet, and needs --roster or --fleet; "anchorlog show --csv" lists a chain's records`)
 	case cmd.Flags().Changed("max-lag") && c.options.MaxLag <= 0:
 		return cli.Usagef(cmd, "--max-lag must be more than zero")
 	case cmd.Flags().Changed("max-silence") && c.options.MaxSilence <= 0:
 		return cli.Usagef(cmd, "--max-silence must be more than zero")
-	case ofFleet && len(c.breaks) > 0:
+	case ofFleet && c.machine == "" && len(c.breaks) > 0:
+		return cli.Usagef(cmd, "--accept-break is about one chain; name its machine with --machine")
+	case ofTextRoster && len(c.breaks) > 0:
 		return cli.Usagef(cmd, "--accept-break is about one chain; audit that one by its path")
 	}
 	return nil
@@ -160,7 +188,7 @@ func (c *auditCall) auditPath(cmd *cobra.Command, path string, ids []anchor.ID) 
 	return cli.ExitFor(r.Reason)
 }
 
-func (c *auditCall) auditFleet(cmd *cobra.Command) error {
+func (c *auditCall) auditTextRoster(cmd *cobra.Command) error {
 	lines, err := roster.Read(c.rosterPath)
 	if err != nil {
 		return err

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -59,8 +61,11 @@ func runInit(cmd *cobra.Command, home string, p *policy.Policy, opts install.Ini
 	if previous != nil {
 		fmt.Fprintf(advice, "This replaces the id %s. Keep both in the roster.\n", previous.ID())
 	}
-	fmt.Fprintf(advice, "Give this id to whoever will audit %s.\nTo anchor it: anchorlog submit %s\n",
-		display.Text(in.ChainPath()), homeArgs(home, opts.State))
+	host, _ := os.Hostname()
+	fmt.Fprintf(advice, "Give this id to whoever will audit %s.\n", display.Text(in.ChainPath()))
+	fmt.Fprintf(advice, "To enrol it, where the fleet's folder is: anchorlog fleet enrol FLEET %s %s\n",
+		in.ID(), display.ShellWord(cmp.Or(host, "MACHINE")))
+	fmt.Fprintf(advice, "To anchor it: anchorlog submit %s\n", homeArgs(home, opts.State))
 	return nil
 }
 

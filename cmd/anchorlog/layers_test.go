@@ -25,7 +25,7 @@ var layers = []struct{ name, packages string }{
 	{"installs and audits", "anchor/install anchor/audit"},
 	{"call records", "anchor/a2a/..."},
 	{"servers", "log/... witness/..."},
-	{"what commands do", "internal/calldraft internal/callimport internal/callserver internal/fleet internal/hook " +
+	{"what commands do", "internal/calldraft internal/callimport internal/callserver internal/fleet/... internal/hook " +
 		"internal/listing internal/receiptcheck internal/recorder internal/watchboard"},
 	{"commands", "cmd/..."},
 }

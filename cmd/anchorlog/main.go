@@ -56,6 +56,16 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 		newShowCommand(),
 		newCloseCommand(),
 	)
+	addGroup(root, "For an organisation:",
+		withChildren(newFleetCommand(),
+			newFleetInitCommand(),
+			newFleetEnrolCommand(),
+			newFleetRetireCommand(),
+			newFleetDeclareCommand(),
+			newFleetShowCommand(),
+			newFleetPackCommand(),
+		),
+	)
 	addGroup(root, "Audit:",
 		newAuditCommand(),
 		newLookupCommand(),

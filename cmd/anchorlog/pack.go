@@ -112,11 +112,18 @@ type export struct {
 	opts       audit.Options
 }
 
+// checkNew refuses to write over a file. A mistyped name could be that of the chain or a key.
+func checkNew(path string) error {
+	if _, err := os.Lstat(path); err == nil {
+		return fmt.Errorf("%s exists; remove it or choose another name", filepath.Clean(path))
+	}
+	return nil
+}
+
 // newExport takes the ids and the policy from the flags, and otherwise from the home's install.
 func (f *exportFlags) newExport(cmd *cobra.Command, home string) (*export, error) {
-	// The mistyped name could be that of the chain or a key.
-	if _, err := os.Lstat(f.out); err == nil {
-		return nil, fmt.Errorf("%s exists; remove it or choose another name", filepath.Clean(f.out))
+	if err := checkNew(f.out); err != nil {
+		return nil, err
 	}
 	ids, err := parseInstallIDs(cmd, f.installs)
 	if err != nil {

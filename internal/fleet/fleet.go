@@ -1,17 +1,28 @@
-// Package fleet audits all the installs of a roster, and joins their verdicts into one.
+// Package fleet audits many installs at once, and joins their verdicts into one. It has a way for each form of roster.
 //
-// [New] groups the roster's lines into rows, one for each chain (group.go). [Fleet.Audit]
-// gives each row the report of package audit (row.go), and the fleet the gravest of their
-// reasons (fleet.go). The types here are also the JSON of "anchorlog audit --roster".
+// # An anchored roster
+//
+// [Prove] audits a fleet's own chain, and reads the roster from it (prove.go, with offered.go
+// and succession.go). [AuditMachines] goes on from there, in machines.go:
+//
+//   - handed.go finds the packs, and spares.go the lookups in the fleet's pack.
+//   - chains.go has package audit hold each pack against each chain whose keys it holds,
+//     and demands the records of the chains that no pack shows.
+//   - declared.go judges exceptions and enrolments by their times.
+//   - describe.go puts all that into the [Result] (result.go), and advice.go says what to do about it.
+//
+// The package keeper, below this one, is the other side: it writes a fleet's entries.
+//
+// # A text roster
+//
+// [New] groups the roster's lines into rows, one for each chain (group.go). [Fleet.Audit] gives
+// each row the report of package audit (row.go), and the fleet the gravest of their reasons (fleet.go).
 package fleet
 
 import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
@@ -56,23 +67,8 @@ type Options struct {
 func (f *Fleet) Audit(ctx context.Context, opts Options) error {
 	o := opts.Audit
 	o.Client.HTTP = givingUpOnHungLogs(o.Client.HTTP)
-	var (
-		group errgroup.Group
-		mu    sync.Mutex // guards done, and the calls of Progress
-		done  int64
-	)
-	group.SetLimit(parallelRows)
-	for _, row := range f.Rows {
-		group.Go(func() error {
-			row.audit(ctx, o, opts.Explain)
-			mu.Lock()
-			defer mu.Unlock()
-			done++
-			opts.Progress(done, int64(len(f.Rows)))
-			return ctx.Err()
-		})
-	}
-	if err := group.Wait(); err != nil {
+	err := inParallel(ctx, f.Rows, opts.Progress, func(row *Row) { row.audit(ctx, o, opts.Explain) })
+	if err != nil {
 		return err
 	}
 	f.conclude()

@@ -110,7 +110,7 @@ func (row *Row) lookUp(ctx context.Context, o audit.Options) error {
 		Detail:  fmt.Sprintf(detail, strings.Join(unchecked, " and ")),
 		Advice:  `Ask the owner for the output of "anchorlog pack", add its path to this line of the roster, and audit again.`,
 	})
-	r.Reason = verdict.Conclude(r.Findings, func(f audit.Finding) audit.Reason { return f.Reason })
+	r.Reason = conclude(r.Findings)
 	r.OK = false
 	return nil
 }

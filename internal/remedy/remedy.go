@@ -28,10 +28,17 @@ const (
 	NoLookups
 	ReceiptForEvidence
 
+	// Trouble with a fleet's folder.
+	NotAFleet
+	EmptyFleet
+	LostFleetKey
+	OtherEntries
+	EntriesNotAnchored
+
 	// Trouble with call records.
 	NotACallKey
 	NotAStore
-	StoreWithoutPolicy
+	NoSavedPolicy
 	PackNeedsPolicy
 	UnknownInstall
 

@@ -29,11 +29,17 @@ var hints = map[remedy.Kind]string{
 	remedy.NoLookups:          `; audit it online, or ask its owner for the output of "anchorlog pack"`,
 	remedy.ReceiptForEvidence: `; check it with "anchorlog verify --policy FILE"`,
 
-	remedy.NotACallKey:        `; "anchorlog a2a keygen" makes one`,
-	remedy.NotAStore:          `; check the path, or make one with "anchorlog a2a import"`,
-	remedy.StoreWithoutPolicy: `; give it one with --policy`,
-	remedy.PackNeedsPolicy:    `; give one with --policy FILE`,
-	remedy.UnknownInstall:     `; add its path to that install's line on the roster, or give --install ID`,
+	remedy.NotAFleet:          `; check the path, or make one with "anchorlog fleet init"`,
+	remedy.EmptyFleet:         `; restore it from a backup or, if the fleet is new, run "anchorlog fleet init" again`,
+	remedy.LostFleetKey:       `; restore the folder from a backup, or go on in a new one with "anchorlog fleet init --succeeds"`,
+	remedy.OtherEntries:       `. If nobody has such a copy, the key may be stolen: go on with "anchorlog fleet init --succeeds"`,
+	remedy.EntriesNotAnchored: `; run the same command again`,
+
+	remedy.NotACallKey:     `; "anchorlog a2a keygen" makes one`,
+	remedy.NotAStore:       `; check the path, or make one with "anchorlog a2a import"`,
+	remedy.NoSavedPolicy:   `; give it one with --policy`,
+	remedy.PackNeedsPolicy: `; give one with --policy FILE`,
+	remedy.UnknownInstall:  `; add its path to that install's line on the roster, or give --install ID`,
 
 	remedy.NoLog:                `; "log init" creates a new log, and "log restore" brings back a lost one`,
 	remedy.LogExists:            `; bring that log back with "log restore", or use another folder`,

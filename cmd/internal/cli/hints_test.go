@@ -19,7 +19,7 @@ func TestEveryKindOfTroubleHasAHint(t *testing.T) {
 
 func TestAHintFollowsItsOwnError(t *testing.T) {
 	shared := remedy.Errorf(remedy.StateShared, "s is the state of %s", "h")
-	noPolicy := remedy.Errorf(remedy.StoreWithoutPolicy, "no policy: %w", fs.ErrNotExist)
+	noPolicy := remedy.Errorf(remedy.NoSavedPolicy, "no policy: %w", fs.ErrNotExist)
 	err := Fail(ExitWrong, errors.Join(fmt.Errorf("first: %w (so it stopped)", shared), noPolicy, errors.New("plain")))
 	const want = "first: s is the state of h; give each home its own --state (so it stopped)\n" +
 		"no policy: file does not exist; give it one with --policy\nplain"

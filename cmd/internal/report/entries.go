@@ -1,0 +1,78 @@
+package report
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"strconv"
+	"text/tabwriter"
+
+	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/fleet/keeper"
+	"github.com/anchorlog/anchorlog/internal/roster"
+)
+
+// PrintEntries lists a fleet's entries as a table, under the verdict on them.
+func PrintEntries(w io.Writer, l *keeper.Listing) error {
+	out := bufio.NewWriter(w)
+	for _, f := range l.Findings {
+		printFinding(out, f)
+	}
+	fmt.Fprintf(out, "Fleet %s has %s. Of its entries, %d of %d are shown to be anchored.\n\n",
+		l.Fleet, display.Count(l.Machines, "machine"), l.Anchored, len(l.Entries))
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ENTRY\tANCHORED BY\tKIND\tID\tMACHINE\tDETAIL")
+	for _, e := range l.Entries {
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%s\n", e.Number, timeOrUnknown(e.AnchoredBy), e.Kind, e.ID,
+			cmp.Or(display.Text(e.Machine), "-"), display.Text(describeEntry(e)))
+	}
+	return cmp.Or(table.Flush(), out.Flush())
+}
+
+// describeEntry says what an entry has besides its kind, its id and its machine.
+func describeEntry(e keeper.ListedEntry) string {
+	switch e.Kind {
+	case roster.KindFleet:
+		if e.Succeeds == (anchor.ID{}) {
+			return "starts the roster"
+		}
+		return fmt.Sprintf("succeeds the fleet %s after its entry %d", e.Succeeds, e.Last)
+	case roster.KindRetire:
+		return e.Reason
+	case roster.KindLost:
+		return fmt.Sprintf("records after %d: %s", *e.After, e.Reason)
+	}
+	text := fmt.Sprintf("chain %d", e.Chain)
+	if e.Job {
+		text += ", a job"
+	}
+	if e.DID != "" {
+		text += ", calls of " + e.DID
+	}
+	if e.With != "" {
+		text += " with " + e.With
+	}
+	return text
+}
+
+// PrintEntriesCSV writes a header, and a line for each entry.
+func PrintEntriesCSV(w io.Writer, l *keeper.Listing) error {
+	lines := [][]string{{"number", "anchoredBy", "entry", "id", "machine", "chain", "job", "did", "with", "after", "reason", "detail"}}
+	for _, e := range l.Entries {
+		var chain, after string
+		if e.Chain > 0 {
+			chain = strconv.Itoa(e.Chain)
+		}
+		if e.After != nil {
+			after = plainNumber(*e.After)
+		}
+		lines = append(lines, []string{
+			plainNumber(e.Number), timeOrUnknown(e.AnchoredBy), string(e.Kind), display.Cell(e.ID.String()), display.Cell(e.Machine), chain,
+			display.YesOrNo(e.Job), display.Cell(e.DID), display.Cell(e.With), after, display.Cell(e.Reason), display.Cell(describeEntry(e)),
+		})
+	}
+	return csv.NewWriter(w).WriteAll(lines)
+}

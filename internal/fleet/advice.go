@@ -1,0 +1,23 @@
+package fleet
+
+// This file has the advice of the findings that only the audit of an anchored roster gives.
+const (
+	adviceCheckFleetID = "Check the fleet's id against your own record of it. If it is right, ask the fleet's owner for its pack."
+	adviceNewFleetPack = `Ask the fleet's owner for a new pack from "anchorlog fleet pack".`
+	adviceStaleRoster  = adviceNewFleetPack + " If an older roster is late enough for you, name its time with --fleet-as-of."
+	adviceUnknownEntry = "A later release may have written it, so upgrade anchorlog. " +
+		"If that does not help, the id is not a fleet's, or its file was changed by hand before it was anchored."
+	adviceGiveBothFleets = "Check that id against your own record, and give it too, with its pack: --fleet and --fleet-pack can be repeated."
+	adviceUnseenEntries  = "Ask the fleet's owner for those entries. If a thief made them, nothing can show that the roster is complete."
+
+	adviceWithheld    = `Ask the fleet's owner for the output of "anchorlog pack" on that machine, and audit again.`
+	adviceNewMachine  = "Ask the fleet's owner for a pack of that machine, and audit again."
+	adviceUnreadable  = "Ask the fleet's owner for that file again, or take it out of the folder if it is no pack."
+	adviceStray       = "If it is from one of the organisation's machines, ask why that is not enrolled. Otherwise take it out of the folder."
+	adviceOtherName   = "Check the machine's name, and that this is its evidence."
+	adviceNoTimeGiven = "If the audit or the dispute was announced after that, give the time of the announcement with --declared-before."
+	adviceDeclared    = "The organisation may have said this with a motive. Ask for other evidence of what happened."
+	adviceLateEnrol   = "The machine could have run a second id, and have enrolled the one that suits it. Ask why it was enrolled so late."
+	adviceNeverHeard  = "Ask whether the machine runs under another id. If it is out of use, its owner can retire the key."
+	adviceSilencePack = "Ask for a pack of that machine, which has the receipts that show when it made statements."
+)

@@ -1,0 +1,161 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/roster"
+)
+
+// This file judges what the organisation said, by when it said it (section 9.7 of the specification).
+
+// exceptionOf returns the key's declared loss if it applied to some series, and otherwise nil.
+func (a *fleetAudit) exceptionOf(c *chainAudit, key *roster.Key) *Exception {
+	applied := false
+	var proved uint64
+	for _, s := range c.seriesOf(key) {
+		if s.Shortened {
+			applied = true
+			proved = max(proved, s.Proved)
+		}
+	}
+	if len(c.trials) == 0 {
+		applied = slices.ContainsFunc(c.anchorsOf(key), func(a audit.Anchor) bool { return a.Latest != nil && allLost(key, a.Latest) })
+	}
+	if !applied {
+		return nil
+	}
+	loss := key.Lost
+	e := &Exception{
+		Install: key.ID, Reason: loss.Reason, Declared: loss.Time, Early: loss.IsEarly(a.DeclaredBefore),
+		After: loss.After, Proved: proved,
+	}
+	for _, named := range loss.Statements {
+		e.Records = max(e.Records, named.Records)
+	}
+	return e
+}
+
+// judgeException returns the finding for an exception that is not early.
+func (a *fleetAudit) judgeException(e *Exception) audit.Finding {
+	f := audit.Finding{Reason: Declared, Install: e.Install, First: e.Proved + 1, Last: e.Records, Advice: adviceDeclared}
+	what := fmt.Sprintf("install %.8s… was declared to have lost its records after %d of %d", e.Install, e.After, e.Records)
+	if a.DeclaredBefore.IsZero() {
+		f.Detail = fmt.Sprintf("%s, by %s, and nothing says whether there was a motive by then", what, display.Time(e.Declared))
+		f.Advice = adviceNoTimeGiven
+		return f
+	}
+	f.Detail = fmt.Sprintf("%s, at a time not shown to be before %s: it is witnessed at %s",
+		what, display.Time(a.DeclaredBefore), display.Time(e.Declared))
+	return f
+}
+
+// enrolledFirst reports whether the key's enrolment is shown to be older than a series' first record.
+func enrolledFirst(key *roster.Key, s roster.SeriesFacts) bool {
+	return s.FirstKnown && s.Log == key.Enrolled.Log && key.Enrolled.Index < s.FirstIndex
+}
+
+// clears reports whether every series of the key that has records passes a test, in some trial.
+func (c *chainAudit) clears(key *roster.Key, passes func(roster.SeriesFacts) bool) bool {
+	fails := func(s roster.SeriesFacts) bool { return s.ID == key.ID && s.Records > 0 && !passes(s) }
+	return slices.ContainsFunc(c.trials, func(t *trial) bool { return !slices.ContainsFunc(t.series, fails) })
+}
+
+// anchoredFirst is the mark on a key whose records may be older than its enrolment.
+func (c *chainAudit) anchoredFirst(key *roster.Key) bool {
+	return len(c.trials) > 0 && !c.clears(key, func(s roster.SeriesFacts) bool {
+		return enrolledFirst(key, s) || s.FirstNotBefore.After(key.Enrolled.Time)
+	})
+}
+
+// judgeEnrolment returns a finding if the key may have been chosen, with a motive, from among several.
+func (a *fleetAudit) judgeEnrolment(c *chainAudit, key *roster.Key) (f audit.Finding, found bool) {
+	if len(c.trials) == 0 || !key.Enrolled.IsLate(a.DeclaredBefore) {
+		return audit.Finding{}, false
+	}
+	isNew := func(s roster.SeriesFacts) bool {
+		return enrolledFirst(key, s) || !s.FirstNotBefore.Before(a.DeclaredBefore)
+	}
+	if c.clears(key, isNew) {
+		return audit.Finding{}, false
+	}
+	return audit.Finding{
+		Reason: Declared, Install: key.ID, Advice: adviceLateEnrol,
+		Detail: fmt.Sprintf("install %.8s… is only shown to be enrolled by %s, and its records are not shown to be from %s or later",
+			key.ID, display.Time(key.Enrolled.Time), display.Time(a.DeclaredBefore)),
+	}, true
+}
+
+// judgeUnheard applies MaxSilence where no audit did: to a chain without statements, or without a pack.
+// excepted has the keys with an exception in force.
+func (a *fleetAudit) judgeUnheard(c *chainAudit, asOf time.Time, excepted map[*roster.Key]bool) (f audit.Finding, found bool) {
+	limit := a.opts.Audit.MaxSilence
+	if limit == 0 || c.Job || c.AtRest(a.DeclaredBefore) {
+		return audit.Finding{}, false
+	}
+	first := c.Keys[0]
+	if !slices.ContainsFunc(c.Keys, c.hasStatement) {
+		f = audit.Finding{
+			Reason: audit.Silent, Install: first.ID, Advice: adviceNeverHeard,
+			Detail: fmt.Sprintf("it was enrolled by %s, and had made no statement by %s; the limit is %v",
+				display.Time(first.Enrolled.Time), display.Time(asOf), limit),
+		}
+		return f, !asOf.IsZero() && asOf.Sub(first.Enrolled.Time) > limit
+	}
+	f = audit.Finding{
+		Reason: audit.Untrusted, Install: first.ID, Advice: adviceSilencePack,
+		Detail: "the silence cannot be checked without the chain's pack",
+	}
+	isUnchecked := func(key *roster.Key) bool { return c.hasStatement(key) && !excepted[key] }
+	return f, len(c.trials) == 0 && slices.ContainsFunc(c.Keys, isUnchecked)
+}
+
+// reports returns those that the chain's verdict rests on: of its trials, or else of its keys' lookups.
+func (c *chainAudit) reports() []*audit.Report {
+	if len(c.trials) == 0 {
+		return c.lookups
+	}
+	reports := make([]*audit.Report, len(c.trials))
+	for i, t := range c.trials {
+		reports[i] = t.report
+	}
+	return reports
+}
+
+// anchorsOf returns what those reports say of one key.
+func (c *chainAudit) anchorsOf(key *roster.Key) []audit.Anchor {
+	var anchors []audit.Anchor
+	for _, r := range c.reports() {
+		for _, a := range r.Anchors {
+			if a.Install == key.ID {
+				anchors = append(anchors, a)
+			}
+		}
+	}
+	return anchors
+}
+
+func (c *chainAudit) seriesOf(key *roster.Key) []roster.SeriesFacts {
+	var all []roster.SeriesFacts
+	for _, t := range c.trials {
+		for _, s := range t.series {
+			if s.ID == key.ID {
+				all = append(all, s)
+			}
+		}
+	}
+	return all
+}
+
+// oldest returns the earliest of some as-of times, or zero if any of them is zero.
+func oldest(times []time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
