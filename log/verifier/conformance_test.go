@@ -3,10 +3,12 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,8 +65,12 @@ func crashed(verdict object) bool {
 
 func readCase(dir string) (files map[string][]byte, expect object) {
 	files = map[string][]byte{}
-	for _, entry := range must(os.ReadDir(dir)) {
-		files[entry.Name()] = must(os.ReadFile(filepath.Join(dir, entry.Name())))
+	folder := os.DirFS(dir)
+	// A fleet's packs lie one folder down.
+	for _, name := range slices.Concat(must(fs.Glob(folder, "*")), must(fs.Glob(folder, "*/*"))) {
+		if !must(fs.Stat(folder, name)).IsDir() {
+			files[name] = must(fs.ReadFile(folder, name))
+		}
 	}
 	if err := json.Unmarshal(files["expect.json"], &expect); err != nil {
 		panic(err)
@@ -103,6 +109,7 @@ func TestConformance(t *testing.T) {
 		openSuite(t, tab)
 		checkCases(t, tab)
 		checkTypedTimes(t, tab)
+		checkFirstFalseSignatureIsNamed(t, tab)
 	})
 }
 
@@ -145,7 +152,7 @@ var (
 
 // faultsOfWording holds what the page shows for a verdict against what every report owes its reader.
 func faultsOfWording(verdict object) (found []string) {
-	shown := convert[struct{ Opening, Summary, Next, Glossary, Prose string }](verdict["shown"])
+	shown := convert[struct{ Heading, Opening, Summary, Next, Glossary, Prose string }](verdict["shown"])
 	require := func(holds bool, fault string) {
 		if !holds {
 			found = append(found, fmt.Sprintf("%s in %+v", fault, shown))
@@ -155,9 +162,13 @@ func faultsOfWording(verdict object) (found []string) {
 	require(shown.Next != "", "no next step")
 	require(!strings.Contains(strings.ToLower(shown.Summary+shown.Next), "accept"), "an invitation to accept a fault")
 	require(!scriptLeak.MatchString(shown.Prose), "a value that is not text")
-	for _, term := range []string{"Anchor", "Chain", "Install", "Lookup", "Pack", "Policy", "Receipt", "Statement", "Witness"} {
+	for _, term := range strings.Fields("Anchor Chain Exception Fleet Install Lookup Pack Policy Receipt Roster Statement Witness") {
 		used := regexp.MustCompile(`(?i)\b` + term + `(s|es|ed)?\b`).MatchString(shown.Prose)
 		require(!used || strings.Contains(shown.Glossary, term), "no explanation of "+term)
+	}
+	exceptions, isFleet := verdict["exceptions"]
+	if isFleet && exceptions != 0.0 {
+		require(strings.Contains(shown.Heading, fmt.Sprint(exceptions, " exception")), "no count of the exceptions")
 	}
 	unanchored, isAudit := verdict["unanchored"]
 	if isAudit {
@@ -198,5 +209,32 @@ func checkTypedTimes(t *testing.T, tab *browser.Tab) {
 		if got != nanoseconds {
 			t.Errorf("%s is %s, want %s", call, got, nanoseconds)
 		}
+	}
+}
+
+// checkFirstFalseSignatureIsNamed spoils every signature on a checkpoint, and lets the check of the log's finish last.
+func checkFirstFalseSignatureIsNamed(t *testing.T, tab *browser.Tab) {
+	files, _ := readCase(suite + "/receipt/good")
+	signature := regexp.MustCompile(`(?m)^(— (\S+) .{40}).{8}`)
+	receipt := files["receipt.tlog-proof"]
+	logName := signature.FindSubmatch(receipt)[2]
+	files["receipt.tlog-proof"] = signature.ReplaceAll(receipt, []byte("${1}AAAAAAAA"))
+	tab.Run(`{
+		const verify = crypto.subtle.verify.bind(crypto.subtle);
+		const checks = [];
+		crypto.subtle.verify = async (...args) => {
+			const result = verify(...args);
+			if (checks.push(result) === 1) {
+				await result;
+				await Promise.all(checks);
+				await new Promise((resolve) => setTimeout(resolve));
+			}
+			return result;
+		};
+	}`)
+	defer tab.Run("delete crypto.subtle.verify")
+	got := fmt.Sprint(runCase(tab, "receipt", files, nil)["findings"])
+	if !strings.Contains(got, fmt.Sprintf("the signature of %s on the checkpoint is false", logName)) {
+		t.Errorf("the log's signature is not the one named in %s", got)
 	}
 }

@@ -53,18 +53,25 @@ import { findingOf } from './verdict.js';
  * @property {boolean} wholeHistory whether a pack has the receipt of every statement
  * @property {{number: number, text: string}} [disclosed] the record that a disclosure proves
  * @property {boolean} [linksChecked]
+ * @property {boolean} [isRoster] whether the chain is a fleet's, and so holds no machine's records
  */
 
 /**
- * What the lookups leave for the rest of the audit.
- * @typedef {object} CheckedLookups
+ * What steps 1 and 2 make of the lookups.
+ * @typedef {object} VerifiedLookups
  * @property {Report} report the report so far
  * @property {(Answer & {latest: Latest})[]} series the lookups that verified and have a statement
  * @property {boolean} allVerified whether each id has a verified lookup from each log
- * @property {boolean} current whether those are also fresh enough; only then does an absence prove anything
  * @property {number} oldest the oldest as-of time of those that verified, or Infinity
- * @property {string[]} unused the ids for which no lookup shows a statement
  */
+
+/**
+ * What the lookups leave for the rest of the audit. They are current if all verified and are fresh enough, and only then
+ * does an absence prove anything. An id is unused if no lookup shows a statement of it.
+ * @typedef {VerifiedLookups & {current: boolean, unused: string[]}} CheckedLookups
+ */
+
+/** @typedef {(id: string, origin: string) => Promise<Lookup | undefined>} FindLookup gives a lookup from the evidence */
 
 /**
  * Names an install and a log, for a finding's detail.
@@ -127,13 +134,13 @@ function missingLookup(id, origin, ids, installs) {
 }
 
 /**
- * Verifies the lookup of each id in each log of the policy, and starts the report.
+ * Steps 1 and 2: verifies the lookup of each id in each log of the policy, and starts the report.
  * @param {AuditOptions} options
- * @param {(id: string, origin: string) => Promise<Lookup | undefined>} find gives a lookup from the evidence
+ * @param {FindLookup} find
  * @param {string[]} installs those for which the evidence has any lookup
- * @returns {Promise<CheckedLookups>}
+ * @returns {Promise<VerifiedLookups>}
  */
-export async function checkLookups({ policy, ids, now, asOf }, find, installs) {
+export async function verifyLookups({ policy, ids, now, asOf }, find, installs) {
   const report = emptyReport();
   /** @type {Answer[]} */
   const answers = [];
@@ -160,9 +167,19 @@ export async function checkLookups({ policy, ids, now, asOf }, find, installs) {
     const detail = `The evidence speaks only up to ${formatTime(oldest)}, and you asked for ${formatTime(asOf)} or later.`;
     report.findings.push({ reason: 'stale', detail });
   }
-  const current = report.findings.length === 0;
-
+  report.anchors = answers.map(anchorOf);
   const series = answers.flatMap(({ latest, ...answer }) => (latest ? [{ ...answer, latest }] : []));
+  return { report, series, allVerified, oldest };
+}
+
+/**
+ * Step 3: requires a statement of some id, and says in the report what the latest statements cover.
+ * @param {string[]} ids
+ * @param {VerifiedLookups} verified
+ * @returns {CheckedLookups}
+ */
+export function concludeLookups(ids, { report, series, allVerified, oldest }) {
+  const current = report.findings.length === 0;
   const unused = ids.filter((id) => !series.some((answer) => answer.id === id));
   if (current && series.length === 0) {
     for (const id of ids) {
@@ -177,7 +194,16 @@ export async function checkLookups({ policy, ids, now, asOf }, find, installs) {
   }
 
   report.closed = allVerified && series.length > 0 && series.every(({ latest }) => latest.closed);
-  report.anchors = answers.map(anchorOf);
   report.anchored = series.reduce((most, { latest }) => Math.max(most, latest.seq), 0);
   return { report, series, current, allVerified, oldest, unused };
+}
+
+/**
+ * Takes all three steps.
+ * @param {AuditOptions} options
+ * @param {FindLookup} find
+ * @param {string[]} installs those for which the evidence has any lookup
+ */
+export async function checkLookups(options, find, installs) {
+  return concludeLookups(options.ids, await verifyLookups(options, find, installs));
 }

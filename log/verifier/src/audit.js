@@ -1,11 +1,15 @@
 // The offline audit of a pack (7.5).
 
-/** @import { AuditOptions, CheckedLookups, Report } from './anchors.js' */
+/** @import { AuditOptions, CheckedLookups, FindLookup, Report } from './anchors.js' */
+/** @import { Bytes } from './bytes.js' */
 /** @import { Fault } from './form.js' */
+/** @import { Answer, Latest } from './lookup.js' */
 /** @import { Pack } from './pack.js' */
 /** @import { Series } from './series.js' */
-import { checkLookups, describeSeries } from './anchors.js';
+/** @import { Finding } from './verdict.js' */
+import { concludeLookups, describeSeries, verifyLookups } from './anchors.js';
 import { toHex, toRaw } from './bytes.js';
+import { parseEntry } from './entries.js';
 import { Refusal, refuseUnless } from './errors.js';
 import { formFaults, lineLimit, parseSeal, sealLimit } from './form.js';
 import { lookupLimit, parseLookup } from './lookup.js';
@@ -17,6 +21,17 @@ import { hasEnded, judgeSilence, lastStatementOf } from './silence.js';
 import { linesOf } from './stream.js';
 import { formatTime } from './time.js';
 import { formatCount, formatNumber, formatRecords } from './verdict.js';
+
+/**
+ * What the audit of a fleet changes in the audit of a pack (9.3, 9.5).
+ * @typedef {object} Changes
+ * @property {FindLookup} [find] gives the lookups, if not all come from the pack
+ * @property {(answer: Answer & {latest: Latest}, findings: Finding[]) => Promise<Series | null>} [shorten] gives a series
+ *   as its exception leaves it, or null if none applies
+ * @property {boolean} [goesOn] whether the records after the last anchor belong to a later chain
+ * @property {boolean} [atRest] whether nobody expects a further statement
+ * @property {(line: Bytes, claimed: boolean) => void} [onRecord] is given each record
+ */
 
 /**
  * A series holds if the chain matches its latest statement (7.4).
@@ -141,14 +156,15 @@ function judgeAfterClose({ findings, anchored, unanchored, records }, couldGoOn,
  * @param {Report} report
  * @param {ChainReader} reader
  * @param {CheckedLookups} lookups
- * @param {{maxLag: bigint, now: number, allHold: boolean}} terms
+ * @param {{maxLag: bigint, now: number, allHold: boolean, ownsTail: boolean}} terms
  */
-function judgeLag({ findings }, { timeline, tree, cutShort }, lookups, { maxLag, now, allHold }) {
+function judgeLag({ findings }, { timeline, tree, cutShort }, lookups, { maxLag, now, allHold, ownsTail }) {
   if (allHold) {
     timeline.judgeAnchored(findings, maxLag);
     // A line that was too long to read counts as an unanchored record with no ts.
     if (cutShort) timeline.add(tree.size + 1, null, false);
   }
+  if (!ownsTail) return;
   timeline.judgeTailDates(findings, now, lookups.allVerified ? lookups.oldest : null);
   if (lookups.current && lookups.series.length > 0) timeline.judgeOverdue(findings, maxLag, lookups.oldest);
 }
@@ -159,12 +175,42 @@ function judgeLag({ findings }, { timeline, tree, cutShort }, lookups, { maxLag,
  * @param {string} id
  * @param {string} origin
  */
-async function findLookup(pack, id, origin) {
+export async function findLookup(pack, id, origin) {
   const name = anchorName(id, origin) + '.lookup';
   if (!pack.has(name)) return undefined;
   const bytes = await pack.whole(name, lookupLimit);
   refuseUnless(bytes, `${name} is over the limit of 416 KiB. Ask for the pack as "anchorlog pack" wrote it.`);
   return parseLookup(toRaw(bytes));
+}
+
+/**
+ * Gives the bytes of a series' receipts file.
+ * @param {Pack} pack
+ * @param {Answer} answer
+ */
+export const receiptsOf = (pack, { id, origin }) => pack.pieces(anchorName(id, origin) + '.receipts', 'Checking receipts');
+
+/**
+ * Verifies the lookups (7.2), and reads the series behind them (7.3).
+ * @param {Pack} pack
+ * @param {AuditOptions} options
+ * @param {Changes} changes
+ */
+async function readAnchors(pack, options, { find = (id, origin) => findLookup(pack, id, origin), shorten }) {
+  const verified = await verifyLookups(options, find, pack.installs());
+  const { findings } = verified.report;
+  const shortened = [];
+  for (const answer of verified.series) {
+    const series = await shorten?.(answer, findings);
+    if (series) answer.latest = series.latest;
+    shortened.push(series);
+  }
+  const lookups = concludeLookups(options.ids, verified);
+  const allSeries = [];
+  for (const [i, answer] of lookups.series.entries()) {
+    allSeries.push(shortened[i] ?? (await readSeries(receiptsOf(pack, answer), answer, options.policy, findings)));
+  }
+  return { lookups, allSeries };
 }
 
 /**
@@ -212,43 +258,46 @@ async function hasSeal(pack) {
 }
 
 /**
- * Tells the reader of the report what the audit passed over, or counted in an unusual way.
+ * Tells the reader of the report which lines the audit passed over, or counted in an unusual way.
  * @param {Report} report
- * @param {Pack} pack
  * @param {ChainReader} reader
  */
-function addNotes({ notes }, pack, reader) {
-  const unread = pack.unread();
+function addNotes({ notes }, reader) {
   if (reader.halfWritten) notes.push('The last line is half-written, and was not taken as a record.');
   if (reader.hiddenRecords > 0) {
     notes.push('Some lines after the last anchor hold several records, as other programs read them. Each is counted.');
   }
-  if (unread.length === 0) return;
-  // An id is cut short, so that nobody copies it from the evidence into the form.
-  const example = unread[0].replace(/([0-9a-f]{8})[0-9a-f]{56}/g, '$1…');
-  notes.push(
-    `The verdict says nothing of ${formatCount(unread.length, 'other file')} in the pack, such as "${example}".`,
-  );
 }
 
 /**
- * Audits a pack: verifies its lookups and receipts, reads its chain against them, and judges what the reading found.
+ * Returns a note on the files that no audit has read, if the pack has any.
+ * @param {Pack} pack
+ */
+export function notesOnUnread(pack) {
+  const unread = pack.unread();
+  if (unread.length === 0) return [];
+  // An id is cut short, so that nobody copies it from the evidence into the form.
+  const example = unread[0].replace(/([0-9a-f]{8})[0-9a-f]{56}/g, '$1…');
+  return [`The verdict says nothing of ${formatCount(unread.length, 'other file')} in the pack, such as "${example}".`];
+}
+
+/**
+ * Verifies a pack's lookups and receipts, reads its chain against them, and judges what the reading found.
+ * Beside the report it returns what the audit of a fleet goes on from.
  * @param {Pack} pack
  * @param {AuditOptions} options
- * @returns {Promise<Report>}
+ * @param {Changes} changes
  */
-export async function auditPack(pack, options) {
-  const { policy, now, strict, maxLag, maxSilence } = options;
-  const lookups = await checkLookups(options, (id, origin) => findLookup(pack, id, origin), pack.installs());
+export async function examinePack(pack, options, changes) {
+  const { now, strict, maxLag, maxSilence } = options;
+  const { lookups, allSeries } = await readAnchors(pack, options, changes);
   const { report, current, allVerified } = lookups;
-  const allSeries = [];
-  for (const answer of lookups.series) {
-    const receipts = pack.pieces(anchorName(answer.id, answer.origin) + '.receipts', 'Checking receipts');
-    allSeries.push(await readSeries(receipts, answer, policy, report.findings));
-  }
   const hasSeries = allSeries.length > 0;
+  const wholeSeries = allSeries.filter(({ shortened }) => !shortened);
+  const allShortened = hasSeries && wholeSeries.length === 0;
+  const ownsTail = !allShortened && !changes.goesOn;
 
-  const reader = new ChainReader(allSeries, report.anchored, options);
+  const reader = new ChainReader(allSeries, report.anchored, options, changes.onRecord);
   const fileSha256 = await readChain(pack, reader);
   const file = pack.pathOf('audit.jsonl');
   if (file) report.chain = { file, fileSha256 };
@@ -267,23 +316,48 @@ export async function auditPack(pack, options) {
     if (judgeSeries(report, series, damage)) explainedByDamage = true;
   }
   if (reader.linked && !explainedByDamage) judgeLinks(report, reader.breaks);
-  if (current && hasSeries && report.unanchored > 0) {
+  if (ownsTail && current && hasSeries && report.unanchored > 0) {
     judgeUnanchored(report, strict);
     const openIDs = allSeries.filter(({ latest }) => !latest.closed).map(({ id }) => id);
     if (hasEnded(allSeries)) judgeAfterClose(report, [...openIDs, ...lookups.unused], reader);
   }
 
   report.ranges = reader.timeline.ranges(report.matched);
-  const lastStatement = lastStatementOf(allSeries);
+  const lastStatement = lastStatementOf(wholeSeries);
   if (allVerified && lastStatement !== null) report.lastStatement = formatTime(lastStatement);
   if (allHold) {
     report.wholeHistory = allVerified && allSeries.every((series) => series.complete);
     report.longestLag = reader.timeline.longestLag();
   }
-  if (maxLag !== null) judgeLag(report, reader, lookups, { maxLag, now, allHold });
-  if (maxSilence !== null && allVerified && hasSeries && allHold) {
-    judgeSilence(report, allSeries, lookups.oldest, maxSilence);
+  if (maxLag !== null) judgeLag(report, reader, lookups, { maxLag, now, allHold, ownsTail });
+  if (maxSilence !== null && allVerified && wholeSeries.length > 0 && allHold) {
+    judgeSilence(report, wholeSeries, lookups.oldest, maxSilence, changes.atRest ?? false);
   }
-  addNotes(report, pack, reader);
+  addNotes(report, reader);
+  return { report, lookups, allSeries, timeline: reader.timeline };
+}
+
+/**
+ * Audits a pack that stands alone.
+ * @param {Pack} pack
+ * @param {AuditOptions} options
+ * @returns {Promise<Report>}
+ */
+export async function auditPack(pack, options) {
+  /** @type {boolean | undefined} */
+  let isRoster;
+  /** @param {Bytes} line */
+  function onRecord(line) {
+    isRoster ??= parseEntry(line)?.entry === 'fleet';
+  }
+  const { report } = await examinePack(pack, options, { onRecord });
+  if (isRoster) {
+    report.isRoster = true;
+    report.notes.push(
+      "This is a fleet's pack. It holds the roster, and no machine was checked. " +
+        'To check the machines, choose "A whole fleet", and give their packs with this one.',
+    );
+  }
+  report.notes.push(...notesOnUnread(pack));
   return report;
 }

@@ -7,7 +7,7 @@ import { formatCount, formatNumber } from './verdict.js';
 import { wordingOf } from './wording.js';
 
 /** The CSS class and the heading of a verdict, by its exit code. */
-const stylesByExit = [
+export const stylesByExit = [
   ['good', 'OK'],
   ['bad', 'Failed'],
   ['none', 'No verdict'],
@@ -21,7 +21,8 @@ const isAudit = ({ evidence }) => evidence?.kind === 'pack' || evidence?.kind ==
  * Says what was proved, using none of our terms.
  * @param {Outcome} outcome that is ok
  */
-function whatHoldsPlainly({ evidence, disclosed, statement, matched = 0, unanchored = 0 }) {
+function whatHoldsPlainly({ evidence, disclosed, statement, isRoster, matched = 0, unanchored = 0 }) {
+  if (isRoster) return "This is only a roster: an organisation's list of its machines. No machine was checked.";
   if (disclosed) {
     return 'The one record shown below has not been changed since it was registered. No other record was checked.';
   }
@@ -86,8 +87,9 @@ const findingText = ({ reason, detail }) =>
  * What the reader should do next. There is always at least one step.
  * @param {Outcome} outcome
  */
-function nextSteps({ ok, findings, evidence, unanchored, closed }) {
+function nextSteps({ ok, findings, evidence, unanchored, closed, isRoster }) {
   if (!ok) return [...new Set(findings.map((finding) => wordingOf(finding).advice))];
+  if (isRoster) return ['Choose "A whole fleet" at the top of the form, and add the packs of the machines.'];
   const fileIt = 'Print or save this report, and file it with the evidence and the policy.';
   if (evidence?.kind === 'receipt') return ['To check the records themselves, ask their owner for a pack.', fileIt];
   if (evidence?.kind === 'disclosure') return ['If the other records matter, ask the owner for a pack.', fileIt];
@@ -109,7 +111,7 @@ export function banner(outcome) {
   return html(
     'section',
     { id: 'verdict', class: `card ${cssClass}` },
-    html('h2', {}, heading),
+    html('h2', {}, heading, outcome.isRoster && ': a roster, and no machine checked'),
     html('p', { id: 'opening' }, opening(outcome)),
     html('p', { id: 'summary' }, summary, isAudit(outcome) && ' ' + activity(outcome)),
     findings.length > 1 && list(findings.slice(1).map(findingText)),

@@ -10,13 +10,13 @@ import { auditPack } from './audit.js';
 import { checkBrowser } from './browser.js';
 import { KiB, ordinaryText, readBlob, startsWith, toHex, toText } from './bytes.js';
 import { auditDisclosure, disclosureLimit } from './disclosure.js';
-import { Refusal, refuseUnless } from './errors.js';
+import { refuseUnless, whyUnreadable } from './errors.js';
 import { openPack } from './pack.js';
 import { keyTypes, parsePolicy, policyWarnings } from './policy.js';
 import { judgeReceipt, receiptLimit } from './receipt.js';
-import { Hasher, sha256 } from './sha256.js';
+import { sha256 } from './sha256.js';
 import { importMLDSA } from './signatures.js';
-import { piecesOf, yieldToBrowser } from './stream.js';
+import { fingerprint } from './stream.js';
 import { formatTime, second } from './time.js';
 import { parseDuration, parseTime } from './typed.js';
 import { noVerdict, verdict } from './verdict.js';
@@ -74,17 +74,29 @@ export async function kindOf(file) {
 export const words = (text) => text.split(/[\s,;]+/).filter(Boolean);
 
 /**
- * Reads the "As of" field. Witnessed times are whole seconds, so the result is rounded up to one.
+ * Reads a field that takes a time, and returns nanoseconds.
  * @param {string} text
+ * @param {string} field its label
  * @param {number} now
  */
-function parseAsOf(text, now) {
-  const time = parseTime(text.trim() || '15m', now);
+export function parseTimeField(text, field, now) {
+  const time = parseTime(text, now);
   refuseUnless(
     time !== null,
-    '"As of" takes a time with its zone, such as 2026-08-02 09:00 UTC, a date, such as 2026-08-02, ' +
+    `"${field}" takes a time with its zone, such as 2026-08-02 09:00 UTC, a date, such as 2026-08-02, ` +
       `or an age, such as 30d, not "${text}".`,
   );
+  return time;
+}
+
+/**
+ * Reads a field that takes an as-of time. Witnessed times are whole seconds, so the result is rounded up to one.
+ * @param {string} text
+ * @param {string} field its label
+ * @param {number} now
+ */
+export function parseAsOf(text, field, now) {
+  const time = parseTimeField(text.trim() || '15m', field, now);
   return Number((time + second - 1n) / second);
 }
 
@@ -100,13 +112,16 @@ function parseLimit(text, field) {
   return limit;
 }
 
-/** @param {string} text */
-function parseIDs(text) {
+/**
+ * @param {string} text
+ * @param {string} [whose]
+ */
+export function parseIDs(text, whose = "An install's") {
   const ids = [...new Set(words(text.toLowerCase()))];
   for (const id of ids) {
     refuseUnless(
       /^[0-9a-f]{64}$/.test(id),
-      `An install's id is 64 characters from 0 to 9 and a to f, and "${id.slice(0, 80)}" is not.`,
+      `${whose} id is 64 characters from 0 to 9 and a to f, and "${id.slice(0, 80)}" is not.`,
     );
   }
   return ids;
@@ -135,28 +150,11 @@ export function parseOptions(policy, { installs, asOf, maxLag, maxSilence, accep
     now,
     strict,
     plain,
-    asOf: parseAsOf(asOf, now),
+    asOf: parseAsOf(asOf, 'As of', now),
     maxLag: parseLimit(maxLag, 'Longest lag'),
     maxSilence: parseLimit(maxSilence, 'Longest silence'),
     acceptBreaks: new Set(words(acceptBreaks).map(Number)),
   };
-}
-
-/**
- * Returns the file's SHA-256 in hex.
- * @param {Blob} file
- * @param {Progress} progress
- */
-async function fingerprint(file, progress) {
-  const hasher = new Hasher();
-  let done = 0;
-  for await (const piece of piecesOf(file)) {
-    hasher.add(piece);
-    done += piece.length;
-    progress("Taking the file's fingerprint", done / file.size);
-    await yieldToBrowser();
-  }
-  return toHex(hasher.finish());
 }
 
 /**
@@ -222,12 +220,26 @@ async function judge(file, kind, policy, typed, now, progress) {
  * @param {unknown} error
  */
 export function explain(error) {
-  if (error instanceof Refusal) return error.message;
-  if (error instanceof DOMException && ['NotReadableError', 'NotFoundError'].includes(error.name)) {
-    return 'The file cannot be read. If it has changed or moved, choose it again. If it is a folder, zip it first.';
-  }
-  return `The check could not be finished (${error}). That says nothing about your evidence. Try the anchorlog command.`;
+  const unfinished = `The check could not be finished (${error}). That says nothing about your evidence. Try the anchorlog command.`;
+  return whyUnreadable(error) ?? unfinished;
 }
+
+/**
+ * Reads the auditor's policy, or throws a Refusal.
+ * @param {Bytes} policyBytes
+ */
+export async function openPolicy(policyBytes) {
+  refuseUnless(policyBytes.length > 0, 'Give the policy that names the logs and witnesses that you trust.');
+  const policy = parsePolicy(policyBytes);
+  // A browser without ML-DSA refuses such a policy here, whether or not that witness has cosigned the evidence.
+  for (const { key } of policy.witnesses) {
+    if (key.type === keyTypes.mldsa) await importMLDSA(key.key);
+  }
+  return policy;
+}
+
+/** @param {Finding} finding */
+export const withAdvice = (finding) => ({ ...finding, advice: wordingOf(finding).advice });
 
 /**
  * Checks a file of evidence. It never throws: whatever goes wrong becomes "no verdict".
@@ -248,16 +260,11 @@ export async function check(file, policyBytes, typed, now, progress) {
       `"${file.name}" is not a pack, a disclosure or a receipt. ` +
         'A chain alone proves nothing without its log: ask for a pack, which "anchorlog pack" makes.',
     );
-    refuseUnless(policyBytes.length > 0, 'Give the policy that names the logs and witnesses that you trust.');
-    const policy = parsePolicy(policyBytes);
-    // A browser without ML-DSA refuses such a policy here, whether or not that witness has cosigned the evidence.
-    for (const { key } of policy.witnesses) {
-      if (key.type === keyTypes.mldsa) await importMLDSA(key.key);
-    }
+    const policy = await openPolicy(policyBytes);
     const { chain, ...outcome } = await judge(file, kind, policy, typed, now, progress);
     return {
       ...outcome,
-      findings: outcome.findings.map((finding) => ({ ...finding, advice: wordingOf(finding).advice })),
+      findings: outcome.findings.map(withAdvice),
       notes: [...policyWarnings(policy), ...(outcome.notes ?? [])],
       evidence: { name: file.name, kind, sha256: await fingerprint(file, progress), ...chain },
       policySha256: toHex(sha256(policyBytes)),

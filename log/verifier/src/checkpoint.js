@@ -113,14 +113,16 @@ export async function openCheckpoint(checkpoint, policy) {
   const { text, signatures } = parseNote(checkpoint.raw);
   const signatureOf = (/** @type {Key} */ key) => signatures.get(`${key.name}+${key.id}`);
   const knownKeys = [...logKeys, ...policy.witnesses.map((witness) => witness.key)];
-  await Promise.all(
-    knownKeys.map(async (key) => {
+  // The browser checks the signatures side by side. They are judged in order, so that the same one is always named.
+  const passed = await Promise.all(
+    knownKeys.map((key) => {
       const signature = signatureOf(key);
-      if (!signature) return;
-      const isTrue = await verifySignature(key, signature, text, checkpoint);
-      falseUnless(isTrue, `the signature of ${rawToText(key.name)} on the checkpoint is false`);
+      return !signature || verifySignature(key, signature, text, checkpoint);
     }),
   );
+  for (const [i, key] of knownKeys.entries()) {
+    falseUnless(passed[i], `the signature of ${rawToText(key.name)} on the checkpoint is false`);
+  }
   untrustedUnless(logKeys.some(signatureOf), "the checkpoint is not signed by the policy's key for its log");
 
   /** @type {Map<Witness, number>} */

@@ -52,14 +52,26 @@ export function byID(id, type) {
   return element;
 }
 
+/** @param {string | undefined} text */
+export const code = (text) => text && html('code', {}, text);
+
+/**
+ * Shows a name or a reason that somebody else chose. Its direction of writing cannot reorder the words around it.
+ * @param {string} text
+ */
+export const theirs = (text) => html('bdi', {}, text);
+
 /**
  * @param {string} title
  * @param {...Child} children
  */
 export const card = (title, ...children) => html('section', { class: 'card' }, html('h3', {}, title), ...children);
 
-/** @param {Child[]} items */
-export const list = (items) => html('ul', {}, ...items.map((item) => item && html('li', {}, item)));
+/**
+ * A list of any length. A call takes only so many arguments, so the items are not spread.
+ * @param {Child[]} items
+ */
+export const list = (items) => fill(html('ul', {}), {}, items.map((item) => item && html('li', {}, item)));
 
 /**
  * A list of names and values. A pair with no value is left out.

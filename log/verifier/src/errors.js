@@ -56,6 +56,35 @@ export function refuseUnless(condition, message) {
 }
 
 /**
+ * Says why an input is unreadable, if that is what an error means.
+ * @param {unknown} error
+ * @returns {string | null} null for any other error, such as a fault of this program or a cancelled check
+ */
+export function whyUnreadable(error) {
+  if (error instanceof Refusal) return error.message;
+  if (error instanceof DOMException && ['NotReadableError', 'NotFoundError'].includes(error.name)) {
+    return 'The file cannot be read. If it has changed or moved, choose it again. If it is a folder, zip it first.';
+  }
+  return null;
+}
+
+/**
+ * Returns what reading an input gives, or a Refusal if the input is unreadable. Any other error goes on up.
+ * @template T
+ * @param {() => Promise<T>} read
+ * @returns {Promise<T | Refusal>}
+ */
+export async function orRefusal(read) {
+  try {
+    return await read();
+  } catch (error) {
+    const why = whyUnreadable(error);
+    if (why === null) throw error;
+    return new Refusal(why);
+  }
+}
+
+/**
  * Returns the check's result or its Failure.
  * Any other error goes on up, so that a fault of this program or of the browser is never held against the evidence.
  * @template T

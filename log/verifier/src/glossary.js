@@ -18,11 +18,15 @@ const terms = [
   ['Closed', 'close[ds]?', 'The machine has declared that it will register nothing more under this id.'],
   ['Cosign', 'cosign(s|ed|atures?)?', "What a witness does when it adds its own signature, and the time, to a log's."],
   ['Disclosure', 'disclosures?', 'A file with one record and its proof. It shows none of the other records.'],
+  ['Enrol', 'enrol(s|led|ments?)?', "To put an id on a fleet's roster, as a key of one machine."],
   ['Epoch', 'epochs?', "A log's signed list, called its map, of each install's last statement at one moment."],
   ['Evidence', 'evidence', 'The file that was handed over to be checked.'],
+  ['Exception', 'exceptions?', "An organisation's own declaration that some of a machine's records are lost."],
+  ['Fleet', 'fleets?', 'All the machines of one organisation. It has an id of its own, under which it registers its roster.'],
   ['Id', 'ids?', 'The long code under which a machine registers its records. A machine may have had several.'],
   ['Index', 'index', 'The position of an entry in a log, by which it can be found again.'],
   ['Install', 'installs?', "The copy of anchorlog that registers one machine's records."],
+  ['Job', 'jobs?', 'A short run, such as a build, that has a key of its own and is expected to close.'],
   ['Key', 'keys?', 'What a machine, a log or a witness signs with. A machine that gets a new key also gets a new id.'],
   ['Lag', 'lag', 'How long a record waited to be registered. For so long, it could be changed unseen.'],
   ['Leaf', 'leaf', 'One entry of a log.'],
@@ -50,6 +54,7 @@ const terms = [
     "One entry of a machine's activity, such as a command that an AI agent ran. Records are numbered from 1.",
   ],
   ['Recorder', 'recorder', 'The program on the machine that writes the records.'],
+  ['Roster', 'rosters?', "An organisation's list of its machines and their ids. Nothing can be taken off it unseen."],
   [
     'SHA-256',
     'SHA-256|hash(es)?',
@@ -93,8 +98,8 @@ export function proseOf(element) {
   const pieces = [];
   const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
   while (walker.nextNode()) {
-    // A word in a disclosed record, an id or a file's name comes from the evidence, and needs no explanation.
-    if (!walker.currentNode.parentElement?.closest('pre, code')) pieces.push(walker.currentNode.textContent);
+    // A word in a disclosed record, an id, a name or a reason comes from the evidence, and needs no explanation.
+    if (!walker.currentNode.parentElement?.closest('pre, code, bdi')) pieces.push(walker.currentNode.textContent);
   }
   return pieces.join(' ');
 }

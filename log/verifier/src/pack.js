@@ -166,6 +166,18 @@ function listPack(entries, zipSize) {
   return pack;
 }
 
+/**
+ * Returns the ids that a pack holds (9.3), which are those with a file in their folder. Nothing vouches for them.
+ * @param {Map<string, ZipEntry>} files
+ */
+const idsAmong = (files) => new Set([...files.keys()].flatMap((name) => /^anchors\/([0-9a-f]{64})\//.exec(name)?.[1] ?? []));
+
+/**
+ * Returns the ids that a zip holds, and reads none of its files. It throws a Refusal if the names are not a pack's.
+ * @param {Blob} file
+ */
+export const idsInZip = async (file) => idsAmong(listPack(await listZip(file), file.size));
+
 /** The files of a zip that has passed the rules. Get one from openPack. */
 export class Pack {
   #file;
@@ -197,6 +209,11 @@ export class Pack {
   pathOf(name) {
     const entry = this.#entries.get(name);
     return entry && nameOf(entry).name;
+  }
+
+  /** The ids that the pack holds (9.3). */
+  ids() {
+    return idsAmong(this.#entries);
   }
 
   /** The ids of the installs for which the pack seems to have lookups. Nothing vouches for them. */

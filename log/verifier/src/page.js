@@ -2,12 +2,15 @@
 
 /** @import { Bytes } from './bytes.js' */
 /** @import { Outcome } from './check.js' */
+/** @import { FleetOutcome } from './fleetcheck.js' */
 /** @import { Progress } from './stream.js' */
 import { checkBrowser } from './browser.js';
 import { fromText, ordinaryText, readBlob, toText } from './bytes.js';
 import { check, explain, kindOf, toJSON } from './check.js';
-import { byID, html, visible } from './dom.js';
+import { byID, html, list, theirs, visible } from './dom.js';
 import { refuseUnless } from './errors.js';
+import { checkFleet } from './fleetcheck.js';
+import { showFleet } from './fleetshow.js';
 import { policyLimit } from './policy.js';
 import { show } from './show.js';
 import { formatCount, noVerdict } from './verdict.js';
@@ -20,9 +23,11 @@ const result = element('result');
 
 /** @type {File | undefined} */
 let evidence;
+/** @type {File[]} a fleet's packs. A File is only a handle, and holds none of the file's bytes. */
+let packs = [];
 /** @type {Promise<Bytes> | null} a policy file's own bytes, until its text is edited */
 let policyFile = null;
-/** @type {Outcome | null} what "Save the report" saves */
+/** @type {Outcome | FleetOutcome | null} what "Save the report" saves */
 let shown = null;
 /** Cancels the check that is under way. */
 let running = new AbortController();
@@ -36,12 +41,12 @@ function reset() {
   element('working').hidden = true;
 }
 
-/** @param {Outcome} outcome */
+/** @param {Outcome | FleetOutcome} outcome */
 function present(outcome) {
   reset();
   shown = outcome;
-  result.replaceChildren(...show(outcome));
-  element('actions').hidden = !outcome.evidence;
+  result.replaceChildren(...('machines' in outcome ? showFleet(outcome) : show(outcome)));
+  element('actions').hidden = !outcome.checkedAt;
   result.focus({ preventScroll: true });
   result.scrollIntoView({ block: 'start' });
 }
@@ -54,6 +59,46 @@ function takeEvidence(file) {
   reset();
   evidence = file;
   element('chosen').textContent = `${visible(file.name)} (${formatCount(file.size, 'byte')})`;
+}
+
+const isForFleet = () => input('whole-fleet').checked;
+
+/** Shows the fields for one machine, or those for a fleet. */
+function showScope() {
+  for (const part of form.querySelectorAll('.for-machine')) part.toggleAttribute('hidden', isForFleet());
+  for (const part of form.querySelectorAll('.for-fleet')) part.toggleAttribute('hidden', !isForFleet());
+}
+
+/**
+ * A line in the list of a fleet's packs.
+ * @param {File} file
+ */
+function packLine(file) {
+  const remove = html('button', { type: 'button', class: 'second', 'aria-label': `Remove ${visible(file.name)}` }, 'Remove');
+  remove.addEventListener('click', () => removePacks((other) => other === file));
+  return html('span', {}, theirs(file.name), remove);
+}
+
+/**
+ * Replaces the fleet's packs. Two of them can have the same name, so a name never stands for a file.
+ * @param {File[]} files
+ */
+function setPacks(files) {
+  reset();
+  packs = files;
+  element('packs-chosen').textContent = files.length > 0 ? formatCount(files.length, 'file') : '';
+  element('pack-list').hidden = files.length === 0;
+  element('pack-names').replaceChildren(list(files.map(packLine)));
+}
+
+/** @param {File[]} files */
+const addPacks = (files) => setPacks([...packs, ...files]);
+
+/** @param {(file: File) => boolean} isUnwanted */
+function removePacks(isUnwanted) {
+  setPacks(packs.filter((file) => !isUnwanted(file)));
+  // The button that had the focus is gone.
+  input('packs').focus();
 }
 
 /** @param {File} file */
@@ -70,7 +115,7 @@ function takePolicy(file) {
 
 /**
  * Forgets the chosen files after a drop that failed.
- * What was dropped was meant to replace them, so a check must not fall back on them.
+ * What was dropped was meant to replace them, so a check must not fall back on them. A fleet's packs are only added to, and stay.
  * @param {boolean} policyToo
  */
 function forgetFiles(policyToo) {
@@ -90,13 +135,20 @@ async function takeDropped(files, onPolicy) {
   reset();
   const couldBePolicy = (/** @type {File} */ file) => onPolicy || /policy/i.test(file.name);
   try {
-    const kinds = await Promise.all(files.map(kindOf));
-    const policies = files.filter((file, i) => !kinds[i] && couldBePolicy(file));
+    const policies = /** @type {File[]} */ ([]);
+    for (const file of files.filter(couldBePolicy)) {
+      if (!(await kindOf(file))) policies.push(file);
+    }
     const others = files.filter((file) => !policies.includes(file));
     refuseUnless(files.length > 0, 'Nothing arrived. Save the file to your disk, and choose it from there.');
-    refuseUnless(policies.length <= 1 && others.length <= 1, 'Drop one piece of evidence and one policy at a time.');
+    refuseUnless(policies.length <= 1, 'Drop one policy at a time.');
+    refuseUnless(
+      isForFleet() || others.length <= 1,
+      'Drop one piece of evidence and one policy at a time. To check the packs of a fleet together, first choose "A whole fleet".',
+    );
     policies.forEach(takePolicy);
-    others.forEach(takeEvidence);
+    if (isForFleet()) addPacks(others);
+    else others.forEach(takeEvidence);
   } catch (error) {
     forgetFiles(files.some(couldBePolicy));
     throw error;
@@ -118,6 +170,39 @@ function progressBar(signal) {
   };
 }
 
+/** Reads the fields that a machine and a fleet share. */
+function typedDemands() {
+  return {
+    asOf: input('as-of').value,
+    maxLag: input('max-lag').value,
+    maxSilence: input('max-silence').value,
+    acceptBreaks: input('accept-breaks').value,
+    strict: input('strict').checked,
+    plain: input('plain').checked,
+  };
+}
+
+/**
+ * Checks what the form holds. If that changes meanwhile, the check is cancelled.
+ * @param {Progress} progress
+ */
+async function checkForm(progress) {
+  const policyBytes = await (policyFile ?? fromText(policyText.value));
+  const now = Date.now() / 1000;
+  if (!isForFleet()) {
+    const installs = byID('installs', HTMLTextAreaElement).value;
+    return check(evidence, policyBytes, { installs, ...typedDemands() }, now, progress);
+  }
+  const typed = {
+    fleets: byID('fleets', HTMLTextAreaElement).value,
+    machine: input('machine').value,
+    fleetAsOf: input('fleet-as-of').value,
+    declaredBefore: input('declared-before').value,
+    ...typedDemands(),
+  };
+  return checkFleet(packs, policyBytes, typed, now, progress);
+}
+
 async function run() {
   reset();
   running = new AbortController();
@@ -126,18 +211,7 @@ async function run() {
   progress('Starting', 0);
   element('working').hidden = false;
   element('working').scrollIntoView({ block: 'nearest' });
-  const typed = {
-    installs: byID('installs', HTMLTextAreaElement).value,
-    asOf: input('as-of').value,
-    maxLag: input('max-lag').value,
-    maxSilence: input('max-silence').value,
-    acceptBreaks: input('accept-breaks').value,
-    strict: input('strict').checked,
-    plain: input('plain').checked,
-  };
-  const file = evidence;
-  const policyBytes = await (policyFile ?? fromText(policyText.value));
-  const outcome = await check(file, policyBytes, typed, Date.now() / 1000, progress);
+  const outcome = await checkForm(progress);
   if (!signal.aborted) present(outcome);
 }
 
@@ -149,21 +223,24 @@ function save() {
 }
 
 /**
- * Calls take with each file that is chosen in a file input.
+ * Calls take with the files that are chosen in a file input.
  * @param {string} id
- * @param {(file: File) => void} take
+ * @param {(files: File[]) => void} take
  */
 function onPick(id, take) {
   input(id).addEventListener('change', () => {
-    const file = input(id).files?.[0];
-    if (file) take(file);
+    const files = [...(input(id).files ?? [])];
+    if (files.length > 0) take(files);
     // Without this, choosing the same name again after the file has changed would fire no event.
     input(id).value = '';
   });
 }
 
-onPick('evidence', takeEvidence);
-onPick('policy-file', takePolicy);
+onPick('evidence', ([file]) => takeEvidence(file));
+onPick('packs', addPacks);
+onPick('policy-file', ([file]) => takePolicy(file));
+element('remove-all').addEventListener('click', () => removePacks(() => true));
+form.addEventListener('change', showScope);
 policyText.addEventListener('input', () => {
   policyFile = null;
 });
@@ -192,6 +269,7 @@ for (const type of /** @type {const} */ (['dragover', 'dragleave', 'drop'])) {
     if (type === 'drop') takeDropped([...event.dataTransfer.files], onPolicy).catch(presentError);
   });
 }
+showScope();
 element('served').hidden = location.protocol === 'file:';
 element('no-script').hidden = true;
 checkBrowser().catch(presentError);

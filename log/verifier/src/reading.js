@@ -49,13 +49,16 @@ export class ChainReader {
   #series;
   #anchored;
   #options;
+  #onRecord;
 
   /**
    * @param {Series[]} series
    * @param {number} anchored
    * @param {AuditOptions} options
+   * @param {(line: Bytes, claimed: boolean) => void} [onRecord] is given each line that is taken as a record
    */
-  constructor(series, anchored, options) {
+  constructor(series, anchored, options, onRecord) {
+    this.#onRecord = onRecord;
     this.#series = series;
     this.#anchored = anchored;
     this.#options = options;
@@ -106,6 +109,7 @@ export class ChainReader {
     }
 
     this.tree.add(hash);
+    this.#onRecord?.(line, claimed);
     const record = this.tree.size;
     if (!this.#options.plain) this.#checkLink(record, prevHash);
     this.endsTorn = torn;

@@ -19,6 +19,7 @@ import { linesOf, yieldToBrowser } from './stream.js';
  * @typedef {object} AnchorPoint
  * @property {number} seq
  * @property {Bytes} root
+ * @property {Bytes | null} head
  * @property {bigint} index the statement's
  * @property {number | null} time by which the statement was in the log, if the policy vouches for that
  * @property {bigint} size of the checkpoint that gave the time, for a point that is not final
@@ -35,12 +36,28 @@ import { linesOf, yieldToBrowser } from './stream.js';
  * @property {AnchorPoint[]} points one for each receipt, and then the final one
  * @property {boolean} complete whether the receipts link up, from the install's first statement to its latest
  * @property {number | null} lastTime by which the latest statement was in the log, if the pack has its receipt
+ * @property {AnchorPoint | null} firstWithRecords the first point from a receipt whose seq is not 0
+ * @property {boolean} shortened whether an exception has put an earlier statement in the place of the latest (9.5)
  * @property {number} reached how many points the reader has reached
  * @property {AnchorPoint | null} lastMatch the last point that the chain matched (the "good mark")
  * @property {AnchorPoint | null} firstMismatch the first point after that one which the chain did not match (the "bad mark")
  */
 
 const receiptLineLimit = 768 * KiB;
+
+/**
+ * Returns the raw string on a line that is one JSON string, as in a receipts file.
+ * @param {Bytes} line
+ */
+export function stringOnLine(line) {
+  const valueStart = Math.max(
+    0,
+    line.findIndex((byte) => byte > space),
+  );
+  const text = isJSON(line) ? stringOf(line.subarray(valueStart)) : null;
+  malformedUnless(text !== null, 'it is not a JSON string');
+  return toRaw(fromText(text));
+}
 
 /**
  * Steps 1 and 2: verifies one line of a receipts file, and returns its statement with what the receipt adds.
@@ -50,13 +67,7 @@ const receiptLineLimit = 768 * KiB;
  */
 async function openLine(line, { id, origin }, policy) {
   malformedUnless(line, 'it is over the limit of 768 KiB');
-  const valueStart = Math.max(
-    0,
-    line.findIndex((byte) => byte > space),
-  );
-  const text = isJSON(line) ? stringOf(line.subarray(valueStart)) : null;
-  malformedUnless(text !== null, 'it is not a JSON string');
-  const receipt = parseReceipt(toRaw(fromText(text)));
+  const receipt = parseReceipt(stringOnLine(line));
   const statement = await openStatement(leafOf(receipt));
   falseUnless(statement.id === id, "it is another install's");
 
@@ -128,8 +139,8 @@ export async function readSeries(receipts, answer, policy, findings) {
         break;
       }
       linked &&= linksTo(next, previous);
-      const { seq, root, index, time, size } = next;
-      points.push({ seq, root, index, time, size, ts: null, final: false });
+      const { seq, root, head, index, time, size } = next;
+      points.push({ seq, root, head, index, time, size, ts: null, final: false });
       previous = next;
     }
     await yieldToBrowser();
@@ -139,7 +150,9 @@ export async function readSeries(receipts, answer, policy, findings) {
   const complete = linked && endsWithLatest;
   const receiptTime = endsWithLatest ? points[points.length - 1].time : null;
   const lastTime = receiptTime === null ? null : Math.min(receiptTime, answer.time ?? Infinity);
-  const { seq, root, index } = latest;
-  points.push({ seq, root, index, time: answer.time, size: 0n, ts: null, final: true });
-  return { id, origin, latest, points, complete, lastTime, reached: 0, lastMatch: null, firstMismatch: null };
+  const firstWithRecords = points.find(({ seq }) => seq > 0) ?? null;
+  const { seq, root, head, index } = latest;
+  points.push({ seq, root, head, index, time: answer.time, size: 0n, ts: null, final: true });
+  const uncompared = { reached: 0, lastMatch: null, firstMismatch: null };
+  return { id, origin, latest, points, complete, lastTime, firstWithRecords, shortened: false, ...uncompared };
 }

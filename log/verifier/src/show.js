@@ -5,7 +5,7 @@
 /** @import { Cosigner } from './checkpoint.js' */
 import { banner } from './banner.js';
 import { words } from './check.js';
-import { card, facts, html, list } from './dom.js';
+import { card, code, facts, html, list } from './dom.js';
 import { glossaryCard } from './glossary.js';
 import { timelineCard } from './picture.js';
 import { formatDuration } from './time.js';
@@ -14,11 +14,8 @@ import { formatCount, formatNumber, formatRecords } from './verdict.js';
 /** How many characters of a disclosed record the page shows. */
 const longestShown = 20000;
 
-/** @param {string | undefined} text */
-const code = (text) => text && html('code', {}, text);
-
 /** @param {Cosigner[]} cosigners */
-function cosignerList(cosigners) {
+export function cosignerList(cosigners) {
   if (cosigners.length === 0) return 'nobody';
   return list(
     cosigners.map(({ name, key, time }) => html('span', {}, html('strong', {}, name), ` ${key}, at ${time}`)),
@@ -82,6 +79,7 @@ function notProved({
   linksChecked,
   lastStatement,
   closed,
+  isRoster,
 }) {
   const kind = evidence?.kind;
   const breaks = words(given?.acceptBreaks ?? '');
@@ -90,6 +88,7 @@ function notProved({
     list([
       kind === 'receipt' &&
         'That this statement counts, that it is the last, or that any chain matches it. A pack shows those.',
+      isRoster && "Anything about the records of the fleet's machines.",
       kind === 'disclosure' && 'Anything about the other records of the chain.',
       !!unanchored && `Anything about ${formatRecords(anchored + 1, records)}, which no verified anchor covers.`,
       kind === 'pack' && asOf && `That nothing was anchored after ${asOf}.`,
@@ -109,10 +108,10 @@ function notProved({
 }
 
 /**
- * @param {Typed} given
+ * @param {Omit<Typed, 'installs'>} given
  * @param {Kind} kind
  */
-function describeDemands({ asOf, maxLag, maxSilence, strict, plain }, kind) {
+export function describeDemands({ asOf, maxLag, maxSilence, strict, plain }, kind) {
   const demands = [
     asOf.trim() ? `as of ${asOf}` : kind !== 'receipt' && 'as of 15 minutes before the check',
     maxLag.trim() && `longest lag ${maxLag}`,

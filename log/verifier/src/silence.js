@@ -113,11 +113,12 @@ function firstDoubt(allSeries, asOf, maxSilence) {
  * @param {Series[]} allSeries
  * @param {number} asOf
  * @param {bigint} maxSilence
+ * @param {boolean} atRest whether a fleet expects no further statement, so that the chain counts as ended (9.5)
  */
-export function judgeSilence({ findings }, allSeries, asOf, maxSilence) {
+export function judgeSilence({ findings }, allSeries, asOf, maxSilence, atRest) {
   const last = lastStatementOf(allSeries);
   const allowed = formatDuration(toSeconds(maxSilence));
-  const ended = hasEnded(allSeries);
+  const ended = atRest || hasEnded(allSeries);
   if (!ended && last !== null && toNanoseconds(asOf - last) > maxSilence) {
     const detail =
       `No statement was made from ${formatTime(last)} to ${formatTime(asOf)}, ` +

@@ -1,7 +1,8 @@
 // Reading files piece by piece, so that memory stays bounded and the page stays alive.
 
 /** @import { Bytes } from './bytes.js' */
-import { KiB, MiB, join, lineFeed, readBlob } from './bytes.js';
+import { KiB, MiB, join, lineFeed, readBlob, toHex } from './bytes.js';
+import { Hasher } from './sha256.js';
 
 /**
  * @typedef {AsyncIterable<Bytes> | Iterable<Bytes>} Pieces
@@ -36,6 +37,23 @@ export function* smallPieces(bytes) {
 /** @param {Blob} blob */
 export async function* piecesOf(blob) {
   for (let at = 0; at < blob.size; at += 4 * MiB) yield* smallPieces(await readBlob(blob.slice(at, at + 4 * MiB)));
+}
+
+/**
+ * Returns the file's SHA-256 in hex.
+ * @param {Blob} file
+ * @param {Progress} progress
+ */
+export async function fingerprint(file, progress) {
+  const hasher = new Hasher();
+  let done = 0;
+  for await (const piece of piecesOf(file)) {
+    hasher.add(piece);
+    done += piece.length;
+    progress("Taking the file's fingerprint", done / file.size);
+    await yieldToBrowser();
+  }
+  return toHex(hasher.finish());
 }
 
 /**

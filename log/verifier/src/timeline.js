@@ -155,6 +155,11 @@ export class Timeline {
     return ranges;
   }
 
+  /** Returns the ranges before any are joined or cut off. They date a fleet's entries (9.3). */
+  allRanges() {
+    return this.#closedRanges;
+  }
+
   /**
    * Returns the report's longest lag.
    * It is never exact, since nothing in a pack shows that there is no earlier receipt.

@@ -16,6 +16,8 @@
  * @property {string} [advice] what to do about it
  * @property {number} [first] the first of the records that it is about
  * @property {number} [last] the last of them
+ * @property {string} [machine] in the audit of a fleet, the machine that it is about
+ * @property {string} [pack] in the audit of a fleet, the name of the file that it is about
  */
 
 /**
@@ -34,10 +36,23 @@ const wrong = [
   'late',
   'unanchored',
   'silent',
+  'withheld',
 ];
-const notEstablished = ['stale', 'untrusted', 'unreachable'];
-/** The reasons of an audit, the gravest first. */
-const gravity = [...wrong, ...notEstablished];
+const notEstablished = ['stale', 'untrusted', 'unreachable', 'declared'];
+/** The reasons of an audit, the gravest first. Only the audit of a fleet goes on after an error (9.8). */
+const gravity = [...wrong, 'error', ...notEstablished];
+
+/**
+ * Whether a finding of an audit says that the evidence is wrong.
+ * @param {Finding} finding
+ */
+export const saysWrong = ({ reason }) => wrong.includes(reason);
+
+/**
+ * Returns a verdict's place among others. The gravest has the lowest, and ok the highest.
+ * @param {Verdict} ranked
+ */
+export const rankOf = ({ reason }) => (reason ? gravity.indexOf(reason) : gravity.length);
 
 /**
  * Sorts the findings by gravity, and takes the verdict from the gravest.
@@ -49,6 +64,7 @@ export function verdict(found) {
   const findings = [...found].sort((a, b) => gravity.indexOf(a.reason) - gravity.indexOf(b.reason));
   if (findings.length === 0) return { ok: true, exit: 0, findings };
   const { reason } = findings[0];
+  if (reason === 'error') return { ok: false, exit: 2, reason, findings };
   return { ok: false, exit: notEstablished.includes(reason) ? 3 : 1, reason, findings };
 }
 

@@ -6,6 +6,7 @@
 /** @typedef {{meaning: string, advice: string}} Wording */
 
 const askOwner = 'Keep the evidence exactly as it is, and ask its owner for the original records and an explanation.';
+const askForFleetPack = 'Ask the organisation for a new pack of the fleet, as "anchorlog fleet pack" writes it.';
 const auditOnline = 'Have an engineer run "anchorlog audit" on the evidence. It asks the log, which can settle this.';
 
 /** @type {Record<string, Wording>} */
@@ -45,6 +46,10 @@ const reasons = {
     meaning: 'The machine gave no sign of life for longer than you allow.',
     advice: 'Ask the owner what the machine did in that time, and look for other evidence of it.',
   },
+  withheld: {
+    meaning: 'A machine registered records that were not handed over.',
+    advice: 'Check that you gave every pack that you were sent. If you did, ask the organisation for the records that are missing.',
+  },
   stale: {
     meaning: 'What was handed over is too old to show that no records are missing.',
     advice: 'Ask the owner for newer evidence. If your question is about an earlier time, enter that under "As of".',
@@ -57,7 +62,7 @@ const reasons = {
 };
 
 /**
- * A finding's cause, if it has one, is worded in place of its reason. Every finding of "untrusted" has one.
+ * A finding's cause, if it has one, is worded in place of its reason. Every finding of "untrusted" or "declared" has one.
  * @satisfies {Record<string, Wording>}
  */
 export const causes = {
@@ -120,6 +125,82 @@ export const causes = {
   'silence-unknown': {
     meaning: 'What was handed over does not show that the machine gave signs of life as often as you require.',
     advice: auditOnline,
+  },
+
+  // These arise only in the audit of a fleet.
+  'no-fleet-pack': {
+    meaning: "The organisation's list of its machines is not among the files.",
+    advice:
+      "Check the fleet's id against your own files. " +
+      'If it is right, add the pack that "anchorlog fleet pack" writes, which the organisation has to send.',
+  },
+  'no-fleet': {
+    meaning: "The name that you gave is not that of an organisation's list of machines.",
+    advice: 'Check the fleet\'s id against your own files. For the id of a machine, choose "One machine".',
+  },
+  'unknown-entry': {
+    meaning: "The organisation's list of its machines says something that this page does not understand.",
+    advice: 'Try the newest verifier. If that says the same, ask the organisation how the entry was made.',
+  },
+  'roster-changed': {
+    meaning: "The organisation's list of its machines is not the one that it registered.",
+    advice: "Keep the fleet's pack exactly as it is, and ask the organisation for the whole roster and an explanation.",
+  },
+  'roster-stale': {
+    meaning: "The organisation's list of its machines is too old to show that none is left out.",
+    advice: `${askForFleetPack} If a roster of an earlier time will do, enter that time under "Fleet as of".`,
+  },
+  'older-fleet': {
+    meaning: "The organisation's list of its machines continues an earlier list, which is not shown in full.",
+    advice: 'Give the id and the pack of every fleet that the organisation has had, with a policy that names their logs.',
+  },
+  'unseen-entries': {
+    meaning: "Part of the organisation's earlier list of machines is not shown. It could name more machines.",
+    advice: "Ask the organisation what happened to the older fleet's key, and look for other evidence of which machines it had.",
+  },
+  'unreadable-pack': {
+    meaning: 'A file cannot be read, so nothing is known of the records in it.',
+    advice: 'Keep that file as it is, and ask the organisation for a new copy.',
+  },
+  'maybe-unreadable': {
+    meaning: 'Records that a machine registered were not found. They may be in a file that cannot be read.',
+    advice: 'Check again once every file can be read.',
+  },
+  'stray-pack': {
+    meaning: "A file is about a machine that is not on the organisation's list.",
+    advice: 'Ask the organisation whose pack that is, and why its id was never enrolled.',
+  },
+  'other-machine': {
+    meaning: 'What was handed over is not about the machine that you named.',
+    advice: "Check the machine's name. If it is right, ask the organisation for that machine's pack.",
+  },
+  'key-left-out': {
+    meaning: 'What was handed over does not cover every name under which the machine registers its records.',
+    advice: 'Ask the organisation for a new pack of that machine, with all its keys.',
+  },
+  'no-spare': {
+    meaning: 'Nothing was handed over for a machine, and nothing shows whether it registered any records.',
+    advice: `Check that you gave the right policy and every pack. ${askForFleetPack}`,
+  },
+  'nothing-anchored': {
+    meaning: 'The machine has registered none of the records that were handed over, so nothing shows whether any was changed.',
+    advice: 'Do not rely on those records. Ask the organisation why they were not anchored.',
+  },
+  'lost-history': {
+    meaning: 'Records were declared lost, and the proofs for those before the loss are not all there.',
+    advice: 'Ask the organisation for a new pack of that machine, with all its receipts.',
+  },
+  'undated-exception': {
+    meaning: 'The organisation declared records lost. Only you can say whether it did so before it had a motive.',
+    advice: 'Enter under "Declared before" when the audit or the dispute was announced, and check again.',
+  },
+  'late-exception': {
+    meaning: 'The organisation declared records lost, and is not shown to have done so before it had a motive.',
+    advice: 'Ask the organisation for other evidence of the loss, and of what the records held.',
+  },
+  'late-enrolment': {
+    meaning: 'A machine was put on the list only once there was a motive, so it could have kept other records too.',
+    advice: 'Ask the organisation why the key was enrolled so late, and whether the machine has had other ids.',
   },
 };
 

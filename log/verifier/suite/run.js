@@ -1,12 +1,13 @@
 // Runs a case of the conformance suite inside verify.html, on the page's own modules. This folder
 // adds the checks that the suite has and the page does not offer: homes, their schema, and replay.
 
-/** @import { Outcome } from '../src/check.js' */
 import { checkLookups } from '../src/anchors.js';
 import { fromRaw, fromText, readBlob, toRaw } from '../src/bytes.js';
 import { check, parseOptions, toJSON } from '../src/check.js';
 import { html } from '../src/dom.js';
 import { Refusal } from '../src/errors.js';
+import { checkFleet } from '../src/fleetcheck.js';
+import { showFleet } from '../src/fleetshow.js';
 import { proseOf } from '../src/glossary.js';
 import { parseLookup } from '../src/lookup.js';
 import { parsePolicy } from '../src/policy.js';
@@ -17,7 +18,8 @@ import { replay } from './replay.js';
 
 /**
  * @typedef {{maxLag?: number, maxSilence?: number, strict?: boolean, acceptBreaks?: number[], plain?: boolean}} Demands
- * @typedef {Demands & {installs?: string[], now?: string, asOf?: string, origin?: string}} Given
+ * @typedef {{fleets?: string[], machine?: string, fleetAsOf?: string, declaredBefore?: string}} FleetGiven
+ * @typedef {Demands & FleetGiven & {installs?: string[], now?: string, asOf?: string, origin?: string}} Given
  */
 
 /**
@@ -28,12 +30,13 @@ const typeSeconds = (seconds) => (seconds ? `${seconds}s` : '');
 
 /**
  * What the page would show.
- * @param {Outcome} outcome
+ * @param {Element[]} report
  */
-function textsOf(outcome) {
-  const page = html('div', {}, ...show(outcome));
+function textsOf(report) {
+  const page = html('div', {}, ...report);
   const text = (/** @type {string} */ selector) => page.querySelector(selector)?.textContent;
   return {
+    heading: text('#verdict h2'),
     opening: text('#opening'),
     summary: text('#summary'),
     next: text('#next li'),
@@ -73,10 +76,18 @@ async function judge(kind, files, given) {
     const { report } = await checkLookups(options, async () => parseLookup(raw), installs);
     return { ...report, ...verdict(report.findings) };
   }
+  if (kind === 'fleet') {
+    const { fleets = [], machine = '', fleetAsOf = '', declaredBefore = '' } = given;
+    const fleetTyped = { ...typed, fleets: fleets.join(' '), machine, fleetAsOf, declaredBefore };
+    const inFolder = (/** @type {string} */ folder) => Object.values(files).filter(({ name }) => name.startsWith(folder));
+    const sorted = { fleetPacks: inFolder('fleets/'), machinePacks: inFolder('packs/'), notes: [] };
+    const outcome = await checkFleet(sorted, policy, fleetTyped, now, () => {});
+    return { ...outcome, shown: textsOf('machines' in outcome ? showFleet(outcome) : show(outcome)) };
+  }
   const name = { pack: 'pack.zip', disclosure: 'disclosure', receipt: 'receipt.tlog-proof' }[kind];
   if (!name) throw new TypeError(`no such kind of case: ${kind}`);
   const outcome = await check(files[name], policy, typed, now, () => {});
-  return { ...outcome, shown: textsOf(outcome) };
+  return { ...outcome, shown: textsOf(show(outcome)) };
 }
 
 /**

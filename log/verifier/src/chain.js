@@ -1,0 +1,162 @@
+// The audit of one chain of a fleet: in a pack (9.5), or by its spare lookups alone (9.6 step 4).
+
+/** @import { VerifiedLookups } from './anchors.js' */
+/** @import { LostEntry } from './entries.js' */
+/** @import { FleetOptions } from './fleet.js' */
+/** @import { Answer, Latest } from './lookup.js' */
+/** @import { Chain, MachineKey } from './machines.js' */
+/** @import { Pack } from './pack.js' */
+/** @import { Policy } from './policy.js' */
+/** @import { AnchorPoint, Series } from './series.js' */
+/** @import { Spares } from './spares.js' */
+/** @import { Cause, Finding } from './verdict.js' */
+import { describeSeries, verifyLookups } from './anchors.js';
+import { examinePack, receiptsOf } from './audit.js';
+import { toBase64 } from './bytes.js';
+import { isAtRest } from './machines.js';
+import { emptyRoot } from './merkle.js';
+import { readSeries } from './series.js';
+import { ownOrSpare } from './spares.js';
+import { formatRecords } from './verdict.js';
+
+/**
+ * What is kept of a series once its pack is put away.
+ * @typedef {object} SeriesFacts
+ * @property {string} id
+ * @property {string} origin
+ * @property {number} seq that of its latest statement, before any shortening
+ * @property {boolean} closed whether that statement has "close"
+ * @property {number | null} shortenedTo the seq that took its place, if an exception applied
+ * @property {AnchorPoint | null} first its first mark with records, if the series is complete
+ */
+
+/**
+ * What one audit showed of a chain.
+ * @typedef {object} ChainAudit
+ * @property {Finding[]} findings
+ * @property {SeriesFacts[]} series
+ * @property {number | null} asOf the oldest as-of time, if every lookup verified
+ * @property {Reading} [reading] if a pack was read
+ */
+
+/**
+ * What an audit made of a pack's records. Those that go on as a later chain are not counted as unanchored.
+ * @typedef {{records: number, matched: number, unanchored: number, linksChecked: boolean, lastStatement?: string,
+ *   file?: string, fileSha256?: string, notes: string[]}} Reading
+ */
+
+/**
+ * Returns a key's exception, if that applies to the series with this latest statement.
+ * @param {MachineKey | undefined} key
+ * @param {Latest} latest
+ */
+function exceptionFor(key, { seq, root }) {
+  // Every statement that an entry names is above its "after".
+  const isNamed = key?.lost?.statements.some((named) => named.records === seq && named.root === toBase64(root));
+  return isNamed ? key?.lost : null;
+}
+
+/**
+ * Reads a series whose tail is lost, and puts its last statement before the loss in the place of its latest.
+ * @param {Pack} pack
+ * @param {Answer & {latest: Latest}} answer
+ * @param {LostEntry} lost
+ * @param {Policy} policy
+ * @param {Finding[]} findings
+ * @returns {Promise<Series>}
+ */
+async function readShortened(pack, answer, { after }, policy, findings) {
+  const findingsBefore = findings.length;
+  const series = await readSeries(after === 0 ? [] : receiptsOf(pack, answer), answer, policy, findings);
+  if (after > 0 && !series.complete && findings.length === findingsBefore) {
+    const detail = `The pack lacks receipts for ${describeSeries(answer.id, answer.origin)}, so nothing shows what came before the loss.`;
+    findings.push({ reason: 'untrusted', cause: 'lost-history', detail });
+  }
+  const kept = series.complete ? series.points.filter(({ seq }) => seq <= after) : [];
+  const { seq, root, head, index } = kept.at(-1) ?? { seq: 0, root: emptyRoot, head: null, index: 0n };
+  const final = { seq, root, head, index, time: answer.time, size: 0n, ts: null, final: true };
+  const latest = { ...answer.latest, seq, root, head, index, closed: false };
+  return { ...series, latest, points: [...kept, final], shortened: true };
+}
+
+/**
+ * Rewords a finding that speaks of ids which the auditor gave. In a fleet they come from the roster.
+ * @param {Finding} finding
+ * @param {Cause} missingLookup the cause to give to a lookup that is missing
+ * @returns {Finding}
+ */
+function reworded(finding, missingLookup) {
+  if (finding.reason === 'never-anchored') return { ...finding, cause: 'nothing-anchored' };
+  const isMissing = ['other-install', 'missing-install', 'no-lookups'].includes(finding.cause ?? '');
+  return isMissing ? { ...finding, cause: missingLookup } : finding;
+}
+
+/** @param {VerifiedLookups} lookups */
+const asOfOf = ({ allVerified, oldest }) => (allVerified ? oldest : null);
+
+/**
+ * Audits a pack for a chain.
+ * @param {Pack} pack
+ * @param {Chain} chain
+ * @param {boolean} goesOn whether the pack holds a key of a later chain of the same machine
+ * @param {Spares} spares
+ * @param {FleetOptions} fleetOptions
+ * @returns {Promise<ChainAudit>}
+ */
+export async function auditChain(pack, chain, goesOn, spares, fleetOptions) {
+  const keys = new Map(chain.keys.map((key) => [key.id, key]));
+  const options = { ...fleetOptions, ids: [...keys.keys()], maxSilence: chain.job ? null : fleetOptions.maxSilence };
+  /** @type {Latest[]} each series' latest statement, before any shortening */
+  const originals = [];
+  const { report, lookups, allSeries } = await examinePack(pack, options, {
+    goesOn,
+    atRest: isAtRest(chain),
+    find: ownOrSpare(pack, spares, options),
+    async shorten(answer, findings) {
+      originals.push(answer.latest);
+      const lost = exceptionFor(keys.get(answer.id), answer.latest);
+      return lost ? readShortened(pack, answer, lost, options.policy, findings) : null;
+    },
+  });
+
+  const { records, matched, linksChecked = false, lastStatement, notes } = report;
+  const findings = report.findings.filter(({ reason }) => records > 0 || reason !== 'never-anchored');
+  return {
+    findings: findings.map((finding) => reworded(finding, 'key-left-out')),
+    asOf: asOfOf(lookups),
+    series: allSeries.map(({ id, origin, latest, shortened, complete, firstWithRecords }, i) => ({
+      id,
+      origin,
+      seq: originals[i].seq,
+      closed: originals[i].closed,
+      shortenedTo: shortened ? latest.seq : null,
+      first: complete ? firstWithRecords : null,
+    })),
+    reading: { records, matched, unanchored: goesOn ? 0 : report.unanchored, linksChecked, lastStatement, ...report.chain, notes },
+  };
+}
+
+/**
+ * Judges a chain of which nothing was handed over, and demands the records that its spare lookups prove.
+ * @param {Chain} chain
+ * @param {Spares} spares
+ * @param {FleetOptions} options
+ * @returns {Promise<ChainAudit>}
+ */
+export async function demandChain(chain, spares, options) {
+  const keys = new Map(chain.keys.map((key) => [key.id, key]));
+  const lookups = await verifyLookups({ ...options, ids: [...keys.keys()] }, async (id, origin) => spares.get(id, origin), []);
+  const findings = lookups.report.findings.map((finding) => reworded(finding, 'no-spare'));
+  const series = lookups.series.map(({ id, origin, latest }) => {
+    const allLost = exceptionFor(keys.get(id), latest)?.after === 0;
+    return { id, origin, seq: latest.seq, closed: latest.closed, shortenedTo: allLost ? 0 : null, first: null };
+  });
+  for (const id of keys.keys()) {
+    const demanded = series.filter((one) => one.id === id && one.shortenedTo === null);
+    const last = Math.max(0, ...demanded.map(({ seq }) => seq));
+    if (last === 0) continue;
+    const detail = `The key ${id.slice(0, 8)}… anchored ${formatRecords(1, last)}, which no pack hands over.`;
+    findings.push({ reason: 'withheld', first: 1, last, detail });
+  }
+  return { findings, series, asOf: asOfOf(lookups) };
+}

@@ -1,0 +1,89 @@
+// The spare lookups in a fleet's pack (9.2), and when one may stand in for a pack's own (9.5).
+
+/** @import { AuditOptions, FindLookup } from './anchors.js' */
+/** @import { Lookup } from './lookup.js' */
+/** @import { Pack } from './pack.js' */
+import { findLookup } from './audit.js';
+import { MiB } from './bytes.js';
+import { Failure, attempt, refuseUnless } from './errors.js';
+import { parseLookup, verifyLookup } from './lookup.js';
+import { stringOnLine } from './series.js';
+import { linesOf } from './stream.js';
+
+/** The first lookup of each id from each log. None is verified yet. */
+export class Spares {
+  /** @type {Map<string, string>} as raw strings, which take less memory than parsed lookups */
+  #lookups = new Map();
+
+  /**
+   * Adds the lookups of a fleet's pack. Call it for the newest fleet first.
+   * @param {Pack} pack
+   * @param {(id: string, origin: string) => boolean} isWanted
+   */
+  async read(pack, isWanted) {
+    for await (const lines of linesOf(pack.pieces('fleet.lookups', 'Reading the lookups'), MiB)) {
+      for (const { bytes } of lines) {
+        refuseUnless(bytes, 'A line of fleet.lookups is over the limit of 1 MiB. Ask for the pack as "anchorlog fleet pack" wrote it.');
+        // A line that is no lookup is ignored.
+        await attempt(() => this.#add(stringOnLine(bytes), isWanted));
+      }
+    }
+  }
+
+  /**
+   * @param {string} raw
+   * @param {(id: string, origin: string) => boolean} isWanted
+   */
+  #add(raw, isWanted) {
+    const { id, receipt } = parseLookup(raw);
+    const { origin } = receipt.checkpoint;
+    if (isWanted(id, origin) && !this.#lookups.has(id + origin)) this.#lookups.set(id + origin, raw);
+  }
+
+  /**
+   * @param {string} id
+   * @param {string} origin
+   * @returns {Lookup | undefined}
+   */
+  get(id, origin) {
+    const raw = this.#lookups.get(id + origin);
+    return raw === undefined ? undefined : parseLookup(raw);
+  }
+}
+
+/**
+ * Whether a pack was made after a statement: it has a lookup of its own from that log, for one of the ids, with a later epoch.
+ * @param {Pack} pack
+ * @param {string} origin
+ * @param {bigint} index the statement's
+ * @param {AuditOptions} options
+ */
+async function isMadeAfter(pack, origin, index, { ids, policy, now }) {
+  for (const id of ids) {
+    const lookup = await attempt(() => findLookup(pack, id, origin));
+    if (!lookup || lookup instanceof Failure || lookup.receipt.index <= index) continue;
+    const answer = await attempt(() => verifyLookup(lookup, id, origin, policy, now));
+    if (!(answer instanceof Failure)) return true;
+  }
+  return false;
+}
+
+/**
+ * Returns a function that gives the pack's lookup of a key or, failing that, the spare one.
+ * @param {Pack} pack
+ * @param {Spares} spares
+ * @param {AuditOptions} options
+ * @returns {FindLookup}
+ */
+export function ownOrSpare(pack, spares, options) {
+  return async (id, origin) => {
+    const own = await findLookup(pack, id, origin);
+    if (own) return own;
+    const spare = spares.get(id, origin);
+    if (!spare) return undefined;
+    const answer = await attempt(() => verifyLookup(spare, id, origin, options.policy, options.now));
+    if (answer instanceof Failure || !answer.latest) return spare;
+    // A pack that is older than the statement is not to blame for lacking its records.
+    return (await isMadeAfter(pack, origin, answer.latest.index, options)) ? spare : undefined;
+  };
+}
