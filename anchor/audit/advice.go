@@ -97,7 +97,8 @@ const (
 // Advice for a chain of a fleet.
 const (
 	adviceNewFleetPack  = `Ask for a new fleet pack, made by "anchorlog fleet pack" under this policy, or audit online.`
-	adviceLossOvertaken = "Somebody still uses that key. Ask the fleet's owner to close its series, declare the loss again, and make new packs."
+	adviceLossOvertaken = "Somebody still uses that key. " +
+		"Ask the fleet's owner to close its series, declare the loss again, and make new packs."
 )
 
 // Advice for a disclosure that is false, or cannot show what was demanded.

@@ -14,6 +14,7 @@ const (
 	adviceNewMachine  = "Ask the fleet's owner for a pack of that machine, and audit again."
 	adviceUnreadable  = "Ask the fleet's owner for that file again, or take it out of the folder if it is no pack."
 	adviceStray       = "If it is from one of the organisation's machines, ask why that is not enrolled. Otherwise take it out of the folder."
+	adviceOwnIDsOnly  = `Ask for a pack with only this chain's ids, which "anchorlog pack --install ID" makes.`
 	adviceOtherName   = "Check the machine's name, and that this is its evidence."
 	adviceNoTimeGiven = "If the audit or the dispute was announced after that, give the time of the announcement with --declared-before."
 	adviceDeclared    = "The organisation may have said this with a motive. Ask for other evidence of what happened."

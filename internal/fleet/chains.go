@@ -115,6 +115,30 @@ func (a *fleetAudit) setAside() (unshown []*chainAudit) {
 	return unshown
 }
 
+// judgedTail reports whether the trial counts, and has judged the records after its last anchor.
+func (t *trial) judgedTail() bool {
+	return !t.sharedTail && !t.allShortened() && slices.Contains(t.chain.trials, t)
+}
+
+func (t *trial) allShortened() bool {
+	return len(t.series) > 0 && !slices.ContainsFunc(t.series, func(s roster.SeriesFacts) bool { return !s.Shortened })
+}
+
+// checkTailWasJudged keeps a pack from hiding records behind the name of a later chain that it does not hold.
+func (t *trial) checkTailWasJudged() {
+	r := t.report
+	leftToOthers := t.sharedTail && !t.allShortened() && r.Unanchored > 0
+	if !leftToOthers || slices.ContainsFunc(t.siblings, (*trial).judgedTail) || !slices.Contains(t.chain.trials, t) {
+		return
+	}
+	r.Findings = append(r.Findings, audit.Finding{
+		Reason: audit.Untrusted, First: r.Anchored + 1, Last: r.Records, Advice: adviceOwnIDsOnly,
+		Detail: "the pack names a later chain of the machine, but the records after this chain's last anchor are not that chain's",
+	})
+	r.Reason = conclude(r.Findings)
+	r.OK = false
+}
+
 // demand judges a chain of which nothing was handed over, by what the logs hold of its keys.
 func (a *fleetAudit) demand(ctx context.Context, c *chainAudit) {
 	var withheld []audit.Finding

@@ -114,6 +114,9 @@ func (a *fleetAudit) run(ctx context.Context) error {
 		return err
 	}
 	unshown := a.setAside()
+	for _, t := range trials {
+		t.checkTailWasJudged()
+	}
 	if err := inParallel(ctx, unshown, a.opts.Progress, func(c *chainAudit) { a.demand(ctx, c) }); err != nil {
 		return err
 	}
@@ -151,7 +154,9 @@ func (a *fleetAudit) match(all []*handed) []*trial {
 		case h.err != nil:
 			a.unreadable++
 			a.add(audit.Finding{Reason: NoVerdict, Detail: a.opts.Explain(h.err), Advice: adviceUnreadable})
-		case !a.isFleetPack(h):
+		case a.isFleetPack(h):
+			a.noteFleetPack(h)
+		default:
 			trials = append(trials, a.trialsOf(h)...)
 		}
 	}
@@ -164,6 +169,14 @@ func (a *fleetAudit) match(all []*handed) []*trial {
 
 func (a *fleetAudit) isFleetPack(h *handed) bool {
 	return slices.ContainsFunc(a.Fleets.IDs, func(id anchor.ID) bool { return h.ids[id] })
+}
+
+// noteFleetPack keeps a file from going unmentioned just because it claims to be the fleet's pack.
+func (a *fleetAudit) noteFleetPack(h *handed) {
+	isAudited := func(c *OwnChain) bool { return resolvedPath(c.Path) == resolvedPath(h.path) }
+	if !slices.ContainsFunc(a.roster.Chains, isAudited) {
+		a.result.Notes = append(a.result.Notes, fmt.Sprintf("Ignored, as it says that it is the fleet's own pack: %s.", h.path))
+	}
 }
 
 // isOnlyPack reports whether exactly one machine's pack was handed over, and could be opened.

@@ -26,6 +26,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/evidence"
 	"github.com/anchorlog/anchorlog/internal/remedy"
+	"github.com/anchorlog/anchorlog/internal/retry"
 	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
@@ -207,9 +208,10 @@ func (f *Reader) lock(ctx context.Context) (unlock func(), err error) {
 	return durable.Lock(ctx, filepath.Join(f.dir, lockFile))
 }
 
-// checkInStep makes sure that the file starts with all the entries that are anchored.
+// checkInStep makes sure that the file starts with all the entries that are anchored. Entries are
+// added only on the log's own word, so that a command which cannot reach it leaves nothing behind.
 func (f *Folder) checkInStep(ctx context.Context, adding bool) error {
-	status, err := f.install.Status(ctx, &f.client)
+	status, err := f.askStatus(ctx)
 	switch {
 	case isOtherChain(err):
 		return f.otherEntries()
@@ -219,6 +221,24 @@ func (f *Folder) checkInStep(ctx context.Context, adding bool) error {
 		return remedy.Errorf(remedy.LostFleetKey, "the fleet's series is closed, so nothing can be added to it")
 	}
 	return nil
+}
+
+// askStatus insists on the log's answer, where an install would make do with its saved receipt.
+func (f *Folder) askStatus(ctx context.Context) (status *install.Status, err error) {
+	deadline := time.Now().Add(f.install.RetryFor)
+	waits := retry.Jittered(250*time.Millisecond, 5*time.Second)
+	ask := func() error {
+		status, err = f.install.Status(ctx, &f.client)
+		if err == nil && !status.Checked.Log {
+			return fmt.Errorf("%w from the log %s; try again when it is back", client.ErrUnreachable, status.Log)
+		}
+		return err
+	}
+	err = retry.Do(ctx, ask, func(err error) (time.Duration, bool) {
+		wait := waits.NextBackOff()
+		return wait, errors.Is(err, client.ErrUnreachable) && wait <= time.Until(deadline)
+	})
+	return status, err
 }
 
 // isOtherChain reports whether an install's error says that the file does not start with what is anchored.
