@@ -3,6 +3,7 @@ package main
 // declarationCases are for what an organisation said, and when (9.5, 9.7).
 func (s suite) declarationCases() {
 	s.restoredLaptops()
+	s.lossesInTwoLogs()
 	s.lostDisks()
 	s.exceptionsThatExcuseNothing()
 	s.lateEnrolments()
@@ -66,6 +67,29 @@ func (s suite) restoredLaptops() {
 		input:  handOver(f.pack().withReceiptsOf(firstFleet), survivors),
 		given:  disputed,
 		expect: verdict{fails("declared", "declared"), machines(object{"exceptions": list{object{"declared": stamp(epochTime)}}})},
+	})
+}
+
+// lossesInTwoLogs have four of Ana's records in the first log and six in the second. Two records survive.
+func (s suite) lossesInTwoLogs() {
+	naming := func(anchored ...[]string) files {
+		f := usualFleet().add(350, lost(ana, 2, nil, statementsAbout(anchored...))).epoch()
+		second := newLog(secondOrigin).anchor(ana, anaRecords, 340).epoch(epochTime)
+		return handOver(f.pack().withAnchors(second, firstFleet), f.packOf(anaRecords[:2], ana).withAnchors(second, ana))
+	}
+	s.addFleet("lost-in-two-logs", "9.5", filesCase{
+		about:  "An exception names the latest statement of each log.",
+		policy: twoLogsPolicy,
+		input:  naming(anaRecords[:4], anaRecords),
+		given:  disputed,
+		expect: verdict{holds, exceptions(1), machines(machine(laptop, holds, anaLost(350, 2, 6, 2)))},
+	})
+	s.addFleet("lost-in-one-of-two-logs", "9.5 lost-named", filesCase{
+		about:  "An exception does not name the second log's statement, which has more records.",
+		policy: twoLogsPolicy,
+		input:  naming(anaRecords[:4]),
+		given:  disputed,
+		expect: verdict{fails(finding("truncated", 1, 6))},
 	})
 }
 
@@ -194,6 +218,23 @@ func (s suite) machinesAtRest() {
 		about:  "A retired key's records are demanded all the same.",
 		input:  handOver(f.pack()),
 		expect: verdict{fails(finding("withheld", 1, 4))},
+	})
+
+	replaced := func(seconds int64) files {
+		f := usualFleet().add(seconds, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, benRecords, 500).epoch()
+		return handOver(f.pack(), f.anaPack(), f.packOf(benRecords, anaNext))
+	}
+	s.addFleet("replaced", "9.4", filesCase{
+		about:  "An open chain was replaced before the dispute, and is not expected to be heard from.",
+		input:  replaced(350),
+		given:  merged(disputed, maxSilence(150)),
+		expect: verdict{holds},
+	})
+	s.addFleet("replaced-late", "9.4", filesCase{
+		about:  "A silent chain is replaced only after the dispute was announced.",
+		input:  replaced(450),
+		given:  merged(disputed, maxSilence(150)),
+		expect: verdict{fails("silent")},
 	})
 
 	f = newFleet(enrol(ana, "CI", asJob), enrol(ben, "CI", asJob), enrol(anaNext, "CI", asJob)).anaAnchors()

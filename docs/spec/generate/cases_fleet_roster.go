@@ -87,6 +87,12 @@ func (s suite) rostersThatAreOld() {
 		given:  object{"asOf": stamp(-200)},
 		expect: verdict{fails("stale"), machines()},
 	})
+	s.addFleet("roster-as-of-later", "9.3 fleet-whole", filesCase{
+		about:  "The auditor asks for a time after the fleet's lookup, and that is asked of the roster too.",
+		input:  handOver(f.pack()),
+		given:  object{"asOf": stamp(epochTime)},
+		expect: verdict{fails("stale"), machines()},
+	})
 	s.addFleet("roster-old-accepted", "9.3", filesCase{
 		about:  "The auditor accepts the roster as of the very second of its lookup.",
 		input:  replayed,
@@ -175,6 +181,17 @@ func (s suite) fleetsThatSucceed() {
 		about:  "Neither of two fleets succeeds the other.",
 		input:  handOver(old.pack()).withFleet("second", next.pack()),
 		given:  bothFleets,
+		expect: verdict{refused},
+	})
+
+	const thirdFleet key = "third fleet"
+	old = newFleet()
+	next = old.succeededBy(secondFleet, 1, 60)
+	rival := old.succeededBy(thirdFleet, 1, 70).epoch()
+	s.addFleet("fleets-forked", "9.3 fleet-line", filesCase{
+		about:  "Two fleets succeed the same one.",
+		input:  handOver(old.pack()).withFleet("second", next.pack()).withFleet("third", rival.pack()),
+		given:  object{"fleets": list{firstFleet.id(), secondFleet.id(), thirdFleet.id()}},
 		expect: verdict{refused},
 	})
 

@@ -84,9 +84,17 @@ func retire(k key) string { return spell(object{"entry": "retire", "id": k.id(),
 
 // lost says that k's records after that number are gone. It names k's statement about the anchored lines.
 func lost(k key, after int, anchored []string, more ...object) string {
-	statement := object{"records": len(anchored), "root": b64(recordsTree(anchored).root())}
-	members := object{"entry": "lost", "id": k.id(), "reason": lossReason, "after": after, "statements": list{statement}}
-	return spell(merged(members, more...))
+	members := object{"entry": "lost", "id": k.id(), "reason": lossReason, "after": after}
+	return spell(merged(merged(members, statementsAbout(anchored)), more...))
+}
+
+// statementsAbout is the member of a lost entry that names a statement about each of these runs of lines.
+func statementsAbout(anchored ...[]string) object {
+	var named list
+	for _, lines := range anchored {
+		named = append(named, object{"records": len(lines), "root": b64(recordsTree(lines).root())})
+	}
+	return object{"statements": named}
 }
 
 // A fleet is a chain of entries, and the log in which it and its machines anchor. It checks nothing.
