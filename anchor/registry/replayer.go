@@ -92,6 +92,9 @@ func (r *Replayer) Size() uint64 { return r.registry.Size() }
 // Tree returns the log's tree over the leaves checked so far.
 func (r *Replayer) Tree() anchor.Tree { return r.registry.Tree() }
 
+// Installs returns the number of installs with an accepted statement among those leaves.
+func (r *Replayer) Installs() int { return r.registry.Installs() }
+
 // Latest returns an install's latest accepted statement among those leaves.
 func (r *Replayer) Latest(id anchor.ID) (Latest, bool) { return r.registry.Latest(id) }
 

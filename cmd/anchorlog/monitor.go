@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/anchor/policy"
@@ -17,6 +18,7 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/serve"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/fleet"
 	"github.com/anchorlog/anchorlog/internal/roster"
 	"github.com/anchorlog/anchorlog/witness/monitor"
 )
@@ -27,6 +29,7 @@ type monitorFlags struct {
 	asJSON     *bool
 	once       bool
 	rosterPath string
+	fleet      fleetFlags
 	// settings has the fields of the monitor's Config that flags set directly.
 	settings monitor.Config
 	daemon   serve.DaemonFlags
@@ -41,9 +44,13 @@ func newMonitorCommand() *cobra.Command {
 
 DIR is created if need be, and holds the mirrors, the evidence and the progress.
 With --once, the exit code is 0 if every log is honest and current, 1 if a log
-cheated or an install of the roster lapsed, and 3 if that could not be established.`,
-		Example: "  anchorlog monitor /var/lib/monitor --policy policy --once",
-		Args:    cli.Positional(cobra.ExactArgs(1)),
+cheated or an install of the roster lapsed, and 3 if that could not be established.
+
+With --fleet it follows that fleet's roster as it grows. Keep the copy at
+--fleet-pack up to date; the monitor says when it is behind the log.`,
+		Example: `  anchorlog monitor /var/lib/monitor --policy policy --once
+  anchorlog monitor /var/lib/monitor --policy policy --fleet ID --fleet-pack fleet.zip`,
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	var flags monitorFlags
 	flags.add(cmd)
@@ -74,6 +81,9 @@ func (f *monitorFlags) add(cmd *cobra.Command) {
 	f.asJSON = cli.AddJSONFlag(cmd)
 	cmd.Flags().BoolVar(&f.once, "once", false, "catch up, print the verdict and exit")
 	cmd.Flags().StringVar(&f.rosterPath, "roster", "", "also alarm on installs in this `FILE` that go silent or close")
+	f.fleet.add(cmd, "also alarm on machines of the fleet with this `ID` that go silent or close; may be repeated")
+	cmd.Flags().BoolVar(&f.settings.OnlyEnrolled, "only-enrolled", false,
+		"for logs that serve one organisation: also alarm on an id that anchors and is not in the roster")
 	cli.AddDurationFlag(cmd, &f.settings.MaxSilence, "max-silence", monitor.DefaultMaxSilence,
 		"how long an install of the roster may anchor nothing")
 	cli.AddDurationFlag(cmd, &f.settings.MaxIdle, "max-idle", 0,
@@ -89,13 +99,18 @@ func (f *monitorFlags) add(cmd *cobra.Command) {
 
 // check refuses flags that are out of range or do not go together.
 func (f *monitorFlags) check(cmd *cobra.Command) error {
+	hasRoster := f.rosterPath != "" || f.fleet.given()
 	switch {
+	case f.rosterPath != "" && f.fleet.given():
+		return cli.Usagef(cmd, "a fleet has its own roster, so give --fleet or --roster, and not both")
+	case f.settings.OnlyEnrolled && !hasRoster:
+		return cli.Usagef(cmd, "--only-enrolled needs --fleet ID or --roster FILE, to say who is enrolled")
 	case min(f.settings.MaxSilence, f.settings.MaxAge, f.settings.Interval) <= 0:
 		return cli.Usagef(cmd, "--max-silence, --max-age and --interval must be above zero")
 	case cmd.Flags().Changed("max-idle") && f.settings.MaxIdle <= 0:
 		return cli.Usagef(cmd, "--max-idle must be above zero; leave it out for no such alarm")
-	case f.settings.MaxIdle > 0 && f.rosterPath == "":
-		return cli.Usagef(cmd, "--max-idle is about the installs of a roster, so it needs --roster FILE")
+	case f.settings.MaxIdle > 0 && !hasRoster:
+		return cli.Usagef(cmd, "--max-idle is about the installs of a roster, so it needs --roster FILE or --fleet ID")
 	case f.once && (f.settings.Webhook != "" || f.daemon.MetricsAddr != ""):
 		return cli.Usagef(cmd, "--once answers with its exit code; leave it out to use --webhook or --metrics-listen")
 	case *f.asJSON && !f.once:
@@ -107,7 +122,7 @@ func (f *monitorFlags) check(cmd *cobra.Command) error {
 // config completes the settings from the environment, and from the files that the flags name.
 func (f *monitorFlags) config(cmd *cobra.Command) (monitor.Config, error) {
 	cfg := f.settings
-	cfg.Webhook = cmp.Or(cfg.Webhook, os.Getenv(webhookVariable))
+	cfg.Webhook = webhookFrom(cfg.Webhook)
 	cfg.Metrics = f.daemon.Metrics
 	var err error
 	cfg.Logger, err = f.daemon.Logger(cmd)
@@ -132,7 +147,15 @@ func (f *monitorFlags) config(cmd *cobra.Command) (monitor.Config, error) {
 		return monitor.Config{}, err
 	}
 	cfg.HTTP = options.HTTP
-	return cfg, nil
+	if !f.fleet.given() {
+		return cfg, nil
+	}
+	from, err := f.fleet.source(cmd)
+	if err != nil {
+		return monitor.Config{}, err
+	}
+	cfg.Fleet, err = fleet.Feed(from, audit.Options{Policy: cfg.Policy, Client: options})
+	return cfg, err
 }
 
 // monitorOnce checks every log once, and prints the verdict.
@@ -178,12 +201,15 @@ func printMonitorReport(w io.Writer, report *monitor.Report, installs int) {
 	if report.OK && installs > 0 {
 		fmt.Fprintf(w, "\nThe roster has %s, and every machine is anchoring.\n", display.Count(installs, "install"))
 	}
+	if report.OK && report.Enrolled > 0 {
+		fmt.Fprintf(w, "\nThe fleet's roster is proved and current. It has %s, and none is overdue.\n", display.Count(report.Enrolled, "install"))
+	}
 }
 
 func printMonitorFinding(w io.Writer, f monitor.Finding) {
 	subject := f.Log
 	if f.Install != "" {
-		subject = f.Label + " " + f.Install
+		subject = strings.TrimSpace(f.Label + " " + f.Install)
 	}
 	fmt.Fprintf(w, "\n%s: %s\n  %s\n", f.Reason, display.Text(subject), display.Text(f.Detail))
 	if f.Evidence == "" {

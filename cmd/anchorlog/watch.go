@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor"
@@ -21,6 +23,8 @@ import (
 
 // webhookVariable stands in for --webhook, and keeps a secret URL out of the process list.
 const webhookVariable = "ANCHORLOG_WEBHOOK"
+
+func webhookFrom(flag string) string { return cmp.Or(flag, os.Getenv(webhookVariable)) }
 
 func newWatchCommand() *cobra.Command {
 	var (
@@ -71,21 +75,11 @@ it anchors what is left, for up to ten seconds.`,
 		if err != nil {
 			return err
 		}
-		webhookURL = cmp.Or(webhookURL, os.Getenv(webhookVariable))
-		sender, err := webhook.New(webhook.Options{URL: webhookURL, HTTP: opts.Client.HTTP, Logger: logger})
+		sender, err := webhook.New(webhook.Options{URL: webhookFrom(webhookURL), HTTP: opts.Client.HTTP, Logger: logger})
 		if err != nil {
 			return err
 		}
-		host, _ := os.Hostname() // an alarm without it is better than none
-		board := watchboard.New(watchboard.Options{
-			Homes:          len(installs),
-			Log:            logger,
-			Metrics:        daemon.Metrics,
-			Webhook:        sender,
-			Host:           cmp.Or(host, "an unnamed host"),
-			Explain:        installFinding,
-			ExplainWarning: cli.ExplainWarning,
-		})
+		board := newBoard(len(installs), logger, daemon.Metrics, sender)
 		opts.Report = board.Report
 		watch := func(ctx context.Context) error {
 			fmt.Fprintf(cmd.OutOrStdout(), "watching %s\n", display.Count(len(installs), "home"))
@@ -96,6 +90,19 @@ it anchors what is left, for up to ten seconds.`,
 		return daemon.Serve(cmd, nil, serve.Service{Ready: board.Ready, Run: watch})
 	}
 	return cmd
+}
+
+func newBoard(homes int, logger *slog.Logger, metrics prometheus.Registerer, sender *webhook.Sender) *watchboard.Board {
+	host, _ := os.Hostname() // an alarm without it is better than none
+	return watchboard.New(watchboard.Options{
+		Homes:          homes,
+		Log:            logger,
+		Metrics:        metrics,
+		Webhook:        sender,
+		Host:           cmp.Or(host, "an unnamed host"),
+		Explain:        installFinding,
+		ExplainWarning: cli.ExplainWarning,
+	})
 }
 
 // openInstalls opens each install once, however often it is named. states has a folder, or "", for each home.

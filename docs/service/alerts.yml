@@ -47,6 +47,10 @@ groups:
         expr: anchorlog_monitor_alarms{reason=~"fork|forged-statement|wrong-epoch|rollback"} > 0
         labels: {severity: page}
         annotations: {summary: "A log cheated: {{ $labels.reason }}"}
+      - alert: RosterIsFalseOrLacksAnId
+        expr: anchorlog_monitor_alarms{reason=~"rewritten|not-enrolled"} > 0
+        labels: {severity: page}
+        annotations: {summary: "The roster differs from what is anchored, or an id anchors and is not in it: {{ $labels.reason }}"}
       - alert: InstallIsIdle
         expr: anchorlog_monitor_alarms{reason="idle"} > 0
         labels: {severity: ticket}

@@ -26,7 +26,7 @@ func (m *Monitor) announce() {
 	raised := map[alarm]bool{}
 	fresh := map[alarm]bool{}
 	for _, f := range m.report.Findings {
-		if f.Detail == notYetChecked {
+		if f.Detail == notYetChecked || f.Detail == rosterNotYetChecked {
 			continue
 		}
 		raised[f.alarm()] = true

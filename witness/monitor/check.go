@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
@@ -16,8 +15,9 @@ import (
 const (
 	// minReads is how often in a row the log must give a bad answer before that is a finding.
 	minReads = 3
-	// notYetChecked keeps a monitor from looking healthy at its start, and is not announced.
-	notYetChecked = "the log has not been checked since the monitor started"
+	// These keep a monitor from looking healthy at its start, and are not announced.
+	rosterNotYetChecked = "the roster has not been checked since the monitor started"
+	notYetChecked       = "the log has not been checked since the monitor started"
 )
 
 // A logStatus is the outcome of checking one log.
@@ -26,8 +26,8 @@ type logStatus struct {
 	findings []Finding
 	// current says that every leaf is checked up to a fresh checkpoint with its quorum.
 	current bool
-	// installs has those of the roster that the log knows. A round sets it only if the log is current.
-	installs map[anchor.ID]activity
+	// survey says how the roster's installs stand in the log. A round sets it only if the log is current.
+	survey *survey
 
 	// The rest tells check whether another round could give a better answer.
 
@@ -111,7 +111,7 @@ func (f *follower) round(ctx context.Context, sightings []sighting, interim func
 	}
 	s.current = len(s.findings) == 0
 	if s.current {
-		s.installs = f.activity(*s.AsOf)
+		s.survey = f.survey(*s.AsOf)
 	}
 	return s
 }
@@ -129,7 +129,7 @@ func (f *follower) followAndCommit(
 		return err
 	}
 	if len(s.findings) == 0 {
-		f.checkGrowths(ctx, s)
+		f.prepareSurvey(ctx, s)
 	}
 	return f.commit()
 }

@@ -18,9 +18,13 @@
 //     notices a log that goes back to a smaller checkpoint.
 //   - prove.go: if the log cheated, it saves evidence. evidence.go has the format,
 //     and verify.go is how anybody else checks it.
-//   - roster.go: it finds the installs that have stopped anchoring. epochtimes.go
-//     dates their statements, and idle.go finds the last one that added records.
+//   - survey.go: it notes how the roster's installs stand in the log. epochtimes.go
+//     dates their statements, idle.go finds the last one that added records, and
+//     strangers.go finds the ids that the roster lacks.
 //
-// The followers' findings make one [Report] (report.go), which goes to the logger
+// The roster is a text or a fleet's. keeper.go follows a fleet's as it grows. roster.go
+// finds the installs of a text roster that have stopped, and fleet.go those of a fleet.
+//
+// All the findings make one [Report] (report.go), which goes to the logger
 // and a webhook (alarms.go), and to metrics (metrics.go).
 package monitor

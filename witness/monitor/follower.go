@@ -16,17 +16,19 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
-	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
 // A follower replays and mirrors one log. It is for one goroutine.
 type follower struct {
 	cfg    *Config
-	roster []roster.Line
 	log    *client.Client
 	origin string
 	dir    string // the monitor's folder
 	logger *slog.Logger
+
+	// currentList returns the monitor's roster, and list is the one that this round goes by.
+	currentList func() *watchlist
+	list        *watchlist
 
 	// state is state.json, with the changes that the next commit will write.
 	state *state
@@ -49,18 +51,18 @@ type follower struct {
 }
 
 // newFollower does not touch the folder, which may not be locked yet.
-func newFollower(dir string, cfg *Config, lines []roster.Line, log *policy.Log) (*follower, error) {
+func newFollower(dir string, cfg *Config, currentList func() *watchlist, log *policy.Log) (*follower, error) {
 	c, err := client.New(cfg.Policy, log, client.Options{HTTP: cfg.HTTP})
 	if err != nil {
 		return nil, err
 	}
 	return &follower{
-		cfg:    cfg,
-		roster: lines,
-		log:    c,
-		origin: log.Origin,
-		dir:    dir,
-		logger: cfg.Logger.With("origin", log.Origin),
+		cfg:         cfg,
+		currentList: currentList,
+		log:         c,
+		origin:      log.Origin,
+		dir:         dir,
+		logger:      cfg.Logger.With("origin", log.Origin),
 	}, nil
 }
 

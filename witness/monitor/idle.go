@@ -2,10 +2,6 @@ package monitor
 
 import (
 	"context"
-	"fmt"
-	"slices"
-
-	"github.com/transparency-dev/tessera/api/layout"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/registry"
@@ -30,20 +26,6 @@ func (s *state) noteGrowth(leaf *registry.Leaf) {
 	}
 }
 
-// checkGrowths calls findGrowths. It reports a failure in s and not as an error,
-// because that must not keep the checked leaves from being committed.
-func (f *follower) checkGrowths(ctx context.Context, s *logStatus) {
-	err := f.findGrowths(ctx)
-	if err == nil {
-		return
-	}
-	if ctx.Err() != nil {
-		s.add(reasonBehind, "it is not known yet when each install last anchored a record")
-		return
-	}
-	s.add(reasonStorage, "the monitor cannot tell when each install last anchored a record: %v", err)
-}
-
 // findGrowths leaves the state with a growth for exactly those installs that could be idle.
 // One that is new to the roster has none yet, so its statements are looked up in the mirror.
 func (f *follower) findGrowths(ctx context.Context) error {
@@ -53,9 +35,9 @@ func (f *follower) findGrowths(ctx context.Context) error {
 		return nil
 	}
 	wanted := wantedStatements{}
-	for _, line := range f.roster {
+	for _, line := range f.list.lines {
 		latest, anchored := f.replayer.Latest(line.ID)
-		if !anchored {
+		if !anchored || latest.Closed {
 			continue
 		}
 		last, ok := known[line.ID]
@@ -65,11 +47,7 @@ func (f *follower) findGrowths(ctx context.Context) error {
 			wanted[latest.LeafHash] = growth{latest.Seq, latest.Index}
 		}
 	}
-	err := f.walkBack(ctx, wanted)
-	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("%w; remove %s to fetch the log again", err, f.mirrorDir())
-	}
-	return err
+	return f.walkBack(ctx, wanted)
 }
 
 // wantedStatements has one entry for each install whose growth is being searched for.
@@ -89,25 +67,10 @@ func (f *follower) walkBack(ctx context.Context, wanted wantedStatements) error 
 	for _, g := range wanted {
 		start = max(start, g.Index)
 	}
-	tiles := registry.NewTiles(registry.Folder(f.mirrorDir()))
-	for bundle := start / layout.TileWidth; ctx.Err() == nil; bundle-- {
-		leaves, err := tiles.Bundle(ctx, bundle, f.replayer.Size())
-		if err != nil {
-			return err
-		}
-		for i, leaf := range slices.Backward(leaves) {
-			if err := f.stepBack(wanted, leaf, bundle*layout.TileWidth+uint64(i)); err != nil {
-				return err
-			}
-		}
-		if len(wanted) == 0 {
-			return nil
-		}
-		if bundle == 0 {
-			return registry.ErrBadTiles // the mirror lacks a statement that was replayed
-		}
-	}
-	return ctx.Err()
+	return f.readBack(ctx, start, func(leaf []byte, index uint64) (done bool, err error) {
+		err = f.stepBack(wanted, leaf, index)
+		return len(wanted) == 0, err
+	})
 }
 
 // stepBack looks at one leaf for walkBack. If that is a wanted statement, the search

@@ -37,11 +37,14 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	gauge(undeliveredDesc, oneIf(c.monitor.webhook.Failing()))
 	metrics <- prometheus.MustNewConstMetric(droppedDesc, prometheus.CounterValue, float64(c.monitor.webhook.Dropped()))
 	counts := map[string]float64{}
+	for _, reason := range reasons {
+		counts[reason] = 0
+	}
 	for _, f := range report.Findings {
 		counts[f.Reason]++
 	}
-	for _, reason := range reasons {
-		gauge(alarmsDesc, counts[reason], reason)
+	for reason, count := range counts {
+		gauge(alarmsDesc, count, reason)
 	}
 	for _, log := range report.Logs {
 		gauge(sizeDesc, float64(log.Size), log.Origin)

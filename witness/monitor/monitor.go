@@ -15,7 +15,6 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
-	"github.com/anchorlog/anchorlog/internal/retry"
 	"github.com/anchorlog/anchorlog/internal/roster"
 	"github.com/anchorlog/anchorlog/internal/webhook"
 )
@@ -35,6 +34,10 @@ type Config struct {
 	MaxSilence time.Duration
 	// MaxIdle, if set, is how long one of them may send only heartbeats, and anchor no new record.
 	MaxIdle time.Duration
+	// Fleet takes the place of Roster, and is followed as it grows. Only the anchorlog command can make one.
+	Fleet *roster.Feed
+	// OnlyEnrolled is for logs that serve one organisation. It raises an alarm for any other id that anchors in them.
+	OnlyEnrolled bool
 	// MaxAge is how old a log's checkpoint and latest epoch may be.
 	MaxAge time.Duration
 	// Interval is Run's pause between two checks of a log.
@@ -68,19 +71,23 @@ func (cfg *Config) setDefaults() {
 	cfg.commitInterval = cmp.Or(cfg.commitInterval, time.Minute)
 }
 
+// rosterGrace is how long an enrolment may take to reach the monitor's copy of the roster.
+func (cfg *Config) rosterGrace() time.Duration { return 3 * cfg.gracePeriod }
+
 // A Monitor watches the logs of a policy. Once, Run and Close must not overlap.
 type Monitor struct {
 	// These are fixed after Open.
 	cfg       Config
-	roster    []roster.Line
+	keeper    *keeper
 	followers []*follower // one per log, in the policy's order
 	webhook   *webhook.Sender
 	unlock    func() // releases the folder
 
-	// mu guards the rest, which the followers' goroutines share.
+	// mu guards the rest, which the goroutines of the followers and the keeper share.
 	mu       sync.Mutex
 	statuses []*logStatus   // the latest of each follower
-	report   *Report        // made from statuses; it is replaced, and never changed
+	review   review         // the latest of the keeper
+	report   *Report        // made from those; it is replaced, and never changed
 	raised   map[alarm]bool // the alarms of the last report that was announced
 	wasOK    bool           // whether that report was OK
 }
@@ -90,14 +97,19 @@ func Open(dir string, cfg Config) (*Monitor, error) {
 	if cfg.Policy == nil || len(cfg.Policy.Logs) == 0 {
 		return nil, errors.New("a monitor needs a policy with at least one log line")
 	}
+	if cfg.Fleet != nil && len(cfg.Roster) > 0 {
+		return nil, errors.New("a monitor follows a fleet or a text roster, and not both")
+	}
 	cfg.setDefaults()
 	sender, err := webhook.New(webhook.Options{URL: cfg.Webhook, HTTP: cfg.HTTP, Logger: cfg.Logger, FirstWait: cfg.gracePeriod / 10})
 	if err != nil {
 		return nil, err
 	}
-	m := &Monitor{cfg: cfg, roster: rosterLines(cfg.Roster), webhook: sender}
+	m := &Monitor{cfg: cfg, webhook: sender}
+	m.keeper = newKeeper(&m.cfg)
+	m.review = m.keeper.last
 	for _, log := range cfg.Policy.Logs {
-		f, err := newFollower(dir, &m.cfg, m.roster, log)
+		f, err := newFollower(dir, &m.cfg, m.keeper.list.Load, log)
 		if err != nil {
 			return nil, err
 		}
@@ -115,7 +127,7 @@ func Open(dir string, cfg Config) (*Monitor, error) {
 		}
 		m.statuses = append(m.statuses, f.statusAtStart())
 	}
-	m.report = newReport(m.roster, m.statuses)
+	m.report = m.newReport()
 	if cfg.Metrics != nil {
 		cfg.Metrics.MustRegister(collector{m})
 	}
@@ -134,15 +146,27 @@ func lockFolder(dir string) (unlock func(), err error) {
 }
 
 // Once checks every log up to its present checkpoint. If ctx ends first, the report says so.
+// It judges the roster as it stands, with no grace for an enrolment that is under way.
 func (m *Monitor) Once(ctx context.Context) *Report {
+	checked := make([]*logStatus, len(m.followers))
 	var wg sync.WaitGroup
 	for i, f := range m.followers {
 		wg.Go(func() {
 			ignoreInterim := func(*logStatus) {}
-			m.update(i, f.check(ctx, ignoreInterim))
+			checked[i] = f.check(ctx, ignoreInterim)
+			m.update(i, checked[i])
 		})
 	}
 	wg.Wait()
+	// The roster is read after the logs, so that it has every enrolment that they hold.
+	m.keeper.refresh(ctx, m.latestSurveys())
+	for i, f := range m.followers {
+		if checked[i].current && f.list != f.currentList() {
+			m.update(i, f.surveyAgain(ctx, checked[i]))
+		}
+	}
+	const withGrace = false
+	m.setReview(m.keeper.review(m.latestSurveys(), withGrace))
 	return m.latestReport()
 }
 
@@ -152,15 +176,17 @@ func (m *Monitor) Run(ctx context.Context) error {
 	stopSender := m.webhook.Start()
 	defer stopSender()
 	var wg sync.WaitGroup
+	checked := make(chan struct{}, 1)
 	for i := range m.followers {
-		wg.Go(func() { m.watch(ctx, i) })
+		wg.Go(func() { m.watch(ctx, i, checked) })
 	}
+	wg.Go(func() { m.keepRoster(ctx, checked) })
 	wg.Wait()
 	return nil
 }
 
-// watch checks the i-th log and announces the outcome, until ctx ends.
-func (m *Monitor) watch(ctx context.Context, i int) {
+// watch checks the i-th log and announces the outcome, until ctx ends. After each check it signals checked.
+func (m *Monitor) watch(ctx context.Context, i int, checked chan<- struct{}) {
 	f := m.followers[i]
 	announceInterim := func(s *logStatus) {
 		s.findings = append(f.lastingFindings(), s.findings...)
@@ -174,19 +200,66 @@ func (m *Monitor) watch(ctx context.Context, i int) {
 		}
 		m.update(i, s)
 		m.announce()
-		retry.Sleep(ctx, m.cfg.Interval)
+		select {
+		case checked <- struct{}{}:
+		default: // the keeper has a signal waiting
+		}
+		// A fleet's first roster cuts the pause short, since there is no verdict before the log is surveyed for it.
+		var firstRoster <-chan struct{}
+		if s.current && s.survey.list.known == nil {
+			firstRoster = m.keeper.hasRoster
+		}
+		select {
+		case <-ctx.Done():
+		case <-firstRoster:
+		case <-time.After(m.cfg.Interval):
+		}
 	}
+}
+
+// keepRoster reviews the roster after each check of a log, until ctx ends. It has a
+// goroutine of its own because proving a roster asks every log, and one may be slow.
+func (m *Monitor) keepRoster(ctx context.Context, checked <-chan struct{}) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-checked:
+		}
+		surveys := m.latestSurveys()
+		m.keeper.refresh(ctx, surveys)
+		if ctx.Err() != nil {
+			return // a reading that was cut short must not raise an alarm
+		}
+		const withGrace = true
+		m.setReview(m.keeper.review(surveys, withGrace))
+		m.announce()
+	}
+}
+
+func (m *Monitor) latestSurveys() []*survey {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return surveysOf(m.statuses)
+}
+
+// setReview replaces the keeper's findings, and makes the report anew.
+func (m *Monitor) setReview(r review) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.review = r
+	m.report = m.newReport()
 }
 
 // update replaces the status of the i-th log, and makes the report anew.
 func (m *Monitor) update(i int, s *logStatus) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s.installs == nil {
-		s.installs = m.statuses[i].installs // an outage of the log clears no install's alarm
+	if s.survey == nil {
+		s.survey = m.statuses[i].survey // an outage of the log clears no install's alarm
 	}
 	m.statuses[i] = s
-	m.report = newReport(m.roster, m.statuses)
+	m.report = m.newReport()
 }
 
 func (m *Monitor) latestReport() *Report {
@@ -200,7 +273,7 @@ func (m *Monitor) latestReport() *Report {
 func (m *Monitor) Ready() error {
 	for _, finding := range m.latestReport().Findings {
 		if finding.Install == "" {
-			return fmt.Errorf("%s: %s", finding.Log, finding.Reason)
+			return fmt.Errorf("%s: %s", cmp.Or(finding.Log, "the roster"), finding.Reason)
 		}
 	}
 	return nil

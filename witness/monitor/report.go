@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/verdict"
-	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
 // docs/monitor.md says what each reason means, and package verdict how grave it is.
@@ -17,6 +16,9 @@ const (
 	reasonClosed        = "closed"
 	reasonSilent        = "silent"
 	reasonIdle          = "idle"
+	reasonNotEnrolled   = "not-enrolled"
+	reasonRewritten     = "rewritten"
+	reasonDeclared      = "declared"
 	reasonUntrusted     = "untrusted"
 	reasonUnreachable   = "unreachable"
 	reasonStorage       = "storage"
@@ -24,10 +26,11 @@ const (
 	reasonBehind        = "behind"
 )
 
-// reasons are all that a monitor can give, so that each has a metric before its first alarm.
+// reasons are listed so that each has a metric before its first alarm. The audit of a fleet's copy can give others.
 var reasons = []string{
 	reasonFork, reasonForged, reasonWrongEpoch, reasonRollback,
-	reasonNeverAnchored, reasonClosed, reasonSilent, reasonIdle,
+	reasonNeverAnchored, reasonClosed, reasonSilent, reasonIdle, reasonNotEnrolled,
+	reasonRewritten, reasonDeclared, verdict.Error,
 	reasonUntrusted, reasonUnreachable, reasonStorage, reasonStalled, reasonBehind,
 }
 
@@ -38,6 +41,8 @@ type Report struct {
 	Reason   string      `json:"reason,omitempty"`
 	Findings []Finding   `json:"findings"`
 	Logs     []LogReport `json:"logs"`
+	// Enrolled counts the installs of a fleet's roster, whether or not they are still in use.
+	Enrolled int `json:"enrolled,omitempty"`
 }
 
 // A Finding is one alarm.
@@ -77,13 +82,33 @@ type NotCompared struct {
 	Cause   string `json:"cause"`
 }
 
-func newReport(lines []roster.Line, logs []*logStatus) *Report {
+// surveysOf returns the latest survey of each log, which is nil if the log was never current.
+func surveysOf(logs []*logStatus) []*survey {
+	surveys := make([]*survey, len(logs))
+	for i, s := range logs {
+		surveys[i] = s.survey
+	}
+	return surveys
+}
+
+// newReport needs m.mu, once the monitor is open.
+func (m *Monitor) newReport() *Report {
 	r := &Report{Findings: []Finding{}}
-	for _, s := range logs {
+	for _, s := range m.statuses {
 		r.Logs = append(r.Logs, s.LogReport)
 		r.Findings = append(r.Findings, s.findings...)
 	}
-	r.Findings = append(r.Findings, judgeRoster(lines, logs)...)
+	r.Findings = append(r.Findings, m.review.findings...)
+	list := m.keeper.list.Load()
+	if list.fleet != nil {
+		r.Enrolled = len(list.lines)
+		r.Findings = append(r.Findings, fleetJudge{surveysOf(m.statuses), m.cfg.MaxSilence}.judge(list.fleet)...)
+	} else {
+		r.Findings = append(r.Findings, judgeRoster(list.lines, surveysOf(m.statuses))...)
+	}
+	if len(r.Findings) == 0 && !m.review.complete {
+		r.Findings = append(r.Findings, Finding{Reason: reasonBehind, Detail: rosterNotYetChecked})
+	}
 	r.Reason = verdict.Conclude(r.Findings, func(f Finding) string { return f.Reason })
 	r.OK = r.Reason == ""
 	return r

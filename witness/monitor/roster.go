@@ -15,19 +15,11 @@ type Install struct {
 	Label string
 }
 
-// rosterLines converts Config.Roster. The rest of the package works with the result.
-func rosterLines(installs []Install) []roster.Line {
-	lines := make([]roster.Line, len(installs))
-	for i, install := range installs {
-		lines[i] = roster.Line{ID: install.ID, Label: install.Label}
-	}
-	return lines
-}
-
 // activity is an install's standing in one log.
 type activity struct {
-	// seq and closed are those of its latest statement.
+	// seq, root and closed are those of its latest statement.
 	seq    uint64
+	root   anchor.Hash
 	closed bool
 	// silentSince is set if the latest statement is older than MaxSilence.
 	silentSince time.Time
@@ -68,12 +60,12 @@ func (f *follower) activity(asOf time.Time) map[anchor.ID]activity {
 		return logged
 	}
 	installs := map[anchor.ID]activity{}
-	for _, line := range f.roster {
+	for _, line := range f.list.lines {
 		latest, ok := f.replayer.Latest(line.ID)
 		if !ok {
 			continue
 		}
-		a := activity{seq: latest.Seq, closed: latest.Closed, silentSince: overdue(latest.Index, f.cfg.MaxSilence)}
+		a := activity{seq: latest.Seq, root: latest.Root, closed: latest.Closed, silentSince: overdue(latest.Index, f.cfg.MaxSilence)}
 		if f.cfg.MaxIdle > 0 {
 			a.idleSince = overdue(f.state.Growths[line.ID].Index, f.cfg.MaxIdle)
 		}
@@ -82,9 +74,16 @@ func (f *follower) activity(asOf time.Time) map[anchor.ID]activity {
 	return installs
 }
 
-// judgeRoster returns the findings about installs. It goes by each log's latest
-// known activity, which is nil if the log was never current.
-func judgeRoster(lines []roster.Line, logs []*logStatus) []Finding {
+// activityOf reports whether the log knows an install. It takes the nil survey of a log that was never current.
+func (s *survey) activityOf(id anchor.ID) (a activity, known bool) {
+	if s != nil {
+		a, known = s.installs[id]
+	}
+	return a, known
+}
+
+// judgeRoster returns the findings about the installs of a text roster. It goes by each log's latest survey.
+func judgeRoster(lines []roster.Line, logs []*survey) []Finding {
 	var findings []Finding
 	owners := findOwners(lines, logs)
 	for _, line := range lines {
@@ -96,12 +95,12 @@ func judgeRoster(lines []roster.Line, logs []*logStatus) []Finding {
 			findings = append(findings, finding)
 		}
 		for _, log := range logs {
-			a, known := log.installs[line.ID]
+			a, known := log.activityOf(line.ID)
 			if !known {
 				continue
 			}
 			finding := about
-			finding.Log = log.Origin
+			finding.Log = log.origin
 			finding.Reason, finding.Detail = a.lapse()
 			if finding.Reason != "" && !owners[line.Label].excuses(line.ID, finding.Reason) {
 				findings = append(findings, finding)
@@ -112,10 +111,10 @@ func judgeRoster(lines []roster.Line, logs []*logStatus) []Finding {
 }
 
 // isInNoLog reports whether every log is known to have no statement from the install.
-func isInNoLog(id anchor.ID, logs []*logStatus) bool {
+func isInNoLog(id anchor.ID, logs []*survey) bool {
 	for _, log := range logs {
-		_, known := log.installs[id]
-		if known || log.installs == nil {
+		_, known := log.activityOf(id)
+		if known || log == nil {
 			return false
 		}
 	}
@@ -131,7 +130,7 @@ type owner struct {
 }
 
 // findOwners returns the owner of each label.
-func findOwners(lines []roster.Line, logs []*logStatus) map[string]*owner {
+func findOwners(lines []roster.Line, logs []*survey) map[string]*owner {
 	owners := map[string]*owner{}
 	for label, id := range roster.CurrentKeys(lines) {
 		owners[label] = &owner{currentKey: id}
@@ -139,7 +138,7 @@ func findOwners(lines []roster.Line, logs []*logStatus) map[string]*owner {
 	for _, line := range lines {
 		o := owners[line.Label]
 		for _, log := range logs {
-			if a, ok := log.installs[line.ID]; ok {
+			if a, ok := log.activityOf(line.ID); ok {
 				o.sendsStatements = o.sendsStatements || a.sendsStatements()
 				o.addsRecords = o.addsRecords || a.addsRecords()
 			}

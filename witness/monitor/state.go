@@ -35,6 +35,8 @@ type state struct {
 	Partials []string `json:"partials"`
 	// Growths are kept for Config.MaxIdle. Without them, they are looked up in the mirror.
 	Growths map[anchor.ID]growth `json:"growths,omitempty"`
+	// Strangers are kept for Config.OnlyEnrolled, each with the index of a statement. They too can be looked up again.
+	Strangers map[anchor.ID]uint64 `json:"strangers,omitempty"`
 }
 
 // readState returns an empty state if there is no file.
