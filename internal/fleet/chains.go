@@ -18,7 +18,7 @@ type trial struct {
 	chain  *chainAudit
 	// siblings are all trials of the same pack, this one too.
 	siblings []*trial
-	// sharedTail says that the pack also holds a later chain of the same machine.
+	// sharedTail says that the pack also holds a key of a chain that was enrolled later.
 	sharedTail bool
 	// strangers are the ids in the pack that are not enrolled.
 	strangers []anchor.ID
@@ -43,7 +43,7 @@ func (a *fleetAudit) try(ctx context.Context, t *trial) {
 	terms := &roster.Terms{
 		SpareLookup: a.spares.read,
 		Losses:      map[anchor.ID]*roster.Loss{},
-		AtRest:      t.chain.AtRest(a.DeclaredBefore),
+		AtRest:      t.chain.AtRest(),
 		SharedTail:  t.sharedTail,
 	}
 	for _, key := range t.chain.Keys {
@@ -85,30 +85,32 @@ func (t *trial) belongsElsewhere() bool {
 	if !t.report.Reason.Wrong() {
 		return false
 	}
-	hasSecondTrial := len(t.chain.trials) > 1
+	// Unless it has anchored records and this is its only pack, the chain loses nothing by this trial.
+	isDispensable := len(t.chain.trials) > 1 || t.report.Anchored == 0
 	return slices.ContainsFunc(t.siblings, func(other *trial) bool {
 		// A restored home starts like its old chain whatever has been done to its new one, so that shows nothing.
 		isEarlierChain := other.chain.Machine == t.chain.Machine && other.chain.Number < t.chain.Number
-		return other.serves() && (!isEarlierChain || hasSecondTrial)
+		return other.serves() && (!isEarlierChain || isDispensable)
 	})
 }
 
 // setAside takes such trials from their chains, and returns the chains that are left with none.
 func (a *fleetAudit) setAside() (unshown []*chainAudit) {
+	for _, c := range a.chains {
+		var kept []*trial
+		for _, t := range c.trials {
+			if t.belongsElsewhere() {
+				c.setAside = append(c.setAside, t)
+			} else {
+				kept = append(kept, t)
+			}
+		}
+		c.trials = kept
+	}
 	for _, machine := range a.machines {
 		for _, chain := range machine.Chains {
-			c := a.chains[chain]
-			var kept []*trial
-			for _, t := range c.trials {
-				if t.belongsElsewhere() {
-					c.setAside = append(c.setAside, t)
-				} else {
-					kept = append(kept, t)
-				}
-			}
-			c.trials = kept
-			if len(kept) == 0 {
-				unshown = append(unshown, c)
+			if len(a.chains[chain].trials) == 0 {
+				unshown = append(unshown, a.chains[chain])
 			}
 		}
 	}
@@ -124,17 +126,25 @@ func (t *trial) allShortened() bool {
 	return len(t.series) > 0 && !slices.ContainsFunc(t.series, func(s roster.SeriesFacts) bool { return !s.Shortened })
 }
 
-// checkTailWasJudged keeps a pack from hiding records behind the name of a later chain that it does not hold.
-func (t *trial) checkTailWasJudged() {
+// checkTailWasJudged keeps a pack from hiding records behind a declared loss, or behind the name of a later chain.
+func (t *trial) checkTailWasJudged(demands audit.Options) {
 	r := t.report
-	leftToOthers := t.sharedTail && !t.allShortened() && r.Unanchored > 0
-	if !leftToOthers || slices.ContainsFunc(t.siblings, (*trial).judgedTail) || !slices.Contains(t.chain.trials, t) {
+	counts := slices.Contains(t.chain.trials, t)
+	if !counts || r.Unanchored == 0 || slices.ContainsFunc(t.siblings, (*trial).judgedTail) {
 		return
 	}
-	r.Findings = append(r.Findings, audit.Finding{
-		Reason: audit.Untrusted, First: r.Anchored + 1, Last: r.Records, Advice: adviceOwnIDsOnly,
-		Detail: "the pack names a later chain of the machine, but the records after this chain's last anchor are not that chain's",
-	})
+	f := audit.Finding{Reason: audit.Untrusted, First: r.Anchored + 1, Last: r.Records}
+	switch {
+	case !t.allShortened():
+		f.Detail = "the pack names a later chain, but the records after this chain's last anchor are not shown to be that chain's"
+		f.Advice = adviceOwnIDsOnly
+	case demands.Strict || demands.MaxLag > 0:
+		f.Detail = "nothing proves the records after the last statement that survives the declared loss, so the demands on them are unchecked"
+		f.Advice = adviceAnchorSurvivors
+	default:
+		return
+	}
+	r.Findings = append(r.Findings, f)
 	r.Reason = conclude(r.Findings)
 	r.OK = false
 }

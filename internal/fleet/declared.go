@@ -89,28 +89,70 @@ func (a *fleetAudit) judgeEnrolment(c *chainAudit, key *roster.Key) (f audit.Fin
 	}, true
 }
 
-// judgeUnheard applies MaxSilence where no audit did: to a chain without statements, or without a pack.
+// judgeUnheard applies MaxSilence where no audit did: to a chain without a series that counts, or without a pack.
 // excepted has the keys with an exception in force.
 func (a *fleetAudit) judgeUnheard(c *chainAudit, asOf time.Time, excepted map[*roster.Key]bool) (f audit.Finding, found bool) {
 	limit := a.opts.Audit.MaxSilence
-	if limit == 0 || c.Job || c.AtRest(a.DeclaredBefore) {
+	if limit == 0 || c.Job || c.AtRest() {
 		return audit.Finding{}, false
 	}
-	first := c.Keys[0]
-	if !slices.ContainsFunc(c.Keys, c.hasStatement) {
-		f = audit.Finding{
-			Reason: audit.Silent, Install: first.ID, Advice: adviceNeverHeard,
-			Detail: fmt.Sprintf("it was enrolled by %s, and had made no statement by %s; the limit is %v",
-				display.Time(first.Enrolled.Time), display.Time(asOf), limit),
-		}
-		return f, !asOf.IsZero() && asOf.Sub(first.Enrolled.Time) > limit
+	f = audit.Finding{Reason: audit.Untrusted, Install: c.Keys[0].ID}
+	if c.isHeard(excepted) {
+		f.Detail = "the silence cannot be checked without the chain's pack"
+		f.Advice = adviceSilencePack
+		return f, len(c.trials) == 0
+	}
+
+	since := c.lastSpokenOf(excepted)
+	if !asOf.IsZero() && asOf.Sub(since) > limit {
+		f.Reason = audit.Silent
+		f.Detail = fmt.Sprintf("no statement was made from %s, when the roster last spoke of the chain, to %s; the limit is %v",
+			display.Time(since), display.Time(asOf), limit)
+		f.Advice = adviceNeverHeard
+		return f, true
+	}
+	// Whoever carried the fleet's pack could have swapped that entry's receipt for a later one.
+	f.Detail = "it has made no statement since the roster last spoke of it, and no receipt in a pack can show that this was recently"
+	f.Advice = adviceSilenceOnline
+	return f, a.opts.Audit.Offline
+}
+
+// isHeard reports whether some key has statements that no exception has taken out of account.
+func (c *chainAudit) isHeard(excepted map[*roster.Key]bool) bool {
+	return slices.ContainsFunc(c.Keys, func(key *roster.Key) bool { return c.hasStatement(key) && !excepted[key] })
+}
+
+// lastSpokenOf returns the time of the chain's first enrolment, or of its latest exception.
+func (c *chainAudit) lastSpokenOf(excepted map[*roster.Key]bool) time.Time {
+	last := c.Keys[0].Enrolled.Time
+	for key := range excepted {
+		last = latest(last, key.Lost.Time)
+	}
+	return last
+}
+
+// judgeRest keeps an organisation from retiring a silent machine once it is asked about it.
+func (a *fleetAudit) judgeRest(c *chainAudit, excepted map[*roster.Key]bool) (f audit.Finding, found bool) {
+	limit := a.opts.Audit.MaxSilence
+	rest := c.RestingEntry()
+	if limit == 0 || c.Job || rest == nil || !rest.IsLate(a.DeclaredBefore) {
+		return audit.Finding{}, false
+	}
+	var lastSign time.Time
+	closed := len(c.trials) > 0
+	for _, t := range c.trials {
+		lastSign = latest(lastSign, t.report.LastStatement)
+		closed = closed && t.report.Closed
+	}
+	if !c.isHeard(excepted) {
+		lastSign = c.lastSpokenOf(excepted)
 	}
 	f = audit.Finding{
-		Reason: audit.Untrusted, Install: first.ID, Advice: adviceSilencePack,
-		Detail: "the silence cannot be checked without the chain's pack",
+		Reason: Declared, Install: c.Keys[0].ID, Advice: adviceDeclared,
+		Detail: fmt.Sprintf("it was retired or replaced only by %s, and is not shown to have made a statement in the %v before that",
+			display.Time(rest.Time), limit),
 	}
-	isUnchecked := func(key *roster.Key) bool { return c.hasStatement(key) && !excepted[key] }
-	return f, len(c.trials) == 0 && slices.ContainsFunc(c.Keys, isUnchecked)
+	return f, !closed && rest.Time.Sub(lastSign) > limit
 }
 
 // reports returns those that the chain's verdict rests on: of its trials, or else of its keys' lookups.

@@ -54,7 +54,7 @@ func (m *Machine) notef(format string, args ...any) {
 
 // describeChain adds a chain to its machine, with its findings and its exceptions.
 func (a *fleetAudit) describeChain(m *Machine, c *chainAudit) {
-	chain := &Chain{Installs: c.IDs(), Job: c.Job, AtRest: c.AtRest(a.DeclaredBefore), Reports: []*audit.Report{}}
+	chain := &Chain{Installs: c.IDs(), Job: c.Job, AtRest: c.AtRest(), Reports: []*audit.Report{}}
 	m.Chains = append(m.Chains, chain)
 	var asOfTimes []time.Time
 	for _, r := range c.reports() {
@@ -90,6 +90,9 @@ func (a *fleetAudit) describeChain(m *Machine, c *chainAudit) {
 		}
 	}
 	if f, ok := a.judgeUnheard(c, chain.AsOf, excepted); ok {
+		m.Findings = append(m.Findings, f)
+	}
+	if f, ok := a.judgeRest(c, excepted); ok {
 		m.Findings = append(m.Findings, f)
 	}
 }

@@ -115,7 +115,7 @@ func (a *fleetAudit) run(ctx context.Context) error {
 	}
 	unshown := a.setAside()
 	for _, t := range trials {
-		t.checkTailWasJudged()
+		t.checkTailWasJudged(a.opts.Audit)
 	}
 	if err := inParallel(ctx, unshown, a.opts.Progress, func(c *chainAudit) { a.demand(ctx, c) }); err != nil {
 		return err
@@ -168,6 +168,11 @@ func (a *fleetAudit) match(all []*handed) []*trial {
 }
 
 func (a *fleetAudit) isFleetPack(h *handed) bool {
+	for id := range h.ids {
+		if a.roster.Key(id) != nil {
+			return false
+		}
+	}
 	return slices.ContainsFunc(a.Fleets.IDs, func(id anchor.ID) bool { return h.ids[id] })
 }
 
@@ -193,14 +198,19 @@ func (a *fleetAudit) trialsOf(h *handed) []*trial {
 			Detail: fmt.Sprintf("%s holds no id that the fleet has enrolled, so nothing in it was checked", h.path),
 		})
 	}
+	isChosen := func(chain *roster.Chain) bool { return a.Machine == "" || chain.Machine.Name == a.Machine }
+	if !slices.ContainsFunc(held, isChosen) {
+		return nil
+	}
+	last := slices.MaxFunc(held, (*roster.Chain).Compare)
 	var trials []*trial
 	for _, chain := range held {
-		work := a.chains[chain]
-		if work == nil {
-			continue // it is not the chosen machine's
+		// Another machine's chain is tried too, since that can show whose pack this is.
+		if a.chains[chain] == nil {
+			a.chains[chain] = &chainAudit{Chain: chain}
 		}
-		isLater := func(other *roster.Chain) bool { return other.Machine == chain.Machine && other.Number > chain.Number }
-		t := &trial{handed: h, chain: work, sharedTail: slices.ContainsFunc(held, isLater), strangers: strangers}
+		work := a.chains[chain]
+		t := &trial{handed: h, chain: work, sharedTail: chain != last, strangers: strangers}
 		work.trials = append(work.trials, t)
 		trials = append(trials, t)
 	}

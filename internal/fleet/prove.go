@@ -187,6 +187,11 @@ func (c *OwnChain) takeEntries(reader *entryReader) {
 			Reason: audit.Untrusted, First: proved + 1, Last: proved + 1, Advice: adviceUnknownEntry,
 			Detail: fmt.Sprintf("entry %d is not understood: %v", proved+1, reader.notUnderstood),
 		})
+	case len(c.findings) == 0 && !c.Report.WholeHistory:
+		// A log keeps statements that it did not accept. The receipt of one could date an entry that was only accepted later.
+		c.findings = append(c.findings, audit.Finding{
+			Reason: audit.Untrusted, Advice: adviceNewFleetPack, Detail: "some of its receipts are missing, so its entries have no proved times",
+		})
 	case proved == 0 && len(c.findings) == 0:
 		c.findings = append(c.findings, audit.Finding{
 			Reason: audit.Untrusted, Advice: adviceCheckFleetID, Detail: "it has no entry, so nothing shows that this id is a fleet's",

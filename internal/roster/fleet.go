@@ -38,6 +38,9 @@ type Chain struct {
 	Job bool
 	// Replaced is the enrolment with which the machine started another chain in this one's place, or nil.
 	Replaced *Place
+
+	// order is how many keys the fleet had enrolled before this chain's first.
+	order int
 }
 
 // A Key is an install's id, with all that the roster says of it.
@@ -103,7 +106,7 @@ func (f *Fleet) Apply(e Entry, place Place) {
 	key := f.Key(e.ID)
 	switch {
 	case e.Kind == KindEnrol && key == nil:
-		f.enrol(e, place)
+		f.enrol(e, place, false)
 	case e.Kind == KindRetire && key != nil && key.Retired == nil:
 		key.Retired = &Retirement{Place: place, Reason: e.Reason}
 	case e.Kind == KindLost && key != nil:
@@ -112,15 +115,15 @@ func (f *Fleet) Apply(e Entry, place Place) {
 }
 
 // ApplyDisowned takes an entry that a fleet made after the last one that its successor stands by.
-// Such an enrolment still binds, or succession would be a way to drop machines. Nothing else counts.
+// Such an enrolment still binds, or succession would be a way to drop machines. Nothing else
+// counts, so it neither puts an earlier chain to rest, nor frees its own from heartbeats as a job.
 func (f *Fleet) ApplyDisowned(e Entry, place Place) {
-	if e.Kind == KindEnrol {
-		e.Job = false
-		f.Apply(e, place)
+	if e.Kind == KindEnrol && f.Key(e.ID) == nil {
+		f.enrol(e, place, true)
 	}
 }
 
-func (f *Fleet) enrol(e Entry, place Place) {
+func (f *Fleet) enrol(e Entry, place Place, disowned bool) {
 	if f.byID == nil {
 		f.byID = map[anchor.ID]*Key{}
 		f.byName = map[string]*Machine{}
@@ -131,7 +134,10 @@ func (f *Fleet) enrol(e Entry, place Place) {
 		f.byName[e.Machine] = machine
 		f.Machines = append(f.Machines, machine)
 	}
-	chain := machine.chainFor(e, place)
+	chain := machine.chainFor(e, place, disowned)
+	if len(chain.Keys) == 0 {
+		chain.order = len(f.byID)
+	}
 	key := &Key{ID: e.ID, Chain: chain, DID: e.DID, With: e.With, Enrolled: place}
 	chain.Keys = append(chain.Keys, key)
 	machine.Keys = append(machine.Keys, key)
@@ -139,22 +145,25 @@ func (f *Fleet) enrol(e Entry, place Place) {
 }
 
 // chainFor returns the chain that an enrolment's key belongs to, and starts it if need be.
-func (m *Machine) chainFor(e Entry, place Place) *Chain {
+func (m *Machine) chainFor(e Entry, place Place, disowned bool) *Chain {
 	current := m.current[e.With]
 	if current != nil && !e.Job && !e.NewChain {
 		return current
 	}
-	chain := &Chain{Machine: m, Number: len(m.Chains) + 1, Job: e.Job}
+	chain := &Chain{Machine: m, Number: len(m.Chains) + 1, Job: e.Job && !disowned}
 	m.Chains = append(m.Chains, chain)
 	if e.Job {
 		return chain
 	}
-	if current != nil {
+	if current != nil && !disowned {
 		current.Replaced = &place
 	}
 	m.current[e.With] = chain
 	return chain
 }
+
+// Compare orders chains, of any machines, by the enrolment of their first keys.
+func (c *Chain) Compare(other *Chain) int { return c.order - other.order }
 
 // IDs returns those of the chain's keys, in order.
 func (c *Chain) IDs() []anchor.ID {
@@ -165,12 +174,23 @@ func (c *Chain) IDs() []anchor.ID {
 	return ids
 }
 
-// AtRest reports whether no further statement is expected: the chain was replaced, or all its keys are
-// retired. What was said only after declaredBefore, unless that is zero, does not count.
-func (c *Chain) AtRest(declaredBefore time.Time) bool {
-	if c.Replaced != nil && !c.Replaced.IsLate(declaredBefore) {
-		return true
+// RestingEntry returns the entry since which no further statement is expected: the one that
+// replaced the chain, or that retired the last of its keys. It returns nil if there is none.
+func (c *Chain) RestingEntry() *Place {
+	var allRetired *Place
+	for _, key := range c.Keys {
+		if key.Retired == nil {
+			return c.Replaced
+		}
+		if allRetired == nil || key.Retired.Time.After(allRetired.Time) {
+			allRetired = &key.Retired.Place
+		}
 	}
-	inUse := func(key *Key) bool { return key.Retired == nil || key.Retired.IsLate(declaredBefore) }
-	return !slices.ContainsFunc(c.Keys, inUse)
+	if c.Replaced != nil && c.Replaced.Time.Before(allRetired.Time) {
+		return c.Replaced
+	}
+	return allRetired
 }
+
+// AtRest reports whether no further statement is expected.
+func (c *Chain) AtRest() bool { return c.RestingEntry() != nil }

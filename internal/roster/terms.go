@@ -16,7 +16,7 @@ type Terms struct {
 	Losses map[anchor.ID]*Loss
 	// AtRest says that no further statement is expected.
 	AtRest bool
-	// SharedTail says that the evidence goes on as a later chain of the machine, whose audit judges the rest.
+	// SharedTail says that the evidence goes on as a later chain, whose audit judges the rest.
 	SharedTail bool
 
 	// Enrolled is set to make the fleet's own pack, which gets a lookup of each of these ids.
