@@ -165,8 +165,25 @@ func (f *Folder) Retire(ctx context.Context, id anchor.ID, reason string) (*Outc
 		if key != nil && key.Retired != nil {
 			return nil
 		}
-		return c.add(roster.Entry{Kind: roster.KindRetire, ID: id, Reason: strings.TrimSpace(reason)})
+		if err := c.add(roster.Entry{Kind: roster.KindRetire, ID: id, Reason: strings.TrimSpace(reason)}); err != nil {
+			return err
+		}
+		c.warnOfEarlierKeys(key)
+		return nil
 	})
+}
+
+// warnOfEarlierKeys is for somebody who retires a chain's last key, and may think that this retires the machine.
+func (c *Contents) warnOfEarlierKeys(retired *roster.Key) {
+	if retired == nil || retired.Chain.AtRest() {
+		return
+	}
+	keys := retired.Chain.Keys
+	if keys[len(keys)-1] != retired {
+		return
+	}
+	inUse := keys[slices.IndexFunc(keys, func(key *roster.Key) bool { return key.Retired == nil })]
+	c.warnf("the machine is still expected to make statements until its earlier keys are retired too, such as %s", inUse.ID)
 }
 
 // DeclareLost says that an id's records after number after are gone, as far as it has anchored them now.

@@ -142,6 +142,23 @@ func TestABadEntryIsNeverAnchored(t *testing.T) {
 	}
 }
 
+func TestRetiringOnlyTheLastKeyWarns(t *testing.T) {
+	f := newFleet(t)
+	first, second := machine(0), machine(1)
+	second.Machine = first.Machine
+	if _, err := f.Enrol(t.Context(), []Enrolment{first, second}); err != nil {
+		t.Fatal(err)
+	}
+	outcome, err := f.Retire(t.Context(), second.ID, "sold")
+	if err != nil || !strings.Contains(fmt.Sprint(outcome.Warnings), first.ID.String()) {
+		t.Fatalf("%+v, %v", outcome, err)
+	}
+	outcome, err = f.Retire(t.Context(), first.ID, "sold")
+	if err != nil || len(outcome.Warnings) > 0 || !outcome.Roster.Key(first.ID).Chain.AtRest() {
+		t.Fatalf("%+v, %v", outcome, err)
+	}
+}
+
 func TestMostTyposAreNoKey(t *testing.T) {
 	typos, caught := 0, 0
 	for n := range 40 {
