@@ -23,11 +23,20 @@ func (c *auditCall) auditMachines(cmd *cobra.Command, evidence string) error {
 	if err != nil {
 		return err
 	}
-	if *c.json {
-		return cmp.Or(cli.PrintJSON(cmd, result), cli.ExitFor(result.Reason))
+	audited := report.FleetAudit{Result: result, Request: request, Options: c.options}
+	// The page of a large fleet takes memory, so it is made only on demand.
+	if c.pagePath != "" {
+		if err := savePage(c.pagePath, audited.Page()); err != nil {
+			return err
+		}
 	}
-	for _, f := range result.Findings {
-		report.PrintSection(cmd.OutOrStdout(), string(f.Reason), []string{f.Detail})
+	switch {
+	case *c.json:
+		err = cli.PrintJSON(cmd, result)
+	case c.asCSV:
+		err = audited.PrintCSV(cmd.OutOrStdout())
+	default:
+		err = audited.Print(cmd.OutOrStdout())
 	}
-	return cli.ExitFor(result.Reason)
+	return cmp.Or(err, cli.ExitFor(result.Reason))
 }

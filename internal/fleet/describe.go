@@ -28,6 +28,7 @@ func (a *fleetAudit) describeMachines() {
 		}
 	}
 	a.result.AsOf = oldest(asOfTimes)
+	a.result.countRecords()
 }
 
 func (a *fleetAudit) describeMachine(enrolled *roster.Machine) *Machine {

@@ -59,7 +59,7 @@ func AuditMachines(ctx context.Context, req Request, opts Options) (*Result, err
 	a := &fleetAudit{Request: req, opts: opts, chains: map[*roster.Chain]*chainAudit{}}
 	a.result = &Result{
 		Findings: []Finding{}, Notes: []string{}, Machines: []*Machine{}, Fleets: append([]*OwnChain{}, proof.Chains...),
-		DeclaredBefore: req.DeclaredBefore.UTC(), Only: req.Machine,
+		DeclaredBefore: req.DeclaredBefore.UTC(), Only: req.Machine, RosterProved: proof.Usable(),
 	}
 	for _, f := range proof.Findings {
 		a.add(f)

@@ -17,12 +17,16 @@ type Result struct {
 	Findings []Finding `json:"findings"`
 	// Exceptions counts those of all machines. A verdict of OK must never be shown without it.
 	Exceptions int `json:"exceptions"`
+	// Counts are the sums of the machines'.
+	Counts
 	// AsOf is the time of the oldest lookup that the result rests on. It is zero if one is missing.
 	AsOf           time.Time `json:"asOf,omitzero"`
 	DeclaredBefore time.Time `json:"declaredBefore,omitzero"`
 	// Notes are worth reading, and change no verdict.
 	Notes []string `json:"notes"`
 
+	// RosterProved is false if the audit ended with the roster, so that no machine was checked.
+	RosterProved bool `json:"rosterProved"`
 	// Fleets are the fleets' own chains: oldest first, if the roster could be proved.
 	Fleets []*OwnChain `json:"fleets"`
 	// Enrolled is the number of machines in the roster. Only is set if just the one with that name was audited.
@@ -45,11 +49,21 @@ type Machine struct {
 	Reason   audit.Reason    `json:"reason,omitempty"`
 	Findings []audit.Finding `json:"findings"`
 	Notes    []string        `json:"notes"`
+	Counts
 	// LastAnchor is a time by which its most recent statement was in a log. It is zero if there is none, or if no receipt dates it.
 	LastAnchor time.Time    `json:"lastAnchor,omitzero"`
 	Keys       []*Key       `json:"keys"`
 	Exceptions []*Exception `json:"exceptions"`
 	Chains     []*Chain     `json:"chains"`
+}
+
+// Key returns the machine's key with that id, or nil.
+func (m *Machine) Key(id anchor.ID) *Key {
+	i := slices.IndexFunc(m.Keys, func(key *Key) bool { return key.ID == id })
+	if i < 0 {
+		return nil
+	}
+	return m.Keys[i]
 }
 
 // A Key is one of a machine's ids.

@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/internal/fleet/keeper"
 	"github.com/anchorlog/anchorlog/internal/roster"
@@ -21,15 +22,32 @@ func PrintEntries(w io.Writer, l *keeper.Listing) error {
 	for _, f := range l.Findings {
 		printFinding(out, f)
 	}
-	fmt.Fprintf(out, "Fleet %s has %s. Of its entries, %d of %d are shown to be anchored.\n\n",
-		l.Fleet, display.Count(l.Machines, "machine"), l.Anchored, len(l.Entries))
+	fmt.Fprintf(out, "Fleet %s has enrolled %s. Entries shown to be anchored: %s of %s, as of %s.\n\n", l.Fleet,
+		display.Count(l.Machines, "machine"), display.Number(l.Anchored), display.Number(len(l.Entries)), timeOrUnknown(l.AsOf))
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "ENTRY\tANCHORED BY\tKIND\tID\tMACHINE\tDETAIL")
 	for _, e := range l.Entries {
 		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%s\n", e.Number, timeOrUnknown(e.AnchoredBy), e.Kind, e.ID,
 			cmp.Or(display.Text(e.Machine), "-"), display.Text(describeEntry(e)))
 	}
-	return cmp.Or(table.Flush(), out.Flush())
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	PrintSection(out, "Notes", notesOnEntries(l))
+	PrintAdvice(out, &audit.Report{Findings: l.Findings})
+	return out.Flush()
+}
+
+// notesOnEntries says where the list is not the roster that an auditor will see.
+func notesOnEntries(l *keeper.Listing) (notes []string) {
+	if l.OK && l.Anchored < uint64(len(l.Entries)) {
+		const format = "Entries after number %d are not anchored, and count for nothing. Repeat the command that added them."
+		notes = append(notes, fmt.Sprintf(format, l.Anchored))
+	}
+	if len(l.Entries) > 0 && l.Entries[0].Succeeds != (anchor.ID{}) {
+		notes = append(notes, "The machines of the fleet that this one succeeds are still enrolled. Only that fleet's entries list them.")
+	}
+	return notes
 }
 
 // describeEntry says what an entry has besides its kind, its id and its machine.

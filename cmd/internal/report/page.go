@@ -39,6 +39,13 @@ type Page struct {
 
 	// Groups is set for a fleet.
 	Groups []pageGroup
+	// These are set for a fleet with an anchored roster.
+	OfAnchoredFleet bool
+	Exceptions      []pageException
+
+	glossary []pageTerm
+	// explainOwn, if it is set, explains the page's own findings, which are then about no machine.
+	explainOwn func(audit.Finding) explanation
 }
 
 // A pageVerdict is what a page says first, and what it says of each row of a fleet.
@@ -54,8 +61,8 @@ type pageVerdict struct {
 	Steps, Advice []string
 }
 
-// A pageFact is a line of a table. Code is a name, a path or a hash that follows its text.
-type pageFact struct{ Name, Text, Code string }
+// A pageFact is a line of a table. Code is a name, a path or a hash that follows its text, and Quote is a stranger's words.
+type pageFact struct{ Name, Text, Code, Quote string }
 
 // toneOf returns the CSS class that gives a verdict its colour.
 func toneOf(verdict string) string {
@@ -69,7 +76,7 @@ func toneOf(verdict string) string {
 }
 
 func startPage(subject string, v pageVerdict) *Page {
-	p := &Page{Subject: subject, pageVerdict: v, Heading: v.Verdict, Made: time.Now()}
+	p := &Page{Subject: subject, pageVerdict: v, Heading: v.Verdict, Made: time.Now(), glossary: pageTerms}
 	p.Tone = toneOf(v.Verdict)
 	if v.Reason != "" {
 		p.Heading += ": " + string(v.Reason)
@@ -106,9 +113,11 @@ func (p *Page) addDemands(o audit.Options) {
 	}
 	p.NotProved = append(p.NotProved,
 		"That an id belongs to a given machine, or that the machine has had no other id. The auditor supplied the ids.",
-		"That the policy's witnesses are independent and honest, and that a witness or a monitor checks the whole log. "+
-			"The result rests on both.")
+		notProvedOfWitnesses)
 }
+
+const notProvedOfWitnesses = "That the policy's witnesses are independent and honest, and that a witness or a monitor " +
+	"checks the whole log. The result rests on both."
 
 // fileFacts name the file whose records were read.
 func fileFacts(e *audit.Evidence) []pageFact {
@@ -135,6 +144,7 @@ func (p *Page) Write(w io.Writer, version string) error {
 		"holds":    anchorHolds,
 		"fileRead": fileRead,
 		"verdict":  Verdict,
+		"caution":  func() string { return restoreOrRewrite },
 	}
 	t, err := template.New("").Funcs(functions).Parse(pageTemplate)
 	if err != nil {
@@ -145,7 +155,7 @@ func (p *Page) Write(w io.Writer, version string) error {
 	if err := t.ExecuteTemplate(&body, "body", p); err != nil {
 		return err
 	}
-	terms := append(termsUsedIn(body.String()), p.reasonTerms()...)
+	terms := append(termsUsedIn(body.String(), p.glossary), p.reasonTerms()...)
 	return t.ExecuteTemplate(w, "page", struct {
 		*Page
 		Version string

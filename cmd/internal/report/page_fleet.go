@@ -54,7 +54,9 @@ func NewFleetPage(f *fleet.Fleet, rosterPath string, o audit.Options) *Page {
 		fleet.Passed:         {Title: "Passed"},
 	}
 	rows := f.GravestFirst()
+	var reports []*audit.Report
 	for _, row := range rows {
+		reports = append(reports, row.Report)
 		group := &p.Groups[row.Outcome()]
 		group.Rows = append(group.Rows, newPageRow(row))
 	}
@@ -63,7 +65,7 @@ func NewFleetPage(f *fleet.Fleet, rosterPath string, o audit.Options) *Page {
 	for _, log := range o.Policy.Logs {
 		p.Facts = append(p.Facts, pageFact{Name: "Log", Code: log.Origin})
 	}
-	p.Facts = append(p.Facts, witnessFacts(rows)...)
+	p.Facts = append(p.Facts, witnessFacts(reports)...)
 	p.NotProved = []string{"The records of an install that was only looked up, and any records after a last anchor.", neverChecked}
 	if o.Offline {
 		p.NotProved = append(p.NotProved, "What has been anchored since each pack was made: the log was not asked.")
@@ -72,12 +74,12 @@ func NewFleetPage(f *fleet.Fleet, rosterPath string, o audit.Options) *Page {
 	return p
 }
 
-// witnessFacts name, once each, the witnesses that cosigned a lookup of some row.
-func witnessFacts(rows []*fleet.Row) []pageFact {
+// witnessFacts name, once each, the witnesses that cosigned a lookup in some report.
+func witnessFacts(reports []*audit.Report) []pageFact {
 	var facts []pageFact
 	seen := map[string]bool{}
-	for _, row := range rows {
-		for _, a := range row.Anchors {
+	for _, r := range reports {
+		for _, a := range r.Anchors {
 			for _, cosigner := range a.Cosigners {
 				if !seen[cosigner.Name] {
 					seen[cosigner.Name] = true

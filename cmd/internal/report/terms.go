@@ -83,7 +83,17 @@ var pageTerms = []pageTerm{
 
 // reasonTerms explain the word of every finding on a page. Its opening sentence explains only the gravest.
 func (p *Page) reasonTerms() []pageTerm {
+	var terms []pageTerm
 	findings := slices.Clone(p.Findings)
+	if p.explainOwn != nil {
+		for _, f := range findings {
+			term := pageTerm{Name: "The finding “" + string(f.Reason) + "” at the top", Meaning: p.explainOwn(f).meaning}
+			if !slices.Contains(terms, term) {
+				terms = append(terms, term)
+			}
+		}
+		findings = nil
+	}
 	for _, group := range p.Groups {
 		for _, row := range group.Rows {
 			findings = append(findings, row.Findings...)
@@ -96,7 +106,6 @@ func (p *Page) reasonTerms() []pageTerm {
 		}
 	}
 	slices.SortStableFunc(reasons, audit.Reason.Compare)
-	var terms []pageTerm
 	for _, reason := range reasons {
 		terms = append(terms, pageTerm{Name: "The finding “" + string(reason) + "”", Meaning: explainReason(reason).meaning})
 	}
@@ -107,7 +116,7 @@ func (p *Page) reasonTerms() []pageTerm {
 var notProse = regexp.MustCompile(`(?s)<code.*?</code>|<pre.*?</pre>|<bdi.*?</bdi>|<[^>]*>`)
 
 // termsUsedIn returns the terms in a page's body, and those that their explanations use in turn.
-func termsUsedIn(body string) []pageTerm {
+func termsUsedIn(body string, glossary []pageTerm) []pageTerm {
 	// A large fleet says the same few things many times, so each is searched once.
 	seen := map[string]bool{}
 	var texts []string
@@ -120,7 +129,7 @@ func termsUsedIn(body string) []pageTerm {
 	used := map[string]bool{}
 	for len(texts) > 0 {
 		var explanations []string
-		for _, t := range pageTerms {
+		for _, t := range glossary {
 			if !used[t.Name] && slices.ContainsFunc(texts, t.use.MatchString) {
 				used[t.Name] = true
 				explanations = append(explanations, t.Meaning)
@@ -128,5 +137,5 @@ func termsUsedIn(body string) []pageTerm {
 		}
 		texts = explanations
 	}
-	return slices.DeleteFunc(slices.Clone(pageTerms), func(t pageTerm) bool { return !used[t.Name] })
+	return slices.DeleteFunc(slices.Clone(glossary), func(t pageTerm) bool { return !used[t.Name] })
 }
