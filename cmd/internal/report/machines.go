@@ -193,7 +193,7 @@ func remarksOn(m *fleet.Machine) (remarks []string) {
 
 // machineSummary is the last cell of a machine's row.
 func machineSummary(m *fleet.Machine) string {
-	parts := remarksOn(m)
+	var parts []string
 	switch {
 	case len(m.Chains) > 1:
 		parts = append(parts, display.Count(len(m.Keys), "key")+" in "+display.Count(len(m.Chains), "chain"))
@@ -210,7 +210,7 @@ func machineSummary(m *fleet.Machine) string {
 	case !slices.ContainsFunc(m.Keys, func(key *fleet.Key) bool { return !key.Closed }):
 		parts = append(parts, "closed")
 	}
-	return strings.Join(parts, "; ")
+	return strings.Join(append(parts, remarksOn(m)...), "; ")
 }
 
 // machineCount writes one of a machine's Counts, which is unknown if a lookup is missing.

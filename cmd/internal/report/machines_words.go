@@ -86,7 +86,7 @@ func explainOfMachine(finding audit.Finding) explanation {
 		}
 	}
 	return explanation{
-		"This machine was not shown to be on the organisation's list before the audit was announced, and its records may be older than that. " +
+		"Nothing shows that this machine was on the organisation's list before the audit was announced, and its records may be older. " +
 			"It could have kept two sets of records, and have listed the one that suits it.",
 		"Ask why the machine was enrolled so late, and whether it has had another id.",
 	}
@@ -99,6 +99,8 @@ func (f FleetAudit) opening() []string {
 		others = appendOnce(others, f.explainOther(finding).meaning)
 	}
 	switch {
+	case len(f.Machines) > 0 && f.Only != "":
+		return f.openingOfOne(others)
 	case len(f.Machines) > 0:
 		return f.openingOfMachines(others)
 	case f.OK:
@@ -109,14 +111,24 @@ func (f FleetAudit) opening() []string {
 	return slices.Insert(others, 1, "No machine was checked.", accusesNobody)
 }
 
+// openingOfOne is for the audit of a single machine. The sentences about other findings come before good news.
+func (f FleetAudit) openingOfOne(others []string) []string {
+	m := f.Machines[0]
+	sentences := append([]string{machineOpening(m)}, others...)
+	if m.OK {
+		sentences = append(others, machineOpening(m))
+	}
+	if f.isPartial() {
+		sentences = append(sentences, fmt.Sprintf("This is the only one of %s that was checked.", display.Count(f.Enrolled, "machine")))
+	}
+	return sentences
+}
+
 // openingOfMachines puts the sentences about other findings before the good news.
 func (f FleetAudit) openingOfMachines(others []string) (sentences []string) {
 	t := tallyOf(f.Machines)
 	say := func(n uint64, format string) {
 		which := fmt.Sprintf("%s of %s", display.Number(n), display.Count(len(f.Machines), "machine"))
-		if f.Only != "" {
-			which = "this machine"
-		}
 		if n > 0 {
 			sentences = append(sentences, fmt.Sprintf(format, which))
 		}
@@ -125,11 +137,11 @@ func (f FleetAudit) openingOfMachines(others []string) (sentences []string) {
 		sentences = append(sentences, "Nothing was audited: there was no registered record to check.")
 	}
 	say(t.failed, "The check found a problem with %s.")
-	say(t.open, "For %s, the check could not settle the question, which accuses nobody.")
-	sentences = append(sentences, others...)
-	var whole, excepted, idle uint64
+	var withheld, whole, excepted, idle uint64
 	for _, m := range f.Machines {
 		switch {
+		case m.Reason == fleet.Withheld:
+			withheld++
 		case m.OK && len(m.Exceptions) > 0:
 			excepted++
 		case m.OK && isIdle(m):
@@ -138,17 +150,22 @@ func (f FleetAudit) openingOfMachines(others []string) (sentences []string) {
 			whole++
 		}
 	}
+	say(withheld, "Records that were registered by %s were not handed over.")
+	say(t.open, "For %s, the check could not settle the question, which accuses nobody.")
+	sentences = append(sentences, others...)
 	say(excepted, "For %s, the organisation had declared records lost; what could still be checked is unchanged.")
 	say(whole, "For %s, the records that had been registered are all there, and unchanged.")
 	say(idle, "No record had been registered by %s, so nothing is known of what was done there.")
-	if f.Unanchored > 0 {
-		sentences = append(sentences, fmt.Sprintf("Nothing vouches for %s not yet registered.", display.Count(f.Unanchored, "record")))
+	return append(sentences, unprovedSentences(f.Unanchored, t.later)...)
+}
+
+// unprovedSentences speak of the records that follow the last anchor, and of those that were anchored after a pack was made.
+func unprovedSentences(unanchored, later uint64) (sentences []string) {
+	if unanchored > 0 {
+		sentences = append(sentences, fmt.Sprintf("Nothing vouches for %s not yet registered.", display.Count(unanchored, "record")))
 	}
-	if t.later > 0 {
-		sentences = append(sentences, fmt.Sprintf("%s registered since could not be checked.", display.Count(t.later, "record")))
-	}
-	if f.isPartial() {
-		sentences = append(sentences, fmt.Sprintf("It is the only one of %s that was checked.", display.Count(f.Enrolled, "machine")))
+	if later > 0 {
+		sentences = append(sentences, fmt.Sprintf("%s registered since could not be checked.", display.Count(later, "record")))
 	}
 	return sentences
 }
@@ -169,6 +186,7 @@ func (f FleetAudit) steps() (steps []string) {
 	add(f.RosterProved && f.Enrolled == 0, "Confirm the fleet's id. If it is right, ask the organisation why it has enrolled no machine.")
 	add(f.Exceptions > 0, stepAskAboutLoss)
 	add(f.Unanchored > 0, stepLeaveUnanchored)
+	add(t.later > 0, "If the records that were anchored since matter, ask for new packs.")
 	add(t.idle > 0, "If a machine that has anchored nothing was at work, ask where its records are.")
 	add(t.passed > t.idle, "For what passed, compare the time of its last anchor with when the machine was last at work.")
 	add(len(f.Machines) > 0 && !f.isPartial(), "Compare the roster with a list of machines from another source, such as an inventory.")
@@ -193,10 +211,8 @@ func machineOpening(m *fleet.Machine) string {
 		sentences = append(sentences, fmt.Sprintf("What this machine had registered, %s, is here and has not been changed since.",
 			display.Count(m.Proved, "record")))
 	}
-	if m.Unanchored > 0 {
-		sentences = append(sentences, fmt.Sprintf("Nothing vouches for %s not yet registered.", display.Count(m.Unanchored, "record")))
-	}
-	return strings.Join(sentences, " ")
+	later := tallyOf([]*fleet.Machine{m}).later
+	return strings.Join(append(sentences, unprovedSentences(m.Unanchored, later)...), " ")
 }
 
 // machineSteps is never empty.

@@ -34,10 +34,7 @@ func (f FleetAudit) Page() *Page {
 	p.OfAnchoredFleet = true
 	p.glossary = fleetGlossary()
 	p.explainOwn = f.explainOther
-	if f.isPartial() && len(f.Machines) > 0 {
-		p.Heading += fmt.Sprintf(", for 1 of %s only", display.Count(f.Enrolled, "machine"))
-	}
-	p.Heading += f.withExceptions()
+	p.Heading += f.limitsInHeading()
 	if f.OK && (f.isPartial() || f.Exceptions > 0) {
 		p.Tone = "open"
 	}
@@ -56,6 +53,21 @@ func (f FleetAudit) Page() *Page {
 	p.addDemands(f.Options)
 	p.NotProved = f.notProved()
 	return p
+}
+
+// limitsInHeading keeps the largest words on the page from claiming too much.
+func (f FleetAudit) limitsInHeading() string {
+	var limits []string
+	if f.isPartial() && len(f.Machines) > 0 {
+		limits = append(limits, fmt.Sprintf("only 1 of %s", display.Count(f.Enrolled, "machine")))
+	}
+	if f.Exceptions > 0 {
+		limits = append(limits, display.Count(f.Exceptions, "exception"))
+	}
+	if len(limits) == 0 {
+		return ""
+	}
+	return " (" + strings.Join(limits, "; ") + ")"
 }
 
 func (f FleetAudit) subject() string {

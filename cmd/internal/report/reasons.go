@@ -62,7 +62,7 @@ var explanations = map[audit.Reason]explanation{
 		"Get this machine's records from its owner, and have the audit repeated with them.",
 	},
 	fleet.Withheld: {
-		"This machine registered records, and they were not handed over.",
+		"This machine registered records that were not handed over.",
 		"Ask the organisation for this machine's records, and have the audit repeated. If it does not hand them over, ask why.",
 	},
 	fleet.Declared: {

@@ -6,9 +6,9 @@ import "regexp"
 // Jargon is what a reader who is no engineer cannot be expected to know.
 // The list is kept apart from the page's glossary, so that it can check that glossary.
 var Jargon = []string{
-	"anchor", "chain", "checkpoint", "cosign", "disclosure", "epoch", "index", "install", "leaf", "lookup", "merkle", "pack",
-	"policy", "prevhash", "quorum", "receipt", "root", "roster", "seal", "seq", "series",
-	"sha-256", "statement", "unanchored", "witness",
+	"anchor", "chain", "checkpoint", "cosign", "disclosure", "enrol", "epoch", "exception", "fleet", "index", "install", "job",
+	"leaf", "lookup", "merkle", "pack", "policy", "prevhash", "quorum", "receipt", "retire", "root", "roster", "seal", "seq", "series",
+	"sha-256", "statement", "succe", "unanchored", "witness",
 }
 
 // UsesWord reports whether a word of text starts with word, in any case.
