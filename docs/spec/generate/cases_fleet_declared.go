@@ -3,12 +3,11 @@ package main
 // declarationCases are for what an organisation said, and when (9.5, 9.7).
 func (s suite) declarationCases() {
 	s.restoredLaptops()
+	s.survivingRecords()
 	s.lossesInTwoLogs()
 	s.lostDisks()
 	s.exceptionsThatExcuseNothing()
 	s.lateEnrolments()
-	s.machinesAtRest()
-	s.machinesNeverHeard()
 }
 
 // lostTail has Ana anchor 2, 4 and 6 records. At 350, the fleet declares that those after 5 are lost.
@@ -57,16 +56,63 @@ func (s suite) restoredLaptops() {
 		expect: verdict{fails(finding("rewritten", 3, 4))},
 	})
 	s.addFleet("lost-survivors-left-out", "9.6 fleet-withheld", filesCase{
-		about:  "Only a tail is declared lost, and nothing is handed over.",
+		about:  "Only a tail is declared lost, and nothing is handed over. The exception excuses nothing, so it is not in force.",
 		input:  handOver(f.pack()),
 		given:  disputed,
-		expect: verdict{fails(finding("withheld", 1, 6))},
+		expect: verdict{fails(finding("withheld", 1, 6)), exceptions(0)},
 	})
-	s.addFleet("lost-undated", "9.7 fleet-declared", filesCase{
-		about:  "The fleet's pack has no receipts, so only its lookup dates the exception. The enrolment is late too.",
+	s.addFleet("lost-undated", "9.3 fleet-history", filesCase{
+		about:  "The fleet's pack has no receipts, so only its lookup dates the exception.",
 		input:  handOver(f.pack().withReceiptsOf(firstFleet), survivors),
 		given:  disputed,
-		expect: verdict{fails("declared", "declared"), machines(object{"exceptions": list{object{"declared": stamp(epochTime)}}})},
+		expect: verdict{fails("untrusted"), machines()},
+	})
+}
+
+// survivingRecords follow the last statement that an exception leaves, so that nothing proves them.
+func (s suite) survivingRecords() {
+	f := lostTail().epoch()
+	s.addFleet("lost-survivor-unproved", "9.6", filesCase{
+		about:  "Record 5 survived, and nothing proves it. The auditor demands nothing of unanchored records.",
+		input:  handOver(f.pack(), f.packOf(anaRecords[:5], ana)),
+		given:  disputed,
+		expect: verdict{holds, exceptions(1)},
+	})
+	s.addFleet("lost-survivors-all-proved", "9.6", filesCase{
+		about:  "A pack ends with the statement that takes the place of the latest, so it has no tail.",
+		input:  handOver(f.pack(), f.anaPack()),
+		given:  merged(disputed, strict, maxLag(200)),
+		expect: verdict{holds, exceptions(1)},
+	})
+
+	forged := handOver(f.pack(), f.packOf(chain(9, `"n":5`, `"n":0`), ana))
+	s.addFleet("lost-tail-forged-strict", "9.6 fleet-tail", filesCase{
+		about:  "Records that nobody anchored follow a shortened series, and the auditor allows none.",
+		input:  forged,
+		given:  merged(disputed, strict),
+		expect: verdict{fails(finding("untrusted", 5, 9)), exceptions(1)},
+	})
+	s.addFleet("lost-tail-forged-max-lag", "9.6 fleet-tail", filesCase{
+		about:  "Records that nobody anchored follow a shortened series, and the auditor limits how long a record may wait.",
+		input:  forged,
+		given:  merged(disputed, maxLag(200)),
+		expect: verdict{fails(finding("untrusted", 5, 9)), exceptions(1)},
+	})
+
+	f = lostTail().add(360, enrol(anaNext, laptop, asNewChain)).epoch()
+	s.addFleet("restored-new-key-unused", "9.6", filesCase{
+		about:  "A restored machine's new key has made no statement yet, and the old key's statements prove four of its five records.",
+		input:  handOver(f.pack(), f.packOf(anaRecords[:5], ana, anaNext)),
+		given:  disputed,
+		expect: verdict{holds, exceptions(1)},
+	})
+
+	f = lostTail().add(360, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, anaRecords[:5], 450).epoch()
+	s.addFleet("restored-without-old-key", "9.6 fleet-withheld", filesCase{
+		about:  "The surviving records are in a pack that does not hold the old key, so it is not audited for the old chain.",
+		input:  handOver(f.pack(), f.packOf(anaRecords[:5], anaNext)),
+		given:  disputed,
+		expect: verdict{fails(finding("withheld", 1, 6)), exceptions(0)},
 	})
 }
 
@@ -194,96 +240,5 @@ func (s suite) lateEnrolments() {
 		input:  handOver(f.pack(), f.anaPack()),
 		given:  disputed,
 		expect: verdict{holds},
-	})
-}
-
-// machinesAtRest made their last statement at 300, which is 299 seconds before the as-of time.
-func (s suite) machinesAtRest() {
-	f := usualFleet().add(350, retire(ana)).add(450, retire(ana)).epoch()
-	s.addFleet("retired", "9.5", filesCase{
-		about:  "A key was retired before the dispute, and again after it. It is not expected to be heard from.",
-		input:  handOver(f.pack(), f.anaPack()),
-		given:  merged(disputed, maxSilence(150)),
-		expect: verdict{holds},
-	})
-
-	f = usualFleet().add(450, retire(ana)).epoch()
-	s.addFleet("retired-late", "9.4", filesCase{
-		about:  "A silent key is retired only after the dispute was announced.",
-		input:  handOver(f.pack(), f.anaPack()),
-		given:  merged(disputed, maxSilence(150)),
-		expect: verdict{fails("silent")},
-	})
-	s.addFleet("retired-left-out", "9.6 fleet-withheld", filesCase{
-		about:  "A retired key's records are demanded all the same.",
-		input:  handOver(f.pack()),
-		expect: verdict{fails(finding("withheld", 1, 4))},
-	})
-
-	replaced := func(seconds int64) files {
-		f := usualFleet().add(seconds, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, benRecords, 500).epoch()
-		return handOver(f.pack(), f.anaPack(), f.packOf(benRecords, anaNext))
-	}
-	s.addFleet("replaced", "9.4", filesCase{
-		about:  "An open chain was replaced before the dispute, and is not expected to be heard from.",
-		input:  replaced(350),
-		given:  merged(disputed, maxSilence(150)),
-		expect: verdict{holds},
-	})
-	s.addFleet("replaced-late", "9.4", filesCase{
-		about:  "A silent chain is replaced only after the dispute was announced.",
-		input:  replaced(450),
-		given:  merged(disputed, maxSilence(150)),
-		expect: verdict{fails("silent")},
-	})
-
-	f = newFleet(enrol(ana, "CI", asJob), enrol(ben, "CI", asJob), enrol(anaNext, "CI", asJob)).anaAnchors()
-	f.log.close(ben, benRecords, 320)
-	f.epoch()
-	s.addFleet("jobs", "9.5", filesCase{
-		about:  "Three jobs of one machine have a chain each. One was left open, one closed and one never ran. None is silent.",
-		input:  handOver(f.pack(), f.anaPack(), f.benPack()),
-		given:  maxSilence(100),
-		expect: verdict{holds, machines(machine("CI", holds))},
-	})
-	s.addFleet("job-left-out", "9.6 fleet-withheld", filesCase{
-		about:  "One job's pack does not stand in for another's.",
-		input:  handOver(f.pack(), f.anaPack()),
-		expect: verdict{fails(finding("withheld", 1, 2))},
-	})
-}
-
-// machinesNeverHeard were enrolled at 50, which is 549 seconds before the as-of time, and have no records.
-func (s suite) machinesNeverHeard() {
-	f := newFleet(enrol(ana, laptop)).epoch()
-	s.addFleet("never-heard-at-limit", "9.7", filesCase{
-		about:  "A machine has no statement and no pack, and the time since its enrolment equals the limit.",
-		input:  handOver(f.pack()),
-		given:  maxSilence(549),
-		expect: verdict{holds, machines(machine(laptop, holds))},
-	})
-	s.addFleet("never-heard", "9.7 fleet-heard", filesCase{
-		about:  "A machine has made no statement for a second too long.",
-		input:  handOver(f.pack()),
-		given:  maxSilence(548),
-		expect: verdict{fails("silent")},
-	})
-	s.addFleet("nothing-to-show", "9.5", filesCase{
-		about:  "A machine has no statement, and its pack has no records.",
-		input:  handOver(f.pack(), f.packOf(nil, ana)),
-		expect: verdict{holds},
-	})
-	s.addFleet("never-anchored", "9.5", filesCase{
-		about:  "A machine has no statement, and its pack has records.",
-		input:  handOver(f.pack(), f.anaPack()),
-		expect: verdict{fails("never-anchored")},
-	})
-
-	f = newFleet(enrol(ana, laptop)).anchor(ana, nil, 590).epoch()
-	s.addFleet("heard-without-pack", "9.7", filesCase{
-		about:  "A machine has a statement of no records. Without its pack, nothing rules out a silence.",
-		input:  handOver(f.pack()),
-		given:  maxSilence(100),
-		expect: verdict{fails("untrusted")},
 	})
 }

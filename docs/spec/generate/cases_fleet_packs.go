@@ -11,6 +11,7 @@ func (s suite) machineCases() {
 	s.spareLookups()
 	s.keysThatWereReplaced()
 	s.chainsThatWereReplaced()
+	s.tailsLeftToLaterChains()
 	s.clones()
 }
 
@@ -108,6 +109,12 @@ func (s suite) packsThatDoNotBelong(two *fleet) {
 		input:  handOver(two.pack(), two.anaPack(), two.packOf(anaChanged[:4], ana), two.benPack()),
 		expect: verdict{rewritten, machines(machine(laptop, rewritten), machine(server, holds))},
 	})
+	disguised := two.packOf(anaChanged[:4], ana).with("anchors/"+firstFleet.id()+"/x", "x")
+	s.addFleet("doctored-holds-fleet-id", "9.6 fleet-every-pack", filesCase{
+		about:  "A pack in which record 3 is changed has a file under the fleet's id. It holds an enrolled id too, so it is audited.",
+		input:  handOver(two.pack(), two.anaPack(), disguised, two.benPack()),
+		expect: verdict{rewritten},
+	})
 
 	f := usualFleet().anchor(ben, benRecords, 320).epoch()
 	s.addFleet("pack-not-enrolled", "9.6 fleet-stray", filesCase{
@@ -190,9 +197,7 @@ func (s suite) keysThatWereReplaced() {
 
 // chainsThatWereReplaced have a second key that is enrolled with newChain.
 func (s suite) chainsThatWereReplaced() {
-	f := usualFleet()
-	f.log.close(ana, anaRecords[:4], 305)
-	f.add(310, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, anaRecords, 380).epoch()
+	f := closedFleet().add(310, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, anaRecords, 380).epoch()
 	s.addFleet("new-chain-after-close", "9.5", filesCase{
 		about:  "A closed chain goes on under a new key. Records 5 and 6 are the new chain's, and no tail of the old one.",
 		input:  handOver(f.pack(), f.packOf(anaRecords, ana, anaNext)),
@@ -218,6 +223,57 @@ func (s suite) chainsThatWereReplaced() {
 	})
 }
 
+// tailsLeftToLaterChains have a closed chain of four records, in a pack that also holds the key of a later chain.
+func (s suite) tailsLeftToLaterChains() {
+	unjudged := fails(finding("untrusted", 5, 6))
+	f := closedFleet().add(310, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, benRecords, 380).epoch()
+	forged := handOver(f.pack(), f.packOf(anaRecords, ana, anaNext), f.packOf(benRecords, anaNext))
+	s.addFleet("tail-forged", "9.6 fleet-tail", filesCase{
+		about:  "Two records follow a close. The pack holds a later chain's key, but that chain has other records.",
+		input:  forged,
+		expect: verdict{unjudged},
+	})
+	s.addFleet("tail-forged-strict", "9.6 fleet-tail", filesCase{
+		about:  "Two records follow a close, no later chain proves them, and the auditor allows no unanchored record.",
+		input:  forged,
+		given:  strict,
+		expect: verdict{unjudged},
+	})
+
+	f = closedFleet().add(590, enrol(anaNext, laptop, asNewChain)).epoch()
+	s.addFleet("new-chain-key-unused", "9.6", filesCase{
+		about:  "The new key has made no statement yet, and the old key anchored every record.",
+		input:  handOver(f.pack(), f.packOf(anaRecords[:4], ana, anaNext)),
+		given:  strict,
+		expect: verdict{holds},
+	})
+	s.addFleet("new-chain-key-unused-tail", "9.6 fleet-tail", filesCase{
+		about:  "Two records follow a close, and the new key has made no statement yet. It may be about to anchor them.",
+		input:  handOver(f.pack(), f.packOf(anaRecords, ana, anaNext)),
+		expect: verdict{unjudged},
+	})
+
+	f = closedFleet().add(310, enrol(ben, server)).anchor(ben, anaRecords, 380).epoch()
+	handedOn := handOver(f.pack(), f.packOf(anaRecords, ana, ben))
+	s.addFleet("handed-on", "9.5", filesCase{
+		about:  "A closed chain goes on under another machine's name, whose key anchors records 5 and 6.",
+		input:  handedOn,
+		given:  strict,
+		expect: verdict{holds, machines(machine(laptop, holds), machine(server, holds))},
+	})
+	s.addFleet("handed-on-one-machine", "9.6", filesCase{
+		about:  "Only the machine that closed the chain is judged. The other machine's audit still takes care of the tail.",
+		input:  handedOn,
+		given:  merged(strict, object{"machine": laptop}),
+		expect: verdict{holds},
+	})
+	s.addFleet("handed-on-tail-unanchored", "9.5", filesCase{
+		about:  "A chain was handed on, and a seventh record is not anchored. The later chain judges that tail.",
+		input:  handOver(f.pack(), f.packOf(chain(7), ana, ben)),
+		expect: verdict{holds},
+	})
+}
+
 // clones have a server that started as a copy of the laptop at record 2, and whose pack holds both keys.
 func (s suite) clones() {
 	f := usualFleet().add(310, enrol(ben, server)).anchor(ben, anaChanged[:3], 320).epoch()
@@ -232,6 +288,18 @@ func (s suite) clones() {
 		input:  handOver(f.pack(), clone, f.anaPack()),
 		given:  object{"machine": laptop},
 		expect: verdict{holds},
+	})
+	s.addFleet("clone-judged-alone", "9.6", filesCase{
+		about:  "Only the clone is judged. The original's key in its pack gives no finding, and the original is not missed.",
+		input:  handOver(f.pack(), clone),
+		given:  object{"machine": server},
+		expect: verdict{holds},
+	})
+	s.addFleet("clone-for-one-machine", "9.6 fleet-withheld", filesCase{
+		about:  "Only the original is judged, and the only pack is the clone's, which holds the original's key.",
+		input:  handOver(f.pack(), clone),
+		given:  object{"machine": laptop},
+		expect: verdict{fails(finding("withheld", 1, 4))},
 	})
 	s.addFleet("clone-without-original", "9.6 fleet-withheld", filesCase{
 		about:  "A clone's pack does not stand in for the original's.",

@@ -1,11 +1,15 @@
 package main
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // rosterCases are for a fleet's own chain and pack (9.1 to 9.4).
 func (s suite) rosterCases() {
 	s.entriesNotUnderstood()
 	s.rostersThatWereChanged()
+	s.rostersThatProveTooLittle()
 	s.rostersThatAreOld()
 	s.rostersWithOddEntries()
 	s.fleetsThatSucceed()
@@ -65,6 +69,39 @@ func (s suite) rostersThatWereChanged() {
 		about:  "The pack is of another fleet than the auditor's, which has no machines.",
 		input:  handOver(other.add(50, fleetEntry(secondFleet)).epoch().pack()),
 		expect: verdict{fails("untrusted"), machines()},
+	})
+}
+
+// rostersThatProveTooLittle cannot be read, have no entry, or do not show when their entries were accepted.
+func (s suite) rostersThatProveTooLittle() {
+	f := usualFleet()
+	exception := lost(ana, 0, anaRecords[:4])
+	planted := statementText(firstFleet, slices.Concat(f.entries, []string{exception}), "log "+origin+"\n")
+	inert := f.log.put(firstFleet.statement(planted), 310)
+	f.add(450, exception).epoch()
+	s.addFleet("roster-backdated", "9.3 fleet-history", filesCase{
+		about:  "An exception is anchored after the dispute. The pack dates it by an inert statement that was planted before.",
+		input:  handOver(f.pack().withReceiptsOf(firstFleet, f.log.receipt(0), f.log.receipt(inert))),
+		given:  disputed,
+		expect: verdict{fails("untrusted"), machines()},
+	})
+	s.addFleet("roster-empty", "9.3 fleet-history", filesCase{
+		about:  "The fleet's only statement has no records.",
+		input:  handOver(fleetOf(50).epoch().pack()),
+		expect: verdict{fails("untrusted"), machines()},
+	})
+
+	f = usualFleet().epoch()
+	cut := zipOf(f.pack().entries())[:200]
+	s.addFleet("roster-zip-cut-short", "9.3", filesCase{
+		about:  "The fleet's pack was cut short on the way.",
+		input:  handOver(f.pack(), f.anaPack()).with("fleets/first.zip", cut),
+		expect: verdict{refused},
+	})
+	s.addFleet("roster-beside-zip-cut-short", "9.3", filesCase{
+		about:  "One fleet pack is whole, and a second one was cut short.",
+		input:  handOver(f.pack(), f.anaPack()).with("fleets/second.zip", cut),
+		expect: verdict{refused},
 	})
 }
 
@@ -243,5 +280,30 @@ func (s suite) disownedEntries() {
 		input:  handOver(old.pack(), old.anaPack()).withFleet("second", next.pack()),
 		given:  merged(bothFleets, maxSilence(200)),
 		expect: verdict{fails("silent")},
+	})
+
+	old = newFleet().add(60, enrol(ana, "CI", asJob), enrol(ben, "CI", asJob)).anaAnchors().anchor(ben, benRecords, 320)
+	next = old.succeededBy(secondFleet, 1, 350).epoch()
+	s.addFleet("disowned-jobs-apart", "9.4", filesCase{
+		about:  "Two disowned jobs of one machine keep a chain each, so neither is held against the other's records.",
+		input:  handOver(old.pack(), old.anaPack(), old.benPack()).withFleet("second", next.pack()),
+		given:  bothFleets,
+		expect: verdict{holds, machines(machine("CI", holds))},
+	})
+
+	old = usualFleet().add(310, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, benRecords, 500)
+	next = old.succeededBy(secondFleet, 2, 550).epoch()
+	twoChains := handOver(old.pack(), old.anaPack(), old.packOf(benRecords, anaNext)).withFleet("second", next.pack())
+	s.addFleet("disowned-new-chain", "9.4", filesCase{
+		about:  "A disowned entry starts a new chain. That does not put the silent chain before it at rest.",
+		input:  twoChains,
+		given:  merged(bothFleets, maxSilence(298)),
+		expect: verdict{fails("silent")},
+	})
+	s.addFleet("disowned-new-chain-apart", "9.4", filesCase{
+		about:  "A disowned entry still starts a new chain, and neither chain has been silent for too long.",
+		input:  twoChains,
+		given:  merged(bothFleets, maxSilence(299)),
+		expect: verdict{holds},
 	})
 }

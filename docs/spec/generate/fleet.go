@@ -123,6 +123,13 @@ func newFleet(entries ...string) *fleet {
 //	2      ana      4                  300
 func usualFleet() *fleet { return newFleet(enrol(ana, laptop)).anaAnchors() }
 
+// closedFleet is [usualFleet], after which Ana closes her four records at 305.
+func closedFleet() *fleet {
+	f := usualFleet()
+	f.log.close(ana, anaRecords[:4], 305)
+	return f
+}
+
 // anaAnchors adds the statements that Ana makes in [usualFleet].
 func (f *fleet) anaAnchors() *fleet {
 	return f.anchor(ana, anaRecords[:2], 150).anchor(ana, anaRecords[:4], 300)

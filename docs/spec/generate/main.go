@@ -64,6 +64,7 @@ func generate() suite {
 	s.rosterCases()
 	s.machineCases()
 	s.declarationCases()
+	s.fleetSilenceCases()
 	return s
 }
 
