@@ -92,6 +92,8 @@ func (j *judge) searchIn(chain Chain, c *claim) (place string, searched bool) {
 	// A party is not told which installs another has.
 	unnamed := chain.Install == anchor.ID{}
 	switch {
+	case chain.Lost:
+		return "perhaps among the records that its party has declared lost", false
 	case chain.AsOf.IsZero() && unnamed:
 		return "perhaps in a chain that has not been imported", false
 	case chain.AsOf.IsZero():
@@ -117,6 +119,8 @@ func (j *judge) searchIn(chain Chain, c *claim) (place string, searched bool) {
 		return place + ", which may be before the call was anchored", false
 	case searchedTooSoon:
 		return place + ", but perhaps among those that were waiting for an anchor", false
+	case chain.rosterEndsBefore(overBy):
+		return place + ", but perhaps in an install that the store's copy of the party's roster lacks", false
 	case chain.Logged > chain.Records && withinGrace:
 		return place + ", but perhaps among those that were anchored since", false
 	}

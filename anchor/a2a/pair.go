@@ -63,6 +63,10 @@ type Chain struct {
 	// SearchedUntil is the time up to which those are all that the install had written. It is
 	// earlier than AsOf if records were waiting for an anchor. If it is zero, AsOf stands for it.
 	SearchedUntil time.Time `json:"-"`
+	// RosterAsOf, if the party has a fleet, is the time until which that enrolled no install that is not among the chains.
+	RosterAsOf time.Time `json:"-"`
+	// Lost says that the party has declared records lost that are not among the first Records.
+	Lost bool `json:"lost,omitempty"`
 	// Logged, if the log was asked, is how many are anchored now, and
 	// NextAnchoredBy is when the first of those beyond Records was.
 	Logged         uint64    `json:"logged,omitempty"`
@@ -109,6 +113,11 @@ func Pair(calls iter.Seq[[]Entry], chains []Chain, rules Rules) iter.Seq[Finding
 			}
 		}
 	}
+}
+
+// rosterEndsBefore reports whether the party's fleet may have enrolled another install by t.
+func (c Chain) rosterEndsBefore(t time.Time) bool {
+	return !c.RosterAsOf.IsZero() && c.RosterAsOf.Before(t)
 }
 
 // overdueFinding is the finding for a chain whose further records should have been handed over.

@@ -126,6 +126,7 @@ func (j *judge) recordedBeforeDispute(e *Entry, c *claim) bool {
 // A new key anchors the whole chain again, with the time of that day, so the first anchor may be the old key's.
 func (j *judge) mayHaveEarlierAnchor(e *Entry) bool {
 	return slices.ContainsFunc(j.chains[e.Party], func(chain Chain) bool {
-		return chain.Install != e.Install && chain.AsOf.Before(j.Before)
+		importedTooSoon := chain.Install != e.Install && chain.AsOf.Before(j.Before)
+		return importedTooSoon || chain.rosterEndsBefore(j.Before)
 	})
 }

@@ -74,6 +74,9 @@ func printChecked(w io.Writer, checked *store.Checked) {
 		if chain.Logged > chain.Records {
 			held += fmt.Sprintf("; %d more anchored since", chain.Logged-chain.Records)
 		}
+		if chain.Lost {
+			held += "; more are declared lost"
+		}
 		fmt.Fprintf(w, "  %s, install %.8s…: %s\n", abbreviateDID(chain.Party), chain.Install, held)
 	}
 	if !checked.LogsAsked {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
+	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
@@ -25,6 +28,7 @@ type a2aImportFlags struct {
 	policyPath    *string
 	asJSON        *bool
 	rosterPath    string
+	fleets        fleetFlags
 	installs      []string
 	documentPaths []string
 	noPayloads    bool
@@ -33,20 +37,26 @@ type a2aImportFlags struct {
 func newA2AImportCommand() *cobra.Command {
 	var flags a2aImportFlags
 	cmd := &cobra.Command{
-		Use:   "import STORE [PATH…] --roster FILE --policy FILE",
+		Use:   "import STORE [PATH…] (--fleet DID=ID --fleet-pack PATH… | --roster FILE) --policy FILE",
 		Short: "Audit parties' chains, and take their anchored call records",
 		Long: `Audit each PATH, a party's home or pack, and take the call records that an anchor
 covers and that the store lacks. A home's payloads are taken too. With no PATH,
 those on the roster are imported. A new STORE folder is made.
 
-The roster has a line "ID DID [PATH]" for each install. A server has its own roster
-and policy, so a party pushes with just: anchorlog a2a import URL HOME`,
+Each party's installs are those that its fleet enrols with its DID: give --fleet and
+--fleet-pack once for each party, in the same order. Without "DID=", a fleet is taken
+at its word for whose it is. A text roster has a line "ID DID [PATH]" for each install.
+
+A server has its own roster and policy, so a party pushes with just:
+anchorlog a2a import URL HOME`,
 		Args: cli.Positional(cobra.MinimumNArgs(1)),
 	}
 	flags.clients.Add(cmd)
 	flags.policyPath = cli.AddPolicyFlag(cmd)
 	flags.asJSON = cli.AddJSONFlag(cmd)
 	cmd.Flags().StringVar(&flags.rosterPath, "roster", "", "the `FILE` that says which installs are whose")
+	flags.fleets.add(cmd, partyFleetUsage)
+	flags.fleets.addAsOf(cmd)
 	cmd.Flags().StringArrayVar(&flags.installs, "install", nil,
 		"the `ID` of the install whose chain PATH is, if neither PATH nor the roster says")
 	cmd.Flags().StringArrayVar(&flags.documentPaths, "did-document", nil,
@@ -59,8 +69,12 @@ and policy, so a party pushes with just: anchorlog a2a import URL HOME`,
 func (f *a2aImportFlags) run(cmd *cobra.Command, storeName string, paths []string) error {
 	remote := isStoreURL(storeName)
 	switch {
-	case !remote && f.rosterPath == "":
-		return cli.Usagef(cmd, "--roster FILE is required")
+	case !remote && f.rosterPath == "" && !f.fleets.given():
+		return cli.Usagef(cmd, "--roster FILE is required, or --fleet and --fleet-pack for each party")
+	case remote && f.fleets.given():
+		return cli.Usagef(cmd, "a server goes by the fleets that its operator gave it; leave out --fleet and --fleet-pack")
+	case !f.fleets.given() && !f.fleets.asOf.IsZero():
+		return cli.Usagef(cmd, "--fleet-as-of goes with --fleet")
 	case remote && len(f.documentPaths) > 0:
 		return cli.Usagef(cmd, "only the store's operator can give it a DID document, in its folder")
 	case len(f.installs) > 0 && len(paths) != 1:
@@ -68,6 +82,9 @@ func (f *a2aImportFlags) run(cmd *cobra.Command, storeName string, paths []strin
 	}
 	imp, err := f.read(cmd, remote)
 	if err != nil {
+		return err
+	}
+	if err := f.takeFleets(cmd, imp); err != nil {
 		return err
 	}
 	jobs := imp.Plan(paths)
@@ -141,6 +158,31 @@ func (f *a2aImportFlags) read(cmd *cobra.Command, remote bool) (*callimport.Impo
 	return imp, nil
 }
 
+// takeFleets proves the parties' fleets, if any. If a roster is not proved, it prints the verdict of that audit.
+func (f *a2aImportFlags) takeFleets(cmd *cobra.Command, imp *callimport.Import) error {
+	fleets, err := f.fleets.partyFleets(cmd)
+	if err != nil || len(fleets) == 0 {
+		return err
+	}
+	logs, err := f.clients.Options()
+	if err != nil {
+		return err
+	}
+	logs.Token = "" // in these commands the token is a store's, and must not go to a log
+	err = imp.TakeFleets(cmd.Context(), fleets, audit.Options{Policy: imp.Policy, Client: logs})
+	unproved, isUnproved := errors.AsType[*callimport.UnprovedError](err)
+	if !isUnproved {
+		return err
+	}
+	if *f.asJSON {
+		result := callimport.Result{Verdict: unproved.Verdict, Imports: []*callimport.Job{}}
+		return cmp.Or(cli.PrintJSON(cmd, result), cli.ExitFor(unproved.Reason))
+	}
+	fmt.Fprintln(cmd.OutOrStdout(), "Nothing was imported, as a fleet's roster is not proved to be whole and current.")
+	printCallFindings(cmd.OutOrStdout(), unproved.Verdict, false)
+	return cli.ExitFor(unproved.Reason)
+}
+
 // warnOfDroppedLogs is called before a store is given the next policy.
 func warnOfDroppedLogs(cmd *cobra.Command, s *store.Store, next *policy.Policy) {
 	for _, origin := range callimport.DroppedLogs(cmd.Context(), s, next) {
@@ -174,9 +216,12 @@ func (p importPrinter) Ended(job *callimport.Job, err error) {
 
 func printImported(w io.Writer, job *callimport.Job) {
 	path := display.Text(job.Path)
-	if job.Refused {
+	switch {
+	case job.SetAside:
+		fmt.Fprintf(w, "%s: nothing taken for install %s, whose chain its fleet says is another, or cut short\n", path, job.Install)
+	case job.Refused:
 		fmt.Fprintf(w, "%s: nothing taken, as it does not pass the audit of install %s\n", path, job.Install)
-	} else {
+	default:
 		fmt.Fprintf(w, "%s: took %s and %s; the store has the first %s of install %.8s…, complete as of %s\n",
 			path, display.Count(job.Added, "new call record"), display.Count(job.Payloads, "payload"),
 			display.Count(job.Chain.Records, "record"), job.Install, display.Time(job.Chain.AsOf))

@@ -52,6 +52,7 @@ type a2aServeFlags struct {
 	server     serve.ServerFlags
 	clients    cli.ClientFlags
 	policyPath *string
+	fleets     fleetFlags
 	tokensPath string
 	maxPackMiB int64
 	// config gets the flags that need no reading or converting. run fills in the rest.
@@ -61,17 +62,19 @@ type a2aServeFlags struct {
 func newA2AServeCommand() *cobra.Command {
 	flags := a2aServeFlags{config: callserver.Config{CheckEvery: time.Hour, Grace: defaultGrace, Skew: defaultSkew}}
 	cmd := &cobra.Command{
-		Use:   "serve STORE --tokens FILE [--roster FILE --policy FILE]",
+		Use:   "serve STORE --tokens FILE [--fleet DID=ID --fleet-pack PATH…] [--roster FILE] [--policy FILE]",
 		Short: "Serve a store to parties and auditors",
 		Long: `Serve a store. Parties push to it with "a2a import", and the other commands take its URL.
-It answers only to the tokens that "a2a token" makes. A new store needs --roster and
---policy. Edits to the tokens and the roster apply at once.`,
+It answers only to the tokens that "a2a token" makes. A new store needs --policy, and
+either --roster or a --fleet and a --fleet-pack for each party, in the same order.
+Changes to the tokens, the roster and the fleets' packs or folders need no restart.`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	flags.server.Add(cmd, "127.0.0.1:7480")
 	flags.clients.Add(cmd)
 	flags.policyPath = cli.AddPolicyFlag(cmd)
 	cmd.Flags().StringVar(&flags.config.RosterPath, "roster", "", "the `FILE` that says which installs are whose")
+	flags.fleets.add(cmd, partyFleetUsage)
 	cmd.Flags().StringVar(&flags.tokensPath, "tokens", "", "the `FILE` that \"a2a token\" writes")
 	cmd.Flags().Int64Var(&flags.maxPackMiB, "max-pack", store.DefaultMaxPack>>20,
 		"refuse a pushed chain whose pack is larger than `N` MiB")
@@ -102,6 +105,11 @@ func (f *a2aServeFlags) run(cmd *cobra.Command, storeName string) error {
 	cfg := f.config
 	cfg.MaxPack = f.maxPackMiB << 20
 	cfg.Metrics = f.server.Metrics
+	cfg.Explain = cli.Explain
+	cfg.Fleets, err = f.fleets.partyFleets(cmd)
+	if err != nil {
+		return err
+	}
 	cfg.Tokens, err = tokens.Watch(f.tokensPath)
 	if err != nil {
 		return err
@@ -113,7 +121,8 @@ func (f *a2aServeFlags) run(cmd *cobra.Command, storeName string) error {
 	cfg.Logs.Token = "" // in these commands the token is a store's, and must not go to a log
 
 	open := store.Open
-	if cfg.RosterPath != "" && *f.policyPath != "" {
+	namesParties := cfg.RosterPath != "" || f.fleets.given()
+	if namesParties && *f.policyPath != "" {
 		open = store.Create
 	}
 	cfg.Store, err = openStoreFolder(cmd, storeName, open)
@@ -126,7 +135,7 @@ func (f *a2aServeFlags) run(cmd *cobra.Command, storeName string) error {
 	}
 	server, err := callserver.New(cmd.Context(), cfg)
 	if err != nil {
-		return err
+		return withFleetExit(err)
 	}
 	listener, err := f.server.Listen()
 	if err != nil {

@@ -4,6 +4,7 @@
 // [Import.Plan] works that out from the paths and the roster (plan.go), and gives a [Job]
 // for each path and install. [Import.Run] runs the jobs and joins their verdicts (run.go).
 // A home also stands for the ids that it has retired, which retired.go allows for.
+// fleets.go reads the parties' installs from their fleets, for a store's server too.
 //
 // [Result] and [Job] are also the JSON of "anchorlog a2a import".
 package callimport
@@ -35,6 +36,10 @@ type Import struct {
 	Warnf func(format string, args ...any)
 	// Explain gives the words for the error with which a job ended. It must be set.
 	Explain func(error) string
+
+	// parties are those that have a fleet, and enrolled has their installs. TakeFleets sets both.
+	parties  []*roster.Party
+	enrolled map[anchor.ID]*roster.Key
 }
 
 // A Job is the import of one path as the chain of one install.
@@ -51,6 +56,8 @@ type Job struct {
 	unusable error
 	// retired says that only the path's own list of former ids ties it to the install.
 	retired bool
+	// mayBeAnothers says that the path also holds a key of another of the fleets' chains.
+	mayBeAnothers bool
 	// policy is the one with which a home is packed for a server.
 	policy *policy.Policy
 
@@ -60,13 +67,9 @@ type Job struct {
 	outcome chan error
 }
 
-// Configure gives a store's folder the roster, the policy and the DID documents.
+// Configure gives a store's folder the roster, the fleets' rosters, the policy and the DID documents.
 func (imp *Import) Configure(ctx context.Context, s *store.Store) error {
-	lines := make([]audit.RosterLine, len(imp.Roster))
-	for i, line := range imp.Roster {
-		lines[i] = audit.RosterLine(line)
-	}
-	if err := s.Configure(ctx, lines, imp.Policy); err != nil {
+	if err := Configure(ctx, s, imp.Roster, imp.Policy, imp.parties, imp.Warnf); err != nil {
 		return err
 	}
 	for _, doc := range imp.Documents {
@@ -75,6 +78,21 @@ func (imp *Import) Configure(ctx context.Context, s *store.Store) error {
 		}
 	}
 	return nil
+}
+
+// Configure calls [store.Store.ConfigureFleets], and warns of each install that the store drops.
+func Configure(
+	ctx context.Context, s *store.Store, lines []roster.Line, p *policy.Policy, parties []*roster.Party, warnf func(string, ...any),
+) error {
+	forStore := make([]audit.RosterLine, len(lines))
+	for i, line := range lines {
+		forStore[i] = audit.RosterLine(line)
+	}
+	dropped, err := s.ConfigureFleets(ctx, forStore, p, parties)
+	for _, id := range dropped {
+		warnf("the store no longer goes by the fleet that enrolled install %s, and has dropped what it had of that install", id)
+	}
+	return err
 }
 
 // DroppedLogs returns the origins of the logs that the store's policy has and the next one lacks. A new store has none.

@@ -79,6 +79,9 @@ func (imp *Import) jobsFor(path string) ([]*Job, error) {
 			Install: id,
 			policy:  cmp.Or(imp.Policy, claim.policy),
 			retired: imp.isRetiredIn(path, id),
+			mayBeAnothers: slices.ContainsFunc(ids, func(other anchor.ID) bool {
+				return imp.enrolled[other] != nil && !imp.inOneChain(id, other)
+			}),
 		})
 	}
 	return jobs, nil
@@ -116,7 +119,7 @@ func (imp *Import) installsOf(path string, claimed claim) ([]anchor.ID, error) {
 	if len(imp.Installs) > 0 {
 		return imp.Installs, nil
 	}
-	if imp.Roster == nil && len(claimed.ids) > 0 {
+	if imp.Roster == nil && imp.parties == nil && len(claimed.ids) > 0 {
 		// The server will hold them against its own roster.
 		return claimed.ids, nil
 	}
@@ -126,12 +129,16 @@ func (imp *Import) installsOf(path string, claimed claim) ([]anchor.ID, error) {
 	}
 	if len(ids) == 0 {
 		newest := claimed.ids[len(claimed.ids)-1]
+		if imp.parties != nil {
+			return nil, fmt.Errorf("%s says that it is install %s, which no fleet enrols for its party; "+
+				"ask the party to enrol it with its DID", path, newest)
+		}
 		return nil, fmt.Errorf(`%s says that it is install %s, which is not on the roster; `+
 			`if you know that to be a party's, add the line "ID DID"`, path, newest)
 	}
 	for _, id := range claimed.ids {
 		onRoster := slices.ContainsFunc(imp.Roster, func(line roster.Line) bool { return line.ID == id })
-		if !onRoster {
+		if !onRoster && imp.enrolled[id] == nil {
 			imp.Warnf("%s also names the install %s, which is not on the roster; "+
 				"if it is the party's, add it, or its records may seem late or missing", path, id)
 		}
@@ -139,7 +146,7 @@ func (imp *Import) installsOf(path string, claimed claim) ([]anchor.ID, error) {
 	return ids, nil
 }
 
-// matchRoster returns the installs on the roster whose line has the path, or that the path claims to be.
+// matchRoster returns the installs on the roster whose line has the path, and those there or in a fleet that the path claims to be.
 func (imp *Import) matchRoster(path string, claimed claim) []anchor.ID {
 	var ids []anchor.ID
 	given, _ := os.Stat(path)
@@ -151,6 +158,12 @@ func (imp *Import) matchRoster(path string, claimed claim) []anchor.ID {
 		isClaimed := slices.Contains(claimed.ids, line.ID) && !livesElsewhere
 		if os.SameFile(given, listed) || isClaimed {
 			ids = append(ids, line.ID)
+		}
+	}
+	for _, id := range claimed.ids {
+		hasLine := slices.ContainsFunc(imp.Roster, func(line roster.Line) bool { return line.ID == id })
+		if imp.enrolled[id] != nil && !hasLine {
+			ids = append(ids, id)
 		}
 	}
 	return ids

@@ -16,7 +16,7 @@ import (
 )
 
 // isRetiredIn reports whether path is a home that lists id among its former
-// ones, and the user has not said that it is that id's chain.
+// ones, and neither the user nor a fleet has said that it is that id's chain.
 func (imp *Import) isRetiredIn(path string, id anchor.ID) bool {
 	// If the roster has a path for a retired id, matchRoster has paired that id with no other path.
 	rosterHasPath := slices.ContainsFunc(imp.Roster, func(line roster.Line) bool {
@@ -31,8 +31,11 @@ func (imp *Import) isRetiredIn(path string, id anchor.ID) bool {
 		return false
 	}
 	retired, _ := in.RetiredIDs() // readClaim has reported any error
-	return id != in.ID() && slices.Contains(retired, id)
+	return id != in.ID() && slices.Contains(retired, id) && !imp.inOneChain(id, in.ID())
 }
+
+// mayNotMatch reports whether the path could honestly be another chain than the install's.
+func (job *Job) mayNotMatch() bool { return job.retired || job.mayBeAnothers }
 
 // originalsFirst puts a clone's job for a retired id after that of the home which still has
 // the id, whatever the order of the paths. allowForClone then finds that id's records in the store.
@@ -40,9 +43,9 @@ func originalsFirst(jobs []*Job) []*Job {
 	var first, last []*Job
 	for _, job := range jobs {
 		hasOriginal := slices.ContainsFunc(jobs, func(other *Job) bool {
-			return other.Install == job.Install && !other.retired
+			return other.Install == job.Install && !other.mayNotMatch()
 		})
-		if job.retired && hasOriginal {
+		if job.mayNotMatch() && hasOriginal {
 			last = append(last, job)
 		} else {
 			first = append(first, job)

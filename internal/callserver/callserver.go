@@ -2,11 +2,13 @@
 //
 // Package store has the routes. This one adds what an operator runs around them:
 // callserver.go follows the roster, removes old payloads and pairs all calls at
-// intervals, and rights.go says what the words in a tokens file allow.
+// intervals, fleets.go follows the parties' fleets, and rights.go says
+// what the words in a tokens file allow.
 package callserver
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"time"
@@ -15,10 +17,11 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
-	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/internal/callimport"
 	"github.com/anchorlog/anchorlog/internal/reload"
 	"github.com/anchorlog/anchorlog/internal/retry"
+	"github.com/anchorlog/anchorlog/internal/roster"
 	"github.com/anchorlog/anchorlog/internal/tokens"
 )
 
@@ -35,6 +38,9 @@ type Config struct {
 	Tokens tokens.Finder
 	// RosterPath, unless empty, is a roster whose installs the store is given, at the start and after each edit.
 	RosterPath string
+	// Fleets are followed in the same way. Explain gives the words for an error about one, and must be set if there are any.
+	Fleets  []*callimport.PartyFleet
+	Explain func(error) string
 	// MaxPack is the size of the largest pack that a party may push, in bytes.
 	MaxPack int64
 
@@ -54,11 +60,15 @@ type Config struct {
 // A Server answers a store's requests, and does its periodic work.
 type Server struct {
 	cfg Config
-	// followRoster gives the store the roster's installs, if that file has changed.
-	followRoster func()
+	// followRoster gives the store the roster's installs, if that file has changed. It returns the last good lines.
+	followRoster func() []roster.Line
+	followers    []*follower
+	// lifetime ends when the server does. It bounds the work that a request sets off.
+	lifetime context.Context
 
-	findings *prometheus.GaugeVec
-	finished prometheus.Gauge
+	findings      *prometheus.GaugeVec
+	finished      prometheus.Gauge
+	rosterCurrent *prometheus.GaugeVec
 }
 
 // New returns a server, once the store has the roster. ctx has to last as long as the server does.
@@ -73,6 +83,7 @@ func New(ctx context.Context, cfg Config) (*Server, error) {
 	s := &Server{
 		cfg:          cfg,
 		followRoster: followRoster,
+		lifetime:     ctx,
 		findings: prometheus.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "anchorlog_a2a_findings",
 			Help: "Findings of the latest pairing pass.",
@@ -81,27 +92,33 @@ func New(ctx context.Context, cfg Config) (*Server, error) {
 			Name: "anchorlog_a2a_check_timestamp_seconds",
 			Help: "When the latest pairing pass finished.",
 		}),
+		rosterCurrent: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "anchorlog_a2a_roster_current",
+			Help: "1 if the party's fleet was proved whole and current at the last attempt, and otherwise 0.",
+		}, []string{"party"}),
 	}
-	cfg.Metrics.MustRegister(s.findings, s.finished)
+	if err := s.startFleets(ctx); err != nil {
+		return nil, err
+	}
+	cfg.Metrics.MustRegister(s.findings, s.finished, s.rosterCurrent)
 	return s, nil
 }
 
 // watchRoster gives the store a roster now, and returns a function that does so again after an edit.
-func watchRoster(ctx context.Context, to *store.Store, path string) (func(), error) {
+func watchRoster(ctx context.Context, to *store.Store, path string) (func() []roster.Line, error) {
 	if path == "" {
-		return func() {}, nil
+		return func() []roster.Line { return nil }, nil
 	}
-	refresh, err := reload.OnChange(path, func() (struct{}, error) {
-		lines, err := audit.ReadRoster(path)
+	warnf := func(format string, args ...any) {
+		slog.Warn("about the roster", "detail", fmt.Sprintf(format, args...))
+	}
+	return reload.OnChange(path, func() ([]roster.Line, error) {
+		lines, err := roster.Read(path)
 		if err != nil {
-			return struct{}{}, err
+			return nil, err
 		}
-		return struct{}{}, to.Configure(ctx, lines, nil)
+		return lines, callimport.Configure(ctx, to, lines, nil, nil, warnf)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return func() { refresh() }, nil
 }
 
 // Handler serves the store to the holders of tokens.
@@ -117,7 +134,9 @@ func (s *Server) admit(token string) store.Rights {
 		return store.Rights{}
 	}
 	s.followRoster()
-	return rightsOf(words)
+	rights := rightsOf(words)
+	s.followFor(rights.Party)
+	return rights
 }
 
 // Run removes old payloads and pairs all calls, at once and then at intervals, until ctx ends.
@@ -125,6 +144,9 @@ func (s *Server) admit(token string) store.Rights {
 func (s *Server) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		s.followRoster()
+		for _, f := range s.followers {
+			s.follow(ctx, f, always)
+		}
 		s.prune(ctx)
 		s.check(ctx)
 		retry.Sleep(ctx, s.cfg.CheckEvery)

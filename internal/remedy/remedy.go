@@ -41,6 +41,8 @@ const (
 	NoSavedPolicy
 	PackNeedsPolicy
 	UnknownInstall
+	WhoseFleet
+	WhoseInstall
 
 	// Trouble with a log or a witness.
 	NoLog

@@ -89,7 +89,7 @@ func (a *audited) faults() []audit.Finding {
 // judge audits the pack, and puts the findings and any refusal in the result.
 func (imp *importer) judge(ctx context.Context, pack *stagedPack) (*audited, error) {
 	// An audit would take any other file for a bare chain.
-	_, isPack, err := audit.PackInstalls(pack.path)
+	inPack, isPack, err := audit.PackInstalls(pack.path)
 	if err != nil {
 		return nil, pack.unusable(err)
 	}
@@ -99,6 +99,10 @@ func (imp *importer) judge(ctx context.Context, pack *stagedPack) (*audited, err
 	evidence, err := imp.auditOffline(ctx, pack)
 	if err != nil {
 		return nil, err
+	}
+	excused, err := imp.excuse(ctx, pack, evidence, inPack)
+	if err != nil || excused {
+		return evidence, err
 	}
 	if len(evidence.faults()) == 0 {
 		if err := imp.holdAgainstLogs(ctx, pack, evidence); err != nil {

@@ -24,7 +24,13 @@ const recordsMayBeWaiting = `
 	OR (waiting AND NOT EXISTS (
 		SELECT 1 FROM installs next
 		WHERE next.party = i.party AND next.first_leaf = i.first_leaf AND next.covered > i.covered
+			AND ` + notOnAnotherMachine + `
 	))`
+
+// notOnAnotherMachine holds unless a fleet puts the installs i and next on two machines. A clone starts with the same records.
+const notOnAnotherMachine = `(
+	SELECT min(CAST(value AS TEXT) ->> 'machine') IS max(CAST(value AS TEXT) ->> 'machine') FROM settings
+	WHERE name IN ('` + enrolmentSetting + `' || i.key, '` + enrolmentSetting + `' || next.key))`
 
 // beforeLastStatement gives a time by which install i had not yet read its chain for the last statement that
 // the store has. A statement can be long under way, so its own time is too late. But it is made only once
@@ -58,6 +64,11 @@ func (snap *snapshot) chains(party string) ([]a2a.Chain, error) {
 	columns := []any{&owner, &did, &key, &records, &asOf, &searchedUntil}
 	err := eachRow(snap.ctx, snap, query, args, columns, func() error {
 		chain := a2a.Chain{Party: did, AsOf: fromMicros(asOf), SearchedUntil: fromMicros(searchedUntil)}
+		var err error
+		chain.RosterAsOf, chain.Lost, err = snap.fleetDoubts(did, key, records)
+		if err != nil {
+			return err
+		}
 		if snap.viewer == operatorID || snap.viewer == owner {
 			id, err := anchor.ParseID(key)
 			chain.Install = id
@@ -73,6 +84,7 @@ func (snap *snapshot) chains(party string) ([]a2a.Chain, error) {
 		}
 		all[i].AsOf = earlier(all[i].AsOf, chain.AsOf)
 		all[i].SearchedUntil = earlier(all[i].SearchedUntil, chain.SearchedUntil)
+		all[i].Lost = all[i].Lost || chain.Lost
 		return nil
 	})
 	return all, err

@@ -42,11 +42,17 @@ func (s *Store) Check(ctx context.Context, opts CheckOptions) (*Checked, error) 
 
 	// Times are confirmed first, so that the snapshot has them.
 	var fromLogs []a2a.Finding
+	var logs *client.Options
 	if result.LogsAsked {
+		logs = &opts.Client
 		fromLogs, err = s.confirmTimes(ctx, opts.Client)
 	} else {
 		err = s.noteUnconfirmed(ctx, result)
 	}
+	if err != nil {
+		return nil, err
+	}
+	aboutFleets, err := s.judgeFleets(ctx, logs)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +75,11 @@ func (s *Store) Check(ctx context.Context, opts CheckOptions) (*Checked, error) 
 		if err != nil {
 			return err
 		}
-		for _, f := range slices.Concat(earlierForks, fromLogs) {
+		declared, err := snap.judgeEnrolments(result.Chains, opts.Rules.Before)
+		if err != nil {
+			return err
+		}
+		for _, f := range slices.Concat(earlierForks, fromLogs, aboutFleets, declared) {
 			result.add(f, limit)
 		}
 		return snap.pairAll(result, chains, opts.Rules, limit)
@@ -134,7 +144,7 @@ func (c *Checked) noteUnchecked() {
 	}
 	for _, chain := range c.Chains {
 		anchoredNothing := c.LogsAsked && chain.Logged == 0
-		if chain.AsOf.IsZero() && !anchoredNothing {
+		if chain.AsOf.IsZero() && !anchoredNothing && !chain.Lost {
 			c.notef("Not checked: install %s of %s has never been imported, and may hold other records of these calls. "+
 				"Import it before you rely on this result.", chain.Install, chain.Party)
 		}

@@ -14,8 +14,9 @@
 //
 // # Files
 //
-// The folder: store.go opens and configures it, schema.go has the tables, and database.go
-// the transactions. kept.go reads the packs in chains/. verdict.go collects findings.
+// The folder: store.go opens it, configure.go says whose installs are whose, schema.go has
+// the tables, and database.go the transactions. kept.go reads the packs in chains/.
+// verdict.go collects findings.
 //
 // Importing: import.go has the steps in order. stage.go makes a private copy of the
 // evidence, audit.go judges it, and times.go keeps the times that it proves. take.go
@@ -28,6 +29,9 @@
 //
 // Checking: check.go pairs every call. logs.go holds each chain against the logs,
 // confirm.go asks them for times that rest on a pack, and forks.go remembers a fork.
+//
+// Fleets: fleets.go keeps what a party's anchored roster says. declared.go has what
+// that changes in a check, and excuse.go what it changes in an import.
 //
 // Payloads: push.go hands them over, payloads.go keeps them, and replay.go checks them.
 //

@@ -34,6 +34,8 @@ type Imported struct {
 	Chain a2a.Chain `json:"chain"`
 	// Refused says that the evidence failed its audit, so that nothing was taken.
 	Refused bool `json:"refused"`
+	// SetAside says that the party's fleet explains the refusal: the records are declared lost, or the evidence is another chain's.
+	SetAside bool `json:"setAside,omitempty"`
 	// Added counts the new call records, and Unanchored the records left for a later import.
 	Added      uint64   `json:"added"`
 	Unanchored uint64   `json:"unanchored"`
@@ -231,7 +233,10 @@ func (imp *importer) run(ctx context.Context, staged *stagedPack) error {
 	if !replacesKept {
 		return nil
 	}
-	return imp.keepExtent(ctx, evidence)
+	if err := imp.keepExtent(ctx, evidence); err != nil {
+		return err
+	}
+	return imp.confirmRoster(ctx)
 }
 
 // takeOlder takes only the times from evidence that covers fewer records than the store has. They may be earlier ones.

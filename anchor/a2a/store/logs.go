@@ -17,6 +17,8 @@ import (
 // parallelLookups is how many installs the logs are asked about at once.
 const parallelLookups = 16
 
+const causeLogAway = "The log is away, or the store's policy is out of date. --offline pairs calls without it."
+
 // A heldChain is what the store has of one install, on its way to being held against the logs.
 type heldChain struct {
 	// Chain points into the list that pairing will get. Its Logged and NextAnchoredBy are filled in here.
@@ -29,6 +31,8 @@ type heldChain struct {
 	digest []byte
 	// root is that of the first Records records, or empty if no import has noted it.
 	root []byte
+	// enrolled is what the party's fleet says of the install, if anything.
+	enrolled enrolment
 	// beyond has the logs' last statements that cover more than Records.
 	beyond   []*audit.Statement
 	findings []a2a.Finding
@@ -60,6 +64,10 @@ func (s *Store) askLogs(snap *snapshot, chains []a2a.Chain, opts CheckOptions) (
 		if err != nil {
 			return nil, err
 		}
+		held.enrolled, err = readEnrolment(ctx, snap, chain.Install)
+		if err != nil {
+			return nil, err
+		}
 		all = append(all, held)
 	}
 
@@ -75,8 +83,10 @@ func (s *Store) askLogs(snap *snapshot, chains []a2a.Chain, opts CheckOptions) (
 	var findings []a2a.Finding
 	for _, held := range all {
 		overdue := held.Logged > held.Records && held.NextAnchoredBy.Before(opts.Rules.Due)
-		if overdue {
-			held.excuseIfHeldUnderAnother(ctx, all)
+		if held.enrolled.Loss.excuses(held.beyond) {
+			held.notWithheld() // the loss is a finding of its own
+		} else if overdue {
+			held.judgeOverdue(ctx, all)
 		}
 		findings = append(findings, held.findings...)
 	}
@@ -103,8 +113,7 @@ func (held *heldChain) lookUp(ctx context.Context, record uint64, opts audit.Opt
 		if f.Reason.Wrong() {
 			continue
 		}
-		const cause = "The log is away, or the store's policy is out of date. --offline pairs calls without it."
-		held.add(a2a.Reason(f.Reason), cause, fmt.Sprintf(
+		held.add(a2a.Reason(f.Reason), causeLogAway, fmt.Sprintf(
 			"whether the store has all that install %.8s… anchored, and nothing else, is not known: %s",
 			held.Install, f.Detail))
 	}
@@ -121,11 +130,7 @@ func (held *heldChain) askLogs(ctx context.Context, opts audit.Options) error {
 	if next != nil {
 		held.NextAnchoredBy = next.Time.UTC()
 	}
-	for _, answer := range report.Anchors {
-		if recordsIn(answer) > held.Records {
-			held.beyond = append(held.beyond, answer.Latest)
-		}
-	}
+	held.beyond = latestBeyond(report, held.Records)
 	if held.lines > held.Records {
 		const cause = "An import is under way, or was interrupted. The same command resumes it."
 		held.add(a2a.Unverified, cause, fmt.Sprintf(

@@ -14,6 +14,8 @@ const applicationID = 0x61326173
 // migrations[n] takes the schema from version n to the next. A change to the schema is a new
 // element, with a sample under testdata/. Those that have been released are never edited.
 //
+// The table settings has the policy, and what fleets.go keeps.
+//
 // Times are Unix microseconds, and 0 stands for none. The columns party, caller and callee hold
 // an id in parties, and install holds one in installs, whose key is the install's id in hex.
 var migrations = []string{`

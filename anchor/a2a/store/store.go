@@ -12,11 +12,9 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
-	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/remedy"
-	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
 const (
@@ -116,34 +114,6 @@ func (s *Store) packPath(id anchor.ID) string {
 
 // lockPath returns the file whose lock an import of the install holds.
 func (s *Store) lockPath(id anchor.ID) string { return s.packPath(id) + ".lock" }
-
-// Configure keeps the policy, unless that is nil, and adds the roster's installs to those
-// that the store knows. Lines whose label is not a DID are about something else, and are
-// skipped. An install stays for good once it has records here.
-func (s *Store) Configure(ctx context.Context, lines []audit.RosterLine, p *policy.Policy) error {
-	return s.write(ctx, func(tx *sql.Tx) error {
-		if p != nil {
-			if _, err := tx.ExecContext(ctx, `REPLACE INTO settings VALUES ('policy', ?)`, p.Source); err != nil {
-				return err
-			}
-		}
-		anyParty := false
-		for _, line := range lines {
-			did, isParty := roster.Line(line).Party()
-			if !isParty {
-				continue
-			}
-			if err := addInstall(ctx, tx, line.ID, did); err != nil {
-				return err
-			}
-			anyParty = true
-		}
-		if len(lines) > 0 && !anyParty {
-			return errors.New(`the roster names no party; each line needs the party's DID as its label: "ID did:key:z6Mk…"`)
-		}
-		return nil
-	})
-}
 
 // addInstall binds an install to a party. It can go to another party only while the store has none of its records.
 func addInstall(ctx context.Context, tx *sql.Tx, id anchor.ID, did string) error {
