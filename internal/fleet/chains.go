@@ -30,6 +30,8 @@ type trial struct {
 // A chainAudit is the work on one chain of the roster.
 type chainAudit struct {
 	*roster.Chain
+	// isJudged is false for a chain of another machine than the one that the auditor chose.
+	isJudged bool
 	// trials count for the chain. setAside are those of packs that turned out to be another chain's.
 	trials, setAside []*trial
 
@@ -117,9 +119,14 @@ func (a *fleetAudit) setAside() (unshown []*chainAudit) {
 	return unshown
 }
 
-// judgedTail reports whether the trial counts, and has judged the records after its last anchor.
-func (t *trial) judgedTail() bool {
-	return !t.sharedTail && !t.allShortened() && slices.Contains(t.chain.trials, t)
+// answersFor reports whether the trial has judged the records that another trial of its pack left to it.
+func (t *trial) answersFor(other *trial) bool {
+	judgedTail := !t.sharedTail && !t.allShortened() && slices.Contains(t.chain.trials, t)
+	if !t.report.OK {
+		// Its findings speak for those records, unless they are about a machine that the auditor did not ask about.
+		return judgedTail && t.chain.isJudged
+	}
+	return judgedTail && t.report.Matched >= other.report.Anchored
 }
 
 func (t *trial) allShortened() bool {
@@ -130,7 +137,9 @@ func (t *trial) allShortened() bool {
 func (t *trial) checkTailWasJudged(demands audit.Options) {
 	r := t.report
 	counts := slices.Contains(t.chain.trials, t)
-	if !counts || r.Unanchored == 0 || slices.ContainsFunc(t.siblings, (*trial).judgedTail) {
+	skippedTail := t.sharedTail || t.allShortened()
+	answers := func(sibling *trial) bool { return sibling.answersFor(t) }
+	if !counts || !skippedTail || r.Unanchored == 0 || slices.ContainsFunc(t.siblings, answers) {
 		return
 	}
 	f := audit.Finding{Reason: audit.Untrusted, First: r.Anchored + 1, Last: r.Records}

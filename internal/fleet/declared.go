@@ -131,12 +131,13 @@ func (c *chainAudit) lastSpokenOf(excepted map[*roster.Key]bool) time.Time {
 	return last
 }
 
-// judgeRest keeps an organisation from retiring a silent machine once it is asked about it.
-func (a *fleetAudit) judgeRest(c *chainAudit, excepted map[*roster.Key]bool) (f audit.Finding, found bool) {
+// judgeRest keeps an organisation from retiring a silent machine once it is asked about it. If the
+// auditor has not said when that was, a silence before the retirement gets only a note.
+func (a *fleetAudit) judgeRest(m *Machine, c *chainAudit, excepted map[*roster.Key]bool) {
 	limit := a.opts.Audit.MaxSilence
 	rest := c.RestingEntry()
-	if limit == 0 || c.Job || rest == nil || !rest.IsLate(a.DeclaredBefore) {
-		return audit.Finding{}, false
+	if limit == 0 || c.Job || rest == nil || rest.IsEarly(a.DeclaredBefore) {
+		return
 	}
 	var lastSign time.Time
 	closed := len(c.trials) > 0
@@ -144,15 +145,22 @@ func (a *fleetAudit) judgeRest(c *chainAudit, excepted map[*roster.Key]bool) (f 
 		lastSign = latest(lastSign, t.report.LastStatement)
 		closed = closed && t.report.Closed
 	}
+	if closed {
+		return
+	}
 	if !c.isHeard(excepted) {
 		lastSign = c.lastSpokenOf(excepted)
 	}
-	f = audit.Finding{
-		Reason: Declared, Install: c.Keys[0].ID, Advice: adviceDeclared,
-		Detail: fmt.Sprintf("it was retired or replaced only by %s, and is not shown to have made a statement in the %v before that",
-			display.Time(rest.Time), limit),
+	wasSilent := rest.Time.Sub(lastSign) > limit
+	detail := fmt.Sprintf("chain %d was retired or replaced only by %s, and is not shown to have made a statement in the %v before that",
+		c.Number, display.Time(rest.Time), limit)
+	switch {
+	// A receipt in a pack could have been swapped for a later one, so offline no sign of life is recent enough.
+	case rest.IsLate(a.DeclaredBefore) && (wasSilent || a.opts.Audit.Offline):
+		m.Findings = append(m.Findings, audit.Finding{Reason: Declared, Install: c.Keys[0].ID, Detail: detail, Advice: adviceDeclared})
+	case wasSilent:
+		m.notef("The limit on silence was not applied to the end: %s.", detail)
 	}
-	return f, !closed && rest.Time.Sub(lastSign) > limit
 }
 
 // reports returns those that the chain's verdict rests on: of its trials, or else of its keys' lookups.

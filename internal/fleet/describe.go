@@ -93,9 +93,7 @@ func (a *fleetAudit) describeChain(m *Machine, c *chainAudit) {
 	if f, ok := a.judgeUnheard(c, chain.AsOf, excepted); ok {
 		m.Findings = append(m.Findings, f)
 	}
-	if f, ok := a.judgeRest(c, excepted); ok {
-		m.Findings = append(m.Findings, f)
-	}
+	a.judgeRest(m, c, excepted)
 }
 
 // takeTrial takes over a trial's findings and notes. If the machine has several trials, they say which they are from.

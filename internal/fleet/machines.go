@@ -137,7 +137,7 @@ func (a *fleetAudit) chooseMachines() error {
 	}
 	for _, machine := range a.machines {
 		for _, chain := range machine.Chains {
-			a.chains[chain] = &chainAudit{Chain: chain}
+			a.chains[chain] = &chainAudit{Chain: chain, isJudged: true}
 		}
 	}
 	return nil
