@@ -18,12 +18,12 @@ func lostTail() *fleet {
 // restoredLaptops went back to a backup of five records.
 func (s suite) restoredLaptops() {
 	restored := chain(7, `"n":6`, `"n":9`)
-	f := lostTail().add(360, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, restored, 450).epoch()
+	f := lostTail().add(350, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, restored, 450).epoch()
 	input := handOver(f.pack(), f.packOf(restored, ana, anaNext))
 	loss := anaLost(350, 5, 6, 4)
 
 	s.addFleet("restored", "9.5", filesCase{
-		about:  "One pack serves the old chain, as far as its second statement, and the new chain. The loss was declared just in time.",
+		about:  "One pack serves the old chain, as far as its second statement, and the new chain. Both entries came just in time.",
 		input:  input,
 		given:  merged(strict, maxSilence(149), object{"declaredBefore": stamp(351)}),
 		expect: verdict{holds, exceptions(1), machines(machine(laptop, holds, loss))},

@@ -12,6 +12,7 @@ func (s suite) machineCases() {
 	s.keysThatWereReplaced()
 	s.chainsThatWereReplaced()
 	s.tailsLeftToLaterChains()
+	s.auditsThatAnswerForTails()
 	s.clones()
 }
 
@@ -270,6 +271,33 @@ func (s suite) tailsLeftToLaterChains() {
 	s.addFleet("handed-on-tail-unanchored", "9.5", filesCase{
 		about:  "A chain was handed on, and a seventh record is not anchored. The later chain judges that tail.",
 		input:  handOver(f.pack(), f.packOf(chain(7), ana, ben)),
+		expect: verdict{holds},
+	})
+}
+
+// auditsThatAnswerForTails are those of a later chain, in a pack in which two records follow a close at record 4.
+func (s suite) auditsThatAnswerForTails() {
+	unjudged := fails(finding("untrusted", 5, 6))
+	f := closedFleet().withBen().epoch()
+	s.addFleet("tail-forged-one-machine", "9.6 fleet-tail", filesCase{
+		about:  "Two records follow a close, and a junk file lies under a later machine's id. That machine is not being judged.",
+		input:  handOver(f.pack(), f.packOf(anaRecords, ana).with("anchors/"+ben.id()+"/x", "x")),
+		given:  merged(strict, object{"machine": laptop}),
+		expect: verdict{unjudged},
+	})
+
+	laterChainOf := func(records int) files {
+		f := closedFleet().add(310, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, anaRecords[:records], 380).epoch()
+		return handOver(f.pack(), f.packOf(anaRecords, ana, anaNext))
+	}
+	s.addFleet("tail-forged-behind-short-chain", "9.6 fleet-tail", filesCase{
+		about:  "Two records follow a close. A later chain anchored only record 1, so it does not carry on from the close.",
+		input:  laterChainOf(1),
+		expect: verdict{unjudged},
+	})
+	s.addFleet("new-chain-reaches-close", "9.6", filesCase{
+		about:  "A later chain anchored the four records that were closed, so the two that follow are its own tail.",
+		input:  laterChainOf(4),
 		expect: verdict{holds},
 	})
 }

@@ -4,7 +4,7 @@ package main
 func (s suite) fleetSilenceCases() {
 	s.machinesAtRest()
 	s.machinesPutToRestLate()
-	s.machinesWithoutLastStatement()
+	s.machinesThatSeemRecentlyHeard()
 	s.machinesNeverHeard()
 	s.machinesDarkSinceLoss()
 }
@@ -61,17 +61,23 @@ func (s suite) machinesPutToRestLate() {
 		f := usualFleet().add(seconds, retire(ana)).epoch()
 		return handOver(f.pack(), f.anaPack())
 	}
-	s.addFleet("retired-late-at-limit", "9.7", filesCase{
-		about:  "A key is retired after the dispute was announced. The time since its last statement equals the limit.",
-		input:  retiredAt(450),
+	s.addFleet("retired-just-in-time", "9.7", filesCase{
+		about:  "A key is retired a second before the dispute was announced.",
+		input:  retiredAt(announced - 1),
 		given:  limit,
 		expect: verdict{holds},
 	})
 	s.addFleet("retired-late", "9.7 fleet-rest", filesCase{
-		about:  "A key is retired after the dispute was announced, when it had been silent for a second too long.",
-		input:  retiredAt(451),
+		about:  "A key is retired in the second in which the dispute was announced. Offline, its recent statement does not excuse that.",
+		input:  retiredAt(announced),
 		given:  limit,
 		expect: verdict{fails("declared"), exceptions(0)},
+	})
+	s.addFleet("retired-no-time-given", "9.7", filesCase{
+		about:  "The auditor does not say when there was a motive, so no retirement is late.",
+		input:  retiredAt(590),
+		given:  maxSilence(150),
+		expect: verdict{holds},
 	})
 	s.addFleet("retired-late-no-limit", "9.7", filesCase{
 		about:  "A key is retired after the dispute was announced, and the auditor sets no limit on silence.",
@@ -79,15 +85,9 @@ func (s suite) machinesPutToRestLate() {
 		given:  disputed,
 		expect: verdict{holds},
 	})
-	s.addFleet("replaced-late-at-limit", "9.7", filesCase{
-		about:  "A chain is replaced after the dispute was announced. The time since its last statement equals the limit.",
-		input:  replacedAt(450),
-		given:  limit,
-		expect: verdict{holds},
-	})
 	s.addFleet("replaced-late", "9.7 fleet-rest", filesCase{
-		about:  "A chain is replaced after the dispute was announced, when it had been silent for a second too long.",
-		input:  replacedAt(451),
+		about:  "A chain is replaced after the dispute was announced. Offline, its recent statement does not excuse that.",
+		input:  replacedAt(450),
 		given:  limit,
 		expect: verdict{fails("declared"), exceptions(0)},
 	})
@@ -125,30 +125,31 @@ func (s suite) machinesPutToRestLate() {
 	})
 }
 
-// machinesWithoutLastStatement are retired at 450, after the dispute was announced, and have no pack.
-func (s suite) machinesWithoutLastStatement() {
-	f := newFleet(enrol(ana, laptop)).add(450, retire(ana)).epoch()
-	s.addFleet("retired-late-never-heard", "9.7 fleet-rest", filesCase{
-		about:  "A machine never made a statement, and is retired a second too long after its enrolment.",
-		input:  handOver(f.pack()),
-		given:  merged(disputed, maxSilence(399)),
+// machinesThatSeemRecentlyHeard are retired after the dispute was announced, and seem to have been silent for less than the limit.
+func (s suite) machinesThatSeemRecentlyHeard() {
+	limit := merged(disputed, maxSilence(10))
+	f := newFleet(enrol(ana, laptop)).anchor(ana, anaRecords[:2], 150).add(590, retire(ana)).epoch()
+	s.addFleet("retired-late-receipt-swapped", "9.7 fleet-rest", filesCase{
+		about:  "The receipt of a silent machine's only statement is swapped for one that is later than its retirement.",
+		input:  handOver(f.pack(), f.packOf(anaRecords[:2], ana).withReceiptsOf(ana, f.log.latestReceipt(1))),
+		given:  limit,
+		expect: verdict{fails("declared")},
+	})
+
+	f = newFleet(enrol(ana, laptop)).add(590, retire(ana)).epoch()
+	s.addFleet("retired-late-enrolment-swapped", "9.7 fleet-rest", filesCase{
+		about:  "A machine never made a statement. The receipt of its enrolment is swapped for one that is as late as the lookup.",
+		input:  handOver(f.pack().withReceiptsOf(firstFleet, f.log.latestReceipt(0), f.log.receipt(1))),
+		given:  limit,
 		expect: verdict{fails("declared")},
 	})
 
 	f = newFleet(enrol(ana, laptop)).anchor(ana, nil, 440).add(450, retire(ana)).epoch()
 	s.addFleet("retired-late-without-pack", "9.7 fleet-rest", filesCase{
-		about:  "A machine has a statement of no records. Without its pack, it has no last sign.",
+		about:  "A machine has a statement of no records, and no pack. So no audit says that its chain is closed.",
 		input:  handOver(f.pack()),
-		given:  merged(disputed, maxSilence(500)),
+		given:  limit,
 		expect: verdict{fails("declared")},
-	})
-
-	f = usualFleet().add(350, lost(ana, 0, anaRecords[:4])).add(450, retire(ana)).epoch()
-	s.addFleet("retired-late-after-loss", "9.7", filesCase{
-		about:  "A machine's last sign is its exception, and the time from that to its retirement equals the limit.",
-		input:  handOver(f.pack()),
-		given:  merged(disputed, maxSilence(100)),
-		expect: verdict{holds, exceptions(1)},
 	})
 }
 
@@ -192,6 +193,12 @@ func (s suite) machinesNeverHeard() {
 	s.addFleet("never-anchored", "9.5", filesCase{
 		about:  "A machine has no statement, and its pack has records.",
 		input:  handOver(f.pack(), f.anaPack()),
+		expect: verdict{fails("never-anchored")},
+	})
+	s.addFleet("never-anchored-strict", "9.5", filesCase{
+		about:  "A chain without a series does not skip its tail, so no other audit has to answer for its records.",
+		input:  handOver(f.pack(), f.anaPack()),
+		given:  strict,
 		expect: verdict{fails("never-anchored")},
 	})
 
