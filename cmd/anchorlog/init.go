@@ -58,13 +58,15 @@ func runInit(cmd *cobra.Command, home string, p *policy.Policy, opts install.Ini
 	}
 	// Advice goes to stderr, so that a script gets only the id.
 	advice := cmd.ErrOrStderr()
+	host, _ := os.Hostname()
+	machine := display.ShellWord(cmp.Or(host, "MACHINE"))
 	if previous != nil {
 		fmt.Fprintf(advice, "This replaces the id %s. Keep both in the roster.\n", previous.ID())
+		// The host's name may not be the one in the fleet, and would then enrol a second machine for good.
+		machine = "MACHINE\n  MACHINE is the name that the old id has there. Add --new-chain if this chain does not continue the old id's."
 	}
-	host, _ := os.Hostname()
-	fmt.Fprintf(advice, "Give this id to whoever will audit %s.\n", display.Text(in.ChainPath()))
-	fmt.Fprintf(advice, "To enrol it, where the fleet's folder is: anchorlog fleet enrol FLEET %s %s\n",
-		in.ID(), display.ShellWord(cmp.Or(host, "MACHINE")))
+	fmt.Fprintf(advice, "Give this id to whoever will audit %s, or enrol it in your fleet.\n", display.Text(in.ChainPath()))
+	fmt.Fprintf(advice, "To enrol it, where FLEET is the fleet's folder: anchorlog fleet enrol FLEET %s %s\n", in.ID(), machine)
 	fmt.Fprintf(advice, "To anchor it: anchorlog submit %s\n", homeArgs(home, opts.State))
 	return nil
 }

@@ -32,6 +32,7 @@ const (
 	NotAFleet
 	EmptyFleet
 	LostFleetKey
+	ClosedFleet
 	OtherEntries
 	EntriesNotAnchored
 

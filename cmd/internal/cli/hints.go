@@ -20,7 +20,7 @@ var hints = map[remedy.Kind]string{
 	remedy.NotInitialised:     `; run "anchorlog init" on it, which keeps any key that is there, or give the --state that init was given`,
 	remedy.StateShared:        `; give each home its own --state`,
 	remedy.DamagedConfig:      `; delete this file and run "anchorlog init" with the same flags as before, which keeps the key`,
-	remedy.LostKey:            `; restore it from a backup, or start a new series with "anchorlog init --new-key"`,
+	remedy.LostKey:            `; restore it from a backup, or start a new series with "anchorlog init --new-key", and enrol its id`,
 	remedy.OtherKey:           `; run "anchorlog init" again to go on with that key`,
 	remedy.WrongSavedPolicy:   `; run "anchorlog init" again with the right policy`,
 	remedy.PolicyWithoutLog:   `; add the line that "anchorlog log init" printed`,
@@ -32,8 +32,10 @@ var hints = map[remedy.Kind]string{
 	remedy.NotAFleet:          `; check the path, or make one with "anchorlog fleet init"`,
 	remedy.EmptyFleet:         `; restore it from a backup or, if the fleet is new, run "anchorlog fleet init" again`,
 	remedy.LostFleetKey:       `; restore the folder from a backup, or go on in a new one with "anchorlog fleet init --succeeds"`,
-	remedy.OtherEntries:       `. If nobody has such a copy, the key may be stolen: go on with "anchorlog fleet init --succeeds"`,
+	remedy.ClosedFleet:        `; use the folder of the fleet that succeeds it, or make that with "anchorlog fleet init --succeeds"`,
 	remedy.EntriesNotAnchored: `; run the same command again`,
+	remedy.OtherEntries: `. If nobody has such a copy, the key may be stolen: stop it with "anchorlog close DIR --at-anchor", ` +
+		`and go on in a new folder with "anchorlog fleet init --succeeds"`,
 
 	remedy.NotACallKey:     `; "anchorlog a2a keygen" makes one`,
 	remedy.NotAStore:       `; check the path, or make one with "anchorlog a2a import"`,
@@ -103,7 +105,8 @@ func explainCertificate(err error) error {
 
 const (
 	hintNewSeries = `; if it is lost, keep this id in the roster, end its series with "anchorlog close --at-anchor", ` +
-		`and start another with "anchorlog init --new-key"`
+		`and start another with "anchorlog init --new-key". In a fleet, also declare the loss with ` +
+		`"anchorlog fleet declare --lost-after", and enrol the new id with --new-chain`
 	// HintNewSealKey is for a home whose redaction.key cannot be used.
 	HintNewSealKey    = `If the key is lost for good, "anchorlog record HOME --new-seal-key" goes on with another, and says so in the chain`
 	hintOtherRecorder = `. If this recorder seals in another way, anchor its chain as a plain log with "anchorlog init --file"`
@@ -115,8 +118,9 @@ var alarmHints = map[string]string{
 	"truncated": hintNewSeries,
 	"rewritten": hintNewSeries,
 	"rotated": `. End the series with "anchorlog init --file OLD" and "anchorlog close" or, if the old file is gone, ` +
-		`with "anchorlog close --at-anchor". Then start another with "anchorlog init --file NEW --new-key"`,
-	"closed": `; start a new series with "anchorlog init --new-key", and keep both ids in the roster. ` +
+		`with "anchorlog close --at-anchor". Then start another with "anchorlog init --file NEW --new-key". ` +
+		"In a fleet, enrol the new id with --new-chain",
+	"closed": `; start a new series with "anchorlog init --new-key", and keep both ids in the roster (in a fleet, enrol the new one). ` +
 		"If you did not close it, somebody else holds the key",
 	"unsealed": `. Run "anchorlog record" with no input as the recorder's user, and close again; ` +
 		`or, to leave them out, "anchorlog submit" and "anchorlog close --at-anchor"`,

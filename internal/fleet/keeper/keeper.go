@@ -28,6 +28,7 @@ import (
 	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/retry"
 	"github.com/anchorlog/anchorlog/internal/roster"
+	"github.com/anchorlog/anchorlog/internal/statedir"
 )
 
 const (
@@ -145,6 +146,9 @@ func prepare(ctx context.Context, dir string, p *policy.Policy) error {
 		if _, err := Open(dir, Options{}); err != nil {
 			return err
 		}
+		if err := checkKey(dir); err != nil {
+			return err
+		}
 	}
 	_, err = install.Init(ctx, dir, p, install.InitOptions{File: entriesPath(dir)})
 	return err
@@ -167,6 +171,9 @@ func checkSuccession(ctx context.Context, s Succession, o audit.Options) error {
 
 // add has change put new entries in the contents, and then saves and anchors them.
 func (f *Folder) add(ctx context.Context, change func(*Contents) error) (*Outcome, error) {
+	if err := checkKey(f.dir); err != nil {
+		return nil, err
+	}
 	unlock, err := f.lock(ctx)
 	if err != nil {
 		return nil, err
@@ -202,6 +209,16 @@ func (f *Folder) add(ctx context.Context, change func(*Contents) error) (*Outcom
 	return &Outcome{Added: contents.added, Roster: &contents.Roster, Status: status, Warnings: contents.warnings}, nil
 }
 
+// checkKey keeps an entry from being saved that can never be anchored. It drops the
+// remedy for an install's lost key, since a fleet cannot go on under another key.
+func checkKey(dir string) error {
+	_, err := statedir.Of(dir, "").ReadKey()
+	if lost, ok := errors.AsType[*remedy.Error](err); ok {
+		return remedy.Errorf(remedy.LostFleetKey, "the fleet's key cannot be used: %w", lost.Err)
+	}
+	return err
+}
+
 func (f *Reader) lock(ctx context.Context) (unlock func(), err error) {
 	ctx, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
@@ -218,7 +235,7 @@ func (f *Folder) checkInStep(ctx context.Context, adding bool) error {
 	case err != nil && adding:
 		return fmt.Errorf("nothing was added: %w", err)
 	case err == nil && status.Closed && adding:
-		return remedy.Errorf(remedy.LostFleetKey, "the fleet's series is closed, so nothing can be added to it")
+		return remedy.Errorf(remedy.ClosedFleet, "the fleet's series is closed, so nothing can be added to it")
 	}
 	return nil
 }
