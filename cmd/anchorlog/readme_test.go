@@ -4,12 +4,26 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-func init() { scriptCommands["readme"] = scriptReadme }
+func init() {
+	// readme TEXT is "manual" for the README.
+	scriptCommands["readme"] = func(ts *testscript.TestScript, _ bool, args []string) { typeBlock(ts, "README.md", args[0], 0) }
+	// manual PAGE TEXT [CODE] types in the one block of commands on docs/PAGE.md that holds TEXT. The last has to exit with CODE.
+	scriptCommands["manual"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		lastCode := 0
+		if len(args) > 2 {
+			var err error
+			lastCode, err = strconv.Atoi(args[2])
+			ts.Check(err)
+		}
+		typeBlock(ts, "docs/"+args[0]+".md", args[1], lastCode)
+	}
+}
 
 var (
 	readmeBlock      = regexp.MustCompile("(?ms)^```(sh|console)\n(.*?)^```")
@@ -18,31 +32,39 @@ var (
 	readmeVaries = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:]+Z|invalid/\w+|index \d+`)
 )
 
-// readme TEXT types in the README's one block of commands that holds TEXT. Where the
-// block shows output, the commands must print it, with "…" for any lines. A watch
-// goes on in the background, until "halt watch".
-func scriptReadme(ts *testscript.TestScript, _ bool, args []string) {
-	readme, err := os.ReadFile("../../README.md")
+// typeBlock types in a page's one block of commands that holds text, in which \n stands for a line
+// end. Where the block shows output, the commands must print it, with "…" for any
+// lines. A watch goes on in the background, until "halt watch".
+func typeBlock(ts *testscript.TestScript, path, text string, lastCode int) {
+	page, err := os.ReadFile("../../" + path)
 	ts.Check(err)
 	var blocks [][]string
-	for _, block := range readmeBlock.FindAllStringSubmatch(string(readme), -1) {
-		if strings.Contains(block[2], args[0]) {
+	for _, block := range readmeBlock.FindAllStringSubmatch(string(page), -1) {
+		if strings.Contains(block[2], strings.ReplaceAll(text, `\n`, "\n")) {
 			blocks = append(blocks, block)
 		}
 	}
 	if len(blocks) != 1 {
-		ts.Fatalf("%d of the README's blocks hold %q, want 1", len(blocks), args[0])
+		ts.Fatalf("%d blocks of %s hold %q, want 1", len(blocks), path, text)
 	}
-	transcript, steps := blocks[0][1] == "console", strings.Split(blocks[0][2], "\n")
+	typed := strings.TrimSpace(strings.ReplaceAll(blocks[0][2], "\\\n", ""))
+	transcript, steps := blocks[0][1] == "console", strings.Split(typed, "\n")
 	if transcript {
-		steps = strings.Split("\n"+blocks[0][2], "\n$ ")
+		steps = strings.Split("\n"+typed, "\n$ ")
 	}
 	var all strings.Builder
-	for _, step := range steps {
+	for i, step := range steps {
 		command, shown, _ := strings.Cut(strings.TrimSpace(step), "\n")
-		printed := typeIn(ts, command, strings.HasPrefix(shown, "FAILED"))
+		code := 0
+		switch {
+		case strings.HasPrefix(shown, "FAILED"):
+			code = 1
+		case i == len(steps)-1:
+			code = lastCode
+		}
+		printed := typeIn(ts, command, code)
 		if transcript && !matchesTranscript(printed, shown) {
-			ts.Fatalf("%s printed\n%s\nand the README shows\n%s", command, printed, shown)
+			ts.Fatalf("%s printed\n%s\nand %s shows\n%s", command, printed, path, shown)
 		}
 		all.WriteString(printed)
 	}
@@ -50,7 +72,7 @@ func scriptReadme(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 // typeIn runs one line in a shell, keeps a variable that it sets, and returns its stdout.
-func typeIn(ts *testscript.TestScript, command string, fails bool) string {
+func typeIn(ts *testscript.TestScript, command string, code int) string {
 	command, _, _ = strings.Cut(command, "  #")
 	ts.Logf("$ %s", command)
 	if strings.HasPrefix(command, "anchorlog watch ") {
@@ -66,9 +88,7 @@ func typeIn(ts *testscript.TestScript, command string, fails bool) string {
 		ts.Setenv(variable[1], ts.ReadFile("stdout"))
 		return ""
 	}
-	if err := ts.Exec("sh", "-c", command); (err != nil) != fails {
-		ts.Fatalf("%s: %v", command, err)
-	}
+	scriptExits(ts, false, []string{strconv.Itoa(code), "sh", "-c", command})
 	return ts.ReadFile("stdout")
 }
 
