@@ -42,6 +42,9 @@ type Finding struct {
 	Machine string `json:"machine,omitempty"`
 }
 
+// IsLateEnrolment tells a key that was enrolled too late from the other findings with the reason Declared.
+func IsLateEnrolment(f audit.Finding) bool { return f.Advice == adviceLateEnrol }
+
 // A Machine is the result for one name in the roster. Its name and the reasons in it are a stranger's text.
 type Machine struct {
 	Name     string          `json:"name"`

@@ -142,6 +142,11 @@ func TestAnExceptionCallsNothingProvedThatFailed(t *testing.T) {
 		"Record 6: said to survive, but not proved. Records 7 to 9: lost or replaced.")
 }
 
+func TestALateRetirementIsNotPutAsALateEnrolment(t *testing.T) {
+	m := &fleet.Machine{Reason: fleet.Declared, Findings: []audit.Finding{{Reason: fleet.Declared, Install: numberedID(1)}}}
+	demandAll(t, machineOpening(m), explanations[fleet.Declared].meaning)
+}
+
 func TestARostersFindingsAreNotPutAsAMachines(t *testing.T) {
 	for reason := range explanations {
 		f := auditOf()

@@ -74,22 +74,22 @@ func (f FleetAudit) explainOther(finding audit.Finding) explanation {
 	}
 }
 
-// explainOfMachine tells apart the two things that a machine's "declared" can be about. Only a loss names records.
+// explainOfMachine has words of their own for two things that a machine's "declared" can be about. Only a loss names records.
 func explainOfMachine(finding audit.Finding) explanation {
 	switch {
-	case finding.Reason != fleet.Declared:
-		return explainFinding(finding)
-	case finding.Last > 0:
+	case finding.Reason == fleet.Declared && finding.Last > 0:
 		return explanation{
 			"The organisation says that some of this machine's records were lost. Nothing shows that it said so before it knew of the audit.",
 			"Compare the time of the exception with when the audit or the dispute was announced, and ask for other evidence of the loss.",
 		}
+	case fleet.IsLateEnrolment(finding):
+		return explanation{
+			"Nothing shows that this machine was on the organisation's list before the audit was announced, and its records may be older. " +
+				"It could have kept two sets of records, and have listed the one that suits it.",
+			"Ask why the machine was enrolled so late, and whether it has had another id.",
+		}
 	}
-	return explanation{
-		"Nothing shows that this machine was on the organisation's list before the audit was announced, and its records may be older. " +
-			"It could have kept two sets of records, and have listed the one that suits it.",
-		"Ask why the machine was enrolled so late, and whether it has had another id.",
-	}
+	return explainFinding(finding)
 }
 
 // opening returns the sentences that say what the report comes to. There is at least one.
