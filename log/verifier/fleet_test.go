@@ -151,8 +151,9 @@ func (a auditor) gatherAFleet() {
 
 func (a auditor) readFleetReports() {
 	a.checkFleet("restored", "OK: 1 of 1 machine passes, with 1 exception")
-	a.want(".machine", "Lost or replaced: record 6 of the key 5558f356…. Not proved, though not declared lost: record 5.")
+	a.want(".machine", "Lost or replaced, under the key 5558f356…: record 6. Not proved, though not declared lost: record 5.")
 	a.want(".machine", "Declared by 2026-08-02T09:05:50Z, with the reason “restored from a backup”")
+	a.want(".machine", "Last anchor 6 records, by 2026-08-02T09:")
 	a.Inspect("verifier-fleet-restored")
 	a.enter("#declared-before", "")
 	a.check("Not established: 0 of 1 machine passes, with 1 exception")

@@ -28,7 +28,7 @@ import { formatCount, formatNumber, formatRecords } from './verdict.js';
  * @property {FindLookup} [find] gives the lookups, if not all come from the pack
  * @property {(answer: Answer & {latest: Latest}, findings: Finding[]) => Promise<Series | null>} [shorten] gives a series
  *   as its exception leaves it, or null if none applies
- * @property {boolean} [goesOn] whether the records after the last anchor belong to a later chain
+ * @property {boolean} [goesOn] whether the records after the last anchor are left to a later chain
  * @property {boolean} [atRest] whether nobody expects a further statement
  * @property {(line: Bytes, claimed: boolean) => void} [onRecord] is given each record
  */
@@ -334,7 +334,7 @@ export async function examinePack(pack, options, changes) {
     judgeSilence(report, wholeSeries, lookups.oldest, maxSilence, changes.atRest ?? false);
   }
   addNotes(report, reader);
-  return { report, lookups, allSeries, timeline: reader.timeline };
+  return { report, lookups, allSeries, allShortened, timeline: reader.timeline };
 }
 
 /**

@@ -16,7 +16,9 @@ import { toBase64 } from './bytes.js';
 import { isAtRest } from './machines.js';
 import { emptyRoot } from './merkle.js';
 import { readSeries } from './series.js';
+import { lastStatementOf } from './silence.js';
 import { ownOrSpare } from './spares.js';
+import { formatTime } from './time.js';
 import { formatRecords } from './verdict.js';
 
 /**
@@ -40,9 +42,21 @@ import { formatRecords } from './verdict.js';
  */
 
 /**
- * What an audit made of a pack's records. Those that go on as a later chain are not counted as unanchored.
- * @typedef {{records: number, matched: number, unanchored: number, linksChecked: boolean, lastStatement?: string,
- *   file?: string, fileSha256?: string, notes: string[]}} Reading
+ * What an audit made of a pack's records.
+ * @typedef {object} Reading
+ * @property {number} records
+ * @property {number} anchored
+ * @property {number} matched
+ * @property {number} unanchored
+ * @property {boolean} goesOn whether the tail was left to a later chain
+ * @property {boolean} allShortened whether every series is shortened, in which case the tail was not judged either
+ * @property {boolean} linksChecked
+ * @property {boolean} closed
+ * @property {string} [lastStatement] which leaves out shortened series
+ * @property {string} [lastAnchor] a time by which the most recent statement was in its log, even if its records are lost
+ * @property {string} [file]
+ * @property {string} [fileSha256]
+ * @property {string[]} notes
  */
 
 /**
@@ -98,7 +112,7 @@ const asOfOf = ({ allVerified, oldest }) => (allVerified ? oldest : null);
  * Audits a pack for a chain.
  * @param {Pack} pack
  * @param {Chain} chain
- * @param {boolean} goesOn whether the pack holds a key of a later chain of the same machine
+ * @param {boolean} goesOn whether the pack holds a key of a later chain
  * @param {Spares} spares
  * @param {FleetOptions} fleetOptions
  * @returns {Promise<ChainAudit>}
@@ -108,7 +122,7 @@ export async function auditChain(pack, chain, goesOn, spares, fleetOptions) {
   const options = { ...fleetOptions, ids: [...keys.keys()], maxSilence: chain.job ? null : fleetOptions.maxSilence };
   /** @type {Latest[]} each series' latest statement, before any shortening */
   const originals = [];
-  const { report, lookups, allSeries } = await examinePack(pack, options, {
+  const { report, lookups, allSeries, allShortened } = await examinePack(pack, options, {
     goesOn,
     atRest: isAtRest(chain),
     find: ownOrSpare(pack, spares, options),
@@ -119,7 +133,10 @@ export async function auditChain(pack, chain, goesOn, spares, fleetOptions) {
     },
   });
 
-  const { records, matched, linksChecked = false, lastStatement, notes } = report;
+  const { records, anchored, matched, unanchored, linksChecked = false, closed, lastStatement, notes } = report;
+  const counts = { records, anchored, matched, unanchored };
+  const lastTime = lastStatementOf(allSeries);
+  const lastAnchor = lastTime === null ? undefined : formatTime(lastTime);
   const findings = report.findings.filter(({ reason }) => records > 0 || reason !== 'never-anchored');
   return {
     findings: findings.map((finding) => reworded(finding, 'key-left-out')),
@@ -132,7 +149,7 @@ export async function auditChain(pack, chain, goesOn, spares, fleetOptions) {
       shortenedTo: shortened ? latest.seq : null,
       first: complete ? firstWithRecords : null,
     })),
-    reading: { records, matched, unanchored: goesOn ? 0 : report.unanchored, linksChecked, lastStatement, ...report.chain, notes },
+    reading: { ...counts, goesOn, allShortened, linksChecked, closed, lastStatement, lastAnchor, ...report.chain, notes },
   };
 }
 

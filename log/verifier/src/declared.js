@@ -4,7 +4,7 @@
 /** @import { Chain, MachineKey } from './machines.js' */
 /** @import { DatedEntry } from './roster.js' */
 /** @import { Finding } from './verdict.js' */
-import { isAtRest } from './machines.js';
+import { isAtRest, restingEntryOf } from './machines.js';
 import { formatDuration, formatTime, toNanoseconds, toSeconds } from './time.js';
 
 /**
@@ -106,6 +106,28 @@ function judgeEnrolment(key, audits, declaredBefore) {
 }
 
 /**
+ * Whether some key of a chain has a statement, and no exception in force.
+ * @param {Chain} chain
+ * @param {ChainAudit[]} audits
+ */
+function isHeard({ keys }, audits) {
+  const withStatement = new Set(audits.flatMap(({ series }) => series.map(({ id }) => id)));
+  return keys.some((key) => withStatement.has(key.id) && !exceptionOf(key, audits));
+}
+
+/**
+ * Returns the time since which a chain of which no key is heard has been silent.
+ * @param {Chain} chain
+ * @param {ChainAudit[]} audits
+ * @returns {number | null} null if one of the entries has no time
+ */
+function silentSince({ keys }, audits) {
+  const entries = [keys[0].enrol, ...keys.flatMap((key) => (key.lost && exceptionOf(key, audits) ? [key.lost] : []))];
+  const times = entries.flatMap(({ anchoring }) => anchoring?.time ?? []);
+  return times.length === entries.length ? Math.max(...times) : null;
+}
+
+/**
  * Step 3: a chain that is expected to anchor has to have been heard from.
  * @param {Chain} chain
  * @param {ChainAudit[]} audits
@@ -115,22 +137,42 @@ function judgeEnrolment(key, audits, declaredBefore) {
  */
 function judgeHeardFrom(chain, audits, hasPack, maxSilence) {
   if (maxSilence === null || chain.job || isAtRest(chain)) return [];
-  const withStatement = new Set(audits.flatMap(({ series }) => series.map(({ id }) => id)));
-  if (withStatement.size > 0) {
-    if (hasPack || chain.keys.every((key) => !withStatement.has(key.id) || exceptionOf(key, audits))) return [];
+  if (isHeard(chain, audits)) {
     const detail = 'The machine has made statements, but no pack has their receipts.';
-    return [{ reason: 'untrusted', cause: 'silence-unknown', detail }];
+    return hasPack ? [] : [{ reason: 'untrusted', cause: 'silence-unknown', detail }];
   }
 
+  const since = silentSince(chain, audits);
   const asOfTimes = audits.flatMap(({ asOf }) => asOf ?? []);
-  const enrolled = chain.keys[0].enrol.anchoring?.time;
-  if (asOfTimes.length < audits.length || enrolled === undefined) return [];
   const asOf = Math.min(...asOfTimes);
-  if (toNanoseconds(asOf - enrolled) <= maxSilence) return [];
+  if (since === null || asOfTimes.length < audits.length || toNanoseconds(asOf - since) <= maxSilence) {
+    const detail = "No statement shows a sign of life, and the roster's entry could be older than its receipt.";
+    return [{ reason: 'untrusted', cause: 'silence-unknown', detail }];
+  }
   const detail =
-    `No statement was made from the enrolment at ${formatTime(enrolled)} to ${formatTime(asOf)}, ` +
-    `which is ${formatDuration(asOf - enrolled)}, and you allow ${formatDuration(toSeconds(maxSilence))}.`;
+    `No statement was made from ${formatTime(since)} to ${formatTime(asOf)}, ` +
+    `which is ${formatDuration(asOf - since)}, and you allow ${formatDuration(toSeconds(maxSilence))}.`;
   return [{ reason: 'silent', detail }];
+}
+
+/**
+ * Step 4: a chain that was put at rest late has to have given a sign of life shortly before.
+ * @param {Chain} chain
+ * @param {ChainAudit[]} audits
+ * @param {bigint | null} maxSilence
+ * @returns {Finding[]}
+ */
+function judgeRest(chain, audits, maxSilence) {
+  const resting = restingEntryOf(chain);
+  if (maxSilence === null || chain.job || !resting?.late || audits.every(({ reading }) => reading?.closed)) return [];
+  const lastStatements = audits.flatMap(({ reading }) => reading?.lastStatement ?? []).map((time) => Date.parse(time) / 1000);
+  const lastStatement = lastStatements.length > 0 ? Math.max(...lastStatements) : null;
+  const lastSign = isHeard(chain, audits) ? lastStatement : silentSince(chain, audits);
+  if (lastSign !== null && resting.anchoring && toNanoseconds(resting.anchoring.time - lastSign) <= maxSilence) return [];
+  const detail =
+    `The chain was retired or replaced ${describeTime(resting)}, ` +
+    `and nothing shows a sign of life in the ${formatDuration(toSeconds(maxSilence))} before that.`;
+  return [{ reason: 'declared', cause: 'late-rest', detail }];
 }
 
 /**
@@ -145,5 +187,6 @@ export function judgeDeclarations(chain, audits, hasPack, { declaredBefore, maxS
     ...chain.keys.flatMap((key) => judgeException(key, audits)),
     ...chain.keys.flatMap((key) => judgeEnrolment(key, hasPack ? audits : [], declaredBefore)),
     ...judgeHeardFrom(chain, audits, hasPack, maxSilence),
+    ...judgeRest(chain, audits, maxSilence),
   ];
 }

@@ -46,12 +46,17 @@ import { verdict } from './verdict.js';
  * @property {string} [with] the counterparty whose calls it holds
  * @property {'open' | 'closed' | 'unused' | 'unknown'} state unused if no log has a statement, and unknown if a lookup is not proved
  * @property {number} anchored the most records that a latest statement covers, lost or not
- * @property {string} [lastStatement]
+ * @property {string} [lastAnchor]
  * @property {string} [asOf]
  * @property {(PackFacts & Partial<Reading> & {setAside: boolean})[]} packs
  */
 
-/** @typedef {Verdict & {name: string, keys: KeyReport[], exceptions: Exception[], chains: ChainReport[]}} MachineReport */
+/**
+ * What was found of a machine, with the findings in the order in which they arose.
+ * @typedef {{name: string, findings: Finding[], keys: KeyReport[], exceptions: Exception[], chains: ChainReport[]}} MachineFacts
+ */
+
+/** @typedef {Verdict & MachineFacts} MachineReport */
 
 /** @typedef {Verdict & {exceptions: number, fleets: FleetFacts[], machines: MachineReport[], judged: boolean}} FleetReport */
 
@@ -86,11 +91,13 @@ function stateOf(audits) {
 function reportChain(chain, audits, matcher) {
   const state = stateOf(audits);
   const asOf = audits.reduce((oldest, audit) => Math.min(oldest, audit.asOf ?? Infinity), Infinity);
-  const lastStatements = audits.flatMap(({ reading }) => reading?.lastStatement ?? []);
+  const lastAnchors = audits.flatMap(({ reading }) => reading?.lastAnchor ?? []);
   /** @param {PackAudit} audit */
   const reportPack = (audit) => {
     const notes = [...(audit.reading?.notes ?? []), ...(audit.pack.notes ?? [])];
-    return { ...audit.pack, ...audit.reading, notes, setAside: matcher.isSetAside(audit, chain) };
+    // Records that go on as a later chain are counted there.
+    const unanchored = matcher.isTailTakenOver(audit) ? 0 : audit.reading?.unanchored;
+    return { ...audit.pack, ...audit.reading, unanchored, notes, setAside: matcher.isSetAside(audit) };
   };
   return {
     job: chain.job,
@@ -98,7 +105,7 @@ function reportChain(chain, audits, matcher) {
     with: chain.keys[0].enrol.with,
     state,
     anchored: audits.flatMap(({ series }) => series).reduce((most, { seq }) => Math.max(most, seq), 0),
-    lastStatement: lastStatements.sort().at(-1),
+    lastAnchor: lastAnchors.sort().at(-1),
     asOf: state === 'unknown' ? undefined : formatTime(asOf),
     packs: matcher.allAudits(chain).map(reportPack),
   };
@@ -110,7 +117,7 @@ function reportChain(chain, audits, matcher) {
  * @param {Matcher} matcher
  * @param {Spares} spares
  * @param {FleetOptions} options
- * @returns {Promise<MachineReport>}
+ * @returns {Promise<MachineFacts>}
  */
 async function judgeMachine({ name, chains, keys }, matcher, spares, options) {
   /** @type {Finding[][]} */
@@ -118,7 +125,7 @@ async function judgeMachine({ name, chains, keys }, matcher, spares, options) {
   /** @type {ChainAudit[][]} for each chain, the audits that count */
   const counted = [];
   for (const chain of chains) {
-    const ofPacks = matcher.allAudits(chain).filter((audit) => !matcher.isSetAside(audit, chain));
+    const ofPacks = matcher.countedAudits(chain);
     const hasPack = ofPacks.length > 0;
     const audits = hasPack ? ofPacks : [await demandChain(chain, spares, options)];
     findings.push(...audits.map((audit) => audit.findings), judgeDeclarations(chain, audits, hasPack, options));
@@ -127,7 +134,7 @@ async function judgeMachine({ name, chains, keys }, matcher, spares, options) {
   const auditsOf = (/** @type {Chain} */ chain) => counted[chain.number - 1];
   return {
     name,
-    ...verdict(findings.flat().map((finding) => ({ ...finding, machine: name }))),
+    findings: findings.flat().map((finding) => ({ ...finding, machine: name })),
     keys: keys.map((key) => reportKey(key, auditsOf(key.chain))),
     exceptions: keys.flatMap((key) => exceptionOf(key, auditsOf(key.chain)) ?? []),
     chains: chains.map((chain) => reportChain(chain, auditsOf(chain), matcher)),
@@ -136,16 +143,16 @@ async function judgeMachine({ name, chains, keys }, matcher, spares, options) {
 
 /**
  * Withdraws the accusation of withholding, if the packs that could not be opened could be the missing ones.
- * @param {MachineReport[]} machines
+ * @param {MachineFacts[]} machines
  * @param {number} refused how many packs were refused when they were opened
- * @returns {MachineReport[]}
+ * @returns {MachineFacts[]}
  */
 function allowForDamage(machines, refused) {
   const isWithheld = (/** @type {Finding} */ { reason }) => reason === 'withheld';
   if (machines.filter(({ findings }) => findings.some(isWithheld)).length > refused) return machines;
   /** @type {(finding: Finding) => Finding} */
   const softened = (finding) => (isWithheld(finding) ? { ...finding, reason: 'untrusted', cause: 'maybe-unreadable' } : finding);
-  return machines.map((machine) => ({ ...machine, ...verdict(machine.findings.map(softened)) }));
+  return machines.map((machine) => ({ ...machine, findings: machine.findings.map(softened) }));
 }
 
 /**
@@ -168,11 +175,11 @@ async function readSpares(line, roster, { policy }, progress) {
 /**
  * @param {Fleet[]} fleets
  * @param {Finding[]} findings those that are not about a machine
- * @param {MachineReport[] | null} machines null if the audit ended before any was judged
+ * @param {MachineFacts[] | null} machines null if the audit ended before any was judged
  * @returns {FleetReport}
  */
 function reportFleet(fleets, findings, machines) {
-  const all = machines ?? [];
+  const all = (machines ?? []).map((machine) => ({ ...machine, ...verdict(machine.findings) }));
   return {
     ...verdict([...findings, ...all.flatMap((machine) => machine.findings)]),
     exceptions: all.reduce((count, { exceptions }) => count + exceptions.length, 0),

@@ -72,6 +72,8 @@ async function sortPacks(files, fleetIDs, progress) {
   const others = [];
   const unreadable = [];
   const lacking = new Set(fleetIDs);
+  // A machine's pack does not escape its audit by holding a fleet's id too (9.6).
+  const holdsOthers = (/** @type {Set<string>} */ held) => [...held].some((id) => !fleetIDs.includes(id));
   for (const [i, file] of files.entries()) {
     progress("Looking for the fleet's pack", i / files.length);
     await yieldToBrowser();
@@ -86,6 +88,9 @@ async function sortPacks(files, fleetIDs, progress) {
     } else if ([...lacking].some((id) => held.has(id))) {
       fleetPacks.push(file);
       held.forEach((id) => lacking.delete(id));
+      if (holdsOthers(held)) machinePacks.push(file);
+    } else if (holdsOthers(held)) {
+      machinePacks.push(file);
     } else {
       repeats.push(file);
     }

@@ -59,7 +59,7 @@ export function findingLine(finding) {
 
 /** @param {Exception} exception */
 function exceptionLine({ install, reason, declared, after, records, proved }) {
-  const lost = `Lost or replaced: ${formatRecords(after + 1, records)} of the key ${install.slice(0, 8)}….`;
+  const lost = `Lost or replaced, under the key ${install.slice(0, 8)}…: ${formatRecords(after + 1, records)}.`;
   const unproved = proved < after && ` Not proved, though not declared lost: ${formatRecords(proved + 1, after)}.`;
   return html(
     'span',
@@ -87,11 +87,11 @@ function keyLine(key) {
 }
 
 /** @param {ChainReport} chain */
-function describeLastAnchor({ state, anchored, lastStatement, asOf }) {
+function describeLastAnchor({ state, anchored, lastAnchor, asOf }) {
   if (state === 'unknown') return 'Not known.';
   if (state === 'unused') return `None, as of ${asOf}.`;
   const closed = state === 'closed' ? ', and closed' : '';
-  return `${formatCount(anchored, 'record')}, ${byTime(lastStatement)}${closed}. Nothing later as of ${asOf}.`;
+  return `${formatCount(anchored, 'record')}, ${byTime(lastAnchor)}${closed}. Nothing later as of ${asOf}.`;
 }
 
 /** @param {ChainReport['packs'][number]} pack */

@@ -129,6 +129,7 @@ function notProved({ judged, given }) {
     list([
       'That the organisation enrolled every machine that it has.',
       !given.declaredBefore.trim() && 'That it chose which ids to enrol before it had a motive. "Declared before" checks that.',
+      'That it has no other fleet. That rests on your having had each id of this one before there was a motive.',
       'That nothing was enrolled or anchored after the times above.',
       "That no records were made after a machine's last anchor, and deleted.",
       breaks.length > 0 && `In every machine, the links of the records that you accepted as broken: ${breaks.join(', ')}.`,

@@ -16,9 +16,11 @@
  * @typedef {object} Chain
  * @property {Machine} machine
  * @property {number} number its place among the machine's chains, from 1
+ * @property {number} order how many keys of any machine were enrolled before its first
  * @property {MachineKey[]} keys
- * @property {boolean} job
+ * @property {boolean} job whether it is judged as a job
  * @property {DatedEntry | null} replacedBy
+ * @property {DatedEntry | null} lastRetire the last entry that retired one of its keys
  */
 
 /**
@@ -30,13 +32,21 @@
  */
 
 /**
+ * Returns the entry that put a chain at rest, if one has.
+ * @param {Chain} chain
+ */
+export function restingEntryOf({ replacedBy, lastRetire, keys }) {
+  const retiredBy = keys.every(({ retire }) => retire) ? lastRetire : null;
+  if (!replacedBy || !retiredBy) return replacedBy ?? retiredBy;
+  const timeOf = (/** @type {DatedEntry} */ { anchoring }) => anchoring?.time ?? Infinity;
+  return timeOf(retiredBy) < timeOf(replacedBy) ? retiredBy : replacedBy;
+}
+
+/**
  * Whether nobody expects further statements of a chain.
  * @param {Chain} chain
  */
-export function isAtRest({ replacedBy, keys }) {
-  const counts = (/** @type {DatedEntry | null} */ entry) => entry !== null && !entry.late;
-  return counts(replacedBy) || keys.every(({ retire }) => counts(retire));
-}
+export const isAtRest = (chain) => restingEntryOf(chain) !== null;
 
 /** The machines and keys that the entries name. */
 export class Roster {
@@ -58,27 +68,31 @@ export class Roster {
    */
   #take(entry, disowned) {
     const key = this.keys.get(entry.id);
-    if (entry.entry === 'enrol' && !key) this.#enrol(entry, entry.job === true && !disowned);
+    if (entry.entry === 'enrol' && !key) this.#enrol(entry, disowned);
     if (!key || disowned) return;
-    if (entry.entry === 'retire') key.retire ??= entry;
+    if (entry.entry === 'retire' && !key.retire) {
+      key.retire = entry;
+      key.chain.lastRetire = entry;
+    }
     if (entry.entry === 'lost') key.lost = entry;
   }
 
   /**
    * @param {DatedEntry & EnrolEntry} entry
-   * @param {boolean} job
+   * @param {boolean} disowned such an entry softens nothing: it replaces no chain, and its job is judged as any chain is
    */
-  #enrol(entry, job) {
+  #enrol(entry, disowned) {
     /** @type {Machine} */
     const machine = this.machines.get(entry.machine) ?? { name: entry.machine, chains: [], keys: [], current: new Map() };
     this.machines.set(machine.name, machine);
 
-    let chain = job ? undefined : machine.current.get(entry.with);
+    let chain = entry.job ? undefined : machine.current.get(entry.with);
     if (!chain || entry.newChain) {
-      if (chain) chain.replacedBy = entry;
-      chain = { machine, number: machine.chains.length + 1, keys: [], job, replacedBy: null };
+      if (chain && !disowned) chain.replacedBy = entry;
+      const job = entry.job === true && !disowned;
+      chain = { machine, number: machine.chains.length + 1, order: this.keys.size, keys: [], job, replacedBy: null, lastRetire: null };
       machine.chains.push(chain);
-      if (!job) machine.current.set(entry.with, chain);
+      if (!entry.job) machine.current.set(entry.with, chain);
     }
     const key = { id: entry.id, chain, enrol: entry, retire: null, lost: null };
     chain.keys.push(key);

@@ -11,11 +11,11 @@ import { auditChain } from './chain.js';
 import { Refusal, orRefusal } from './errors.js';
 import { openPack } from './pack.js';
 import { fingerprint, yieldToBrowser } from './stream.js';
-import { formatNumber, saysWrong } from './verdict.js';
+import { formatNumber, formatRecords, saysWrong } from './verdict.js';
 
 /**
- * An audit of a pack for a chain, with the chains that the pack serves.
- * @typedef {ChainAudit & {pack: PackFacts, served: Chain[]}} PackAudit
+ * An audit of a pack for a chain. Its siblings are all the audits of that pack, itself included.
+ * @typedef {ChainAudit & {chain: Chain, pack: PackFacts, siblings: PackAudit[]}} PackAudit
  */
 
 /**
@@ -25,11 +25,20 @@ import { formatNumber, saysWrong } from './verdict.js';
  */
 const unreadable = (file, refusal) => ({ reason: 'error', cause: 'unreadable-pack', pack: file.name, detail: refusal.message });
 
+/**
+ * Whether an audit shows that its pack serves its chain.
+ * @param {PackAudit} audit
+ */
+const serves = ({ reading, findings }) => Boolean(reading?.matched) && !findings.some(saysWrong);
+
+/** @param {PackAudit} audit */
+const skippedTail = ({ reading }) => Boolean(reading?.goesOn || reading?.allShortened);
+
 /** Audits packs for the chains of a roster, and says which audits count. */
 export class Matcher {
   /** @type {Finding[]} about packs that belong to no chain */
   findings = [];
-  /** How many packs were taken, apart from those that hold a fleet id. */
+  /** How many packs were taken, apart from a fleet's own. */
   packs = 0;
   /** How many of those were refused when they were opened. */
   refused = 0;
@@ -80,9 +89,9 @@ export class Matcher {
       return;
     }
     const held = pack.ids();
-    if (ids.some((id) => held.has(id))) return;
-    this.packs++;
     const chains = [...new Set([...held].flatMap((id) => this.#roster.keys.get(id)?.chain ?? []))];
+    if (chains.length === 0 && ids.some((id) => held.has(id))) return;
+    this.packs++;
     if (chains.length === 0) {
       const detail = 'The pack holds no id that the fleet has enrolled.';
       this.findings.push({ reason: 'untrusted', cause: 'stray-pack', pack: file.name, detail });
@@ -92,16 +101,17 @@ export class Matcher {
     if (machine !== null && !chains.some((chain) => chain.machine.name === machine)) return;
 
     const facts = { name: file.name, sha256: await fingerprint(file, progress), notes: /** @type {string[]} */ ([]) };
-    /** @type {Chain[]} */
-    const served = [];
+    /** @type {PackAudit[]} */
+    const siblings = [];
     for (const chain of chains) {
-      const goesOn = chains.some((other) => other.machine === chain.machine && other.number > chain.number);
+      const goesOn = chains.some((other) => other.order > chain.order);
       const result = await orRefusal(() => auditChain(pack, chain, goesOn, this.#spares, this.#options));
       /** @type {ChainAudit} */
       const audit = result instanceof Refusal ? { findings: [unreadable(file, result)], series: [], asOf: null } : result;
-      if (audit.reading?.matched && !audit.findings.some(saysWrong)) served.push(chain);
       const findings = audit.findings.map((finding) => ({ ...finding, pack: file.name }));
-      this.#audits.set(chain, [...this.allAudits(chain), { ...audit, findings, pack: facts, served }]);
+      const packAudit = { ...audit, findings, chain, pack: facts, siblings };
+      siblings.push(packAudit);
+      this.#audits.set(chain, [...this.allAudits(chain), packAudit]);
     }
     facts.notes = notesOnUnread(pack);
   }
@@ -114,11 +124,37 @@ export class Matcher {
   /**
    * Step 2: whether an audit fails only because its pack holds the records of another chain.
    * @param {PackAudit} audit
-   * @param {Chain} chain
    */
-  isSetAside({ findings, served }, chain) {
-    const hasSecondAudit = this.allAudits(chain).length > 1;
+  isSetAside({ findings, reading, chain, siblings }) {
+    const earlierCounts = this.allAudits(chain).length > 1 || reading?.anchored === 0;
     const isEarlier = (/** @type {Chain} */ other) => other.machine === chain.machine && other.number < chain.number;
-    return findings.some(saysWrong) && served.some((other) => hasSecondAudit || !isEarlier(other));
+    return findings.some(saysWrong) && siblings.some((other) => serves(other) && (earlierCounts || !isEarlier(other.chain)));
+  }
+
+  /**
+   * Whether an audit skipped its tail, and some audit of that pack which counts has judged a tail.
+   * @param {PackAudit} audit
+   */
+  isTailTakenOver(audit) {
+    return skippedTail(audit) && audit.siblings.some((other) => other.reading && !skippedTail(other) && !this.isSetAside(other));
+  }
+
+  /**
+   * Step 3: returns a chain's audits that are not set aside, each with a finding if no audit has judged its tail.
+   * @param {Chain} chain
+   * @returns {PackAudit[]}
+   */
+  countedAudits(chain) {
+    const counted = this.allAudits(chain).filter((audit) => !this.isSetAside(audit));
+    return counted.map((audit) => {
+      const { reading, findings, pack } = audit;
+      if (!reading?.unanchored || !skippedTail(audit) || this.isTailTakenOver(audit)) return audit;
+      // Records that outlive a loss are expected, and matter only if the auditor demands something of every record.
+      if (reading.allShortened && !this.#options.strict && this.#options.maxLag === null) return audit;
+      const first = reading.anchored + 1;
+      const last = reading.records;
+      const detail = `No chain of which the pack holds a key accounts for ${formatRecords(first, last)}.`;
+      return { ...audit, findings: [...findings, { reason: 'untrusted', cause: 'orphan-tail', first, last, pack: pack.name, detail }] };
+    });
   }
 }

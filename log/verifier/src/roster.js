@@ -117,12 +117,16 @@ async function auditFleetPack(id, file, { policy, now, fleetAsOf, declaredBefore
   refuseUnless(matched <= mostEntries, `The fleet has more than ${formatNumber(mostEntries)} entries.`);
 
   const findings = report.findings.map(aboutRoster);
+  if (findings.length === 0 && matched === 0) {
+    findings.push({ reason: 'untrusted', cause: 'no-fleet', detail: `The id ${id.slice(0, 8)}… has anchored no entry.` });
+  } else if (findings.length === 0 && !report.wholeHistory) {
+    const detail = `The pack does not have the receipt of every statement of ${describeFleet(id)}.`;
+    findings.push({ reason: 'untrusted', cause: 'roster-undated', detail });
+  }
   if (understood.length < matched) {
     const number = understood.length + 1;
     const detail = `Record ${formatNumber(number)} of ${describeFleet(id)} is not an entry that this verifier understands.`;
     findings.push({ reason: 'untrusted', cause: number === 1 ? 'no-fleet' : 'unknown-entry', first: number, last: number, detail });
-  } else if (matched === 0 && findings.length === 0) {
-    findings.push({ reason: 'untrusted', cause: 'no-fleet', detail: `The id ${id.slice(0, 8)}… has anchored no entry.` });
   }
   const entries = dateEntries(understood.slice(0, matched), timeline.allRanges(), declaredBefore);
   const packFacts = { name: file.name, sha256: await fingerprint(file, progress), ...report.chain };

@@ -150,6 +150,10 @@ export const causes = {
     meaning: "The organisation's list of its machines is too old to show that none is left out.",
     advice: `${askForFleetPack} If a roster of an earlier time will do, enter that time under "Fleet as of".`,
   },
+  'roster-undated': {
+    meaning: "What was handed over does not show when each part of the organisation's list of machines was registered.",
+    advice: askForFleetPack,
+  },
   'older-fleet': {
     meaning: "The organisation's list of its machines continues an earlier list, which is not shown in full.",
     advice: 'Give the id and the pack of every fleet that the organisation has had, with a policy that names their logs.',
@@ -186,6 +190,10 @@ export const causes = {
     meaning: 'The machine has registered none of the records that were handed over, so nothing shows whether any was changed.',
     advice: 'Do not rely on those records. Ask the organisation why they were not anchored.',
   },
+  'orphan-tail': {
+    meaning: "The last records in a file are not shown to be registered under any of the machine's names.",
+    advice: 'Do not rely on those records. Ask the organisation where they come from.',
+  },
   'lost-history': {
     meaning: 'Records were declared lost, and the proofs for those before the loss are not all there.',
     advice: 'Ask the organisation for a new pack of that machine, with all its receipts.',
@@ -197,6 +205,10 @@ export const causes = {
   'late-exception': {
     meaning: 'The organisation declared records lost, and is not shown to have done so before it had a motive.',
     advice: 'Ask the organisation for other evidence of the loss, and of what the records held.',
+  },
+  'late-rest': {
+    meaning: 'A machine was taken out of use only once there was a motive, and is not shown to have given signs of life until then.',
+    advice: 'Ask the organisation what the machine did after its last anchor, and look for other evidence of it.',
   },
   'late-enrolment': {
     meaning: 'A machine was put on the list only once there was a motive, so it could have kept other records too.',
