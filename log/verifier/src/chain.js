@@ -52,7 +52,6 @@ import { formatRecords } from './verdict.js';
  * @property {boolean} allShortened whether every series is shortened, in which case the tail was not judged either
  * @property {boolean} linksChecked
  * @property {boolean} closed
- * @property {string} [lastStatement] which leaves out shortened series
  * @property {string} [lastAnchor] a time by which the most recent statement was in its log, even if its records are lost
  * @property {string} [file]
  * @property {string} [fileSha256]
@@ -133,7 +132,7 @@ export async function auditChain(pack, chain, goesOn, spares, fleetOptions) {
     },
   });
 
-  const { records, anchored, matched, unanchored, linksChecked = false, closed, lastStatement, notes } = report;
+  const { records, anchored, matched, unanchored, linksChecked = false, closed, notes } = report;
   const counts = { records, anchored, matched, unanchored };
   const lastTime = lastStatementOf(allSeries);
   const lastAnchor = lastTime === null ? undefined : formatTime(lastTime);
@@ -149,7 +148,7 @@ export async function auditChain(pack, chain, goesOn, spares, fleetOptions) {
       shortenedTo: shortened ? latest.seq : null,
       first: complete ? firstWithRecords : null,
     })),
-    reading: { ...counts, goesOn, allShortened, linksChecked, closed, lastStatement, lastAnchor, ...report.chain, notes },
+    reading: { ...counts, goesOn, allShortened, linksChecked, closed, lastAnchor, ...report.chain, notes },
   };
 }
 

@@ -156,7 +156,7 @@ function judgeHeardFrom(chain, audits, hasPack, maxSilence) {
 }
 
 /**
- * Step 4: a chain that was put at rest late has to have given a sign of life shortly before.
+ * Step 4: a chain that has not closed must not be put at rest late, or that could excuse its silence.
  * @param {Chain} chain
  * @param {ChainAudit[]} audits
  * @param {bigint | null} maxSilence
@@ -165,13 +165,7 @@ function judgeHeardFrom(chain, audits, hasPack, maxSilence) {
 function judgeRest(chain, audits, maxSilence) {
   const resting = restingEntryOf(chain);
   if (maxSilence === null || chain.job || !resting?.late || audits.every(({ reading }) => reading?.closed)) return [];
-  const lastStatements = audits.flatMap(({ reading }) => reading?.lastStatement ?? []).map((time) => Date.parse(time) / 1000);
-  const lastStatement = lastStatements.length > 0 ? Math.max(...lastStatements) : null;
-  const lastSign = isHeard(chain, audits) ? lastStatement : silentSince(chain, audits);
-  if (lastSign !== null && resting.anchoring && toNanoseconds(resting.anchoring.time - lastSign) <= maxSilence) return [];
-  const detail =
-    `The chain was retired or replaced ${describeTime(resting)}, ` +
-    `and nothing shows a sign of life in the ${formatDuration(toSeconds(maxSilence))} before that.`;
+  const detail = `The chain was retired or replaced ${describeTime(resting)}, and is not shown to have closed.`;
   return [{ reason: 'declared', cause: 'late-rest', detail }];
 }
 

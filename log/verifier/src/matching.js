@@ -132,11 +132,19 @@ export class Matcher {
   }
 
   /**
-   * Whether an audit skipped its tail, and some audit of that pack which counts has judged a tail.
+   * Whether an audit skipped its tail, and another audit of that pack answers for those records.
    * @param {PackAudit} audit
    */
   isTailTakenOver(audit) {
-    return skippedTail(audit) && audit.siblings.some((other) => other.reading && !skippedTail(other) && !this.isSetAside(other));
+    const { machine } = this.#options;
+    /** @param {PackAudit} other */
+    const answers = (other) => {
+      if (skippedTail(other) || this.isSetAside(other)) return false;
+      // A finding speaks for the tail only if it gets into the report.
+      if (other.findings.length > 0) return machine === null || other.chain.machine.name === machine;
+      return (other.reading?.matched ?? 0) >= (audit.reading?.anchored ?? 0);
+    };
+    return skippedTail(audit) && audit.siblings.some(answers);
   }
 
   /**
