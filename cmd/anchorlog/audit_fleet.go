@@ -32,11 +32,18 @@ func (c *auditCall) auditMachines(cmd *cobra.Command, evidence string) error {
 	}
 	switch {
 	case *c.json:
-		err = cli.PrintJSON(cmd, result)
+		err = printFleetJSON(cmd, *result)
 	case c.asCSV:
 		err = audited.PrintCSV(cmd.OutOrStdout())
 	default:
 		err = audited.Print(cmd.OutOrStdout())
 	}
 	return cmp.Or(err, cli.ExitFor(result.Reason))
+}
+
+// printFleetJSON prints a machine at a time, since the text of thousands would take more memory than their audit.
+func printFleetJSON(cmd *cobra.Command, result fleet.Result) error {
+	machines := result.Machines
+	result.Machines = []*fleet.Machine{}
+	return cli.PrintLongJSON(cmd, result, machines)
 }

@@ -33,6 +33,7 @@ type Result struct {
 	Enrolled int    `json:"enrolled"`
 	Only     string `json:"only,omitempty"`
 	// Machines are in the order of their enrolment. There are none if the roster could not be proved.
+	// They have to stay the last member, because the command prints them one at a time.
 	Machines []*Machine `json:"machines"`
 }
 
