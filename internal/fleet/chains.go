@@ -134,13 +134,14 @@ func (t *trial) allShortened() bool {
 }
 
 // checkTailWasJudged keeps a pack from hiding records behind a declared loss, or behind the name of a later chain.
-func (t *trial) checkTailWasJudged(demands audit.Options) {
+// It reports whether it has added a finding.
+func (t *trial) checkTailWasJudged(demands audit.Options) bool {
 	r := t.report
 	counts := slices.Contains(t.chain.trials, t)
 	skippedTail := t.sharedTail || t.allShortened()
 	answers := func(sibling *trial) bool { return sibling.answersFor(t) }
 	if !counts || !skippedTail || r.Unanchored == 0 || slices.ContainsFunc(t.siblings, answers) {
-		return
+		return false
 	}
 	f := audit.Finding{Reason: audit.Untrusted, First: r.Anchored + 1, Last: r.Records}
 	switch {
@@ -151,11 +152,12 @@ func (t *trial) checkTailWasJudged(demands audit.Options) {
 		f.Detail = "nothing proves the records after the last statement that survives the declared loss, so the demands on them are unchecked"
 		f.Advice = adviceAnchorSurvivors
 	default:
-		return
+		return false
 	}
 	r.Findings = append(r.Findings, f)
 	r.Reason = conclude(r.Findings)
 	r.OK = false
+	return true
 }
 
 // demand judges a chain of which nothing was handed over, by what the logs hold of its keys.
