@@ -285,6 +285,11 @@ func hideLatestSeries(l *life) exhibit {
 
 func swapReceipts(l *life) exhibit {
 	e := l.unzipped(pick(l, l.packs...))
+	l.swapReceiptsIn(e)
+	return l.deliver(e)
+}
+
+func (l *life) swapReceiptsIn(e exhibit) {
 	for _, path := range l.inPack(e, "*.receipts") {
 		var swapped bytes.Buffer
 		for line := range strings.Lines(l.read(path)) {
@@ -294,7 +299,6 @@ func swapReceipts(l *life) exhibit {
 		}
 		l.write(path, swapped.String())
 	}
-	return l.deliver(e)
 }
 
 // latestReceipt returns a receipt for the same statement under its log's latest checkpoint.
@@ -315,10 +319,14 @@ func (l *life) latestReceipt(text string) string {
 
 func dropReceipts(l *life) exhibit {
 	e := l.unzipped(pick(l, l.packs...))
+	l.dropReceiptsIn(e)
+	return l.deliver(e)
+}
+
+func (l *life) dropReceiptsIn(e exhibit) {
 	for _, path := range l.inPack(e, "*.receipts") {
 		lines := slices.Collect(strings.Lines(l.read(path)))
 		lines = slices.DeleteFunc(lines, func(string) bool { return l.oneIn(2) })
 		l.write(path, strings.Join(lines, ""))
 	}
-	return l.deliver(e)
 }

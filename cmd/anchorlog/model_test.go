@@ -25,15 +25,14 @@ import (
 
 var (
 	modelLives = flag.Int("lives", 0, "how many lives TestModel plays, if not two for each cheat")
-	firstLife  = flag.Int("first-life", 0, "the seed of TestModel's first life")
+	firstLife  = flag.Int("first-life", 0, "the seed of the first life of TestModel and TestFleetModel")
 )
 
 // TestModel plays random lives against two real logs, and audits each as it is and after one cheat.
 // The seed chooses every step. Keys and times are real, so the checks allow for any.
 func TestModel(t *testing.T) {
 	if *modelLives > 0 {
-		// Each command copies this transport, and no exit closes its connections. Hundreds of lives would run out of files.
-		http.DefaultTransport.(*http.Transport).IdleConnTimeout = 2 * time.Second
+		closeIdleConnectionsSoon()
 	}
 	t.Parallel()
 	w := newModelWorld(t)
@@ -57,6 +56,12 @@ func TestModel(t *testing.T) {
 	_ = lives.Wait()
 	t.Logf("verdicts: %v", w.tally)
 	w.askBrowsers(t)
+}
+
+// closeIdleConnectionsSoon keeps hundreds of lives from running out of files.
+// Each command copies this transport, and no exit closes its connections.
+func closeIdleConnectionsSoon() {
+	http.DefaultTransport.(*http.Transport).IdleConnTimeout = 2 * time.Second
 }
 
 func (l *life) playAndCheat(c cheat) {
