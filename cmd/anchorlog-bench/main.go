@@ -3,8 +3,8 @@
 // It reads memory and CPU time from /proc, so it needs Linux.
 //
 // A run is a list of sections, and each has its file: load.go, latency.go,
-// chain.go, installs.go, idle.go, a2a.go and cluster.go. To add one, write its
-// function and list it in [sections]. The sections share process.go, which starts
+// chain.go, installs.go, idle.go, fleet.go, a2a.go and cluster.go. To add one, write
+// its function and list it in [sections]. The sections share process.go, which starts
 // and watches programs, devlog.go and rekor.go, which start the log and its peer,
 // generator.go, which makes and sends load, and report.go, which gathers and
 // prints the figures. docs/performance.md says how to read them.
@@ -35,6 +35,7 @@ var sections = []section{
 	{"chain", benchChain},
 	{"installs", benchInstalls},
 	{"idle", benchIdleWatch},
+	{"fleet", benchFleet},
 	{"a2a", benchA2A},
 	{"cluster", benchCluster},
 }
