@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -21,11 +22,16 @@ const fleetLookupsAtOnce = 256
 // fillWithSpares gives each lookup that the pack lacks the spare one, so that a pack cannot escape an older key by leaving it out.
 func (a *audit) fillWithSpares(ctx context.Context, results []*lookupResult) error {
 	own := slices.Clone(results)
-	for i, missing := range own {
-		if !errors.Is(missing.err, errOtherInstall) && !errors.Is(missing.err, errOtherLog) {
+	for i, l := range own {
+		if l.err == nil && l.asOf.Before(a.AsOf) {
+			if err := a.renew(ctx, l); err != nil {
+				return err
+			}
+		}
+		if !errors.Is(l.err, errOtherInstall) && !errors.Is(l.err, errOtherLog) {
 			continue
 		}
-		spare := &lookupResult{id: missing.id, log: missing.log}
+		spare := &lookupResult{id: l.id, log: l.log}
 		if err := a.fetchSpare(ctx, spare); err != nil {
 			return err
 		}
@@ -33,6 +39,19 @@ func (a *audit) fillWithSpares(ctx context.Context, results []*lookupResult) err
 			spare.err = fmt.Errorf("the pack has no lookup of install %s, and %w in %s", spare.id, errPackTooOld, spare.log.Origin)
 		}
 		results[i] = spare
+	}
+	return nil
+}
+
+// renew gives an old lookup the time of the spare one, if that shows that no statement has come since.
+// So the pack of a job or a machine that is long gone does not have to be made again for each audit.
+func (a *audit) renew(ctx context.Context, old *lookupResult) error {
+	spare := &lookupResult{id: old.id, log: old.log}
+	if err := a.fetchSpare(ctx, spare); err != nil {
+		return err
+	}
+	if spare.err == nil && spare.asOf.After(old.asOf) && bytes.Equal(spare.lookup.Statement, old.lookup.Statement) {
+		old.asOf = spare.asOf
 	}
 	return nil
 }

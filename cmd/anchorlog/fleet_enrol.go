@@ -120,7 +120,7 @@ func parseLineFlags(rest string, e *keeper.Enrolment) error {
 func describeEnrolments(asked []keeper.Enrolment, outcome *keeper.Outcome) string {
 	added := len(outcome.Added)
 	if len(asked) > 1 {
-		return fmt.Sprintf("Enrolled %s; %s were enrolled already.", display.Count(added, "id"), display.Number(len(asked)-added))
+		return fmt.Sprintf("Enrolled %s. Already in the roster: %s.", display.Count(added, "id"), display.Number(len(asked)-added))
 	}
 	key := outcome.Roster.Key(asked[0].ID)
 	chain := key.Chain

@@ -59,9 +59,13 @@ func (c *OwnChain) allowForThief() {
 		return
 	}
 	first, last := c.Report.Matched+1, c.Report.Anchored
+	unseen := fmt.Sprintf("entries %d to %d", first, last)
+	if first == last {
+		unseen = fmt.Sprintf("entry %d", first)
+	}
 	c.findings = append(c.findings, aboutRoster(audit.Finding{
 		Reason: Declared, First: first, Last: last, Advice: adviceUnseenEntries,
-		Detail: fmt.Sprintf("its successor disowns entries %d to %d, which are anchored but not shown; they may enrol other ids", first, last),
+		Detail: fmt.Sprintf("its successor disowns %s, which the log holds and nobody shows, and which may enrol other ids", unseen),
 	}, c.ID))
 }
 
