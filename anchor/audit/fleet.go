@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
@@ -18,6 +19,10 @@ import (
 
 // fleetLookupsAtOnce is how many enrolled ids are looked up before their lookups are written to a fleet's pack.
 const fleetLookupsAtOnce = 256
+
+// receiptDelay is how long after a statement its earliest receipt may be from. The log keeps
+// only the checkpoints that its epochs are about, and a busy log makes one epoch a second.
+const receiptDelay = 2 * time.Second
 
 // fillWithSpares gives each lookup that the pack lacks the spare one, so that a pack cannot escape an older key by leaving it out.
 func (a *audit) fillWithSpares(ctx context.Context, results []*lookupResult) error {
@@ -144,8 +149,11 @@ func (s *series) describeFirst(ctx context.Context, facts *roster.SeriesFacts) {
 	facts.FirstIndex = first.index
 	// The log gives the earliest receipt. A pack's may have been swapped for a later one, unless its checkpoint ends with the statement.
 	endsCheckpoint := first.checkpoint != nil && first.checkpoint.Size == first.index+1
-	if fromLog || endsCheckpoint {
+	switch {
+	case endsCheckpoint:
 		facts.FirstNotBefore = first.time
+	case fromLog && !first.time.IsZero():
+		facts.FirstNotBefore = first.time.Add(-receiptDelay)
 	}
 }
 

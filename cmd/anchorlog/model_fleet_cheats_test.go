@@ -22,8 +22,6 @@ type plot struct {
 	lateKey *machineKey
 	// replayed is set if the only cheat is a roster that was whole at that time, and had grown by outdated.
 	replayed, outdated time.Time
-	// needsStrict marks a known limit: only --strict catches this cheat.
-	needsStrict bool
 }
 
 // A fleetCheat goes on from an honest life. The disk has just anchored records that no other disk has.
@@ -295,8 +293,6 @@ func (o *organisation) plotWithDoctoredPack(d *disk, first int) plot {
 	doctored.home = o.copyOf(d.home)
 	o.rewrite(&doctored, first, d.key().anchored())
 	o.packDisk(p.handover, &doctored)
-	// A change above a declared loss lets the second pack pass for the old chain's, with survivors that nothing proves.
-	p.needsStrict = d.restored
 	return p
 }
 

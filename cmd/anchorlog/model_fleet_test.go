@@ -68,7 +68,6 @@ func (o *organisation) examinePlot(p plot, q fleetQuestion) {
 		o.checkHonest(q, o.runAudit(q))
 		q.fleetAsOf = p.outdated
 	}
-	q.strict = p.needsStrict
 	v := o.ask(q)
 	o.countVerdict("cheated", v)
 	switch {
@@ -89,9 +88,9 @@ type fleetQuestion struct {
 	evidence             string
 	fleetIDs, fleetPaths []string
 	// machine is empty for the whole fleet.
-	machine                   string
-	offline, disputed, strict bool
-	fleetAsOf                 time.Time
+	machine           string
+	offline, disputed bool
+	fleetAsOf         time.Time
 }
 
 // questionsAbout has the whole fleet and one machine audited, online and offline, and one of these again with no dispute.
@@ -138,7 +137,7 @@ func (o *organisation) ask(q fleetQuestion) fleetVerdict {
 
 func (o *organisation) runAudit(q fleetQuestion) fleetVerdict {
 	args := []string{"audit", q.evidence, "--policy", o.policy, "--json"}
-	args = append(args, fmt.Sprint("--offline=", q.offline), fmt.Sprint("--strict=", q.strict))
+	args = append(args, fmt.Sprint("--offline=", q.offline))
 	for i, id := range slices.Backward(q.fleetIDs) {
 		args = append(args, "--fleet", id, "--fleet-pack", q.fleetPaths[i])
 	}

@@ -35,8 +35,9 @@ type chainAudit struct {
 	// trials count for the chain. setAside are those of packs that turned out to be another chain's.
 	trials, setAside []*trial
 
-	// For a chain without trials, these say what the logs hold of each key, and what follows from that.
-	lookups  []*audit.Report
+	// lookups say, for a chain without trials, what the logs hold of each key.
+	lookups []*audit.Report
+	// findings are those that belong to no trial.
 	findings []audit.Finding
 }
 
@@ -103,6 +104,7 @@ func (a *fleetAudit) setAside() (unshown []*chainAudit) {
 		for _, t := range c.trials {
 			if t.belongsElsewhere() {
 				c.setAside = append(c.setAside, t)
+				c.doubtIfOnlyEarlier(t)
 			} else {
 				kept = append(kept, t)
 			}
@@ -117,6 +119,20 @@ func (a *fleetAudit) setAside() (unshown []*chainAudit) {
 		}
 	}
 	return unshown
+}
+
+// doubtIfOnlyEarlier takes a trial that was set aside. If its pack serves only earlier chains, it may as well be this
+// chain's, changed after the records that they share. It is honest only if the ids were enrolled out of their order.
+func (c *chainAudit) doubtIfOnlyEarlier(t *trial) {
+	servesLater := func(other *trial) bool { return other.serves() && other.chain.Compare(c.Chain) > 0 }
+	if t.report.Anchored == 0 || slices.ContainsFunc(t.siblings, servesLater) {
+		return
+	}
+	c.findings = append(c.findings, audit.Finding{
+		Reason: audit.Untrusted, Install: c.Keys[0].ID, Advice: adviceChangedOrOlder,
+		Detail: fmt.Sprintf("%s names this chain and differs from it (%s), though it starts like a chain that was enrolled earlier",
+			t.handed.path, t.report.Reason),
+	})
 }
 
 // answersFor reports whether the trial has judged the records that another trial of its pack left to it.
@@ -134,14 +150,13 @@ func (t *trial) allShortened() bool {
 }
 
 // checkTailWasJudged keeps a pack from hiding records behind a declared loss, or behind the name of a later chain.
-// It reports whether it has added a finding.
-func (t *trial) checkTailWasJudged(demands audit.Options) bool {
+func (t *trial) checkTailWasJudged(demands audit.Options) {
 	r := t.report
 	counts := slices.Contains(t.chain.trials, t)
 	skippedTail := t.sharedTail || t.allShortened()
 	answers := func(sibling *trial) bool { return sibling.answersFor(t) }
 	if !counts || !skippedTail || r.Unanchored == 0 || slices.ContainsFunc(t.siblings, answers) {
-		return false
+		return
 	}
 	f := audit.Finding{Reason: audit.Untrusted, First: r.Anchored + 1, Last: r.Records}
 	switch {
@@ -152,12 +167,11 @@ func (t *trial) checkTailWasJudged(demands audit.Options) bool {
 		f.Detail = "nothing proves the records after the last statement that survives the declared loss, so the demands on them are unchecked"
 		f.Advice = adviceAnchorSurvivors
 	default:
-		return false
+		return
 	}
 	r.Findings = append(r.Findings, f)
 	r.Reason = conclude(r.Findings)
 	r.OK = false
-	return true
 }
 
 // demand judges a chain of which nothing was handed over, by what the logs hold of its keys.

@@ -115,13 +115,7 @@ func (a *fleetAudit) run(ctx context.Context) error {
 	}
 	unshown := a.setAside()
 	for _, t := range trials {
-		found := t.checkTailWasJudged(a.opts.Audit)
-		// The other machine gets no row, and the pack is still one that was handed over for the chosen one.
-		if found && !t.chain.isJudged {
-			f := t.report.Findings[0]
-			f.Detail = t.handed.path + ": " + f.Detail
-			a.add(f)
-		}
+		t.checkTailWasJudged(a.opts.Audit)
 	}
 	if err := inParallel(ctx, unshown, a.opts.Progress, func(c *chainAudit) { a.demand(ctx, c) }); err != nil {
 		return err

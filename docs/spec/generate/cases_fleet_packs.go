@@ -148,10 +148,35 @@ func (s suite) spareLookups() {
 		input:  withSpares("junk\n" + jsonLines([]string{crlf(old), fresh})),
 		expect: verdict{fails(finding("withheld", 1, 4))},
 	})
+	s.oldPacks()
 	s.addFleet("spare-false", "9.6", filesCase{
 		about:  "The statement is taken out of a spare lookup, so that the machine seems to have none.",
 		input:  withSpares(jsonLines([]string{replaceFirst(fresh, "statement "+b64(f.log.latest(ana))+"\nindex 3\n", "")})),
 		expect: verdict{fails("bad-proof")},
+	})
+}
+
+// oldPacks were made before the auditor's time. The fleet's pack was made after it.
+func (s suite) oldPacks() {
+	since := object{"asOf": stamp(500)}
+	f := usualFleet()
+	f.log.epoch(310)
+	old := f.anaPack()
+	s.addFleet("old-pack-renewed", "9.5", filesCase{
+		about:  "The spare lookup has the same statement as the old pack's, so the pack is complete as of the spare lookup.",
+		input:  handOver(f.epoch().pack(), old),
+		given:  since,
+		expect: verdict{holds},
+	})
+
+	f = usualFleet()
+	f.log.epoch(310)
+	old = f.anaPack()
+	s.addFleet("old-pack-overtaken", "9.5", filesCase{
+		about:  "The spare lookup has a later statement than the old pack's, and so does not renew it.",
+		input:  handOver(f.anchor(ana, anaRecords, 380).epoch().pack(), old),
+		given:  since,
+		expect: verdict{fails("stale")},
 	})
 }
 
@@ -311,6 +336,7 @@ func (s suite) clones() {
 		input:  handOver(f.pack(), clone, f.anaPack()),
 		expect: verdict{holds, machines(machine(laptop, holds), machine(server, holds))},
 	})
+	s.changedAboveALoss()
 	s.addFleet("clone-one-machine", "9.6", filesCase{
 		about:  "Only the original is judged. The clone's pack still serves the clone, and is set aside.",
 		input:  handOver(f.pack(), clone, f.anaPack()),
@@ -333,5 +359,17 @@ func (s suite) clones() {
 		about:  "A clone's pack does not stand in for the original's.",
 		input:  handOver(f.pack(), clone),
 		expect: verdict{machines(machine(laptop, fails("withheld")), machine(server, holds)), fails(finding("withheld", 1, 4))},
+	})
+}
+
+// changedAboveALoss has a second pack of a restored machine, which still starts with the records that survived.
+func (s suite) changedAboveALoss() {
+	f := usualFleet().add(350, lost(ana, 2, anaRecords[:4]), enrol(anaNext, laptop, asNewChain))
+	f.anchor(anaNext, anaRecords, 380).epoch()
+	s.addFleet("changed-above-loss", "9.6 fleet-aside", filesCase{
+		about:  "Beside the true pack lies one with another record 3. It serves the old chain, which is no reason to pass over it.",
+		input:  handOver(f.pack(), f.packOf(anaRecords, ana, anaNext), f.packOf(anaChanged, ana, anaNext)),
+		given:  disputed,
+		expect: verdict{fails("untrusted")},
 	})
 }

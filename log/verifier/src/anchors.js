@@ -138,9 +138,10 @@ function missingLookup(id, origin, ids, installs) {
  * @param {AuditOptions} options
  * @param {FindLookup} find
  * @param {string[]} installs those for which the evidence has any lookup
+ * @param {(stale: Answer) => Promise<Answer>} [renew] may give an answer that is too old a later as-of time
  * @returns {Promise<VerifiedLookups>}
  */
-export async function verifyLookups({ policy, ids, now, asOf }, find, installs) {
+export async function verifyLookups({ policy, ids, now, asOf }, find, installs, renew) {
   const report = emptyReport();
   /** @type {Answer[]} */
   const answers = [];
@@ -155,7 +156,7 @@ export async function verifyLookups({ policy, ids, now, asOf }, find, installs) 
       } else if (answer instanceof Failure) {
         report.findings.push(findingOf(answer, `The lookup for ${describeSeries(id, origin)}`));
       } else {
-        answers.push(answer);
+        answers.push(renew && answer.asOf < asOf ? await renew(answer) : answer);
       }
     }
   }

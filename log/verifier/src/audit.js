@@ -28,6 +28,7 @@ import { formatCount, formatNumber, formatRecords } from './verdict.js';
  * @property {FindLookup} [find] gives the lookups, if not all come from the pack
  * @property {(answer: Answer & {latest: Latest}, findings: Finding[]) => Promise<Series | null>} [shorten] gives a series
  *   as its exception leaves it, or null if none applies
+ * @property {(stale: Answer) => Promise<Answer>} [renew] may give an answer that is too old a later as-of time
  * @property {boolean} [goesOn] whether the records after the last anchor are left to a later chain
  * @property {boolean} [atRest] whether nobody expects a further statement
  * @property {(line: Bytes, claimed: boolean) => void} [onRecord] is given each record
@@ -196,8 +197,8 @@ export const receiptsOf = (pack, { id, origin }) => pack.pieces(anchorName(id, o
  * @param {AuditOptions} options
  * @param {Changes} changes
  */
-async function readAnchors(pack, options, { find = (id, origin) => findLookup(pack, id, origin), shorten }) {
-  const verified = await verifyLookups(options, find, pack.installs());
+async function readAnchors(pack, options, { find = (id, origin) => findLookup(pack, id, origin), renew, shorten }) {
+  const verified = await verifyLookups(options, find, pack.installs(), renew);
   const { findings } = verified.report;
   const shortened = [];
   for (const answer of verified.series) {

@@ -17,7 +17,7 @@ import { isAtRest } from './machines.js';
 import { emptyRoot } from './merkle.js';
 import { readSeries } from './series.js';
 import { lastStatementOf } from './silence.js';
-import { ownOrSpare } from './spares.js';
+import { ownOrSpare, renewed } from './spares.js';
 import { formatTime } from './time.js';
 import { formatRecords } from './verdict.js';
 
@@ -125,6 +125,7 @@ export async function auditChain(pack, chain, goesOn, spares, fleetOptions) {
     goesOn,
     atRest: isAtRest(chain),
     find: ownOrSpare(pack, spares, options),
+    renew: (stale) => renewed(stale, spares, options),
     async shorten(answer, findings) {
       originals.push(answer.latest);
       const lost = exceptionFor(keys.get(answer.id), answer.latest);

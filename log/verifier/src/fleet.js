@@ -128,6 +128,7 @@ async function judgeMachine({ name, chains, keys }, matcher, spares, options) {
     const ofPacks = matcher.countedAudits(chain);
     const hasPack = ofPacks.length > 0;
     const audits = hasPack ? ofPacks : [await demandChain(chain, spares, options)];
+    findings.push(matcher.doubtsAboutSetAside(chain));
     findings.push(...audits.map((audit) => audit.findings), judgeDeclarations(chain, audits, hasPack, options));
     counted.push(audits);
   }

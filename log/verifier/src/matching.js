@@ -132,6 +132,21 @@ export class Matcher {
   }
 
   /**
+   * Step 2: the findings for a chain's audits that were set aside, though their packs serve only earlier chains.
+   * @param {Chain} chain
+   * @returns {Finding[]}
+   */
+  doubtsAboutSetAside(chain) {
+    const servesLater = (/** @type {PackAudit} */ other) => serves(other) && other.chain.order > chain.order;
+    const isDoubtful = (/** @type {PackAudit} */ audit) =>
+      this.isSetAside(audit) && audit.reading?.anchored !== 0 && !audit.siblings.some(servesLater);
+    const detail = 'The pack names this chain and differs from it, though it starts like a chain that was enrolled earlier.';
+    return this.allAudits(chain)
+      .filter(isDoubtful)
+      .map(({ pack }) => ({ reason: 'untrusted', cause: 'changed-or-older', pack: pack.name, detail }));
+  }
+
+  /**
    * Whether an audit skipped its tail, and another audit of that pack answers for those records.
    * @param {PackAudit} audit
    */

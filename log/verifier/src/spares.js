@@ -1,10 +1,10 @@
 // The spare lookups in a fleet's pack (9.2), and when one may stand in for a pack's own (9.5).
 
 /** @import { AuditOptions, FindLookup } from './anchors.js' */
-/** @import { Lookup } from './lookup.js' */
+/** @import { Answer, Lookup } from './lookup.js' */
 /** @import { Pack } from './pack.js' */
 import { findLookup } from './audit.js';
-import { MiB } from './bytes.js';
+import { MiB, toBase64 } from './bytes.js';
 import { Failure, attempt, refuseUnless } from './errors.js';
 import { parseLookup, verifyLookup } from './lookup.js';
 import { stringOnLine } from './series.js';
@@ -86,4 +86,21 @@ export function ownOrSpare(pack, spares, options) {
     // A pack that is older than the statement is not to blame for lacking its records.
     return (await isMadeAfter(pack, origin, answer.latest.index, options)) ? spare : undefined;
   };
+}
+
+/**
+ * Gives an old answer the as-of time of the spare lookup, if that shows that no statement has come since.
+ * @param {Answer} stale
+ * @param {Spares} spares
+ * @param {AuditOptions} options
+ * @returns {Promise<Answer>}
+ */
+export async function renewed(stale, spares, { policy, now }) {
+  const { id, origin } = stale;
+  const spare = spares.get(id, origin);
+  if (!spare) return stale;
+  const fresh = await attempt(() => verifyLookup(spare, id, origin, policy, now));
+  if (fresh instanceof Failure || fresh.asOf <= stale.asOf) return stale;
+  const [before, after] = [stale, fresh].map(({ latest }) => (latest ? toBase64(latest.hash) : null));
+  return before === after ? { ...stale, asOf: fresh.asOf } : stale;
 }

@@ -194,6 +194,10 @@ export const causes = {
     meaning: "The last records in a file are not shown to be registered under any of the machine's names.",
     advice: 'Do not rely on those records. Ask the organisation where they come from.',
   },
+  'changed-or-older': {
+    meaning: 'A file names this machine, but after its first records it differs from what the machine registered.',
+    advice: 'Do not rely on that file. Ask the organisation whose records it holds.',
+  },
   'lost-history': {
     meaning: 'Records were declared lost, and the proofs for those before the loss are not all there.',
     advice: 'Ask the organisation for a new pack of that machine, with all its receipts.',
