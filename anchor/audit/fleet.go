@@ -109,6 +109,21 @@ func (a *audit) tailIsOwn() bool {
 	return !a.Fleet.SharedTail && !allShortened
 }
 
+// expectedFrom returns the time from which a fleet expects the chain's statements: that of its
+// enrolment, or of its latest loss. It is zero outside a fleet, where nobody knows when a chain began.
+func (a *audit) expectedFrom() time.Time {
+	if a.Fleet == nil {
+		return time.Time{}
+	}
+	from := a.Fleet.EnrolledBy
+	for _, s := range a.series {
+		if s.isShortened() && a.Fleet.Losses[s.id].Time.After(from) {
+			from = a.Fleet.Losses[s.id].Time
+		}
+	}
+	return from
+}
+
 // describeSeries tells the fleet's audit what it needs to judge exceptions and enrolments.
 func (a *audit) describeSeries(ctx context.Context) {
 	if a.Fleet == nil {

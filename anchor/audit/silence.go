@@ -113,6 +113,11 @@ func (a *audit) judgeSilence(ctx context.Context) {
 		signs[0].trustRecorder()
 	}
 	longest := longestSilence(signs, stillOpen, r.AsOf)
+	start := a.expectedFrom()
+	beforeFirst := silentPeriod{start: start, end: signs[0].notAfter, endedBy: &signs[0]}
+	if !start.IsZero() && beforeFirst.length() > longest.length() {
+		longest = beforeFirst
+	}
 	if longest.length() > a.MaxSilence {
 		allDated := !slices.ContainsFunc(signs, func(sign signOfLife) bool { return sign.receiptTime.IsZero() })
 		a.reportSilence(ctx, longest, allDated)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,9 @@ func (c *auditCall) auditMachines(cmd *cobra.Command, evidence string) error {
 	fleets, err := c.fleet.source(cmd)
 	if err != nil {
 		return err
+	}
+	if time.Until(c.declaredBefore) > time.Minute {
+		cli.Warnf(cmd, "--declared-before is in the future, so all that the fleet has declared counts, however late")
 	}
 	request := fleet.Request{Fleets: fleets, Evidence: evidence, Machine: c.machine, DeclaredBefore: c.declaredBefore}
 	showProgress, clearProgress := cli.NewProgress("auditing the fleet")

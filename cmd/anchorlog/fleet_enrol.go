@@ -130,7 +130,8 @@ func describeEnrolments(asked []keeper.Enrolment, outcome *keeper.Outcome) strin
 	case chain.Job:
 		return fmt.Sprintf("Enrolled %.8s… as a job of %s.", key.ID, chain.Machine.Name)
 	case len(chain.Keys) > 1:
-		return fmt.Sprintf("Enrolled %.8s… as a new key for the chain of %s.", key.ID, chain.Machine.Name)
+		return fmt.Sprintf("Enrolled %.8s… as a new key for the chain of %s, which has to go on from its earlier keys' records.",
+			key.ID, chain.Machine.Name)
 	case chain.Number > 1:
 		return fmt.Sprintf("Enrolled %.8s… for a new chain of %s. Audits still demand its earlier records.", key.ID, chain.Machine.Name)
 	}

@@ -125,5 +125,6 @@ func printHowToAuditFleet(cmd *cobra.Command, path string, id anchor.ID, r *audi
 	fmt.Fprintf(out, "Wrote %s, as of %s. With the machines' packs in a folder, an auditor checks them all with:\n"+
 		"  anchorlog audit FOLDER --fleet %s --fleet-pack %s --policy FILE\n",
 		display.Text(path), display.Time(r.AsOf), id, display.ShellWord(path))
+	fmt.Fprintln(out, "If this fleet succeeds another, the auditor gives that one's id and pack too.")
 	fmt.Fprintln(out, "With --offline, no log is asked. After 15 minutes, that also takes --as-of and --fleet-as-of.")
 }

@@ -1,9 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +11,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/fleet/keeper"
 )
 
 func newInitCommand() *cobra.Command {
@@ -44,6 +45,9 @@ new policy, or to rebuild the state around a key: the key and the settings stay.
 
 func runInit(cmd *cobra.Command, home string, p *policy.Policy, opts install.InitOptions) error {
 	previous, _ := install.Open(home, opts.State) // nil if there is none yet
+	if opts.NewKey && previous != nil && keeper.IsFolderOf(home, previous.ID()) {
+		return fmt.Errorf(`%s is a fleet's folder, whose key cannot change; go on in a new one with "anchorlog fleet init --succeeds"`, home)
+	}
 	in, err := install.Init(cmd.Context(), home, p, opts)
 	if err != nil {
 		return err
@@ -58,8 +62,7 @@ func runInit(cmd *cobra.Command, home string, p *policy.Policy, opts install.Ini
 	}
 	// Advice goes to stderr, so that a script gets only the id.
 	advice := cmd.ErrOrStderr()
-	host, _ := os.Hostname()
-	machine := display.ShellWord(cmp.Or(host, "MACHINE"))
+	machine := display.ShellWord(suggestedMachine(home))
 	if previous != nil {
 		fmt.Fprintf(advice, "This replaces the id %s. Keep both in the roster.\n", previous.ID())
 		// The host's name may not be the one in the fleet, and would then enrol a second machine for good.
@@ -69,6 +72,16 @@ func runInit(cmd *cobra.Command, home string, p *policy.Policy, opts install.Ini
 	fmt.Fprintf(advice, "To enrol it, where FLEET is the fleet's folder: anchorlog fleet enrol FLEET %s %s\n", in.ID(), machine)
 	fmt.Fprintf(advice, "To anchor it: anchorlog submit %s\n", homeArgs(home, opts.State))
 	return nil
+}
+
+// suggestedMachine names a home for a fleet. The host's name alone would make two homes on it one chain, for good.
+func suggestedMachine(home string) string {
+	host, _ := os.Hostname()
+	absolute, err := filepath.Abs(home)
+	if err != nil {
+		return "MACHINE"
+	}
+	return host + ":" + absolute
 }
 
 // homeArgs names an install in a command to paste.

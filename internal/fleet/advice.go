@@ -19,6 +19,7 @@ const (
 	adviceOwnIDsOnly      = `Ask for a pack with only this chain's ids, which "anchorlog pack --install ID" makes.`
 	adviceAnchorSurvivors = "Have the machine anchor them under its new key, and ask for a new pack."
 	adviceChangedOrOlder  = "Do not rely on that pack. If it is the earlier chain's, ask for one with only that chain's ids."
+	adviceInherited       = "Audit that machine without --max-lag, and compare the times of its later records by hand."
 	adviceOtherName       = "Check the machine's name, and that this is its evidence."
 	adviceNoTimeGiven     = "If the audit or the dispute was announced after that, give the time of the announcement with --declared-before."
 	adviceDeclared        = "The organisation may have said this with a motive. Ask for other evidence of what happened."

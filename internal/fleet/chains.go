@@ -7,6 +7,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
@@ -48,6 +49,7 @@ func (a *fleetAudit) try(ctx context.Context, t *trial) {
 		Losses:      map[anchor.ID]*roster.Loss{},
 		AtRest:      t.chain.AtRest(),
 		SharedTail:  t.sharedTail,
+		EnrolledBy:  t.chain.Keys[0].Enrolled.Time,
 	}
 	for _, key := range t.chain.Keys {
 		terms.Losses[key.ID] = key.Lost
@@ -69,6 +71,9 @@ func (a *fleetAudit) try(ctx context.Context, t *trial) {
 		r.Reason = conclude(r.Findings)
 		r.OK = r.Reason == ""
 	}
+	if o.Offline {
+		a.noteGrowth(ctx, r)
+	}
 	// Thousands of timelines would fill the memory. The last statement covers all earlier records, so its time stays true.
 	if a.Machine == "" && len(r.Ranges) > 1 {
 		whole := r.Ranges[len(r.Ranges)-1]
@@ -79,99 +84,25 @@ func (a *fleetAudit) try(ctx context.Context, t *trial) {
 	t.series = terms.Series
 }
 
-// serves reports whether the pack has turned out to hold records of the trial's chain.
-func (t *trial) serves() bool { return !t.report.Reason.Wrong() && t.report.Matched > 0 }
-
-// belongsElsewhere reports whether the trial failed only because its pack is another chain's. A home keeps
-// the ids of its earlier keys, so the pack of a clone, or of a chain that was started again, holds those too.
-func (t *trial) belongsElsewhere() bool {
-	if !t.report.Reason.Wrong() {
-		return false
-	}
-	// Unless it has anchored records and this is its only pack, the chain loses nothing by this trial.
-	isDispensable := len(t.chain.trials) > 1 || t.report.Anchored == 0
-	return slices.ContainsFunc(t.siblings, func(other *trial) bool {
-		// A restored home starts like its old chain whatever has been done to its new one, so that shows nothing.
-		isEarlierChain := other.chain.Machine == t.chain.Machine && other.chain.Number < t.chain.Number
-		return other.serves() && (!isEarlierChain || isDispensable)
-	})
-}
-
-// setAside takes such trials from their chains, and returns the chains that are left with none.
-func (a *fleetAudit) setAside() (unshown []*chainAudit) {
-	for _, c := range a.chains {
-		var kept []*trial
-		for _, t := range c.trials {
-			if t.belongsElsewhere() {
-				c.setAside = append(c.setAside, t)
-				c.doubtIfOnlyEarlier(t)
-			} else {
-				kept = append(kept, t)
-			}
+// noteGrowth says, as an audit online does, if the fleet's pack knows of later records than a machine's pack.
+func (a *fleetAudit) noteGrowth(ctx context.Context, r *audit.Report) {
+	for _, own := range r.Anchors {
+		// Most packs are current, and a lookup is verified only if it says otherwise.
+		var packed uint64
+		if own.Latest != nil {
+			packed = own.Latest.Records
 		}
-		c.trials = kept
-	}
-	for _, machine := range a.machines {
-		for _, chain := range machine.Chains {
-			if len(a.chains[chain].trials) == 0 {
-				unshown = append(unshown, a.chains[chain])
+		if a.spares.claimedRecords(own.Install, own.Log) <= packed {
+			continue
+		}
+		for _, spare := range a.lookUp(ctx, own.Install, true).Anchors {
+			if spare.Log == own.Log && spare.Latest != nil && spare.Latest.Records > max(packed, r.Anchored) {
+				r.AnchoredSince = new(spare.Latest.Records - r.Anchored)
+				r.Notes = append(r.Notes, fmt.Sprintf("The fleet's pack shows that by %s, %s more had been anchored than this pack proves.",
+					display.Time(spare.AsOf), display.Number(*r.AnchoredSince)))
 			}
 		}
 	}
-	return unshown
-}
-
-// doubtIfOnlyEarlier takes a trial that was set aside. If its pack serves only earlier chains, it may as well be this
-// chain's, changed after the records that they share. It is honest only if the ids were enrolled out of their order.
-func (c *chainAudit) doubtIfOnlyEarlier(t *trial) {
-	servesLater := func(other *trial) bool { return other.serves() && other.chain.Compare(c.Chain) > 0 }
-	if t.report.Anchored == 0 || slices.ContainsFunc(t.siblings, servesLater) {
-		return
-	}
-	c.findings = append(c.findings, audit.Finding{
-		Reason: audit.Untrusted, Install: c.Keys[0].ID, Advice: adviceChangedOrOlder,
-		Detail: fmt.Sprintf("%s names this chain and differs from it (%s), though it starts like a chain that was enrolled earlier",
-			t.handed.path, t.report.Reason),
-	})
-}
-
-// answersFor reports whether the trial has judged the records that another trial of its pack left to it.
-func (t *trial) answersFor(other *trial) bool {
-	judgedTail := !t.sharedTail && !t.allShortened() && slices.Contains(t.chain.trials, t)
-	if !t.report.OK {
-		// Its findings speak for those records, unless they are about a machine that the auditor did not ask about.
-		return judgedTail && t.chain.isJudged
-	}
-	return judgedTail && t.report.Matched >= other.report.Anchored
-}
-
-func (t *trial) allShortened() bool {
-	return len(t.series) > 0 && !slices.ContainsFunc(t.series, func(s roster.SeriesFacts) bool { return !s.Shortened })
-}
-
-// checkTailWasJudged keeps a pack from hiding records behind a declared loss, or behind the name of a later chain.
-func (t *trial) checkTailWasJudged(demands audit.Options) {
-	r := t.report
-	counts := slices.Contains(t.chain.trials, t)
-	skippedTail := t.sharedTail || t.allShortened()
-	answers := func(sibling *trial) bool { return sibling.answersFor(t) }
-	if !counts || !skippedTail || r.Unanchored == 0 || slices.ContainsFunc(t.siblings, answers) {
-		return
-	}
-	f := audit.Finding{Reason: audit.Untrusted, First: r.Anchored + 1, Last: r.Records}
-	switch {
-	case !t.allShortened():
-		f.Detail = "the pack names a later chain, but the records after this chain's last anchor are not shown to be that chain's"
-		f.Advice = adviceOwnIDsOnly
-	case demands.Strict || demands.MaxLag > 0:
-		f.Detail = "nothing proves the records after the last statement that survives the declared loss, so the demands on them are unchecked"
-		f.Advice = adviceAnchorSurvivors
-	default:
-		return
-	}
-	r.Findings = append(r.Findings, f)
-	r.Reason = conclude(r.Findings)
-	r.OK = false
 }
 
 // demand judges a chain of which nothing was handed over, by what the logs hold of its keys.

@@ -88,6 +88,8 @@ func (a *fleetAudit) describeChain(m *Machine, c *chainAudit) {
 	for _, key := range c.Keys {
 		if f, ok := a.judgeEnrolment(c, key); ok {
 			m.Findings = append(m.Findings, f)
+		} else if key.Enrolled.IsLate(a.DeclaredBefore) {
+			m.notef("Install %.8s… was enrolled only after the audit was announced. It proves nothing about the time before.", key.ID)
 		}
 	}
 	if f, ok := a.judgeUnheard(c, chain.AsOf, excepted); ok {

@@ -7,7 +7,7 @@
 //
 //   - handed.go finds the packs, and spares.go the lookups in the fleet's pack.
 //   - chains.go has package audit hold each pack against each chain whose keys it holds,
-//     and demands the records of the chains that no pack shows.
+//     and demands the records of the chains that no pack shows. aside.go says whose a pack is.
 //   - declared.go judges exceptions and enrolments by their times.
 //   - describe.go puts all that into the [Result] (result.go), and advice.go says what to do about it.
 //

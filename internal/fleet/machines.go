@@ -115,6 +115,7 @@ func (a *fleetAudit) run(ctx context.Context) error {
 	}
 	unshown := a.setAside()
 	for _, t := range trials {
+		t.allowForInheritance()
 		t.checkTailWasJudged(a.opts.Audit)
 	}
 	if err := inParallel(ctx, unshown, a.opts.Progress, func(c *chainAudit) { a.demand(ctx, c) }); err != nil {

@@ -24,7 +24,12 @@ type installInLog struct {
 	origin string
 }
 
-type extent struct{ offset, length int64 }
+// An extent says where in the file a lookup is.
+type extent struct {
+	offset, length int64
+	// records is how many its statement claims.
+	records uint64
+}
 
 // loadSpares keeps those of the roster's ids from the given logs. The caller must close the result.
 func loadSpares(r *Roster, isKnownLog func(origin string) bool) (*spareLookups, error) {
@@ -64,11 +69,21 @@ func (s *spareLookups) takeFrom(path string, wanted func(installInLog) bool) err
 		if _, seen := s.extents[of]; seen || !wanted(of) {
 			return nil
 		}
-		s.extents[of] = extent{s.size, int64(len(data))}
+		at := extent{offset: s.size, length: int64(len(data))}
+		statement, err := anchor.ParseStatement(lookup.Statement)
+		if err == nil {
+			at.records = statement.Seq
+		}
+		s.extents[of] = at
 		s.size += int64(len(data))
 		_, err = s.file.Write(data)
 		return err
 	})
+}
+
+// claimedRecords returns how many records a lookup says are anchored, unverified, or 0 if there is no such lookup.
+func (s *spareLookups) claimedRecords(id anchor.ID, origin string) uint64 {
+	return s.extents[installInLog{id, origin}].records
 }
 
 // read is for [roster.Terms].

@@ -14,6 +14,8 @@ type Terms struct {
 	SpareLookup func(id anchor.ID, origin string) ([]byte, error)
 	// Losses has the exception of each key that has one.
 	Losses map[anchor.ID]*Loss
+	// EnrolledBy is the time of the chain's first enrolment, from which on statements are expected.
+	EnrolledBy time.Time
 	// AtRest says that no further statement is expected.
 	AtRest bool
 	// SharedTail says that the evidence goes on as a later chain, whose audit judges the rest.

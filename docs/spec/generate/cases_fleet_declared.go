@@ -149,13 +149,13 @@ func (s suite) lostDisks() {
 	s.addFleet("lost-disk", "9.6", filesCase{
 		about:  "Every record of a chain is declared lost, so it needs no pack. The machine starts a new chain.",
 		input:  afresh(350, asNewChain),
-		given:  merged(disputed, maxSilence(100)),
+		given:  merged(disputed, maxSilence(150)),
 		expect: verdict{holds, exceptions(1), machines(machine(laptop, holds, anaLost(350, 0, 4, 0)))},
 	})
 	s.addFleet("lost-disk-same-chain", "9.5", filesCase{
 		about:  "The new key joins the old chain, whose spare lookup is shortened to no records.",
 		input:  afresh(350),
-		given:  merged(disputed, maxSilence(100)),
+		given:  merged(disputed, maxSilence(150)),
 		expect: verdict{holds, exceptions(1), machines(machine(laptop, holds, anaLost(350, 0, 4, 0)))},
 	})
 	s.addFleet("lost-disk-after-dispute", "9.7 fleet-declared", filesCase{

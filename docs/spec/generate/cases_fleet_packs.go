@@ -243,27 +243,34 @@ func (s suite) chainsThatWereReplaced() {
 		expect: verdict{fails(finding("withheld", 1, 4))},
 	})
 	s.addFleet("new-chain-beside-old", "9.6", filesCase{
-		about:  "The old chain and the new one have a pack each, and each pack holds both keys.",
-		input:  handOver(f.pack(), f.packOf(anaRecords[:4], ana, anaNext), f.packOf(anaChanged, ana, anaNext)),
+		about:  "The old chain and the new one have a pack each, and the new one's holds both keys.",
+		input:  handOver(f.pack(), f.anaPack(), f.packOf(anaChanged, ana, anaNext)),
 		expect: verdict{holds},
+	})
+	s.addFleet("old-pack-names-new-key", "9.6 fleet-aside", filesCase{
+		about:  "The old chain's pack holds the new key too, so it could as well be a changed pack of the new chain.",
+		input:  handOver(f.pack(), f.packOf(anaRecords[:4], ana, anaNext), f.packOf(anaChanged, ana, anaNext)),
+		expect: verdict{fails("untrusted")},
 	})
 }
 
 // tailsLeftToLaterChains have a closed chain of four records, in a pack that also holds the key of a later chain.
 func (s suite) tailsLeftToLaterChains() {
 	unjudged := fails(finding("untrusted", 5, 6))
+	// The later chain's audit is set aside, and its pack serves only an earlier chain.
+	doubted := fails(finding("untrusted", 5, 6), "untrusted")
 	f := closedFleet().add(310, enrol(anaNext, laptop, asNewChain)).anchor(anaNext, benRecords, 380).epoch()
 	forged := handOver(f.pack(), f.packOf(anaRecords, ana, anaNext), f.packOf(benRecords, anaNext))
 	s.addFleet("tail-forged", "9.6 fleet-tail", filesCase{
 		about:  "Two records follow a close. The pack holds a later chain's key, but that chain has other records.",
 		input:  forged,
-		expect: verdict{unjudged},
+		expect: verdict{doubted},
 	})
 	s.addFleet("tail-forged-strict", "9.6 fleet-tail", filesCase{
 		about:  "Two records follow a close, no later chain proves them, and the auditor allows no unanchored record.",
 		input:  forged,
 		given:  strict,
-		expect: verdict{unjudged},
+		expect: verdict{doubted},
 	})
 
 	f = closedFleet().add(590, enrol(anaNext, laptop, asNewChain)).epoch()
@@ -337,6 +344,8 @@ func (s suite) clones() {
 		expect: verdict{holds, machines(machine(laptop, holds), machine(server, holds))},
 	})
 	s.changedAboveALoss()
+	s.clonesWithFindings()
+	s.slowStarts()
 	s.addFleet("clone-one-machine", "9.6", filesCase{
 		about:  "Only the original is judged. The clone's pack still serves the clone, and is set aside.",
 		input:  handOver(f.pack(), clone, f.anaPack()),
@@ -359,17 +368,5 @@ func (s suite) clones() {
 		about:  "A clone's pack does not stand in for the original's.",
 		input:  handOver(f.pack(), clone),
 		expect: verdict{machines(machine(laptop, fails("withheld")), machine(server, holds)), fails(finding("withheld", 1, 4))},
-	})
-}
-
-// changedAboveALoss has a second pack of a restored machine, which still starts with the records that survived.
-func (s suite) changedAboveALoss() {
-	f := usualFleet().add(350, lost(ana, 2, anaRecords[:4]), enrol(anaNext, laptop, asNewChain))
-	f.anchor(anaNext, anaRecords, 380).epoch()
-	s.addFleet("changed-above-loss", "9.6 fleet-aside", filesCase{
-		about:  "Beside the true pack lies one with another record 3. It serves the old chain, which is no reason to pass over it.",
-		input:  handOver(f.pack(), f.packOf(anaRecords, ana, anaNext), f.packOf(anaChanged, ana, anaNext)),
-		given:  disputed,
-		expect: verdict{fails("untrusted")},
 	})
 }

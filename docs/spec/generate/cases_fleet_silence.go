@@ -133,7 +133,7 @@ func (s suite) machinesThatSeemRecentlyHeard() {
 		about:  "The receipt of a silent machine's only statement is swapped for one that is later than its retirement.",
 		input:  handOver(f.pack(), f.packOf(anaRecords[:2], ana).withReceiptsOf(ana, f.log.latestReceipt(1))),
 		given:  limit,
-		expect: verdict{fails("declared")},
+		expect: verdict{fails("untrusted", "declared")},
 	})
 
 	f = newFleet(enrol(ana, laptop)).add(590, retire(ana)).epoch()

@@ -45,6 +45,12 @@ func ReadContents(dir string, fleet anchor.ID) (*Contents, error) {
 	return c, nil
 }
 
+// IsFolderOf reports whether dir has the entries of that fleet.
+func IsFolderOf(dir string, fleet anchor.ID) bool {
+	contents, err := ReadContents(dir, fleet)
+	return err == nil && len(contents.Entries) > 0
+}
+
 func (c *Contents) apply(e roster.Entry) {
 	c.Roster.Apply(e, roster.Place{Number: c.nextNumber()})
 	c.Entries = append(c.Entries, e)

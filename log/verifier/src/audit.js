@@ -30,6 +30,7 @@ import { formatCount, formatNumber, formatRecords } from './verdict.js';
  *   as its exception leaves it, or null if none applies
  * @property {(stale: Answer) => Promise<Answer>} [renew] may give an answer that is too old a later as-of time
  * @property {boolean} [goesOn] whether the records after the last anchor are left to a later chain
+ * @property {(allSeries: Series[]) => number | null} [start] gives the time from which statements are expected
  * @property {boolean} [atRest] whether nobody expects a further statement
  * @property {(line: Bytes, claimed: boolean) => void} [onRecord] is given each record
  */
@@ -332,7 +333,7 @@ export async function examinePack(pack, options, changes) {
   }
   if (maxLag !== null) judgeLag(report, reader, lookups, { maxLag, now, allHold, ownsTail });
   if (maxSilence !== null && allVerified && wholeSeries.length > 0 && allHold) {
-    judgeSilence(report, wholeSeries, lookups.oldest, maxSilence, changes.atRest ?? false);
+    judgeSilence(report, wholeSeries, lookups.oldest, maxSilence, changes.atRest ?? false, changes.start?.(allSeries) ?? null);
   }
   addNotes(report, reader);
   return { report, lookups, allSeries, allShortened, timeline: reader.timeline };

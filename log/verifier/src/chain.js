@@ -108,6 +108,18 @@ function reworded(finding, missingLookup) {
 const asOfOf = ({ allVerified, oldest }) => (allVerified ? oldest : null);
 
 /**
+ * Returns the time of a chain's first enrolment, or of the latest exception that shortened one of its series.
+ * @param {Chain} chain
+ * @param {Series[]} allSeries
+ */
+function startOf({ keys }, allSeries) {
+  const shortened = keys.filter((key) => allSeries.some((series) => series.id === key.id && series.shortened));
+  const entries = [keys[0].enrol, ...shortened.map((key) => key.lost)];
+  const times = entries.flatMap((entry) => entry?.anchoring?.time ?? []);
+  return times.length > 0 ? Math.max(...times) : null;
+}
+
+/**
  * Audits a pack for a chain.
  * @param {Pack} pack
  * @param {Chain} chain
@@ -124,6 +136,7 @@ export async function auditChain(pack, chain, goesOn, spares, fleetOptions) {
   const { report, lookups, allSeries, allShortened } = await examinePack(pack, options, {
     goesOn,
     atRest: isAtRest(chain),
+    start: (allSeries) => startOf(chain, allSeries),
     find: ownOrSpare(pack, spares, options),
     renew: (stale) => renewed(stale, spares, options),
     async shorten(answer, findings) {

@@ -11,7 +11,7 @@ import { auditChain } from './chain.js';
 import { Refusal, orRefusal } from './errors.js';
 import { openPack } from './pack.js';
 import { fingerprint, yieldToBrowser } from './stream.js';
-import { formatNumber, formatRecords, saysWrong } from './verdict.js';
+import { formatNumber, formatRecords } from './verdict.js';
 
 /**
  * An audit of a pack for a chain. Its siblings are all the audits of that pack, itself included.
@@ -25,11 +25,14 @@ import { formatNumber, formatRecords, saysWrong } from './verdict.js';
  */
 const unreadable = (file, refusal) => ({ reason: 'error', cause: 'unreadable-pack', pack: file.name, detail: refusal.message });
 
-/**
- * Whether an audit shows that its pack serves its chain.
- * @param {PackAudit} audit
- */
-const serves = ({ reading, findings }) => Boolean(reading?.matched) && !findings.some(saysWrong);
+/** The reasons that say that a pack does not have a chain's records. */
+const mismatches = ['erased', 'truncated', 'rewritten', 'never-anchored', 'bad-proof'];
+
+/** @param {ChainAudit} audit */
+const differs = ({ findings }) => findings.some(({ reason }) => mismatches.includes(reason));
+
+/** @param {ChainAudit} audit */
+const serves = (audit) => Boolean(audit.reading?.matched) && !differs(audit);
 
 /** @param {PackAudit} audit */
 const skippedTail = ({ reading }) => Boolean(reading?.goesOn || reading?.allShortened);
@@ -125,10 +128,15 @@ export class Matcher {
    * Step 2: whether an audit fails only because its pack holds the records of another chain.
    * @param {PackAudit} audit
    */
-  isSetAside({ findings, reading, chain, siblings }) {
-    const earlierCounts = this.allAudits(chain).length > 1 || reading?.anchored === 0;
+  isSetAside(audit) {
+    const { reading, chain, siblings } = audit;
+    const hasSecondAudit = this.allAudits(chain).length > 1;
+    const earlierCounts = hasSecondAudit || reading?.anchored === 0;
     const isEarlier = (/** @type {Chain} */ other) => other.machine === chain.machine && other.number < chain.number;
-    return findings.some(saysWrong) && siblings.some((other) => serves(other) && (earlierCounts || !isEarlier(other.chain)));
+    const servesAnother = siblings.some((other) => serves(other) && (earlierCounts || !isEarlier(other.chain)));
+    const awaitsAnchor = (/** @type {PackAudit} */ other) =>
+      other.chain.order > chain.order && other.findings.some(({ reason }) => reason === 'never-anchored');
+    return differs(audit) && (servesAnother || (hasSecondAudit && siblings.some(awaitsAnchor)));
   }
 
   /**
@@ -140,7 +148,7 @@ export class Matcher {
     const servesLater = (/** @type {PackAudit} */ other) => serves(other) && other.chain.order > chain.order;
     const isDoubtful = (/** @type {PackAudit} */ audit) =>
       this.isSetAside(audit) && audit.reading?.anchored !== 0 && !audit.siblings.some(servesLater);
-    const detail = 'The pack names this chain and differs from it, though it starts like a chain that was enrolled earlier.';
+    const detail = 'The pack names this chain and differs from it, and is not shown to be a later chain\'s.';
     return this.allAudits(chain)
       .filter(isDoubtful)
       .map(({ pack }) => ({ reason: 'untrusted', cause: 'changed-or-older', pack: pack.name, detail }));

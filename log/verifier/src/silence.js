@@ -92,11 +92,13 @@ function startOf({ from, by, ts }) {
 /**
  * Returns the first time before which a longer silence could lie, or null.
  * @param {Series[]} allSeries
+ * @param {number | null} start from when a fleet expects statements
  * @param {number | null} asOf null if the chain has ended
  * @param {bigint} maxSilence
  */
-function firstDoubt(allSeries, asOf, maxSilence) {
+function firstDoubt(allSeries, start, asOf, maxSilence) {
   const statements = allSeries.flatMap(boundsOf).sort((a, b) => Number(a.by - b.by));
+  if (start !== null && statements[0].by - toNanoseconds(start) > maxSilence) return toSeconds(statements[0].by);
   if (asOf !== null) statements.push({ from: null, by: toNanoseconds(asOf), ts: null });
   let lastKnownAlive = startOf(statements[0]);
   for (const { from, by } of statements.slice(1)) {
@@ -114,8 +116,9 @@ function firstDoubt(allSeries, asOf, maxSilence) {
  * @param {number} asOf
  * @param {bigint} maxSilence
  * @param {boolean} atRest whether a fleet expects no further statement, so that the chain counts as ended (9.5)
+ * @param {number | null} start from when a fleet expects statements (9.5)
  */
-export function judgeSilence({ findings }, allSeries, asOf, maxSilence, atRest) {
+export function judgeSilence({ findings }, allSeries, asOf, maxSilence, atRest, start) {
   const last = lastStatementOf(allSeries);
   const allowed = formatDuration(toSeconds(maxSilence));
   const ended = atRest || hasEnded(allSeries);
@@ -131,7 +134,7 @@ export function judgeSilence({ findings }, allSeries, asOf, maxSilence, atRest) 
     findings.push({ reason: 'untrusted', cause: 'silence-unknown', detail });
     return;
   }
-  const doubt = firstDoubt(allSeries, ended ? null : asOf, maxSilence);
+  const doubt = firstDoubt(allSeries, start, ended ? null : asOf, maxSilence);
   if (doubt !== null) {
     const detail = `The receipts do not rule out a silence of more than ${allowed} before ${formatTime(doubt)}, and do not prove one.`;
     findings.push({ reason: 'untrusted', cause: 'silence-unknown', detail });
