@@ -196,6 +196,12 @@ func (e *export) run(cmd *cobra.Command, write func(audit.Options) (*audit.Repor
 	for _, f := range r.Findings {
 		cli.Warnf(cmd, "the chain does not pass an audit: %s: %s", f.Reason, f.Detail)
 	}
+	isOfEarlierKey := func(f audit.Finding) bool {
+		return len(e.ids) > 1 && slices.Contains(e.ids[:len(e.ids)-1], f.Install)
+	}
+	if slices.ContainsFunc(r.Findings, isOfEarlierKey) {
+		cli.Warnf(cmd, "those records were anchored under an earlier key. In a fleet that is expected after a declared loss, and on a clone")
+	}
 	return r, nil
 }
 

@@ -257,3 +257,16 @@ func TestALogThatIsAway(t *testing.T) {
 	}
 	wantAnchored(t, f, 2)
 }
+
+// The folder is of the first version of the format. Its log is gone, and its key guards nothing.
+func TestAStoredFolderOpens(t *testing.T) {
+	f := reopen(t, filepath.Join("testdata", "v1"), Options{})
+	contents, err := ReadContents(f.dir, f.ID())
+	if err != nil || len(contents.Entries) != 5 {
+		t.Fatalf("%+v, %v", contents, err)
+	}
+	laptop := contents.Roster.Machine("Ana's laptop")
+	if len(laptop.Chains) != 2 || laptop.Keys[0].Lost.After != 1 || !laptop.Chains[0].AtRest() {
+		t.Errorf("%+v", laptop)
+	}
+}
