@@ -113,8 +113,8 @@ func TestResealRefusesAndChangesNothing(t *testing.T) {
 		{"works", chain, seal, key, anchored},
 		{"truncated", read(t, shorter, ChainFile), read(t, shorter, SealFile), "", anchored},
 		{"rewritten", read(t, other, ChainFile), read(t, other, SealFile), "", anchored},
-		{"prev-hash-mismatch", strings.Replace(chain, "e2", "e0", 1), seal, "", nil},
-		{"chain-head-mismatch", strings.Replace(chain, "e4", "e0", 1), seal, "", anchored},
+		{"prev-hash-mismatch", strings.Replace(chain, `"e2"`, `"e0"`, 1), seal, "", nil},
+		{"chain-head-mismatch", strings.Replace(chain, `"e4"`, `"e0"`, 1), seal, "", anchored},
 		{"chain-head-mismatch", lines(chain, 0, 3), seal, "", anchored},
 		{"chain-head-mismatch", chain, strings.Replace(seal, `"seq":4`, `"seq":3`, 1), "", nil},
 		{"chain-head-mismatch", read(t, other, ChainFile), string(NewSeal(new(Key), 0, anchor.Hash{}).Bytes()), "", nil},
@@ -135,7 +135,7 @@ func TestResealRefusesAndChangesNothing(t *testing.T) {
 
 func TestResealTakesABrokenLinkThatIsAnchored(t *testing.T) {
 	home := newHome(t, 4)
-	chain := strings.Replace(read(t, home, ChainFile), "e2", "e0", 1)
+	chain := strings.Replace(read(t, home, ChainFile), `"e2"`, `"e0"`, 1)
 	write(t, home, ChainFile, chain)
 	setKey(t, home, "")
 	_, err := Reseal(t.Context(), home, statementOf(t, lines(chain, 0, 3)))
