@@ -114,13 +114,19 @@ func (c *chainAudit) doubtIfOnlyEarlier(t *trial) {
 
 // answersFor reports whether the trial has judged the records that another trial of its pack left to it.
 func (t *trial) answersFor(other *trial) bool {
-	judgedTail := !t.sharedTail && !t.allShortened() && slices.Contains(t.chain.trials, t)
+	judgedTail := t.counts() && !t.skippedTail()
 	if !t.report.OK {
 		// Its findings speak for those records, unless they are about a machine that the auditor did not ask about.
 		return judgedTail && t.chain.isJudged
 	}
 	return judgedTail && t.report.Matched >= other.report.Anchored
 }
+
+// counts reports whether the trial was not set aside.
+func (t *trial) counts() bool { return slices.Contains(t.chain.trials, t) }
+
+// skippedTail reports whether the trial left the records after its last anchor to another.
+func (t *trial) skippedTail() bool { return t.sharedTail || t.allShortened() }
 
 func (t *trial) allShortened() bool {
 	return len(t.series) > 0 && !slices.ContainsFunc(t.series, func(s roster.SeriesFacts) bool { return !s.Shortened })
@@ -129,10 +135,8 @@ func (t *trial) allShortened() bool {
 // checkTailWasJudged keeps a pack from hiding records behind a declared loss, or behind the name of a later chain.
 func (t *trial) checkTailWasJudged(demands audit.Options) {
 	r := t.report
-	counts := slices.Contains(t.chain.trials, t)
-	skippedTail := t.sharedTail || t.allShortened()
 	answers := func(sibling *trial) bool { return sibling.answersFor(t) }
-	if !counts || !skippedTail || r.Unanchored == 0 || slices.ContainsFunc(t.siblings, answers) {
+	if !t.counts() || !t.skippedTail() || r.Unanchored == 0 || slices.ContainsFunc(t.siblings, answers) {
 		return
 	}
 	f := audit.Finding{Reason: audit.Untrusted, First: r.Anchored + 1, Last: r.Records}

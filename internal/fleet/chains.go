@@ -67,7 +67,7 @@ func (a *fleetAudit) try(ctx context.Context, t *trial) {
 	}
 	// The roster vouches for the ids, so a machine that has neither records nor statements is no mistake.
 	if r.Records == 0 {
-		r.Findings = slices.DeleteFunc(r.Findings, func(f audit.Finding) bool { return f.Reason == audit.NeverAnchored })
+		r.Findings = slices.DeleteFunc(r.Findings, hasReason(audit.NeverAnchored))
 		r.Reason = conclude(r.Findings)
 		r.OK = r.Reason == ""
 	}

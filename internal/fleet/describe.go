@@ -137,18 +137,12 @@ func (c *chainAudit) hasStatement(key *roster.Key) bool {
 	return slices.ContainsFunc(c.anchorsOf(key), func(a audit.Anchor) bool { return a.Latest != nil })
 }
 
-// DescribeKey returns what the roster alone says of a key.
-func DescribeKey(key *roster.Key) *Key {
+// describeKey returns what the roster and the logs say of a key.
+func (c *chainAudit) describeKey(key *roster.Key) *Key {
 	k := &Key{ID: key.ID, Chain: key.Chain.Number, Enrolled: key.Enrolled.Time, Job: key.Chain.Job, DID: key.DID, With: key.With}
 	if key.Retired != nil {
 		k.Retired = &Retirement{Declared: key.Retired.Time, Reason: key.Retired.Reason}
 	}
-	return k
-}
-
-// describeKey adds what the logs say.
-func (c *chainAudit) describeKey(key *roster.Key) *Key {
-	k := DescribeKey(key)
 	k.AnchoredFirst = c.anchoredFirst(key)
 	k.Closed = c.hasStatement(key)
 	var records uint64
