@@ -21,6 +21,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
 )
@@ -52,9 +53,10 @@ func (r *rig) keep(receipt *anchor.Receipt) {
 	r.receipts = append(r.receipts, receipt)
 }
 
+// write replaces a file in one step, so that a server that is just starting never reads half of it.
 func (r *rig) write(name, text string) {
 	r.Helper()
-	r.ok(os.WriteFile(r.path(name), []byte(text), 0o600))
+	r.ok(durable.WriteFile(r.path(name), []byte(text), 0o600))
 }
 
 func (r *rig) ok(err error) {
