@@ -10,10 +10,10 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/tile"
 	"github.com/anchorlog/anchorlog/log/internal/complaint"
 	"github.com/anchorlog/anchorlog/log/internal/reply"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
-	"github.com/anchorlog/anchorlog/log/internal/tile"
 )
 
 const (

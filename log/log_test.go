@@ -14,8 +14,8 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/internal/tile"
 	"github.com/anchorlog/anchorlog/log/internal/reply"
-	"github.com/anchorlog/anchorlog/log/internal/tile"
 )
 
 func TestLookupSeesEveryReceipt(t *testing.T) {

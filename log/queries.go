@@ -8,9 +8,9 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/tile"
 	"github.com/anchorlog/anchorlog/log/internal/receipts"
 	"github.com/anchorlog/anchorlog/log/internal/reply"
-	"github.com/anchorlog/anchorlog/log/internal/tile"
 )
 
 const (

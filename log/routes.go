@@ -14,10 +14,10 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/internal/tile"
 	"github.com/anchorlog/anchorlog/log/internal/limit"
 	"github.com/anchorlog/anchorlog/log/internal/reply"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
-	"github.com/anchorlog/anchorlog/log/internal/tile"
 )
 
 const (

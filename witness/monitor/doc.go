@@ -12,7 +12,7 @@
 //
 //   - follower.go: it opens the log's files, and recovers from damage to them.
 //   - check.go: it reads the log's checkpoint until it can say how the log stands.
-//   - replay.go: it checks the new leaves, adds them to the mirror (mirror.go), and
+//   - replay.go: it checks the new leaves, adds them to the mirror (package mirror), and
 //     commits its state (state.go).
 //   - compare.go: it holds the witnesses' checkpoints against those leaves, and
 //     notices a log that goes back to a smaller checkpoint.

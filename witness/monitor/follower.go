@@ -16,6 +16,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/witness/internal/mirror"
 )
 
 // A follower replays and mirrors one log. It is for one goroutine.
@@ -34,7 +35,7 @@ type follower struct {
 	state *state
 	// replayer and mirror stand at state.Held. Both are nil before load and after discard.
 	replayer *registry.Replayer
-	mirror   *mirror
+	mirror   *mirror.Mirror
 	// savedSize is the size of the replayer's snapshot, and savedAt is when that was saved or loaded.
 	savedSize uint64
 	savedAt   time.Time
@@ -171,14 +172,14 @@ func (f *follower) resume(ctx context.Context) (err error) {
 	if err := f.replayer.Advance(ctx, registry.Folder(f.mirrorDir()), f.checkedHead(), passFaults); err != nil {
 		return err
 	}
-	f.mirror, err = openMirror(ctx, f.mirrorDir(), f.replayer.Tree())
+	f.mirror, err = mirror.Open(ctx, f.mirrorDir(), f.replayer.Tree())
 	return err
 }
 
 // discard gives up whatever is not committed. The next round loads the state again.
 func (f *follower) discard() {
 	if f.mirror != nil {
-		_ = f.mirror.wait()
+		_ = f.mirror.Wait()
 	}
 	if f.replayer != nil {
 		_ = f.replayer.Close()

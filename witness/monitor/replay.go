@@ -85,7 +85,7 @@ func (f *follower) isOlderThanHeld(checkpoint *policy.Checkpoint) bool {
 
 // visit takes each new leaf once the replayer has checked and folded it.
 func (f *follower) visit(leaf *registry.Leaf) {
-	f.mirror.append(leaf)
+	f.mirror.Append(leaf)
 	f.state.noteGrowth(leaf)
 	switch {
 	case leaf.Fault != nil:
@@ -110,7 +110,7 @@ func (f *follower) noteEpoch(epoch *anchor.Epoch) {
 // flush makes the mirror's tiles durable, and then saves the evidence that needs them.
 // It goes on after an error, so that every fault raises its alarm.
 func (f *follower) flush(ctx context.Context) error {
-	partials, err := f.mirror.flush(f.state.Partials)
+	partials, err := f.mirror.Flush(f.state.Partials)
 	f.state.Partials = partials
 	for _, leaf := range f.faults {
 		err = errors.Join(err, f.proveFault(ctx, &leaf))
@@ -128,7 +128,7 @@ func (f *follower) commit() error {
 	held := f.state.Held
 	mirrorReachesHeld := held.Checkpoint != "" && len(held.Steps) == 0
 	if mirrorReachesHeld {
-		partials, err := f.mirror.publish([]byte(held.Checkpoint), f.state.Partials)
+		partials, err := f.mirror.Publish([]byte(held.Checkpoint), f.state.Partials)
 		f.state.Partials = partials
 		if err != nil {
 			return err

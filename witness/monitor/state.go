@@ -10,6 +10,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/witness/internal/mirror"
 )
 
 const (
@@ -64,7 +65,7 @@ func (s *state) parse(file []byte) error {
 	}
 	// The mirror removes files from these folders, so a damaged name must not lead anywhere else.
 	for _, folder := range s.Partials {
-		if !filepath.IsLocal(folder) || filepath.Ext(folder) != partialsExt {
+		if !filepath.IsLocal(folder) || filepath.Ext(folder) != mirror.PartialsExt {
 			return errors.New(`"partials" names something that is not a folder of partial tiles`)
 		}
 	}

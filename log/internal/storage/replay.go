@@ -12,7 +12,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
-	"github.com/anchorlog/anchorlog/log/internal/tile"
+	"github.com/anchorlog/anchorlog/internal/tile"
 )
 
 // progressStep is the number of leaves between two reports of progress.

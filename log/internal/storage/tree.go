@@ -15,7 +15,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
-	"github.com/anchorlog/anchorlog/log/internal/tile"
+	"github.com/anchorlog/anchorlog/internal/tile"
 )
 
 const (

@@ -24,7 +24,7 @@ import (
 	"github.com/transparency-dev/tessera/api/layout"
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
-	"github.com/anchorlog/anchorlog/log/internal/tile"
+	"github.com/anchorlog/anchorlog/internal/tile"
 )
 
 const (

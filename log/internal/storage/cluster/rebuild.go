@@ -12,9 +12,9 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/remedy"
+	"github.com/anchorlog/anchorlog/internal/tile"
 	"github.com/anchorlog/anchorlog/log/internal/logdir"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
-	"github.com/anchorlog/anchorlog/log/internal/tile"
 )
 
 // rehashTimeout bounds Tessera's hashing of the last leaves, which it would retry for ever.

@@ -16,9 +16,9 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
 	"github.com/anchorlog/anchorlog/internal/bundle"
+	"github.com/anchorlog/anchorlog/internal/tile"
 	"github.com/anchorlog/anchorlog/log/internal/logdir"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
-	"github.com/anchorlog/anchorlog/log/internal/tile"
 )
 
 // Check implements [storage.Driver]. The log must be stopped.

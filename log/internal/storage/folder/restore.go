@@ -15,9 +15,9 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/tile"
 	"github.com/anchorlog/anchorlog/log/internal/logdir"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
-	"github.com/anchorlog/anchorlog/log/internal/tile"
 )
 
 // Restore replaces the tiles with a checked copy of the mirror's, and keeps the old ones beside them.

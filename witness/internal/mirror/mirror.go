@@ -1,4 +1,5 @@
-package monitor
+// Package mirror writes a copy of a log as a C2SP tlog-tiles folder, for a monitor or a keeping witness.
+package mirror
 
 import (
 	"bytes"
@@ -23,17 +24,19 @@ import (
 const (
 	// mirrorWriters is how many tiles are written at once. Beyond that, the replay waits for the disk.
 	mirrorWriters = 16
-	// partialsExt ends the name of a folder of partial tiles: tile/0/007.p/19 is tile 7 with 19 hashes.
-	partialsExt = ".p"
+	// PartialsExt ends the name of a folder of partial tiles: tile/0/007.p/19 is tile 7 with 19 hashes.
+	PartialsExt = ".p"
+	// maxLevels of tiles hold any tree whose size fits in 64 bits.
+	maxLevels = 64 / layout.TileHeight
 )
 
-// A mirror writes a tlog-tiles folder. Every byte is made from checked leaves;
+// A Mirror writes a tlog-tiles folder. Every byte is made from checked leaves;
 // none is copied from the log's own tiles.
 //
 // Leaves are stored in bundles of 256, and their hashes in the tiles of level 0.
 // Each full tile adds one hash, its root, to the tile of the level above. A bundle
-// or a tile is written as soon as it is full, and the partial ones by flush.
-type mirror struct {
+// or a tile is written as soon as it is full, and the partial ones by Flush.
+type Mirror struct {
 	dir           string
 	size          uint64          // the number of leaves
 	partialBundle []byte          // the leaves after the last full bundle
@@ -42,9 +45,9 @@ type mirror struct {
 	writers       *errgroup.Group // nil while no write is under way
 }
 
-// openMirror continues the folder from the end of tree, which it must hold.
-func openMirror(ctx context.Context, dir string, tree anchor.Tree) (*mirror, error) {
-	m := &mirror{dir: dir, size: tree.Size(), swept: map[string]bool{}}
+// Open continues the folder from the end of tree, which it must hold.
+func Open(ctx context.Context, dir string, tree anchor.Tree) (*Mirror, error) {
+	m := &Mirror{dir: dir, size: tree.Size(), swept: map[string]bool{}}
 	tiles := registry.NewTiles(registry.Folder(dir))
 	stored, err := tiles.Tree(ctx, m.size, m.size)
 	if err != nil {
@@ -62,7 +65,7 @@ func openMirror(ctx context.Context, dir string, tree anchor.Tree) (*mirror, err
 	return m, nil
 }
 
-func (m *mirror) readPartialTiles(ctx context.Context, tiles *registry.Tiles) error {
+func (m *Mirror) readPartialTiles(ctx context.Context, tiles *registry.Tiles) error {
 	node := tiles.Nodes(ctx, m.size)
 	// A level of tiles holds the tree's nodes at every eighth height.
 	for height := uint(0); m.size>>height > 0; height += layout.TileHeight {
@@ -82,7 +85,7 @@ func (m *mirror) readPartialTiles(ctx context.Context, tiles *registry.Tiles) er
 }
 
 // readPartialBundle checks its leaves against the partial tiles, so those are read first.
-func (m *mirror) readPartialBundle(ctx context.Context, tiles *registry.Tiles) error {
+func (m *Mirror) readPartialBundle(ctx context.Context, tiles *registry.Tiles) error {
 	if m.size%layout.TileWidth == 0 {
 		return nil
 	}
@@ -99,8 +102,8 @@ func (m *mirror) readPartialBundle(ctx context.Context, tiles *registry.Tiles) e
 	return nil
 }
 
-// append adds the next leaf. Tiles that it fills are written in the background.
-func (m *mirror) append(leaf *registry.Leaf) {
+// Append adds the next leaf. Tiles that it fills are written in the background.
+func (m *Mirror) Append(leaf *registry.Leaf) {
 	number := m.size / layout.TileWidth // of the leaf's bundle, and of its tile at level 0
 	m.partialBundle = bundle.Append(m.partialBundle, leaf.Data)
 	m.size++
@@ -112,7 +115,7 @@ func (m *mirror) append(leaf *registry.Leaf) {
 }
 
 // appendHash adds a hash to the partial tile of a level, which has the given number.
-func (m *mirror) appendHash(level int, number uint64, hash anchor.Hash) {
+func (m *Mirror) appendHash(level int, number uint64, hash anchor.Hash) {
 	if level == len(m.partialTiles) {
 		m.partialTiles = append(m.partialTiles, nil)
 	}
@@ -143,10 +146,10 @@ func encodeTile(hashes []anchor.Hash) []byte {
 	return b
 }
 
-func (m *mirror) path(name string) string { return filepath.Join(m.dir, filepath.FromSlash(name)) }
+func (m *Mirror) path(name string) string { return filepath.Join(m.dir, filepath.FromSlash(name)) }
 
-// write starts to write a file of the mirror. Its outcome comes from wait.
-func (m *mirror) write(name string, data []byte) {
+// write starts to write a file of the mirror. Its outcome comes from Wait.
+func (m *Mirror) write(name string, data []byte) {
 	m.sweep(path.Dir(name))
 	if m.writers == nil {
 		m.writers = new(errgroup.Group)
@@ -162,9 +165,9 @@ func (m *mirror) write(name string, data []byte) {
 
 // sweep removes the temporary files that a crash left in a folder, the first time that
 // this mirror writes there. No other folder can have any, since the work resumes where
-// it stopped. Folders of partial tiles are left to publish.
-func (m *mirror) sweep(folder string) {
-	if path.Ext(folder) == partialsExt || m.swept[folder] {
+// it stopped. Folders of partial tiles are left to Prune.
+func (m *Mirror) sweep(folder string) {
+	if path.Ext(folder) == PartialsExt || m.swept[folder] {
 		return
 	}
 	m.swept[folder] = true
@@ -174,8 +177,8 @@ func (m *mirror) sweep(folder string) {
 	}
 }
 
-// wait returns once all writes have ended, with the first error among them.
-func (m *mirror) wait() error {
+// Wait returns once all writes have ended, with the first error among them.
+func (m *Mirror) Wait() error {
 	if m.writers == nil {
 		return nil
 	}
@@ -185,13 +188,13 @@ func (m *mirror) wait() error {
 }
 
 // holds reports whether a file of the mirror has exactly this content.
-func (m *mirror) holds(name string, data []byte) bool {
+func (m *Mirror) holds(name string, data []byte) bool {
 	stored, _ := os.ReadFile(m.path(name))
 	return bytes.Equal(stored, data)
 }
 
 // partials returns the partial tiles and the partial bundle of the current size, by name.
-func (m *mirror) partials() map[string][]byte {
+func (m *Mirror) partials() map[string][]byte {
 	files := map[string][]byte{}
 	number := m.size
 	for level, tile := range m.partialTiles {
@@ -208,9 +211,9 @@ func (m *mirror) partials() map[string][]byte {
 	return files
 }
 
-// flush makes every tile of the current size durable. It takes and returns the
-// folders that hold partial tiles, which publish will prune.
-func (m *mirror) flush(folders []string) ([]string, error) {
+// Flush makes every tile of the current size durable. It takes and returns the
+// folders that hold partial tiles, for Publish or Prune.
+func (m *Mirror) Flush(folders []string) ([]string, error) {
 	for name, data := range m.partials() {
 		if !slices.Contains(folders, path.Dir(name)) {
 			folders = append(folders, path.Dir(name))
@@ -219,18 +222,23 @@ func (m *mirror) flush(folders []string) ([]string, error) {
 			m.write(name, data)
 		}
 	}
-	return folders, m.wait()
+	return folders, m.Wait()
 }
 
-// publish writes the checkpoint of the flushed size, then removes the partial
-// tiles that it does not need. It returns the folders that still have one.
-func (m *mirror) publish(checkpoint []byte, folders []string) ([]string, error) {
+// Publish writes the checkpoint of the flushed size, and then does what Prune does.
+func (m *Mirror) Publish(checkpoint []byte, folders []string) ([]string, error) {
 	if !m.holds("checkpoint", checkpoint) {
 		m.write("checkpoint", checkpoint)
-		if err := m.wait(); err != nil {
+		if err := m.Wait(); err != nil {
 			return folders, err
 		}
 	}
+	return m.Prune(folders)
+}
+
+// Prune removes from folders the partial tiles that the flushed size does not
+// need. It returns the folders that still have one.
+func (m *Mirror) Prune(folders []string) ([]string, error) {
 	needed := m.partials()
 	var kept []string
 	var errs []error
@@ -249,4 +257,38 @@ func (m *mirror) publish(checkpoint []byte, folders []string) ([]string, error) 
 		}
 	}
 	return kept, errors.Join(errs...)
+}
+
+// Trim removes the tiles that lie beyond the flushed size, which are left from leaves that were
+// given up. Wider partial tiles in the folders that Flush returned are left to Prune.
+func (m *Mirror) Trim() error {
+	errs := []error{m.trimRow(m.size, func(number uint64) string { return layout.EntriesPath(number, 0) })}
+	for level := range uint64(maxLevels) {
+		name := func(number uint64) string { return layout.TilePath(level, number, 0) }
+		errs = append(errs, m.trimRow(m.size>>(level*layout.TileHeight), name))
+	}
+	return errors.Join(errs...)
+}
+
+// trimRow trims one level of tiles, or the bundles. The row is to hold count hashes or leaves.
+func (m *Mirror) trimRow(count uint64, name func(number uint64) string) error {
+	first := count / layout.TileWidth
+	for number := first; ; number++ {
+		full := m.path(name(number))
+		_, fullErr := os.Stat(full)
+		_, partialsErr := os.Stat(full + PartialsExt)
+		if fullErr != nil && partialsErr != nil {
+			return nil
+		}
+		if err := os.RemoveAll(full); err != nil {
+			return err
+		}
+		inUse := number == first && count%layout.TileWidth > 0
+		if inUse {
+			continue
+		}
+		if err := os.RemoveAll(full + PartialsExt); err != nil {
+			return err
+		}
+	}
 }
