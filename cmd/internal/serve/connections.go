@@ -37,7 +37,7 @@ func limitConnections(l net.Listener, limit int, plainHTTP bool, onRefusal func(
 		limit:     int64(limit),
 		plainHTTP: plainHTTP,
 		onRefusal: onRefusal,
-		refusing:  make(chan struct{}, maxRefusing),
+		refusing:  make(chan struct{}, budgetFor(descriptorLimit()).refusing),
 	}
 }
 

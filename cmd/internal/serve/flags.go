@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -46,7 +47,8 @@ type ServerFlags struct {
 func (f *ServerFlags) Add(cmd *cobra.Command, defaultAddr string) {
 	f.DaemonFlags.Add(cmd)
 	cmd.Flags().StringVar(&f.Addr, "listen", defaultAddr, "listen on this `ADDR`; port 0 picks a free one")
-	cmd.Flags().IntVar(&f.maxConnections, "max-connections", 10_000, "refuse connections beyond `N` at once")
+	cmd.Flags().IntVar(&f.maxConnections, "max-connections", 10_000,
+		"refuse connections beyond `N` at once, or fewer if the limit on open files demands it")
 }
 
 // A Listener is a bound address. Binding comes before serving, for services that need their URL.
@@ -62,7 +64,14 @@ func (f *ServerFlags) Listen() (*Listener, error) {
 		Help: "Connections beyond --max-connections.",
 	})
 	f.Metrics.MustRegister(refused)
-	return f.bind(f.Addr, f.maxConnections, refused.Inc)
+	descriptors := descriptorLimit()
+	connections := min(f.maxConnections, budgetFor(descriptors).clients)
+	if connections < f.maxConnections {
+		slog.Warn("the limit on open files is too low for --max-connections, so fewer are taken; "+
+			"raise it with ulimit -n, or LimitNOFILE in systemd",
+			"connections", connections, "limit", descriptors, "needed", f.maxConnections+min(maxReserve, f.maxConnections))
+	}
+	return f.bind(f.Addr, connections, refused.Inc)
 }
 
 // bind calls onRefusal for each connection beyond maxConnections.

@@ -6,6 +6,7 @@
 //   - flags.go: the flags that they share, and binding an address.
 //   - serve.go: running a [Service] until the command is interrupted.
 //   - connections.go: the limit on open connections.
+//   - descriptors.go: fitting that limit to the one on open files.
 //   - collector.go: the pace of the garbage collector.
 package serve
 
@@ -63,7 +64,7 @@ func (f *DaemonFlags) Serve(cmd *cobra.Command, l *Listener, s Service) error {
 	}
 	group, ctx := errgroup.WithContext(cmd.Context())
 	if f.MetricsAddr != "" {
-		metricsListener, err := f.bind(f.MetricsAddr, maxMetricsConnections, func() {})
+		metricsListener, err := f.bind(f.MetricsAddr, budgetFor(descriptorLimit()).metrics, func() {})
 		if err != nil {
 			return err
 		}

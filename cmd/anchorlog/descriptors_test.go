@@ -1,0 +1,42 @@
+//go:build unix
+
+package main
+
+import (
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestIdleConnectionsLeaveDescriptorsForStorage(t *testing.T) {
+	const descriptors, request = 256, "GET /healthz HTTP/1.1\r\nHost: log\r\n\r\n"
+	s := newSite(t)
+	s.initLog()
+	s.setPolicy(1, s.newWitness("w0"))
+	s.witnesses[0].start()
+	limited := slices.Concat([]string{"-c", `ulimit -n 256 && exec anchorlog "$@"`, "sh"}, s.log.args)
+	var err error
+	s.log.process, err = startProgram("sh", s.dir, s.path("log.out"), append(s.env, "PATH="+os.Getenv("PATH")), limited...)
+	s.ok(err)
+	t.Cleanup(s.log.kill)
+	// This client keeps the one connection that it opens before the crowd comes.
+	s.http = &http.Client{Transport: &http.Transport{MaxConnsPerHost: 1}}
+	s.log.awaitReady()
+
+	for range descriptors {
+		s.dial("")
+	}
+	// Connections are accepted in turn, so the log has dealt with all of the others when it answers this one or hangs up.
+	answer := make([]byte, len("HTTP/1.1 200"))
+	_, err = s.dial(request).Read(answer)
+	if os.IsTimeout(err) || string(answer) == "HTTP/1.1 200" {
+		t.Errorf("a connection beyond the limit got %q, %v", answer, err)
+	}
+	s.post(http.StatusOK, s.first())
+	out := s.log.output()
+	if strings.Contains(out, "too many open files") || !strings.Contains(out, "connections=128") {
+		t.Errorf("the log should say that it takes 128 connections, and never run out of files:\n%s", out)
+	}
+}
