@@ -1,13 +1,12 @@
 // Package localcluster runs MariaDB and MinIO on loopback, for tests and benchmarks.
 //
 // [Start] runs both, and [Servers.Create] makes the bucket and the database of one log.
-// A test of an outage kills either [Server], and starts it again.
+// A test of an outage kills either [Server], and starts it again. A test of a failover adds a database with [StartDatabase].
 package localcluster
 
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -56,27 +55,43 @@ func Start(ctx context.Context, dir string) (*Servers, error) {
 	if err := Missing(); err != nil {
 		return nil, err
 	}
-	s := &Servers{}
-	if err := s.prepareDatabase(ctx, dir); err != nil {
+	database, admin, err := StartDatabase(ctx, dir)
+	if err != nil {
 		return nil, err
 	}
+	s := &Servers{Database: database, SQL: admin}
 	s.prepareStore(dir)
-	if err := errors.Join(s.Database.Start(ctx), s.Store.Start(ctx)); err != nil {
-		s.Close()
-		return nil, err
-	}
-	if _, err := s.SQL.ExecContext(ctx, fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", account, Password)); err != nil {
+	if err := s.Store.Start(ctx); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-// prepareDatabase creates MariaDB's files, and sets Database and SQL. It does not start the server.
-func (s *Servers) prepareDatabase(ctx context.Context, dir string) error {
+// StartDatabase runs MariaDB alone, with its files in dir, and returns it with its administrator's client.
+// It has the log's account, and no database. The flags are for [Server.Start].
+func StartDatabase(ctx context.Context, dir string, flags ...string) (*Server, *sql.DB, error) {
+	server, admin, err := prepareDatabase(ctx, dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	err = server.Start(ctx, flags...)
+	if err == nil {
+		_, err = admin.ExecContext(ctx, fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", account, Password))
+	}
+	if err != nil {
+		_ = admin.Close()
+		server.Kill()
+		return nil, nil, err
+	}
+	return server, admin, nil
+}
+
+// prepareDatabase creates MariaDB's files. It does not start the server.
+func prepareDatabase(ctx context.Context, dir string) (*Server, *sql.DB, error) {
 	me, err := user.Current()
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	flags := []string{
 		"--no-defaults",
@@ -90,7 +105,7 @@ func (s *Servers) prepareDatabase(ctx context.Context, dir string) error {
 	install := exec.CommandContext(ctx, "mariadb-install-db", installFlags...)
 	out, err := install.CombinedOutput()
 	if err != nil {
-		return fmt.Errorf("%s: %w:\n%s", install, err, out)
+		return nil, nil, fmt.Errorf("%s: %w:\n%s", install, err, out)
 	}
 
 	addr := FreeAddr()
@@ -102,19 +117,19 @@ func (s *Servers) prepareDatabase(ctx context.Context, dir string) error {
 	admin.Logger = &mysql.NopLogger{}
 	connector, err := mysql.NewConnector(admin)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	s.SQL = sql.OpenDB(connector)
+	client := sql.OpenDB(connector)
 
 	_, port, _ := net.SplitHostPort(addr)
 	listenFlags := []string{"--bind-address=127.0.0.1", "--port=" + port, "--socket=socket"}
-	s.Database = &Server{
+	server := &Server{
 		Addr:   addr,
 		args:   slices.Concat([]string{"mariadbd"}, flags, listenFlags),
 		output: filepath.Join(dir, "database.out"),
-		ready:  s.SQL.PingContext,
+		ready:  client.PingContext,
 	}
-	return nil
+	return server, client, nil
 }
 
 // prepareStore sets Store and S3. It does not start the server.
@@ -185,14 +200,14 @@ type Server struct {
 	exited  chan struct{} // closed once the process has ended
 }
 
-// Start returns once the server answers.
-func (s *Server) Start(ctx context.Context) error {
+// Start returns once the server answers. The flags are added to its own, for this start only.
+func (s *Server) Start(ctx context.Context, flags ...string) error {
 	out, err := os.Create(s.output)
 	if err != nil {
 		return err
 	}
 	defer out.Close()
-	cmd := exec.Command(s.args[0], s.args[1:]...)
+	cmd := exec.Command(s.args[0], slices.Concat(s.args[1:], flags)...)
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, s.env...)
 	cmd.Stdout, cmd.Stderr = out, out
 	if err := cmd.Start(); err != nil {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awsretry "github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -45,6 +46,8 @@ type bucket struct {
 	client  *s3.Client
 	// wroteTile is when this process last finished writing a tile.
 	wroteTile atomic.Pointer[time.Time]
+	// deleteFailed is when the store last failed to delete partial tiles.
+	deleteFailed atomic.Pointer[time.Time]
 }
 
 var bucketName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
@@ -102,6 +105,8 @@ func openBucket(ctx context.Context, location string) (*bucket, error) {
 			o.BaseEndpoint = &endpoint
 			o.UsePathStyle = true
 		}
+		// Amazon S3 answers so when two conditional writes meet. The next try has the same condition, so it is as safe.
+		o.Retryer = awsretry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict")
 		o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
 			return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("anchorlog", b.intercept), middleware.Before)
 		})
@@ -110,7 +115,7 @@ func openBucket(ctx context.Context, location string) (*bucket, error) {
 	return b, nil
 }
 
-// intercept sees each request on its way to the store. It mends two of Tessera's, and notes when a tile is written.
+// intercept sees each request on its way to the store. It mends some of Tessera's, and notes when a tile is written.
 func (b *bucket) intercept(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (
 	middleware.InitializeOutput, middleware.Metadata, error,
 ) {
@@ -119,6 +124,11 @@ func (b *bucket) intercept(ctx context.Context, in middleware.InitializeInput, n
 		// A store refuses to delete nothing, and garbage collection would never get past that.
 		if len(request.Delete.Objects) == 0 {
 			return middleware.InitializeOutput{Result: &s3.DeleteObjectsOutput{}}, middleware.Metadata{}, nil
+		}
+		return b.deleteObjects(ctx, in, next)
+	case *s3.ListObjectsV2Input:
+		if b.isPausedCollection(request) {
+			return middleware.InitializeOutput{}, middleware.Metadata{}, errCollectPaused
 		}
 	case *s3.PutObjectInput:
 		if *request.Key == layout.CheckpointPath {

@@ -100,6 +100,7 @@ func (c *connection) claimBoth(ctx context.Context) error {
 	if err := c.claimBucket(ctx); err != nil {
 		return err
 	}
+	c.warnIfCannotDelete(ctx)
 	return c.claimDatabase(ctx)
 }
 

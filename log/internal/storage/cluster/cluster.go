@@ -3,14 +3,17 @@
 //
 // The database gives each leaf its index, and the bucket holds the tiles and the checkpoint.
 // bucket.go and database.go reach them, and connection.go checks one against the other.
-// claim.go ties both to one log. This file runs the log, create.go creates one or fills it
-// from other storage, and rebuild.go mends a database from its bucket.
+// primary.go follows the database through a failover, and tls.go trusts its private CA.
+// collect.go watches over the deleting of partial tiles from the bucket.
+// claim.go ties bucket and database to one log. This file runs the log, create.go creates one or
+// fills it from other storage, and rebuild.go mends a database from its bucket.
 //
 // The tests against MariaDB and MinIO kill real front ends, so they are in cmd/anchorlog.
 package cluster
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"time"
@@ -68,10 +71,17 @@ func (d *Driver) Check(ctx context.Context, p *policy.Policy, progress storage.P
 		return nil, err
 	}
 	defer c.close()
+	c.allowsReplica = true
 	if err := c.checkClaims(ctx); err != nil {
 		return nil, err
 	}
-	return c.replay(ctx, p, progress)
+	summary, err := c.replay(ctx, p, progress)
+	if errors.Is(err, errLostRows) {
+		// A replica may only be late, so this finding needs the primary's word.
+		c.allowsReplica = false
+		return c.replay(ctx, p, progress)
+	}
+	return summary, err
 }
 
 // Open checks the storage before Tessera sees it, since Tessera starts to write at once.
@@ -90,6 +100,7 @@ func (d *Driver) Open(ctx context.Context, witnesses *http.Client) (tessera.Driv
 	if err := c.claimBucket(ctx); err != nil {
 		return nil, nil, err
 	}
+	c.warnIfCannotDelete(ctx)
 	if err := c.exec(ctx, "UPDATE Anchorlog SET served = TRUE"); err != nil {
 		return nil, nil, err
 	}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/x509"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ const (
 	queryTimeout = 2 * lockHolderTimeout
 	// databaseConnections is for each of a front end's two pools, Tessera's and ours.
 	databaseConnections = 8
+	// spareConnections is how many our pool keeps open between queries.
+	spareConnections = 2
 	// clockSlack is how far front ends' clocks may differ before it counts as a fault.
 	clockSlack = 2 * time.Second
 
@@ -40,6 +43,10 @@ type database struct {
 	pool *sql.DB
 	dsn  string // secret
 	name string // for messages
+
+	// allowsReplica lets reads be late. Only a check of the log sets it.
+	allowsReplica     bool
+	replicaComplaints complaint.Throttle
 }
 
 // driverLog is a logger for the MySQL driver.
@@ -59,6 +66,9 @@ func openDatabase(ctx context.Context, dsn string) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := trustPrivateCA(c); err != nil {
+		return nil, err
+	}
 	d := &database{dsn: c.FormatDSN(), name: c.DBName + " at " + c.Addr}
 	connector, err := mysql.NewConnector(c)
 	if err != nil {
@@ -66,12 +76,16 @@ func openDatabase(ctx context.Context, dsn string) (*database, error) {
 	}
 	d.pool = sql.OpenDB(connector)
 	d.pool.SetMaxOpenConns(databaseConnections)
+	d.pool.SetMaxIdleConns(spareConnections)
 	d.pool.SetConnMaxIdleTime(lockHolderTimeout / 2)
 	ctx, cancel := context.WithTimeout(ctx, 2*c.Timeout)
 	defer cancel()
 	var flush int
 	if err := d.pool.QueryRowContext(ctx, "SELECT @@innodb_flush_log_at_trx_commit").Scan(&flush); err != nil {
 		d.close()
+		if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+			return nil, fmt.Errorf("%w; set %s to a PEM file with the certificate of the server's CA", d.explain(err), caVariable)
+		}
 		return nil, fmt.Errorf("%w; check the DSN, and that the database exists", d.explain(err))
 	}
 	if flush != 1 {
@@ -97,12 +111,25 @@ func (d *database) explain(err error) error {
 }
 
 func (d *database) exec(ctx context.Context, query string, args ...any) error {
-	_, err := d.pool.ExecContext(ctx, query, args...)
+	conn, err := d.primary(ctx)
+	if err != nil {
+		return d.explain(err)
+	}
+	defer conn.Close()
+	_, err = conn.ExecContext(ctx, query, args...)
 	return d.explain(err)
 }
 
 func (d *database) scan(ctx context.Context, query string, into ...any) error {
-	return d.explain(d.pool.QueryRowContext(ctx, query).Scan(into...))
+	if d.allowsReplica {
+		return d.explain(d.pool.QueryRowContext(ctx, query).Scan(into...))
+	}
+	conn, err := d.primary(ctx)
+	if err != nil {
+		return d.explain(err)
+	}
+	defer conn.Close()
+	return d.explain(conn.QueryRowContext(ctx, query).Scan(into...))
 }
 
 // tree returns the head of the integrated tree.
