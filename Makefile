@@ -41,7 +41,7 @@ lint-js:
 		.lint/node_modules/.bin/tsc -p .lint && .lint/node_modules/.bin/eslint -c .lint/eslint.config.js --max-warnings 0 src suite
 
 # Other people's programs, for the interoperability tests, which skip without them.
-peers: $(TOOLS)/litewitness $(TOOLS)/fsck
+peers: $(TOOLS)/litewitness $(TOOLS)/omniwitness $(TOOLS)/fsck
 
 # kill -9 of the log, its witnesses and watch, a thousand times under load.
 soak:
@@ -80,6 +80,9 @@ $(TOOLS)/apidiff:
 
 $(TOOLS)/litewitness:
 	GOBIN=$(TOOLS) go install filippo.io/torchwood/cmd/witnessctl@v0.6.1 filippo.io/torchwood/cmd/litewitness@v0.6.1
+
+$(TOOLS)/omniwitness:
+	GOBIN=$(TOOLS) go install github.com/transparency-dev/witness/cmd/omniwitness@v0.0.0-20261210140624-beb422d5c80e
 
 $(TOOLS)/fsck:
 	GOBIN=$(TOOLS) go install github.com/transparency-dev/tessera/cmd/examples/posix-oneshot@v1.0.4 github.com/transparency-dev/tessera/cmd/fsck@v1.0.4

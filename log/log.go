@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/mod/sumdb/note"
@@ -44,6 +45,14 @@ type Config struct {
 	InstallsPerHour     int
 	// TrustedProxies are the peers whose X-Forwarded-For header is believed.
 	TrustedProxies []netip.Prefix
+
+	// CheckpointInterval is the least time between two checkpoints, and at most five seconds.
+	// With zero, the log publishes as often as its storage and a quorum's budgets allow.
+	CheckpointInterval time.Duration
+	// WitnessBudget is how many requests to cosign, retries included, this front end may send
+	// each witness in a day. WitnessBudgets has exceptions, by the names in Policy. Zero is no limit.
+	WitnessBudget  int
+	WitnessBudgets map[string]int
 
 	// HTTP reaches the witnesses.
 	HTTP    *http.Client
@@ -182,6 +191,7 @@ func (l *Log) startTessera(dir string) error {
 		Tree:       l.tree,
 		HTTP:       l.cfg.HTTP,
 		Logger:     l.cfg.Logger,
+		Pace:       cosign.Pace{Interval: l.cfg.CheckpointInterval, Budget: l.cfg.WitnessBudget, Budgets: l.cfg.WitnessBudgets},
 		StopIfLost: l.stopIfLost,
 		Publishing: l.publishing,
 	})

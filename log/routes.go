@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// waitTimeout bounds a request's wait for the log.
+	// waitTimeout bounds a request's wait for the log, beyond what the checkpoint interval adds.
 	waitTimeout = 10 * time.Second
 	// defaultPage is the number of statements listed for a request that gives no limit.
 	defaultPage = 100
@@ -95,9 +95,10 @@ func (l *Log) newRoutes() http.Handler {
 // handlerFor puts a route behind its gate and the time limit, and measures it.
 func (l *Log) handlerFor(route route) http.HandlerFunc {
 	latency := l.metrics.latency.WithLabelValues(route.name)
+	timeout := waitTimeout + 2*l.witnesses.Interval() // a request may need two checkpoints
 	return func(w http.ResponseWriter, r *http.Request) {
 		start := time.Now()
-		ctx, cancel := context.WithTimeout(r.Context(), waitTimeout)
+		ctx, cancel := context.WithTimeout(r.Context(), timeout)
 		defer cancel()
 		var err error
 		if route.gate == nil {

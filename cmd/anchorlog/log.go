@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/mod/sumdb/note"
@@ -137,6 +138,8 @@ type logServeFlags struct {
 	trustedProxies      []string
 	statementsPerMinute int
 	installsPerHour     int
+	checkpointInterval  time.Duration
+	witnessBudgets      []string
 }
 
 func newLogServeCommand() *cobra.Command {
@@ -183,6 +186,10 @@ func (f *logServeFlags) add(cmd *cobra.Command) {
 		"allow each install `N` statements a minute; 0 for no limit")
 	flags.IntVar(&f.installsPerHour, "installs-per-hour", 2000,
 		"allow each address or token `N` new installs an hour; 0 for no limit")
+	cli.AddDurationFlag(cmd, &f.checkpointInterval, "checkpoint-interval", 0,
+		"leave at least this `DURATION`, up to 5s, between checkpoints (default: the least that storage and budgets allow)")
+	flags.StringArrayVar(&f.witnessBudgets, "witness-budget", nil,
+		"send each witness at most `N` requests a day, retries included, or with NAME=N that one witness; may repeat; 0 for no limit")
 }
 
 // config checks the flags, and reads the files that they name and the key in dir.
@@ -191,6 +198,10 @@ func (f *logServeFlags) config(cmd *cobra.Command, dir string) (log.Config, erro
 		return log.Config{}, cli.Usagef(cmd, "a limit cannot be negative")
 	}
 	proxies, err := parseProxies(f.trustedProxies)
+	if err != nil {
+		return log.Config{}, cli.UsageError(cmd, err)
+	}
+	budget, budgets, err := parseBudgets(f.witnessBudgets)
 	if err != nil {
 		return log.Config{}, cli.UsageError(cmd, err)
 	}
@@ -212,6 +223,9 @@ func (f *logServeFlags) config(cmd *cobra.Command, dir string) (log.Config, erro
 		StatementsPerMinute: f.statementsPerMinute,
 		InstallsPerHour:     f.installsPerHour,
 		TrustedProxies:      proxies,
+		CheckpointInterval:  f.checkpointInterval,
+		WitnessBudget:       budget,
+		WitnessBudgets:      budgets,
 		Logger:              logger,
 		Metrics:             f.server.Metrics,
 	}

@@ -95,6 +95,7 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 			newLogInitCommand(),
 			newLogServeCommand(),
 			newLogTokenCommand(),
+			newLogListingCommand(),
 			newLogCheckCommand(),
 			newLogRestoreCommand(),
 			newLogMoveCommand(),

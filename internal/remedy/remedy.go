@@ -49,6 +49,8 @@ const (
 	NoLog
 	LogExists
 	LogNotInPolicy
+	IntervalTooLong
+	BudgetTooSmall
 	DamagedSettings
 	UnverifiedCheckpoint
 	DamagedLeaf

@@ -48,6 +48,8 @@ var hints = map[remedy.Kind]string{
 	remedy.NoLog:                `; "log init" creates a new log, and "log restore" brings back a lost one`,
 	remedy.LogExists:            `; bring that log back with "log restore", or use another folder`,
 	remedy.LogNotInPolicy:       `; add the line that "log init" prints`,
+	remedy.IntervalTooLong:      `; to ask one witness less often, give it --witness-budget NAME=N`,
+	remedy.BudgetTooSmall:       `; raise --witness-budget, or keep such witnesses out of the policy's quorum`,
 	remedy.DamagedSettings:      `; restore it from a backup, and use "log move" to change a log's storage`,
 	remedy.UnverifiedCheckpoint: `; check the policy, or use "log restore"`,
 	remedy.DamagedLeaf:          `; run "log check"`,

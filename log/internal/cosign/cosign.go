@@ -6,6 +6,9 @@
 // Each checkpoint is a round (round.go). Each witness has a goroutine (remote.go) that
 // works on the latest round until it has an answer. [Witnesses.Gather] waits for a
 // quorum of answers, and the [Handover] (handover.go) passes them on to Tessera.
+//
+// A witness is asked no more often than its budget allows (budget.go), and is left
+// alone for as long as it asks (refusal.go).
 package cosign
 
 import (
@@ -45,13 +48,14 @@ type Tree interface {
 	CheckHolds(ctx context.Context, what string, head policy.Head) error
 }
 
-// Config is what [New] needs. Only HTTP may be nil.
+// Config is what [New] needs. Only HTTP and Pace may be left out.
 type Config struct {
 	// Policy lists the witnesses, and this log alone.
 	Policy *policy.Policy
 	Tree   Tree
 	HTTP   *http.Client
 	Logger *slog.Logger
+	Pace   Pace
 	// StopIfLost is given the failure of each check of a witness's checkpoint against the tree.
 	StopIfLost func(error)
 	// Publishing is raised when Tessera has all that it needs to publish a checkpoint.
@@ -60,8 +64,9 @@ type Config struct {
 
 // Witnesses are those of a policy that a log can ask.
 type Witnesses struct {
-	cfg     Config
-	remotes []*remote // in the policy's order
+	cfg      Config
+	remotes  []*remote // in the policy's order
+	interval time.Duration
 	// gathered has the cosignature lines of the last round that reached its quorum.
 	gathered atomic.Pointer[map[*policy.Witness][]byte]
 }
@@ -72,21 +77,38 @@ func New(cfg Config) (*Witnesses, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := cfg.Pace.check(cfg.Policy.Witnesses); err != nil {
+		return nil, err
+	}
 	cfg.HTTP = httpclient.WithoutRedirects(cfg.HTTP)
-	ws := &Witnesses{cfg: cfg}
+	ws := &Witnesses{cfg: cfg, interval: cfg.Pace.Interval}
 	if cfg.Policy.IsQuorum(nil) {
 		return ws, nil
 	}
 	for _, w := range cfg.Policy.Witnesses {
 		if w.URL != "" {
-			ws.remotes = append(ws.remotes, &remote{Witness: w, cfg: cfg, client: logClient, work: wake.NewSignal()})
+			allowed := newBudget(cfg.Pace.budgetOf(w))
+			ws.remotes = append(ws.remotes, &remote{Witness: w, cfg: cfg, client: logClient, budget: allowed, work: wake.NewSignal()})
 		}
 	}
 	if !cfg.Policy.IsQuorum(ws.Asked()) {
 		return nil, errors.New("the policy's witnesses with a URL are not a quorum; add each witness's URL to its line, after the key")
 	}
+	least, err := cfg.Pace.leastInterval(cfg.Policy, ws.Asked())
+	if err != nil {
+		return nil, err
+	}
+	if 0 < ws.interval && ws.interval < least {
+		cfg.Logger.Warn("the quorum's budgets do not allow so short a checkpoint interval; using the shortest that they do",
+			"given", ws.interval, "interval", least)
+	}
+	ws.interval = max(ws.interval, least)
 	return ws, nil
 }
+
+// Interval returns the least time between two checkpoints: the one that was
+// asked for, or a longer one if the budgets of a quorum call for that.
+func (ws *Witnesses) Interval() time.Duration { return ws.interval }
 
 // Run keeps every witness current until ctx ends.
 func (ws *Witnesses) Run(ctx context.Context) {
@@ -99,7 +121,7 @@ func (ws *Witnesses) Run(ctx context.Context) {
 
 // Gather has a checkpoint cosigned by a quorum, and keeps the lines for the [Handover].
 func (ws *Witnesses) Gather(ctx context.Context, head policy.Head, checkpoint []byte) error {
-	r := beginRound(ws.remotes, head, checkpoint)
+	r := ws.beginRound(head, checkpoint)
 	if err := r.awaitQuorum(ctx, ws.cfg.Policy, answer.cosigned, stragglerGrace); err != nil {
 		return err
 	}
@@ -127,7 +149,7 @@ func (ws *Witnesses) Survey(ctx context.Context, checkpoint []byte, report func(
 	if err != nil {
 		return err
 	}
-	r := beginRound(ws.remotes, head, checkpoint)
+	r := ws.beginRound(head, checkpoint)
 	for {
 		err := r.awaitQuorum(ctx, ws.cfg.Policy, answer.agrees, surveyGrace)
 		if ctx.Err() != nil {

@@ -25,18 +25,20 @@ import (
 const (
 	witnessTimeout   = 10 * time.Second
 	maxWitnessReply  = 64 << 10
-	minWitnessRetry  = 25 * time.Millisecond
-	maxWitnessRetry  = time.Second
 	witnessClockSkew = time.Minute
 	// sizeTries is how often a checkpoint is offered to a witness that keeps naming another size of its own.
 	sizeTries = 3
 )
+
+// errOutOfBudget is a witness that has named its size, and cannot be asked again just yet.
+var errOutOfBudget = errors.New("its budget allows no further request yet")
 
 // A remote is one witness, kept current by its own goroutine whether or not a quorum needs it.
 type remote struct {
 	*policy.Witness
 	cfg    Config
 	client *client.Client // fetches the checkpoint that the witness holds
+	budget *budget
 
 	round atomic.Pointer[round] // the latest; earlier ones are abandoned
 	work  wake.Signal           // raised when the witness is to be asked about round
@@ -44,6 +46,11 @@ type remote struct {
 	failing  atomic.Bool   // the last request failed
 	cosigned atomic.Uint64 // the size that it last cosigned
 	lastSeen atomic.Int64  // when it did, in Unix seconds by our clock
+	// missed counts the rounds in a row that had their quorum and then waited for this witness in vain.
+	missed atomic.Int32
+	// rationed is set while it waits for its budget, and pausedBy while it waits after a failure.
+	rationed atomic.Bool
+	pausedBy atomic.Pointer[error]
 
 	// Only the goroutine of run uses these.
 	size           uint64 // of the tree that the witness is believed to hold
@@ -53,17 +60,26 @@ type remote struct {
 // run asks the witness about each round until ctx ends. After a failure it waits, and asks again.
 func (w *remote) run(ctx context.Context) {
 	logger := w.cfg.Logger.With("witness", w.Name)
-	waits := retry.Doubling(minWitnessRetry, maxWitnessRetry)
+	pauses := newPauses()
+	var finished *round
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-w.work:
 		}
+		if w.round.Load() == finished {
+			continue // this round began during the wait below, and has had its request
+		}
+		w.awaitBudget(ctx)
 		r := w.round.Load()
 		line, err := w.cosign(ctx, r)
 		if ctx.Err() != nil {
 			return
+		}
+		if errors.Is(err, errOutOfBudget) {
+			w.work.Raise()
+			continue
 		}
 		a := answer{line: line, err: err}
 		failed := !a.agrees()
@@ -74,14 +90,39 @@ func (w *remote) run(ctx context.Context) {
 		case wasFailing && !failed:
 			logger.Info("a witness is back")
 		}
-		r.record(w.Witness, a)
+		r.record(w, a)
 		if !failed {
-			waits.Reset()
+			finished = r
+			pauses.reset()
 			continue
 		}
-		retry.Sleep(ctx, waits.NextBackOff())
+		w.pausedBy.Store(&err)
+		retry.Sleep(ctx, pauses.after(err))
+		w.pausedBy.Store(nil)
 		w.work.Raise()
 	}
+}
+
+// awaitBudget returns once the budget allows a request, or ctx has ended.
+func (w *remote) awaitBudget(ctx context.Context) {
+	wait := w.budget.wait(time.Now())
+	if wait > 0 {
+		w.rationed.Store(true)
+		retry.Sleep(ctx, wait)
+		w.rationed.Store(false)
+	}
+}
+
+// whySilent says why the witness has given no answer in the latest round.
+func (w *remote) whySilent() string {
+	cause := w.pausedBy.Load()
+	switch {
+	case cause != nil:
+		return (*cause).Error()
+	case w.rationed.Load():
+		return fmt.Sprintf("its budget allows the next request in %v", w.budget.wait(time.Now()).Round(time.Second))
+	}
+	return "no answer yet"
 }
 
 // cosign speaks C2SP tlog-witness, and returns the verified cosignature line.
@@ -90,11 +131,15 @@ func (w *remote) cosign(ctx context.Context, r *round) ([]byte, error) {
 	defer cancel()
 	w.size = max(w.size, w.cosigned.Load()) // another front end may have moved it on
 	for range sizeTries {
-		status, reply, err := w.post(ctx, r)
+		if w.budget.wait(time.Now()) > 0 {
+			return nil, errOutOfBudget
+		}
+		resp, err := w.post(ctx, r)
 		if err != nil {
 			return nil, err
 		}
-		switch status {
+		reply := resp.body
+		switch resp.status {
 		case http.StatusOK:
 			return w.accept(r, reply)
 		case http.StatusConflict: // the witness holds another size than we believed, and says which
@@ -109,20 +154,20 @@ func (w *remote) cosign(ctx context.Context, r *round) ([]byte, error) {
 		case http.StatusUnprocessableEntity: // the proof does not lead from the witness's tree to ours
 			return nil, w.examine(ctx, fmt.Errorf("%w: HTTP 422: %.100q", errDisputed, reply))
 		case http.StatusNotFound, http.StatusForbidden:
-			return nil, fmt.Errorf("HTTP %d: check its URL, and that its policy has this log's line", status)
+			return nil, fmt.Errorf("HTTP %d: check its URL, and that its policy has this log's line", resp.status)
 		default:
-			return nil, fmt.Errorf("HTTP %d: %.100q", status, reply)
+			return nil, &refusal{resp}
 		}
 	}
 	return nil, errors.New("it names another size at each try")
 }
 
 // post offers the checkpoint, with a proof that it extends the tree that the witness is believed to hold.
-func (w *remote) post(ctx context.Context, r *round) (status int, reply []byte, err error) {
+func (w *remote) post(ctx context.Context, r *round) (response, error) {
 	old := min(w.size, r.head.Size)
 	proof, err := w.cfg.Tree.ProveConsistency(ctx, old, r.head.Size)
 	if err != nil {
-		return 0, nil, err
+		return response{}, err
 	}
 	body := fmt.Appendf(nil, "old %d\n", old)
 	for _, h := range proof {
@@ -132,15 +177,21 @@ func (w *remote) post(ctx context.Context, r *round) (status int, reply []byte, 
 	body = append(body, r.checkpoint...)
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.URL+"/add-checkpoint", bytes.NewReader(body))
 	if err != nil {
-		return 0, nil, err
+		return response{}, err
 	}
+	w.budget.spend(time.Now())
 	resp, err := w.cfg.HTTP.Do(req)
 	if err != nil {
-		return 0, nil, err
+		return response{}, err
 	}
 	defer resp.Body.Close()
-	reply, err = io.ReadAll(io.LimitReader(resp.Body, maxWitnessReply))
-	return resp.StatusCode, reply, err
+	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxWitnessReply))
+	if resp.StatusCode < http.StatusTooManyRequests {
+		return response{status: resp.StatusCode, body: reply}, err
+	}
+	// Only the header is wanted of the problem, and that counts even if the body broke off.
+	problem := client.ReadProblem(&http.Response{Header: resp.Header, Body: http.NoBody})
+	return response{status: resp.StatusCode, body: reply, retryAfter: problem.RetryAfter}, nil
 }
 
 // accept picks the witness's own line out of its reply, and verifies it as a client will.

@@ -12,8 +12,12 @@ import (
 	"github.com/anchorlog/anchorlog/log/internal/wake"
 )
 
-// quorumTimeout is how long a checkpoint waits for its quorum before clients are told that there is none.
-const quorumTimeout = 5 * time.Second
+const (
+	// quorumTimeout is how long a checkpoint waits for its quorum before clients are told that there is none.
+	quorumTimeout = 5 * time.Second
+	// maxMissed is how many rounds in a row wait in vain for a slow witness, before the next ones go on without it.
+	maxMissed = 3
+)
 
 var (
 	// errOvertaken is a witness that holds a later tree, which storage has too.
@@ -39,42 +43,51 @@ type round struct {
 	checkpoint []byte // signed by the log alone
 	asked      []*remote
 	answered   wake.Signal
+	timeout    time.Duration // of each wait for a quorum
 
 	mu      sync.Mutex
 	answers map[*policy.Witness]answer // the latest from each, since one that fails is asked again
+	// graceEnds is when an answer begins to be late. It is zero until there is a quorum.
+	graceEnds time.Time
 }
 
 // beginRound has the witnesses abandon any earlier round for a new one.
-func beginRound(remotes []*remote, head policy.Head, checkpoint []byte) *round {
+func (ws *Witnesses) beginRound(head policy.Head, checkpoint []byte) *round {
 	r := &round{
-		head: head, checkpoint: checkpoint, asked: remotes,
+		head: head, checkpoint: checkpoint, asked: ws.remotes,
+		timeout:  quorumTimeout + ws.interval, // a quorum's budgets allow a request within one interval
 		answered: wake.NewSignal(), answers: map[*policy.Witness]answer{},
 	}
-	for _, w := range remotes {
+	for _, w := range ws.remotes {
 		w.round.Store(r)
 		w.work.Raise()
 	}
 	return r
 }
 
-func (r *round) record(w *policy.Witness, a answer) {
+func (r *round) record(w *remote, a answer) {
 	r.mu.Lock()
-	r.answers[w] = a
+	r.answers[w.Witness] = a
+	inTime := r.graceEnds.IsZero() || time.Now().Before(r.graceEnds)
+	if inTime && a.cosigned() {
+		w.missed.Store(0)
+	}
 	r.mu.Unlock()
 	r.answered.Raise()
 }
 
 // awaitQuorum waits until the answers that count make a quorum, and then up to grace
-// for the witnesses that are not known to be failing.
+// for the witnesses that can be expected to answer in that time.
 func (r *round) awaitQuorum(ctx context.Context, p *policy.Policy, counts func(answer) bool, grace time.Duration) error {
-	deadline := time.After(quorumTimeout)
+	deadline := time.After(r.timeout)
 	hasQuorum := false
 	for {
 		if !hasQuorum && p.IsQuorum(r.answeredSo(counts)) {
 			hasQuorum = true
 			deadline = time.After(grace)
+			r.beginGrace(grace)
 		}
-		if hasQuorum && !r.expectsMore() {
+		if hasQuorum && len(r.expected()) == 0 {
 			return nil
 		}
 		select {
@@ -82,10 +95,13 @@ func (r *round) awaitQuorum(ctx context.Context, p *policy.Policy, counts func(a
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-deadline:
-			if hasQuorum {
-				return nil
+			if !hasQuorum {
+				return r.explain(counts)
 			}
-			return r.explain(counts)
+			for _, w := range r.expected() {
+				w.missed.Add(1)
+			}
+			return nil
 		}
 	}
 }
@@ -103,17 +119,25 @@ func (r *round) answeredSo(counts func(answer) bool) []*policy.Witness {
 	return witnesses
 }
 
-// expectsMore reports whether a healthy witness has yet to answer.
-func (r *round) expectsMore() bool {
+func (r *round) beginGrace(grace time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.graceEnds = time.Now().Add(grace)
+}
+
+// expected returns the witnesses that have yet to answer, and are worth waiting for: those
+// that are not failing, are not always late, and are not held back by their budgets.
+func (r *round) expected() []*remote {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var expected []*remote
 	for _, w := range r.asked {
 		_, answered := r.answers[w.Witness]
-		if !answered && !w.failing.Load() {
-			return true
+		if !answered && !w.failing.Load() && w.missed.Load() < maxMissed && !w.rationed.Load() {
+			expected = append(expected, w)
 		}
 	}
-	return false
+	return expected
 }
 
 // explain names each witness whose answer does not count, with the reason.
@@ -123,9 +147,10 @@ func (r *round) explain(counts func(answer) bool) error {
 	var causes []string
 	for _, w := range r.asked {
 		a, answered := r.answers[w.Witness]
-		if !answered {
-			causes = append(causes, w.Name+": no answer yet")
-		} else if !counts(a) {
+		switch {
+		case !answered:
+			causes = append(causes, w.Name+": "+w.whySilent())
+		case !counts(a):
 			causes = append(causes, fmt.Sprintf("%s: %v", w.Name, a.err))
 		}
 	}

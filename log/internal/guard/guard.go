@@ -52,9 +52,10 @@ type Guard struct {
 	cfg  Config
 	life context.Context // kept here because Sign is given no context
 
-	mu     sync.Mutex // held while signing
-	open   bool
-	signed policy.Head // the largest tree that this process has signed
+	mu       sync.Mutex // held while signing
+	open     bool
+	signed   policy.Head // the largest tree that this process has signed
+	signedAt time.Time   // when it last signed
 }
 
 // New returns a guard that is closed. It signs nothing once life has ended.
@@ -127,12 +128,18 @@ func (g *Guard) Sign(text []byte) ([]byte, error) {
 		return nil, err
 	}
 	folded, lastCheckpoint := g.cfg.FrontEnd.Folded()
-	if g.cfg.Peers.AboutToGrow(g.life, head.Size, lastCheckpoint) {
+	// The interval is kept here, and not by Tessera, which would then also look for new leaves only that often.
+	interval := g.cfg.Witnesses.Interval()
+	tooSoon := min(time.Since(lastCheckpoint), time.Since(g.signedAt)) < interval
+	if tooSoon || g.cfg.Peers.AboutToGrow(g.life, head.Size, lastCheckpoint) {
 		return nil, storage.ErrNotSigning
 	}
 	peers, err := g.peerHead()
 	if err != nil {
 		return nil, err
+	}
+	if interval > 0 && peers.Size > folded.Size {
+		return nil, storage.ErrNotSigning // another front end has published since lastCheckpoint
 	}
 	for _, earlier := range slices.Compact([]policy.Head{g.signed, folded, peers}) {
 		if err := g.cfg.Tree.CheckExtends(g.life, "an earlier checkpoint", earlier, head); err != nil {
@@ -142,6 +149,7 @@ func (g *Guard) Sign(text []byte) ([]byte, error) {
 	}
 
 	g.signed = head
+	g.signedAt = time.Now()
 	signature, err := g.cfg.Signer.Sign(text)
 	if err != nil {
 		return nil, err
