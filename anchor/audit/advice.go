@@ -49,6 +49,22 @@ func adviceLikelyMeant(path string) string {
 	return fmt.Sprintf("The folder has no %s. If you meant %s, audit that.", oatr.ChainFile, path)
 }
 
+// Advice for a gap.
+const (
+	adviceLatestInGap = `Ask for a pack that "anchorlog pack" made with all of the chain's ids, or for the records in that gap.`
+	adviceWithheld    = "Ask the owner for those records. If they were erased or have expired, the owner's fleet has to declare that, " +
+		"and the audit needs --fleet."
+	adviceWithheldPrefix  = "If you are asking only about a later period, add --since."
+	adviceDeclared        = "The organisation may have said this with a motive. Ask for other evidence of what happened."
+	adviceDeclaredBefore  = "Add --declared-before with the time at which the audit or the dispute was announced."
+	adviceGapUndated      = "Audit under the policy of the time at which those records were anchored."
+	adviceErasureUnproved = "Ask for a pack that reaches past the erasure."
+)
+
+func advicePartial(since time.Time) string {
+	return fmt.Sprintf("Ask for a pack of the whole period or, if the shorter one is enough for you, add --since %s.", formatTime(since))
+}
+
 // Advice for a broken link.
 
 func adviceAnchoredBreak(line uint64) string {

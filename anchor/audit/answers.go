@@ -81,7 +81,8 @@ func (a *audit) lookUp(ctx context.Context) error {
 
 func (a *audit) lookupsForChain(ctx context.Context) ([]*lookupResult, error) {
 	if !a.evidence.CarriesLookups() {
-		return a.askLogs(ctx), nil
+		results := a.askLogs(ctx)
+		return results, a.useKeptLookups(results)
 	}
 	results, err := a.readCarriedLookups(a.evidence.Pack())
 	if err != nil || a.Fleet == nil {

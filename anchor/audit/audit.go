@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -15,6 +16,7 @@ import (
 	"github.com/anchorlog/anchorlog/internal/evidence"
 	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/roster"
+	"github.com/anchorlog/anchorlog/internal/statedir"
 )
 
 // DefaultMaxAge is how old a lookup may be if Options.AsOf is zero.
@@ -28,6 +30,14 @@ type Options struct {
 	Offline bool
 	// AsOf is the time up to which the evidence must be complete. An older lookup is stale.
 	AsOf time.Time
+	// Since, unless zero, is the start of the period that the audit is about. The chain's
+	// start may then be missing, as far as receipts prove that it was anchored before.
+	// [Pack] leaves those records out.
+	Since time.Time
+	// Until, unless zero, makes [Pack] end at the first lookups that the install kept from that time on.
+	Until time.Time
+	// State, unless empty, is the state folder of the install whose home is the path. Its settings then name the chain.
+	State string
 	// MaxLag, unless zero, is the longest that a record may have waited for its anchor.
 	MaxLag time.Duration
 	// MaxSilence, unless zero, is the longest that the installs may have made no statement.
@@ -41,8 +51,8 @@ type Options struct {
 	// Fleet is for anchorlog's own audit of a fleet, and is nil for any other caller.
 	Fleet *roster.Terms
 
-	// Record gets each record that an anchor claims, numbered from 1, without its
-	// newline. The line is valid only during the call. Range follows once the time
+	// Record gets each record that an anchor claims and that is in no gap, numbered from 1,
+	// without its newline. The line is valid only during the call. Range follows once the time
 	// of a run of records is known; setting it reads the installs' whole history.
 	//
 	// Both are called during the one pass over the chain, so what they were given
@@ -60,6 +70,9 @@ type Options struct {
 // What is wrong with the evidence, or could not be established, is in the
 // report. An error means a wrong call or unreadable input.
 func Audit(ctx context.Context, path string, ids []anchor.ID, opts Options) (*Report, error) {
+	if !opts.Until.IsZero() {
+		return nil, errors.New("an end of the period is for making a pack; an audit takes that time as its as-of time")
+	}
 	a, err := begin(ctx, path, ids, opts)
 	if err != nil {
 		return nil, err
@@ -86,13 +99,17 @@ type audit struct {
 	ids []anchor.ID
 	// evidence is nil for [Lookup].
 	evidence *evidence.Evidence
-	report   *Report
+	// state is where the chain's install keeps its state, if it has one there.
+	state  statedir.Dir
+	report *Report
 	// lookups has an entry for each install and log. They are the evidence's own if it carries any.
 	lookups []*lookupResult
 	// lookupsFresh says that every lookup verified and is recent enough. Only then does absence prove anything.
 	lookupsFresh bool
 	// series has an entry for each lookup that has a statement.
 	series []*series
+	// horizon, unless zero, is the time before which the install's history is not asked about.
+	horizon time.Time
 }
 
 func newAudit(ids []anchor.ID, opts Options) (*audit, error) {
@@ -108,14 +125,19 @@ func newAudit(ids []anchor.ID, opts Options) (*audit, error) {
 			a.ids = append(a.ids, id)
 		}
 	}
+	a.AsOf = cmp.Or(a.AsOf, a.Until)
 	if a.AsOf.IsZero() {
 		a.AsOf = a.now.Truncate(time.Second).Add(-DefaultMaxAge)
 	}
+	// Witnesses round down to a second, so a receipt of that very second may be from inside the period.
+	a.Since = a.Since.Truncate(time.Second)
+	a.horizon = a.Since
 	policyHash := sha256.Sum256(opts.Policy.Source)
 	a.report = &Report{
 		// In JSON these are empty lists, and never null.
 		Findings: []Finding{}, Notes: []string{}, Anchors: []Anchor{}, Ranges: []Range{},
 
+		Since:        a.Since.UTC(),
 		Offline:      opts.Offline,
 		PolicySHA256: hex.EncodeToString(policyHash[:]),
 	}
@@ -130,11 +152,9 @@ func begin(ctx context.Context, path string, ids []anchor.ID, opts Options) (*au
 	if err != nil {
 		return nil, err
 	}
-	a.evidence, err = evidence.Open(path)
-	if err != nil {
+	if err := a.openEvidence(path); err != nil {
 		return nil, err
 	}
-	a.describeEvidence()
 	err = a.checkEvidenceSuits(path)
 	if err == nil {
 		err = a.lookUp(ctx)
@@ -144,6 +164,20 @@ func begin(ctx context.Context, path string, ids []anchor.ID, opts Options) (*au
 		return nil, err
 	}
 	return a, nil
+}
+
+func (a *audit) openEvidence(path string) (err error) {
+	a.state = statedir.Of(path, a.State)
+	if a.State != "" {
+		a.evidence, err = evidence.OpenInstall(path, a.state)
+	} else {
+		a.evidence, err = evidence.Open(path)
+	}
+	if err != nil {
+		return err
+	}
+	a.describeEvidence()
+	return nil
 }
 
 func (a *audit) describeEvidence() {

@@ -21,8 +21,11 @@
 //   - judge.go turns all that into findings. narrow.go locates a change, tail.go and
 //     lines.go judge what follows the last anchor, lateness.go and silence.go apply
 //     the auditor's limits, and since.go holds a pack against today's logs.
+//   - gaps.go takes the gaps among the records, and excuses.go judges them.
 //   - judge_disclosure.go takes the place of the last two steps for a disclosure.
 //   - fleet.go and lost.go have what changes if the chain is one of a fleet's.
+//
+// pack.go makes packs. For a period, period.go finds its edges, and excerpt.go writes what lies between.
 //
 // report.go has the result and the reasons, and advice.go what each finding tells the auditor to do.
 package audit

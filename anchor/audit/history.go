@@ -83,9 +83,12 @@ func (l *lookupResult) acceptedStatements(
 	}
 }
 
-// allStatements is acceptedStatements from the series' first on. It needs the log.
-func (s *series) allStatements(ctx context.Context) iter.Seq2[*client.Logged, error] {
-	return s.acceptedStatements(ctx, s.online, 0, anchor.Hash{})
+// statementsFrom is acceptedStatements from start on or, if that is nil, from the series' first. It needs the log.
+func (s *series) statementsFrom(ctx context.Context, start *client.Logged) iter.Seq2[*client.Logged, error] {
+	if start == nil {
+		return s.acceptedStatements(ctx, s.online, 0, anchor.Hash{})
+	}
+	return s.acceptedStatements(ctx, s.online, start.Receipt.Index, start.Statement.Prev)
 }
 
 // fetchReceipt asks a log for the earliest receipt of a leaf whose checkpoint has at least minSize leaves.

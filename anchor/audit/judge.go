@@ -38,6 +38,7 @@ func (c *chainScan) judge(ctx context.Context) error {
 	if c.tailIsOwn() {
 		c.judgeTail(today)
 	}
+	c.judgeGaps(allHold)
 	c.judgeTimes(ctx)
 	if c.tailIsOwn() {
 		c.judgeOverdue()
@@ -114,7 +115,7 @@ func (c *chainScan) mayBePlainLog() bool {
 
 // findDamage reads the chain as OATR, to name what an editor or a transfer did to it. It returns nil if it cannot.
 func (c *chainScan) findDamage(ctx context.Context) *oatr.Fault {
-	err := c.evidence.ReadRecords(oatr.ReadOptions{}, func(*oatr.Record) error { return ctx.Err() })
+	err := c.evidence.ReadRecords(oatr.ReadOptions{}, nil, func(*oatr.Record) error { return ctx.Err() })
 	fault, _ := errors.AsType[*oatr.Fault](err)
 	if fault == nil || !c.mayBePlainLog() {
 		return fault
@@ -152,15 +153,17 @@ func (c *chainScan) judgeFailedSeries(ctx context.Context, s *series, damage *oa
 	if err := c.narrow(ctx, s); err != nil {
 		r.notef("The change may lie in a narrower range, but the search for it failed: %v.", err)
 	}
-	failure := seriesFailure{series: s}
-	if s.lastMatch != nil {
-		failure.matched = min(s.lastMatch.Seq, s.latest.Seq-1)
-	}
+	failure := seriesFailure{series: s, matched: min(s.matchedRecords(), s.latest.Seq-1)}
 	if len(c.lookups) > 1 {
 		failure.where = fmt.Sprintf(" (install %.8s… in %s)", s.id, s.log.Origin)
 	}
 	r.Matched = min(r.Matched, failure.matched)
 
+	if s.latestInGap && s.firstMismatch == nil {
+		detail := fmt.Sprintf("the latest statement%s ends at record %d, inside a gap, so it cannot be checked", failure.where, s.latest.Seq)
+		r.add(failure.finding(Untrusted, failure.matched+1, s.latest.Seq, detail, adviceLatestInGap))
+		return false
+	}
 	if c.explains(damage, failure) {
 		detail := fmt.Sprintf("the file is not as it was anchored%s: %v", failure.where, damage)
 		r.add(failure.finding(Rewritten, failure.matched+1, s.latest.Seq, detail, adviceDamaged))

@@ -60,8 +60,8 @@ func (c *chainScan) judgeTimes(ctx context.Context) {
 // judgeLag passes on any receipts that are early enough, but accuses only if no earlier one can exist.
 func (c *chainScan) judgeLag(ctx context.Context) {
 	t := &c.timeline
-	if t.all.undated > 0 {
-		c.reportUndated(&t.all)
+	if t.undated.undated > 0 {
+		c.reportUndated(&t.undated)
 	}
 	if t.postdated.isDated() {
 		c.reportPostdated(t.postdated.newest, t.postdated.statement.time)

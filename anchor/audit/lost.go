@@ -93,6 +93,12 @@ func (a *audit) lastSurviving(ctx context.Context, l *lookupResult, latest *logg
 // packedStatements is acceptedStatements for the receipts in the pack. Its last error may come after all of them.
 func (a *audit) packedStatements(ctx context.Context, l *lookupResult) iter.Seq2[*client.Logged, error] {
 	return func(yield func(*client.Logged, error) bool) {
+		gaps, err := a.evidence.Pack().ReadGaps()
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		prefix := gaps.Prefix()
 		receipts := &packHistory{of: l, pack: a.evidence.Pack(), policy: a.Policy}
 		defer receipts.close()
 		var previous anchor.Hash
@@ -104,7 +110,10 @@ func (a *audit) packedStatements(ctx context.Context, l *lookupResult) iter.Seq2
 				return
 			}
 			for _, logged := range page {
-				linked = linked && logged.Statement.Prev == previous
+				// The statements about a gap at the chain's start may be left out.
+				isFirst := previous == anchor.Hash{}
+				mayStartHere := isFirst && prefix > 0 && logged.Statement.Seq <= min(prefix, a.Fleet.Losses[l.id].After)
+				linked = linked && (logged.Statement.Prev == previous || mayStartHere)
 				previous = anchor.LeafHash(logged.Receipt.Leaf)
 				if !yield(logged, nil) {
 					return

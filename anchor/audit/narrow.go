@@ -6,10 +6,12 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 // narrow locates a change that a sampled walk has only bracketed. It moves s.lastMatch and
@@ -17,16 +19,15 @@ import (
 // s.lastMatch as near to the end of a cut chain as it goes. It is a binary search with one request a step.
 func (c *chainScan) narrow(ctx context.Context, s *series) error {
 	// The statements that are left to try are about more than low records, and at most high.
-	var low uint64
-	if s.lastMatch != nil {
-		low = s.lastMatch.Seq
-	}
+	low := s.matchedRecords()
 	high := c.tree.Size()
 	if s.firstMismatch != nil {
 		high = s.firstMismatch.Seq - 1
 	}
 	logHasMore := !s.fromEvidence() && s.sampled && !s.complete() && s.historyErr == nil
-	if high <= low || !logHasMore {
+	// The search needs the hash of every record in between.
+	hasGap := slices.ContainsFunc(c.gaps.all.After(low), func(g gap.Gap) bool { return g.First <= high })
+	if high <= low || !logHasMore || hasGap {
 		return nil
 	}
 
@@ -74,7 +75,13 @@ func (c *chainScan) narrow(ctx context.Context, s *series) error {
 func (c *chainScan) fillSpool(ctx context.Context, spool *leafSpool, last uint64) (anchor.Tree, error) {
 	var skipped anchor.Tree
 	out := bufio.NewWriter(spool.file)
-	err := c.evidence.ReadRecords(asPlainLines, func(record *oatr.Record) error {
+	onGap := func(g gap.Gap) error {
+		if g.Last <= spool.skipped {
+			g.AppendTo(&skipped)
+		}
+		return nil
+	}
+	err := c.evidence.ReadRecords(asPlainLines, onGap, func(record *oatr.Record) error {
 		switch {
 		case record.Records > last:
 			return oatr.SkipRest

@@ -24,9 +24,12 @@ const (
 	Late          Reason = "late"
 	Unanchored    Reason = "unanchored"
 	Silent        Reason = "silent"
+	Withheld      Reason = "withheld"
 	Stale         Reason = "stale"
 	Untrusted     Reason = "untrusted"
 	Unreachable   Reason = "unreachable"
+	Declared      Reason = "declared"
+	Partial       Reason = "partial"
 )
 
 // Wrong reports whether r says that the evidence is wrong, as opposed to that
@@ -65,6 +68,11 @@ type Report struct {
 	Anchored   uint64 `json:"anchored"`
 	Unanchored uint64 `json:"unanchored"`
 	Matched    uint64 `json:"matched"`
+	// Omitted is how many of the anchored records are in Gaps, and so not shown. The numbers above count them too.
+	Omitted uint64 `json:"omitted,omitempty"`
+	Gaps    []Gap  `json:"gaps,omitempty"`
+	// Since is the start of the period that the auditor asked about, or zero.
+	Since time.Time `json:"since,omitzero"`
 	// AsOf is the time of the oldest lookup, or zero if one is missing.
 	AsOf time.Time `json:"asOf,omitzero"`
 	// LastStatement is a time by which the installs' most recent statement was in its
@@ -82,14 +90,49 @@ type Report struct {
 	Ranges     []Range  `json:"ranges"`
 	LongestLag *Lag     `json:"longestLag,omitempty"`
 	Anchors    []Anchor `json:"anchors"`
-	// WholeHistory says that every accepted statement was seen.
+	// WholeHistory says that every accepted statement was seen, apart from those about a gap at the chain's start.
 	WholeHistory bool `json:"wholeHistory"`
 	// Disclosed is the record of a disclosure whose proofs hold.
 	Disclosed *Disclosed `json:"disclosed,omitempty"`
 
-	Evidence     *Evidence `json:"evidence,omitempty"`
-	PolicySHA256 string    `json:"policySha256"`
-	Offline      bool      `json:"offline"`
+	Evidence *Evidence `json:"evidence,omitempty"`
+	// Files has the paths that were read, oldest first, if the chain is a log whose files rotate.
+	Files        []string `json:"files,omitempty"`
+	PolicySHA256 string   `json:"policySha256"`
+	Offline      bool     `json:"offline"`
+}
+
+// A Gap is a run of anchored records that the evidence does not show. If it has neither an
+// Excuse nor a Reason, it was not judged, because the audit failed before that.
+type Gap struct {
+	First uint64 `json:"first"`
+	Last  uint64 `json:"last"`
+	// By is a time by which its records were anchored.
+	By time.Time `json:"by,omitzero"`
+	// Excuse is ExcusePeriod, ExcuseRetention, ExcuseErasure or empty. It holds only if there is no Reason.
+	Excuse string `json:"excuse,omitempty"`
+	// Reason is that of the finding which the gap gives, if it gives one.
+	Reason Reason `json:"reason,omitempty"`
+	// Exception is the fleet's entry behind a retention or an erasure.
+	Exception *Exception `json:"exception,omitempty"`
+}
+
+// The excuses for a gap.
+const (
+	// ExcusePeriod means that the records were anchored before Options.Since.
+	ExcusePeriod = "period"
+	// ExcuseRetention means that they have expired, at an age that the fleet declared.
+	ExcuseRetention = "retention"
+	// ExcuseErasure means that the fleet declared them erased.
+	ExcuseErasure = "erasure"
+)
+
+// An Exception is what a fleet declared, and by when. Reason is a stranger's text.
+type Exception struct {
+	Reason   string    `json:"reason"`
+	Declared time.Time `json:"declared"`
+	// Seconds is the age at which records expire, for a retention.
+	Seconds uint64 `json:"seconds,omitempty"`
 }
 
 // Evidence identifies what was audited.
@@ -152,6 +195,8 @@ type Range struct {
 	// Exact says that no earlier receipt covers the records, which only the log can tell. It is
 	// set only in the ranges that Options.Range gets, and counts only if the report has WholeHistory.
 	Exact bool `json:"-"`
+	// EarliestIndex is that of the first statement in Log that was seen to cover any of the records.
+	EarliestIndex uint64 `json:"-"`
 }
 
 // A Lag is how long after its own ts a record was anchored.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/source"
 )
 
@@ -32,9 +33,12 @@ var asPlainLines = oatr.ReadOptions{Plain: true}
 // A record is "claimed" if a latest statement counts it, whether or not it then matches.
 type chainScan struct {
 	*audit
-	// copyTo gets the chain's bytes, and onRecord each claimed record, if they are set.
+	// copyTo gets the chain's bytes, onRecord each claimed record, and onGap each gap, if they are set.
 	copyTo   io.Writer
 	onRecord func(*oatr.Record)
+	onGap    func(gap.Gap)
+	// excerpt, unless nil, gets every line and gap, and may end the reading.
+	excerpt *excerpt
 
 	// tree is over the records so far, and head is the last one's hash.
 	tree anchor.Tree
@@ -56,6 +60,7 @@ type chainScan struct {
 	// fault is why reading stopped early, if it did.
 	fault *oatr.Fault
 
+	gaps  gapCheck
 	links linkCheck
 	seal  sealCheck
 }
@@ -95,14 +100,24 @@ func newChainScan(a *audit) *chainScan {
 func (c *chainScan) run(ctx context.Context) error {
 	// The seal comes first, since a recorder appends and then seals.
 	c.seal = c.readSeal()
-	for _, s := range c.series {
-		s.advance(ctx)
-	}
-	// A statement may be about no records at all.
-	if err := c.compareStatements(ctx); err != nil {
-		return err
-	}
-	return c.evidence.ReadChain(func(chain io.Reader, size int64) error { return c.read(ctx, chain, size) })
+	return c.evidence.ReadChain(func(content *source.Content) error {
+		c.report.Files = content.Files
+		if err := c.expectGaps(content.Gaps); err != nil {
+			return err
+		}
+		for _, s := range c.series {
+			s.skipPrefix(ctx, c.gaps.prefix, c.Since)
+			s.advance(ctx)
+		}
+		// A statement may be about no records at all.
+		if err := c.compareStatements(ctx); err != nil {
+			return err
+		}
+		if err := c.takeGaps(ctx); err != nil {
+			return err
+		}
+		return c.read(ctx, content, content.Size)
+	})
 }
 
 func (c *chainScan) readSeal() sealCheck {
@@ -124,7 +139,8 @@ func (c *chainScan) read(ctx context.Context, chain io.Reader, size int64) error
 	if c.copyTo != nil {
 		chain = io.TeeReader(chain, c.copyTo)
 	}
-	_, err := oatr.Read(chain, asPlainLines, func(record *oatr.Record) error {
+	counted := &countingReader{Reader: chain}
+	end, err := oatr.Read(counted, asPlainLines, func(record *oatr.Record) error {
 		if record.Records%progressInterval == 0 {
 			if c.Progress != nil {
 				c.Progress(record.Offset, size)
@@ -135,9 +151,18 @@ func (c *chainScan) read(ctx context.Context, chain io.Reader, size int64) error
 		}
 		return c.take(ctx, record)
 	})
+	if err == nil {
+		err = c.takeEmptyLines(ctx, end, counted.bytes)
+	}
 	c.fault, _ = errors.AsType[*oatr.Fault](err)
-	if err == nil || c.fault != nil {
-		// The file's hash and its copy need the bytes after a fault too.
+	if c.fault != nil {
+		c.fault.Line += c.gaps.omitted
+	}
+	if c.fault != nil || errors.Is(err, oatr.SkipRest) {
+		err = nil
+	}
+	// The file's hash and its copy need the bytes after a fault too. An excerpt has neither.
+	if err == nil && c.excerpt == nil {
 		_, err = io.Copy(io.Discard, chain)
 	}
 	if err != nil {
@@ -166,6 +191,18 @@ func hashAside() (w io.WriteCloser, sum func() string) {
 
 // take handles the next line. It runs for every record, so it sets the speed of an audit.
 func (c *chainScan) take(ctx context.Context, record *oatr.Record) error {
+	if c.excerpt != nil {
+		if err := c.excerpt.addLine(c.tree.Size()+1, record); err != nil {
+			return err
+		}
+	}
+	if err := c.takeRecord(ctx, record); err != nil {
+		return err
+	}
+	return c.takeGaps(ctx)
+}
+
+func (c *chainScan) takeRecord(ctx context.Context, record *oatr.Record) error {
 	number := c.tree.Size() + 1
 	claimed := number <= c.report.Anchored
 	if !claimed && c.isPadding(record.Line) {
@@ -180,6 +217,8 @@ func (c *chainScan) take(ctx context.Context, record *oatr.Record) error {
 	}
 	c.tree.Append(record.Leaf)
 	c.head = record.Head
+	c.gaps.justTaken = false
+	c.noteNamedRoot()
 	if c.seal.parsed != nil && c.seal.parsed.Seq == number {
 		c.seal.matches = c.seal.parsed.Head == record.Head
 	}
@@ -195,6 +234,7 @@ func (c *chainScan) take(ctx context.Context, record *oatr.Record) error {
 		c.lastRecordTime = ts
 	}
 	if c.onRecord != nil {
+		record.Records = number // the reader counts only the lines
 		c.onRecord(record)
 	}
 	if c.Record != nil {
@@ -232,7 +272,7 @@ func (c *chainScan) checkLink(number uint64, line []byte) {
 	links := &c.links
 	prev, hasPrev := oatr.PrevHash(line)
 	links.present = links.present || hasPrev
-	if hasPrev && prev == c.head {
+	if hasPrev && prev == c.head || c.gaps.justTaken {
 		return
 	}
 	if slices.Contains(c.AcceptBreaks, number) {
@@ -262,20 +302,22 @@ func (c *chainScan) takeUnanchored(number uint64, record *oatr.Record) {
 // compareStatements compares every statement that is about exactly the records read so far, and sets nextCompare.
 func (c *chainScan) compareStatements(ctx context.Context) error {
 	root := c.tree.Root()
+	head := &c.head
+	if c.gaps.justTaken {
+		head = nil
+	}
 	c.nextCompare = math.MaxUint64
 	for _, s := range c.series {
 		for len(s.queue) > 0 && s.queue[0].Seq == c.tree.Size() {
 			statement := s.queue[0]
-			matches := s.compare(statement, root, c.head)
+			matches := s.compare(statement, root, head)
+			if matches {
+				c.gaps.cover(s, statement)
+			}
 			if err := c.timeline.addStatement(s, statement, matches); err != nil {
 				return err
 			}
-			judgesSilenceOffline := c.MaxSilence > 0 && s.online == nil
-			if judgesSilenceOffline && !statement.fromLookup {
-				sign := newSignOfLife(s, statement)
-				sign.lastRecordTime = c.lastRecordTime
-				s.signsOfLife = append(s.signsOfLife, sign)
-			}
+			c.noteSignOfLife(s, statement)
 			s.advance(ctx)
 		}
 		if len(s.queue) > 0 {
@@ -283,4 +325,14 @@ func (c *chainScan) compareStatements(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// noteSignOfLife keeps a statement if silence is to be judged offline, where there is no log to ask again.
+func (c *chainScan) noteSignOfLife(s *series, statement *loggedStatement) {
+	if c.MaxSilence <= 0 || s.online != nil || statement.fromLookup {
+		return
+	}
+	sign := newSignOfLife(s, statement)
+	sign.lastRecordTime = c.lastRecordTime
+	s.signsOfLife = append(s.signsOfLife, sign)
 }

@@ -70,12 +70,20 @@ type series struct {
 	firstWithRecords *loggedStatement
 	// unlinked says that the statements so far do not link up from the series' first.
 	unlinked bool
+	// prefix is how many records are missing at the chain's start. The walk may begin at any
+	// statement that covers no more than those, and startsLate says that it did not begin at the first.
+	prefix     uint64
+	startsLate bool
+	// startIndex is where in the log the walk begins, if the history is the log's.
+	startIndex uint64
 	// historyErr is why the history ended early.
 	historyErr error
 
 	// lastMatch is the last statement that matched the chain, and firstMismatch
 	// the first after it that did not. Either may be nil.
 	lastMatch, firstMismatch *loggedStatement
+	// latestInGap says that the latest statement ends inside a gap, where its root cannot be worked out.
+	latestInGap bool
 	// signsOfLife has the statements that were walked, if silence is to be judged offline.
 	signsOfLife []signOfLife
 }
@@ -124,16 +132,24 @@ func (s *series) walksPack() bool { return s.history == history(s.packed) }
 // holds reports whether the chain starts with the records of the latest statement.
 func (s *series) holds() bool { return s.lastMatch == s.latest }
 
+// matchedRecords returns how many records the last statement that matched the chain covers.
+func (s *series) matchedRecords() uint64 {
+	if s.lastMatch == nil {
+		return 0
+	}
+	return s.lastMatch.Seq
+}
+
 // fetchedLatest reports whether the last statement that the history gave is the one in the lookup.
 func (s *series) fetchedLatest() bool { return s.lastLeaf == anchor.LeafHash(s.lookup.Statement) }
 
-// complete reports whether the history gave every accepted statement: they link
-// from the first to the one in the lookup, so none can have been left out.
+// complete reports whether the history gave every accepted statement that covers a record after
+// the prefix: they link up to the one in the lookup, so none can have been left out.
 func (s *series) complete() bool { return !s.unlinked && s.fetchedLatest() }
 
-// compare judges a statement by the root over as many records of the chain, and by the last one's hash.
-func (s *series) compare(statement *loggedStatement, root, head anchor.Hash) bool {
-	wrongHead := statement.fromLookup && statement.Head != nil && *statement.Head != head
+// compare judges a statement by the root over as many records of the chain, and by the last one's hash if that is known.
+func (s *series) compare(statement *loggedStatement, root anchor.Hash, head *anchor.Hash) bool {
+	wrongHead := statement.fromLookup && statement.Head != nil && head != nil && *statement.Head != *head
 	if statement.Root == root && !wrongHead {
 		s.lastMatch = statement
 		s.firstMismatch = nil
@@ -173,9 +189,11 @@ func (s *series) fetch(ctx context.Context) bool {
 			return false
 		}
 		if statement.Prev != s.lastLeaf {
-			s.unlinked = true
+			startsInPrefix := s.lastFetched == nil && s.prefix > 0 && statement.Seq <= s.prefix
+			s.startsLate = s.startsLate || startsInPrefix
+			s.unlinked = s.unlinked || !startsInPrefix
 		}
-		if s.firstWithRecords == nil && statement.Seq > 0 && !s.unlinked {
+		if s.firstWithRecords == nil && statement.Seq > 0 && !s.unlinked && !s.startsLate {
 			s.firstWithRecords = statement
 		}
 		s.queue = append(s.queue, statement)
@@ -189,7 +207,7 @@ func (s *series) fetch(ctx context.Context) bool {
 // walk takes one page, and then the statements that cover evenly spaced records.
 func (s *series) nextQuery() (client.Query, bool) {
 	if s.lastFetched == nil {
-		return client.Query{}, true
+		return client.Query{MinIndex: s.startIndex}, true
 	}
 	query := client.Query{MinIndex: s.lastFetched.index + 1}
 	if !s.sampled {
@@ -201,7 +219,8 @@ func (s *series) nextQuery() (client.Query, bool) {
 		if s.samples > maxSamples {
 			return client.Query{}, false
 		}
-		query.From = s.latest.Seq * uint64(s.samples) / maxSamples
+		skipped := min(s.prefix, s.latest.Seq)
+		query.From = skipped + (s.latest.Seq-skipped)*uint64(s.samples)/maxSamples
 	}
 	return query, true
 }
@@ -240,7 +259,7 @@ func (s *series) finishPack(ctx context.Context, records uint64) error {
 	if !s.holds() && !s.complete() {
 		s.lastMatch = nil
 		s.firstMismatch = nil
-		if records >= s.latest.Seq {
+		if records >= s.latest.Seq && !s.latestInGap {
 			s.firstMismatch = s.latest
 		}
 	}

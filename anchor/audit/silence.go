@@ -89,32 +89,32 @@ func (a *audit) judgeSilence(ctx context.Context) {
 	// After a close, or once the fleet has put the chain to rest, no statement is expected.
 	atRest := a.Fleet != nil && a.Fleet.AtRest
 	stillOpen := !endingOf(a.lookups).closed && !atRest
-	if stillOpen && !r.LastStatement.IsZero() && r.AsOf.Sub(r.LastStatement) > a.MaxSilence {
+	silentSince := later(r.LastStatement, a.horizon)
+	if stillOpen && !r.LastStatement.IsZero() && r.AsOf.Sub(silentSince) > a.MaxSilence {
 		r.add(Finding{
 			Reason: Silent, Advice: adviceSilent,
 			Detail: fmt.Sprintf("no statement was made from %s to the as-of time %s, which is %v; the limit is %v",
-				formatTime(r.LastStatement), formatTime(r.AsOf), r.AsOf.Sub(r.LastStatement), a.MaxSilence),
+				formatTime(silentSince), formatTime(r.AsOf), r.AsOf.Sub(silentSince), a.MaxSilence),
 		})
 		return
 	}
 
 	var signs []signOfLife
 	for _, s := range judged {
-		own, err := s.readSignsOfLife(ctx)
+		own, err := s.readSignsOfLife(ctx, a.horizon)
 		if err != nil {
 			r.add(s.failure(fmt.Errorf("the silence cannot be checked: %w", err)))
 			return
 		}
-		s.setBounds(own)
 		signs = append(signs, own...)
 	}
 	slices.SortStableFunc(signs, func(a, b signOfLife) int { return a.notAfter.Compare(b.notAfter) })
 	if a.Offline {
 		signs[0].trustRecorder()
 	}
-	longest := longestSilence(signs, stillOpen, r.AsOf)
+	longest := longestSilence(signs, stillOpen, a.horizon, r.AsOf)
 	start := a.expectedFrom()
-	beforeFirst := silentPeriod{start: start, end: signs[0].notAfter, endedBy: &signs[0]}
+	beforeFirst := silentPeriod{start: later(start, a.horizon), end: signs[0].notAfter, endedBy: &signs[0]}
 	if !start.IsZero() && beforeFirst.length() > longest.length() {
 		longest = beforeFirst
 	}
@@ -124,11 +124,11 @@ func (a *audit) judgeSilence(ctx context.Context) {
 	}
 }
 
-// longestSilence takes all statements, in the order of their notAfter. While a
-// series is still open, the time from the last of them to asOf counts too.
-func longestSilence(signs []signOfLife, stillOpen bool, asOf time.Time) silentPeriod {
+// longestSilence takes all statements, in the order of their notAfter. While a series is
+// still open, the time from the last of them to asOf counts too. No time before the horizon does.
+func longestSilence(signs []signOfLife, stillOpen bool, horizon, asOf time.Time) silentPeriod {
 	var longest silentPeriod
-	var lastAlive time.Time
+	lastAlive := horizon
 	for i, sign := range signs {
 		before := silentPeriod{start: lastAlive, end: sign.notAfter, endedBy: &signs[i]}
 		if i > 0 && before.length() > longest.length() {
@@ -171,22 +171,39 @@ func (a *audit) reportSilence(ctx context.Context, period silentPeriod, allDated
 	})
 }
 
-// readSignsOfLife returns every statement of the series: online from the log, and offline from the pack.
-func (s *series) readSignsOfLife(ctx context.Context) ([]signOfLife, error) {
-	if s.online == nil {
-		if !s.complete() {
-			return nil, errIncompleteReceipts
-		}
-		return s.signsOfLife, nil
+// readSignsOfLife returns the series' statements with their bounds: online from the
+// log, and offline from the pack. It may leave out any from before the horizon.
+func (s *series) readSignsOfLife(ctx context.Context, horizon time.Time) ([]signOfLife, error) {
+	signs, startsLate := s.signsOfLife, s.startsLate
+	if s.online == nil && !s.complete() {
+		return nil, errIncompleteReceipts
 	}
-	var signs []signOfLife
-	for receipt, err := range s.allStatements(ctx) {
+	if s.online != nil {
+		start, err := s.lastBefore(ctx, horizon)
 		if err != nil {
 			return nil, err
 		}
-		signs = append(signs, newSignOfLife(s, statementOf(receipt)))
+		startsLate = start != nil
+		for receipt, err := range s.statementsFrom(ctx, start) {
+			if err != nil {
+				return nil, err
+			}
+			signs = append(signs, newSignOfLife(s, statementOf(receipt)))
+		}
+	}
+	s.setBounds(signs)
+	// A silence could lie among the statements that were left out.
+	if startsLate && signs[0].notAfter.After(horizon) {
+		return nil, errIncompleteReceipts
 	}
 	return signs, nil
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
 // setBounds sets notBefore and notAfter in all of a series' statements.

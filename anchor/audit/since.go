@@ -7,10 +7,12 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/transparency-dev/merkle/compact"
 	"github.com/transparency-dev/merkle/proof"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 // A pack or a disclosure is judged by its own lookups. Online, this file also holds
@@ -127,8 +129,7 @@ func (c *chainScan) holdAgainstLaterAnchors(ctx context.Context, today []*lookup
 		packed--
 	}
 	var all []*laterAnchors
-	// actual gets its keys from the logs, and then its values from the pack.
-	actual := map[subtree]anchor.Hash{}
+	anchored := map[subtree]anchor.Hash{}
 	for i, now := range today {
 		if !now.hasStatement() {
 			continue
@@ -141,10 +142,13 @@ func (c *chainScan) holdAgainstLaterAnchors(ctx context.Context, today []*lookup
 			continue
 		}
 		all = append(all, later)
-		maps.Copy(actual, later.roots)
+		maps.Copy(anchored, later.roots)
 	}
-	if len(actual) > 0 {
-		if err := c.hashSubtrees(ctx, actual); err != nil {
+	var actual map[subtree]anchor.Hash
+	if len(anchored) > 0 {
+		var err error
+		actual, err = c.hashSubtrees(ctx, anchored)
+		if err != nil {
 			return err
 		}
 	}
@@ -212,58 +216,71 @@ func (l *laterAnchors) addProof(previousSize uint64, statement *anchor.Statement
 	if err != nil {
 		return
 	}
-	// The nodes at the tree's right edge share one hash, so only one of them stays. They end past the pack's last record.
-	ids := nodes.IDs
-	_, edgeBegin, edgeEnd := nodes.Ephem()
-	if edgeEnd > edgeBegin {
-		ids = slices.Delete(ids, edgeBegin, edgeEnd-1)
-	}
-	for i, id := range ids[:min(len(ids), len(statement.Proof))] {
+	for id, root := range proofSubtrees(nodes, statement.Proof) {
 		start, end := id.Coverage()
 		if end < statement.Seq {
-			l.addRoot(subtree{start, end}, statement.Proof[i])
+			l.addRoot(subtree{start, end}, root)
 		}
 	}
 }
 
-// hashSubtrees reads the chain again, and sets the root of each subtree in roots.
-func (c *chainScan) hashSubtrees(ctx context.Context, roots map[subtree]anchor.Hash) error {
-	// One tree serves all prefixes. Each other subtree has its own, until its end is reached.
-	var prefix anchor.Tree
-	unfinished := map[subtree]*anchor.Tree{}
-	for of := range roots {
-		if of.start > 0 {
-			unfinished[of] = &anchor.Tree{}
+// proofSubtrees pairs a proof's hashes with the subtrees whose roots they are. The subtrees at the
+// tree's right edge share one hash. It goes to the one that ends with the tree, and need not be its root.
+func proofSubtrees(nodes proof.Nodes, hashes []anchor.Hash) map[compact.NodeID]anchor.Hash {
+	ids := nodes.IDs
+	_, edgeBegin, edgeEnd := nodes.Ephem()
+	if edgeEnd > edgeBegin {
+		ids = slices.Delete(ids, edgeBegin+1, edgeEnd)
+	}
+	roots := map[compact.NodeID]anchor.Hash{}
+	for i, id := range ids[:min(len(ids), len(hashes))] {
+		roots[id] = hashes[i]
+	}
+	return roots
+}
+
+// hashSubtrees reads the chain again, and returns the roots of the wanted subtrees. It leaves out those that a gap hides.
+func (c *chainScan) hashSubtrees(ctx context.Context, wanted map[subtree]anchor.Hash) (map[subtree]anchor.Hash, error) {
+	roots := map[subtree]anchor.Hash{}
+	// All but the prefixes are perfect subtrees, which the builder completes one by one.
+	builder := gap.NewBuilder(1)
+	builder.OnSubtree = func(id compact.NodeID, root anchor.Hash) {
+		start, end := id.Coverage()
+		if _, ok := wanted[subtree{start, end}]; ok {
+			roots[subtree{start, end}] = root
 		}
 	}
-	err := c.evidence.ReadRecords(asPlainLines, func(record *oatr.Record) error {
-		// This has to take the same lines for records as the scan did.
-		if prefix.Size() == c.tree.Size() {
-			return oatr.SkipRest
-		}
-		if prefix.Size() >= c.report.Anchored && c.isPadding(record.Line) {
-			return nil
-		}
-		prefix.Append(record.Leaf)
-		number := prefix.Size()
-		if _, ok := roots[subtree{0, number}]; ok {
-			roots[subtree{0, number}] = prefix.Root()
-		}
-		for of, tree := range unfinished {
-			if of.start < number {
-				tree.Append(record.Leaf)
-			}
-			if of.end == number {
-				roots[of] = tree.Root()
-				delete(unfinished, of)
-			}
+	taken := func() uint64 { return builder.Next() - 1 }
+	notePrefix := func() error {
+		prefix := subtree{0, taken()}
+		if _, ok := wanted[prefix]; ok {
+			tree := builder.Tree()
+			roots[prefix] = tree.Root()
 		}
 		return ctx.Err()
-	})
-	if c.fault != nil && prefix.Size() == c.tree.Size() {
-		return nil // the scan has reported why reading stops here
 	}
-	return err
+	onGap := func(g gap.Gap) error {
+		if g.First != builder.Next() {
+			return oatr.SkipRest
+		}
+		builder.AddGap(g)
+		return notePrefix()
+	}
+	err := c.evidence.ReadRecords(asPlainLines, onGap, func(record *oatr.Record) error {
+		// This has to take the same lines for records as the scan did.
+		if taken() == c.tree.Size() {
+			return oatr.SkipRest
+		}
+		if taken() >= c.report.Anchored && c.isPadding(record.Line) {
+			return nil
+		}
+		builder.AddRecord(record.Leaf)
+		return notePrefix()
+	})
+	if c.fault != nil && taken() == c.tree.Size() {
+		return roots, nil // the scan has reported why reading stops here
+	}
+	return roots, err
 }
 
 // judgeLaterAnchors raises later.proved as far as the subtrees match, and reports whether all do.
@@ -273,7 +290,11 @@ func (c *chainScan) judgeLaterAnchors(later *laterAnchors, actual map[subtree]an
 		return cmp.Or(cmp.Compare(a.end, b.end), cmp.Compare(b.start, a.start))
 	})
 	for _, of := range inOrder {
-		if later.roots[of] != actual[of] {
+		root, known := actual[of]
+		if !known && c.gaps.expected {
+			continue
+		}
+		if later.roots[of] != root {
 			c.reportDiffersSince(later, of)
 			return false
 		}

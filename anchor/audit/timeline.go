@@ -41,6 +41,12 @@ func (r *recordRun) add(number uint64, ts time.Time, dated bool) {
 	}
 }
 
+// addGap takes records that are not shown, and so need no ts.
+func (r *recordRun) addGap(first, last uint64) {
+	r.first = cmp.Or(r.first, first)
+	r.last = last
+}
+
 // isDated reports whether some record of the run has a ts.
 func (r *recordRun) isDated() bool { return r.oldest.number != 0 }
 
@@ -52,6 +58,8 @@ type anchoredRun struct {
 	// maybeEarlier says that the records may have been anchored sooner: by a statement
 	// without a usable time, or under an earlier receipt than a pack's. Such a run accuses nobody.
 	maybeEarlier bool
+	// earliestIndex is that of the series' first statement that covers any of the records.
+	earliestIndex uint64
 }
 
 // lag returns how long the run's oldest record waited for its anchor.
@@ -64,12 +72,17 @@ type timeline struct {
 	maxLag time.Duration
 	// tolerance is how long after its anchor a ts may lie.
 	tolerance time.Duration
-	onRange   func(Range) error
+	// since is the start of the period. The lags of records that were anchored before it do not count.
+	since   time.Time
+	onRange func(Range) error
 
-	// all holds every record so far, and pending those that no statement has given a time yet.
-	all     recordRun
-	pending anchoredRun
-	ranges  rangeList
+	// pending holds the records that no statement has given a time yet, and
+	// firstIndexes the index of each series' first statement about any of them.
+	pending      anchoredRun
+	firstIndexes map[*series]uint64
+	ranges       rangeList
+	// undated counts the records of the period that have no ts. Its other fields are not used.
+	undated recordRun
 
 	// longest is the run with the longest lag. longestCertain had the longest of those whose time was
 	// certain when they ended. postdated is the first with a ts too long after its anchor.
@@ -82,15 +95,24 @@ func newTimeline(a *audit) timeline {
 		series:    a.series,
 		maxLag:    a.MaxLag,
 		tolerance: a.tolerance(),
+		since:     a.Since,
 		onRange:   a.Range,
-		ranges:    rangeList{runsPerRange: 1},
+
+		firstIndexes: map[*series]uint64{},
+		ranges:       rangeList{runsPerRange: 1},
 	}
 }
 
 // add takes the next record, with its ts if it is dated.
 func (t *timeline) add(number uint64, ts time.Time, dated bool) {
 	t.pending.add(number, ts, dated)
-	t.all.add(number, ts, dated)
+}
+
+// passOver takes a statement that ends inside a gap, and so cannot give a time to the records before that.
+func (t *timeline) passOver() {
+	if t.pending.isDated() {
+		t.pending.maybeEarlier = true
+	}
 }
 
 // addStatement takes a statement about the records added so far, and whether it matches them.
@@ -102,6 +124,9 @@ func (t *timeline) addStatement(s *series, statement *loggedStatement, matches b
 	}
 	if t.pending.first == 0 {
 		return nil
+	}
+	if _, ok := t.firstIndexes[s]; !ok {
+		t.firstIndexes[s] = statement.index
 	}
 	if !givesTime {
 		t.pending.maybeEarlier = true
@@ -120,28 +145,24 @@ func (t *timeline) addStatement(s *series, statement *loggedStatement, matches b
 			return nil
 		}
 	}
-	run := anchoredRun{recordRun: t.pending.recordRun, series: s, statement: statement, maybeEarlier: maybeEarlier}
+	run := anchoredRun{
+		recordRun: t.pending.recordRun, series: s, statement: statement,
+		maybeEarlier: maybeEarlier, earliestIndex: t.firstIndexes[s],
+	}
 	t.pending = anchoredRun{}
+	clear(t.firstIndexes)
 	return t.addRun(run)
 }
 
 // addRun takes a run that has got its time.
 func (t *timeline) addRun(run anchoredRun) error {
-	if run.isDated() {
-		if !t.longest.isDated() || run.lag() > t.longest.lag() {
-			t.longest = run
-		}
-		if !run.maybeEarlier && (!t.longestCertain.isDated() || run.lag() > t.longestCertain.lag()) {
-			t.longestCertain = run
-		}
-		if !t.postdated.isDated() && run.newest.ts.Sub(run.statement.time) > t.tolerance {
-			t.postdated = run
-		}
+	if !run.statement.time.Before(t.since) {
+		t.noteLag(run)
 	}
 	r := Range{
 		First: run.first, Last: run.last,
 		By: run.statement.time, Log: run.series.log.Origin, Index: run.statement.index,
-		Oldest: run.oldest.ts, Newest: run.newest.ts,
+		Oldest: run.oldest.ts, Newest: run.newest.ts, EarliestIndex: run.earliestIndex,
 	}
 	t.ranges.add(r)
 	if t.onRange == nil {
@@ -149,6 +170,24 @@ func (t *timeline) addRun(run anchoredRun) error {
 	}
 	r.Exact = !run.maybeEarlier
 	return t.onRange(r)
+}
+
+// noteLag keeps of a run what the verdict on lateness needs.
+func (t *timeline) noteLag(run anchoredRun) {
+	t.undated.undated += run.undated
+	t.undated.firstUndated = cmp.Or(t.undated.firstUndated, run.firstUndated)
+	if !run.isDated() {
+		return
+	}
+	if !t.longest.isDated() || run.lag() > t.longest.lag() {
+		t.longest = run
+	}
+	if !run.maybeEarlier && (!t.longestCertain.isDated() || run.lag() > t.longestCertain.lag()) {
+		t.longestCertain = run
+	}
+	if !t.postdated.isDated() && run.newest.ts.Sub(run.statement.time) > t.tolerance {
+		t.postdated = run
+	}
 }
 
 // A rangeList keeps at most maxRanges ranges, however many runs it is given.
@@ -183,6 +222,7 @@ func (l *rangeList) add(run Range) {
 func joinRanges(earlier, later Range) Range {
 	joined := later
 	joined.First = earlier.First
+	joined.EarliestIndex = 0 // the two may be from different logs
 	earlierIsOlder := !earlier.Oldest.IsZero() && earlier.Oldest.Before(later.Oldest)
 	if later.Oldest.IsZero() || earlierIsOlder {
 		joined.Oldest = earlier.Oldest

@@ -6,6 +6,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/retry"
 	"github.com/anchorlog/anchorlog/internal/source"
 	"github.com/anchorlog/anchorlog/internal/statedir"
@@ -203,6 +204,21 @@ func (p *pass) scan(ctx context.Context, chain source.Snapshot, from statedir.Fr
 
 	stamp := chain.Stamp()
 	opts := source.ReadOptions{From: from.Position(), Closing: p.purpose == toClose}
+	opts.OnGap = func(g gap.Gap) error {
+		switch {
+		case found.prover == nil && g.Last <= p.anchored.Seq:
+			g.AppendTo(&tree)
+			startProverAtAnchor()
+		case p.anchored.Seq == 0:
+			// A new key takes over a chain with gaps. Its first statement about records needs no proof.
+			g.AppendTo(&found.prover.Tree)
+		default:
+			return alarm("rewritten", "records %s are a gap, but only %d are anchored, and only anchored records can be dropped",
+				g.Span, p.anchored.Seq)
+		}
+		found.end.Records = g.Last
+		return nil
+	}
 	ending, err := chain.Read(ctx, opts, func(record *oatr.Record) error {
 		if found.prover != nil {
 			found.prover.Append(record.Leaf)

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/jsonskim"
 )
 
@@ -30,6 +31,8 @@ type ReadOptions struct {
 	From Position
 	// Plain takes any lines, with no links. An empty line is a record once a line with text follows.
 	Plain bool
+	// Gaps is for anchorlog's own reading of a chain from which records were dropped, and is nil for any other caller.
+	Gaps *gap.Reading
 }
 
 // An End is how far Read got.
@@ -58,7 +61,13 @@ func Read(r io.Reader, opts ReadOptions, visit func(*Record) error) (End, error)
 		offset:  opts.From.Offset,
 		midLine: opts.From.Records > 0,
 	}
-	err := hashLines(r, opts.Plain, s.takeChunk)
+	if opts.Gaps != nil {
+		s.gaps = gap.Reading{List: opts.Gaps.After(opts.From.Records), Visit: opts.Gaps.Visit}
+	}
+	err := s.passGaps()
+	if err == nil {
+		err = hashLines(r, opts.Plain, s.takeChunk)
+	}
 	if errors.Is(err, SkipRest) {
 		err = nil
 	}
@@ -77,6 +86,25 @@ type scanner struct {
 	midLine    bool
 	emptyLines int64  // since the last record
 	record     Record // reused for each call of visit, to spare an allocation
+
+	gaps     gap.Reading // those that are still to come
+	afterGap bool        // the next record's link is to one that is not there
+}
+
+// passGaps moves over the gaps that start at the next record.
+func (s *scanner) passGaps() error {
+	for len(s.gaps.List) > 0 && s.gaps.List[0].First == s.end.Records+1 {
+		next := s.gaps.List[0]
+		if s.gaps.Visit != nil {
+			if err := s.gaps.Visit(next); err != nil {
+				return err
+			}
+		}
+		s.gaps.List = s.gaps.List[1:]
+		s.end.Records = next.Last
+		s.afterGap = true
+	}
+	return nil
 }
 
 // takeChunk takes each line of a chunk in turn.
@@ -152,12 +180,13 @@ func (s *scanner) emit(line []byte, end int64, h *hashedLine, unterminated bool)
 		Position:     at,
 		Line:         line,
 		Leaf:         h.leaf,
-		Broken:       !s.plain && (!h.hasPrev || h.prev != s.end.Head),
+		Broken:       !s.plain && !s.afterGap && (!h.hasPrev || h.prev != s.end.Head),
 		Unterminated: unterminated,
 	}
 	if err := s.visit(&s.record); err != nil {
 		return err
 	}
 	s.end.Position = at
-	return nil
+	s.afterGap = false
+	return s.passGaps()
 }

@@ -82,6 +82,7 @@ With --fleet, the one id to bring is the fleet's. Its roster is audited first, a
 machine that it has ever enrolled. PATH is a folder of their packs or, with --machine, one's evidence.`,
 		Example: `  anchorlog audit ~/agent --policy policy --install $ID
   anchorlog audit trail.zip --offline --as-of 48h --policy policy --install $ID --html report.html
+  anchorlog audit q1.zip --since 2026-01-01 --as-of 2026-04-01 --policy policy --install $ID
   anchorlog audit packs --fleet $FLEET --fleet-pack fleet.zip --policy policy --declared-before 2026-03-02
   anchorlog audit --roster fleet.txt --policy policy --max-lag 10m --csv > fleet.csv`,
 		RunE: c.run,
@@ -97,6 +98,8 @@ machine that it has ever enrolled. PATH is a folder of their packs or, with --ma
 	flags.StringVar(&c.machine, "machine", "", "audit only the fleet's machine with this `NAME`")
 	flags.Var(cli.TimeValue(&c.declaredBefore), "declared-before",
 		"the `TIME` at which the audit or the dispute was announced; what the fleet declared later excuses nothing")
+	flags.Var(cli.TimeValue(&c.options.Since), "since",
+		"ask only about the records that were anchored from this `TIME` on; earlier ones may be left out")
 	flags.StringVar(&c.pagePath, "html", "", "also write the report to this `FILE`, as one page that prints well")
 	flags.BoolVar(&c.options.Offline, "offline", false, "judge a pack or a disclosure without the log")
 	flags.Var(cli.DurationValue(&c.options.MaxLag), "max-lag",
@@ -154,6 +157,10 @@ func (c *auditCall) checkUsage(cmd *cobra.Command, args []string) error {
 		return cli.Usagef(cmd, "--machine, --declared-before and --fleet-as-of are about a fleet, and need --fleet")
 	case cmd.Flags().Changed("machine") && c.machine == "":
 		return cli.Usagef(cmd, "--machine is empty; give the machine's name in the roster")
+	case c.options.Since.After(time.Now()):
+		return cli.Usagef(cmd, "--since is in the future, so the period would hold nothing")
+	case cmd.Flags().Changed("as-of") && c.options.Since.After(c.asOf):
+		return cli.Usagef(cmd, "--since is after --as-of, so the period would end before it starts")
 	case c.asCSV && *c.json:
 		return cli.Usagef(cmd, "choose one of --csv and --json")
 	case c.asCSV && ofOnePath:

@@ -19,8 +19,8 @@ const module = "github.com/anchorlog/anchorlog/"
 // lower ones. A name that ends in /... stands for the packages below it too. A new package has to be added here.
 var layers = []struct{ name, packages string }{
 	{"plumbing", "anchor/durable anchor/verdict internal/bundle internal/display internal/httpclient internal/jsonskim " +
-		"internal/reload internal/remedy internal/retry internal/textfile internal/tokens internal/webhook"},
-	{"formats", "anchor anchor/policy anchor/registry anchor/oatr anchor/client internal/roster internal/tile"},
+		"internal/recordset internal/reload internal/remedy internal/retry internal/textfile internal/tokens internal/webhook"},
+	{"formats", "anchor anchor/policy anchor/registry anchor/oatr anchor/client internal/gap internal/roster internal/tile"},
 	{"chains on disk", "internal/source internal/statedir internal/evidence/..."},
 	{"installs and audits", "anchor/install anchor/audit"},
 	{"call records", "anchor/a2a/..."},

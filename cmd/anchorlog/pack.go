@@ -2,37 +2,45 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
-	"github.com/anchorlog/anchorlog/anchor/install"
-	"github.com/anchorlog/anchorlog/anchor/verdict"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
-	"github.com/anchorlog/anchorlog/cmd/internal/report"
 	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 func newPackCommand() *cobra.Command {
 	var flags exportFlags
 	cmd := &cobra.Command{
-		Use:   "pack HOME -o FILE",
-		Short: "Write a zip of the chain with all that an offline audit needs",
-		Args:  cli.Positional(cobra.ExactArgs(1)),
+		Use:   "pack HOME -o FILE [--since TIME] [--until TIME]",
+		Short: "Write a zip of the chain, or of one period, with all that an offline audit needs",
+		Long: `Write a zip of the chain, or of one period, with all that an offline audit needs.
+
+A period goes by when records were anchored, and never by their own times. It starts after the last
+statement before --since. It ends at the first lookup that the install kept from --until on; an install
+keeps one a day. The command says where both edges fell.`,
+		Example: `  anchorlog pack ~/agent -o trail.zip
+  anchorlog pack ~/agent --since 2026-01-01 --until 2026-04-01 -o q1.zip`,
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	flags.add(cmd)
+	var since, until time.Time
+	cmd.Flags().Var(cli.TimeValue(&since), "since", "leave out the records that were anchored before this `TIME`")
+	cmd.Flags().Var(cli.TimeValue(&until), "until", "leave out the records that were anchored after the first lookup from this `TIME` on")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := flags.requireOutput(cmd); err != nil {
+			return err
+		}
+		if err := checkPeriod(cmd, since, until); err != nil {
 			return err
 		}
 		job, err := flags.newExport(cmd, args[0])
 		if err != nil {
 			return err
 		}
+		job.opts.Since, job.opts.Until = since, until
 		r, err := job.run(cmd, func(opts audit.Options) (*audit.Report, bool, error) {
 			return audit.Pack(cmd.Context(), job.out, job.chain, job.ids, opts)
 		})
@@ -44,184 +52,55 @@ func newPackCommand() *cobra.Command {
 				display.Count(r.Unanchored, "record"))
 		}
 		job.printHowToAudit(cmd, r)
+		job.printEdges(cmd, r)
 		return nil
 	}
 	return cmd
 }
 
-func newDiscloseCommand() *cobra.Command {
-	var flags exportFlags
-	cmd := &cobra.Command{
-		Use:   "disclose HOME --record N -o FILE",
-		Short: "Write the proof of one record, revealing no other",
-		Args:  cli.Positional(cobra.ExactArgs(1)),
-	}
-	flags.add(cmd)
-	record := cmd.Flags().Uint64("record", 0, "the record's number `N`, from 1")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := flags.requireOutput(cmd); err != nil {
-			return err
-		}
-		if *record == 0 {
-			return cli.Usagef(cmd, "--record N is required, and records are numbered from 1")
-		}
-		job, err := flags.newExport(cmd, args[0])
-		if err != nil {
-			return err
-		}
-		r, err := job.run(cmd, func(opts audit.Options) (*audit.Report, bool, error) {
-			return audit.Disclose(cmd.Context(), job.out, job.chain, *record, job.ids, opts)
-		})
-		if err != nil {
-			return err
-		}
-		job.printHowToAudit(cmd, r)
-		return nil
-	}
-	return cmd
-}
-
-// exportFlags are those that pack and disclose share.
-type exportFlags struct {
-	out, state string
-	installs   []string
-	policyPath *string
-	clients    cli.ClientFlags
-}
-
-func (f *exportFlags) add(cmd *cobra.Command) {
-	f.policyPath = cli.AddPolicyFlag(cmd)
-	f.clients.Add(cmd)
-	cmd.Flags().StringVarP(&f.out, "output", "o", "", "the `FILE` to write, which must be new")
-	cmd.Flags().StringVar(&f.state, "state", "", "the install's state `DIR`, if not HOME/anchor")
-	cmd.Flags().StringSliceVar(&f.installs, "install", nil, "use this `ID` in place of the home's present and retired ones")
-}
-
-func (f *exportFlags) requireOutput(cmd *cobra.Command) error {
-	if f.out == "" {
-		return cli.Usagef(cmd, "-o FILE is required")
+func checkPeriod(cmd *cobra.Command, since, until time.Time) error {
+	switch {
+	case since.After(time.Now()):
+		return cli.Usagef(cmd, "--since is in the future, so the period would hold nothing")
+	case until.After(time.Now()):
+		return cli.Usagef(cmd, "--until is in the future, and no lookup can be from then yet; leave it out to pack up to now")
+	case !until.IsZero() && since.After(until):
+		return cli.Usagef(cmd, "--since is after --until")
 	}
 	return nil
 }
 
-// An export is a pack or a disclosure that is about to be made.
-type export struct {
-	// out is the file to write, and chain the home or the chain file to read.
-	out, chain string
-	ids        []anchor.ID
-	opts       audit.Options
-}
-
-// checkNew refuses to write over a file. A mistyped name could be that of the chain or a key.
-func checkNew(path string) error {
-	if _, err := os.Lstat(path); err == nil {
-		return fmt.Errorf("%s exists; remove it or choose another name", filepath.Clean(path))
+// printEdges says what a pack for a period reveals, since its edges lie at statements and not at the times given.
+func (e *export) printEdges(cmd *cobra.Command, r *audit.Report) {
+	since, until := e.opts.Since, e.opts.Until
+	if since.IsZero() && until.IsZero() {
+		return
 	}
-	return nil
-}
-
-// newExport takes the ids and the policy from the flags, and otherwise from the home's install.
-func (f *exportFlags) newExport(cmd *cobra.Command, home string) (*export, error) {
-	if err := checkNew(f.out); err != nil {
-		return nil, err
-	}
-	ids, err := parseInstallIDs(cmd, f.installs)
-	if err != nil {
-		return nil, err
-	}
-	clientOptions, err := f.clients.Options()
-	if err != nil {
-		return nil, err
-	}
-	job := &export{out: f.out, chain: home, ids: ids, opts: audit.Options{Client: clientOptions}}
-
-	in, err := install.Open(home, f.state)
-	flagsSuffice := len(ids) > 0 && *f.policyPath != ""
-	if err != nil && !flagsSuffice {
-		return nil, fmt.Errorf("%w\nWithout an install's state, give --policy and --install", err)
-	}
-	if err == nil {
-		if err := job.takeDefaults(cmd, in); err != nil {
-			return nil, err
-		}
-	}
-	if *f.policyPath != "" {
-		job.opts.Policy, err = cli.ReadPolicy(cmd, *f.policyPath)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return job, nil
-}
-
-// takeDefaults takes an install's policy and file. Unless there are ids
-// already, it also takes its present id and the retired ones that anchored the same chain.
-func (e *export) takeDefaults(cmd *cobra.Command, in *install.Install) error {
-	e.opts.Policy = in.Policy()
-	// An audit of the folder would not find the plain log if the state is elsewhere.
-	if in.Plain() {
-		e.chain = in.ChainPath()
-	}
-	if len(e.ids) > 0 {
-		return nil
-	}
-	ids, others, err := in.ChainIDs(cmd.Context(), e.opts.Client)
-	if err != nil {
-		return err
-	}
-	if len(others) > 0 {
-		cli.Warnf(cmd, "left out: %s that did not anchor today's %s, such as %s; "+
-			"for a rotated file, give its path, --policy and --install",
-			display.Count(len(others), "retired id"), in.ChainPath(), others[0])
-	}
-	e.ids = ids
-	return nil
-}
-
-// run calls write while it shows the progress, and prints the chain's findings. It fails if nothing was written.
-func (e *export) run(cmd *cobra.Command, write func(audit.Options) (*audit.Report, bool, error)) (*audit.Report, error) {
-	update, finish := cli.NewProgress("reading")
-	opts := e.opts
-	opts.Progress = update
-	r, written, err := write(opts)
-	finish()
-	if err != nil {
-		return nil, err
-	}
-	if !written {
-		report.PrintFindings(cmd.ErrOrStderr(), r)
-		report.PrintAdvice(cmd.ErrOrStderr(), r)
-		return nil, cli.Fail(int(verdict.ClassOf(r.Reason)), fmt.Errorf("%s was not written", e.out))
-	}
-	for _, f := range r.Findings {
-		cli.Warnf(cmd, "the chain does not pass an audit: %s: %s", f.Reason, f.Detail)
-	}
-	isOfEarlierKey := func(f audit.Finding) bool {
-		return len(e.ids) > 1 && slices.Contains(e.ids[:len(e.ids)-1], f.Install)
-	}
-	if slices.ContainsFunc(r.Findings, isOfEarlierKey) {
-		cli.Warnf(cmd, "those records were anchored under an earlier key. In a fleet that is expected after a declared loss, and on a clone")
-	}
-	return r, nil
-}
-
-func (e *export) printHowToAudit(cmd *cobra.Command, r *audit.Report) {
 	out := cmd.OutOrStdout()
-	fmt.Fprintf(out, "Wrote %s, as of %s. An auditor checks it with:\n  anchorlog audit %s --policy FILE%s\n",
-		display.Text(e.out), display.Time(r.AsOf), display.ShellWord(e.out), installArguments(r, e.ids))
-	// Suggesting this evidence's own time would let its maker choose what it has to cover.
-	fmt.Fprintln(out, "After 15 minutes, the auditor adds --as-of with the time that it has to cover. With --offline, no log is asked.")
-}
-
-// installArguments names the ids for an audit, without retired keys that never made a statement.
-func installArguments(r *audit.Report, ids []anchor.ID) string {
-	var arguments string
-	for i, id := range ids {
-		isPresentKey := i == len(ids)-1
-		madeStatement := slices.ContainsFunc(r.Anchors, func(a audit.Anchor) bool { return a.Install == id && a.Latest != nil })
-		if isPresentKey || madeStatement {
-			arguments += " --install " + id.String()
+	var skipped uint64
+	if len(r.Gaps) > 0 && r.Gaps[0].First == 1 {
+		skipped = r.Gaps[0].Last
+	}
+	if skipped >= r.Records {
+		fmt.Fprintln(out, "\nThe pack shows no record: none was anchored in the period.")
+	} else {
+		fmt.Fprintf(out, "\nThe pack shows %s, from record %d to record %d.\n", display.Count(r.Records-r.Omitted, "record"), skipped+1, r.Records)
+	}
+	if skipped > 0 {
+		fmt.Fprintf(out, "  Start: it has only hashes of the %s that had been anchored by %s. Any that were written before the period,\n"+
+			"  and anchored in it, are shown.\n", display.Count(skipped, "record"), display.Time(r.Gaps[0].By))
+	}
+	if until.IsZero() {
+		return
+	}
+	var latest time.Time
+	for _, a := range r.Anchors {
+		if a.Latest != nil && a.AsOf.After(latest) {
+			latest = a.AsOf
 		}
 	}
-	return arguments
+	if latest.After(until) {
+		fmt.Fprintf(out, "  End: the first lookup from --until on is as of %s, which is %s later. All that was anchored by then is shown.\n",
+			display.Time(latest), latest.Sub(until).Round(time.Second))
+	}
 }

@@ -19,13 +19,13 @@ package evidence
 
 import (
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/internal/evidence/disclosure"
 	"github.com/anchorlog/anchorlog/internal/evidence/pack"
+	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/source"
 	"github.com/anchorlog/anchorlog/internal/statedir"
 )
@@ -69,6 +69,8 @@ type Evidence struct {
 	ChainFile string
 	// NamedBy is the owner's file that chose the chain, if the auditor did not.
 	NamedBy string
+	// Shortcut, unless nil, lets a chain on disk give its first records as a gap, without reading them.
+	Shortcut *source.Shortcut
 
 	// One of these holds the content.
 	source     source.Source
@@ -95,28 +97,32 @@ func (e *Evidence) Disclosure() (*disclosure.Disclosure, error) {
 	return d, nil
 }
 
-// ReadChain calls read with the bytes of evidence that has a chain, and their number.
-// They end where the chain ends at this call. A home or a pack that lacks its chain has an empty one.
-func (e *Evidence) ReadChain(read func(chain io.Reader, size int64) error) error {
-	chain, size, err := e.streamChain()
+// ReadChain calls read with the content of evidence that has a chain. It ends where
+// the chain ends at this call. A home or a pack that lacks its chain has an empty one.
+func (e *Evidence) ReadChain(read func(*source.Content) error) error {
+	content, err := e.streamChain()
 	if err != nil {
 		return err
 	}
-	defer chain.Close()
-	return read(chain, size)
+	defer content.Close()
+	return read(content)
 }
 
-func (e *Evidence) streamChain() (io.ReadCloser, int64, error) {
+func (e *Evidence) streamChain() (*source.Content, error) {
 	if e.pack != nil {
 		return e.pack.Stream()
+	}
+	skipper, canSkip := e.source.(source.Skipper)
+	if canSkip && e.Shortcut != nil {
+		return skipper.StreamAfter(*e.Shortcut)
 	}
 	return e.source.Stream()
 }
 
-// ReadRecords calls visit with each record of evidence that has a chain, as [oatr.Read] does.
-func (e *Evidence) ReadRecords(opts oatr.ReadOptions, visit func(*oatr.Record) error) error {
-	return e.ReadChain(func(chain io.Reader, _ int64) error {
-		_, err := oatr.Read(chain, opts, visit)
+// ReadRecords calls visit with each record of evidence that has a chain, and onGap, unless that is nil, with each gap.
+func (e *Evidence) ReadRecords(opts oatr.ReadOptions, onGap func(gap.Gap) error, visit func(*oatr.Record) error) error {
+	return e.ReadChain(func(content *source.Content) error {
+		_, err := content.ReadRecords(opts, onGap, visit)
 		return err
 	})
 }

@@ -131,6 +131,19 @@ func openFolder(dir string) (*Evidence, error) {
 	return chain, nil
 }
 
+// OpenInstall opens the chain that an install anchors, given its home and its state folder.
+func OpenInstall(home string, state statedir.Dir) (*Evidence, error) {
+	config, err := state.ReadConfig()
+	if err != nil {
+		return nil, err
+	}
+	anchored := config.Source(home)
+	if anchored.Sealed() {
+		return Open(home)
+	}
+	return fromSource(KindChain, anchored.Path(), anchored), nil
+}
+
 func openUnzippedPack(root string) (*Evidence, error) {
 	p, err := pack.OpenFolder(root)
 	if err != nil {

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/anchorlog/anchorlog/internal/source"
 )
 
 func TestAPathThroughALinkLeadsWhereTheSystemSays(t *testing.T) {
@@ -29,7 +31,7 @@ func TestAPathThroughALinkLeadsWhereTheSystemSays(t *testing.T) {
 			t.Fatal(err)
 		}
 		var read []byte
-		err = e.ReadChain(func(chain io.Reader, _ int64) (err error) {
+		err = e.ReadChain(func(chain *source.Content) (err error) {
 			read, err = io.ReadAll(chain)
 			return err
 		})

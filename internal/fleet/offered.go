@@ -52,7 +52,7 @@ func (c *offeredChain) readIDs() error {
 		return fmt.Errorf("%s is neither a fleet's pack nor a fleet's folder, which has a file %s", c.path, roster.EntriesFile)
 	}
 	// If there is no first entry to read, the audit says what is wrong.
-	_ = e.ReadRecords(oatr.ReadOptions{Plain: true}, func(record *oatr.Record) error {
+	_ = e.ReadRecords(oatr.ReadOptions{Plain: true}, nil, func(record *oatr.Record) error {
 		first, err := roster.ParseEntry(record.Line)
 		if err == nil && first.Kind == roster.KindFleet {
 			c.ids = map[anchor.ID]bool{first.ID: true}

@@ -64,6 +64,8 @@ type Place struct {
 	Time  time.Time
 	Log   string
 	Index uint64
+	// EarliestIndex is one below which no statement in Log covers the entry.
+	EarliestIndex uint64
 }
 
 // A Retirement says that a key is no longer in use.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 // SmallChain is the size in bytes up to which a chain is always read from its start, as that costs next to nothing.
@@ -75,16 +76,23 @@ func ReadAll(file io.Reader, name string, limit int64) ([]byte, error) {
 }
 
 // streamFile is [Source.Stream] for a chain that is one file.
-func streamFile(path string) (io.ReadCloser, int64, error) {
+func streamFile(path string) (*Content, error) {
 	file, size, err := OpenRegular(path)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	limited := struct {
-		io.Reader
-		io.Closer
-	}{io.LimitReader(file, size), file}
-	return limited, size, nil
+	gaps, err := gapsBeside(path)
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return &Content{ReadCloser: fileSection{io.NewSectionReader(file, 0, size), file}, Size: size, Gaps: gaps}, nil
+}
+
+// A fileSection is some of a file's bytes. Closing it closes the file.
+type fileSection struct {
+	*io.SectionReader
+	io.Closer
 }
 
 // A fileSnapshot is the part of a [Snapshot] that is the same for every chain that is one file.
@@ -93,6 +101,7 @@ type fileSnapshot struct {
 	// file is nil if there is no such file. The chain then has no records.
 	file  *os.File
 	stamp Stamp
+	gaps  gap.List
 }
 
 func snapshotFile(path string, mayBeMissing bool) (fileSnapshot, error) {
@@ -103,7 +112,12 @@ func snapshotFile(path string, mayBeMissing bool) (fileSnapshot, error) {
 	if err != nil {
 		return fileSnapshot{}, err
 	}
-	return fileSnapshot{path: path, file: file, stamp: newStamp(file.Stat())}, nil
+	gaps, err := gapsBeside(path)
+	if err != nil {
+		_ = file.Close()
+		return fileSnapshot{}, err
+	}
+	return fileSnapshot{path: path, file: file, stamp: newStamp(file.Stat()), gaps: gaps}, nil
 }
 
 func (s fileSnapshot) Stamp() Stamp { return s.stamp }
@@ -136,7 +150,8 @@ func (s fileSnapshot) canResume(end Bookmark) bool {
 }
 
 // read is [oatr.Read] from opts.From to the snapshot's end. A fault names the file.
-func (s fileSnapshot) read(opts oatr.ReadOptions, visit func(*oatr.Record) error) (oatr.End, error) {
+func (s fileSnapshot) read(opts oatr.ReadOptions, onGap func(gap.Gap) error, visit func(*oatr.Record) error) (oatr.End, error) {
+	opts.Gaps = &gap.Reading{List: s.gaps, Visit: onGap}
 	var rest io.Reader = strings.NewReader("")
 	if s.file != nil {
 		rest = io.NewSectionReader(s.file, opts.From.Offset, s.stamp.Size-opts.From.Offset)

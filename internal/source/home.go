@@ -3,10 +3,8 @@ package source
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"path/filepath"
-	"strings"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 )
@@ -32,12 +30,12 @@ func (h home) Stamps() Stamps {
 // FileToWatch is the seal, which a recorder writes last.
 func (h home) FileToWatch() string { return h.sealPath() }
 
-func (h home) Stream() (io.ReadCloser, int64, error) {
-	chain, size, err := streamFile(h.Path())
+func (h home) Stream() (*Content, error) {
+	content, err := streamFile(h.Path())
 	if errors.Is(err, fs.ErrNotExist) {
-		return io.NopCloser(strings.NewReader("")), 0, nil
+		return NoContent(), nil
 	}
-	return chain, size, err
+	return content, err
 }
 
 // Repair does what the home's next recorder would do before its first record.
@@ -109,7 +107,7 @@ func (s *homeSnapshot) Read(ctx context.Context, opts ReadOptions, visit func(*o
 	limit := max(s.seal.Seq, s.anchored)
 	given := opts.From.Records
 	sealedHead := opts.From.Head
-	end, err := s.read(oatr.ReadOptions{From: opts.From}, func(record *oatr.Record) error {
+	end, err := s.read(oatr.ReadOptions{From: opts.From}, opts.OnGap, func(record *oatr.Record) error {
 		if record.Records > limit {
 			ending.Unsealed++
 			return ctx.Err()

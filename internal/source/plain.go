@@ -3,12 +3,8 @@ package source
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"io"
-	"io/fs"
 	"path/filepath"
 
-	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 )
 
@@ -35,7 +31,7 @@ func (f plainFile) FileToWatch() string {
 	return target
 }
 
-func (f plainFile) Stream() (io.ReadCloser, int64, error) {
+func (f plainFile) Stream() (*Content, error) {
 	return streamFile(f.path)
 }
 
@@ -62,7 +58,7 @@ func (s *plainSnapshot) CanResume(_ uint64, end Bookmark) bool { return s.canRes
 // a line that is anchored already, and for a whole JSON object when a close cannot wait for the newline.
 func (s *plainSnapshot) Read(_ context.Context, opts ReadOptions, visit func(*oatr.Record) error) (Ending, error) {
 	var ending Ending
-	_, err := s.read(oatr.ReadOptions{From: opts.From, Plain: true}, func(record *oatr.Record) error {
+	_, err := s.read(oatr.ReadOptions{From: opts.From, Plain: true}, opts.OnGap, func(record *oatr.Record) error {
 		if record.Unterminated && record.Records > s.anchored {
 			takeAnyway := opts.Closing && !MayGrow(record.Line)
 			if !takeAnyway {
@@ -79,26 +75,4 @@ func (s *plainSnapshot) Read(_ context.Context, opts ReadOptions, visit func(*oa
 // Only a whole JSON object will not be. The line must not be empty.
 func MayGrow(line []byte) bool {
 	return line[0] != '{' || !json.Valid(line)
-}
-
-// Roots returns the root over a source's first n lines, for each n in counts that the source reaches.
-func Roots(ctx context.Context, s Source, counts map[uint64]bool) (map[uint64]anchor.Hash, error) {
-	roots := map[uint64]anchor.Hash{}
-	file, err := oatr.Open(s.Path())
-	if errors.Is(err, fs.ErrNotExist) {
-		return roots, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	var tree anchor.Tree
-	_, err = oatr.Read(file, oatr.ReadOptions{Plain: true}, func(record *oatr.Record) error {
-		tree.Append(record.Leaf)
-		if counts[record.Records] {
-			roots[record.Records] = tree.Root()
-		}
-		return ctx.Err()
-	})
-	return roots, err
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 // A Source is the place where one chain's records are kept. Its files need not exist.
@@ -34,9 +35,9 @@ type Source interface {
 	// FileToWatch returns the file whose change means that there may be more to anchor.
 	FileToWatch() string
 
-	// Stream opens the chain's bytes, and gives their number. It ends where the chain
-	// ended when it was opened, so that a busy recorder cannot keep a reader going.
-	Stream() (io.ReadCloser, int64, error)
+	// Stream opens the chain for an auditor. It ends where the chain ended
+	// when it was opened, so that a busy recorder cannot keep a reader going.
+	Stream() (*Content, error)
 	// Snapshot opens the chain for an install that has anchored that many of its records.
 	Snapshot(anchored uint64) (Snapshot, error)
 }
@@ -44,6 +45,23 @@ type Source interface {
 // A Repairer is a source in which we can finish what a crashed writer left undone.
 type Repairer interface {
 	Repair(ctx context.Context) error
+}
+
+// A Skipper is a source that can leave out the start of its chain without reading it.
+type Skipper interface {
+	// StreamAfter is [Source.Stream] for a reader that needs none of the first records. It may give any
+	// number of those as gaps. What it takes on trust for that shows when the roots are compared.
+	StreamAfter(Shortcut) (*Content, error)
+}
+
+// A Shortcut is what a reader knows of the records that it does not need.
+type Shortcut struct {
+	// Records is how many it does not need.
+	Records uint64
+	// Tree is over those records, or the first of them. It is empty if the reader has none.
+	Tree anchor.Tree
+	// Known is where some later record ends, by the install's frontier. It is zero if there is none.
+	Known oatr.Position
 }
 
 // A Snapshot is a chain as it was at one moment. Its caller must close it.
@@ -69,6 +87,8 @@ type ReadOptions struct {
 	From oatr.Position
 	// Closing says that the series ends with this read, so nothing can be left for later.
 	Closing bool
+	// OnGap gets each gap after From, at its place among the records.
+	OnGap func(gap.Gap) error
 }
 
 // An Ending says what [Snapshot.Read] found after the last record that it gave.

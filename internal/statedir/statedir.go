@@ -8,6 +8,7 @@
 //	receipt.tlog-proof    the latest statement with its receipt (receipt.go)
 //	frontier.json         where the anchored records end (frontier.go)
 //	retired/              the keys and last receipts of earlier series (retired.go)
+//	lookups/              lookups from earlier days, at which a period can end (lookups.go)
 //	lock                  held by whoever changes the others
 //
 // This package knows the files' formats. Package install decides what to write
@@ -36,6 +37,7 @@ const (
 
 	lockFile   = "lock"
 	retiredDir = "retired"
+	lookupsDir = "lookups"
 )
 
 const (

@@ -4,17 +4,23 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 const (
-	format          = "anchorlog/pack/v1"
+	format = "anchorlog/pack/v1"
+	// formatWithGaps has a name of its own, so that a verifier that knows no gaps refuses the pack, and does not accuse it.
+	formatWithGaps = "anchorlog/pack/v2"
+
+	sinceLayout     = "2006-01-02T15:04:05Z"
 	maxManifestSize = 16 << 20
 )
 
-// A Manifest is what a pack's maker says about it. It is for people: an audit reads only the format's version.
+// A Manifest is what a pack's maker says about it. It is for people: an audit reads only the format's version and Since.
 type Manifest struct {
 	// Records is the number in the chain, and Anchored the most that a latest statement covers.
 	Records  uint64
@@ -30,12 +36,12 @@ type Manifest struct {
 	PolicySHA256 string
 	// Lookups describes each lookup. Each must encode as a JSON object whose member "install" is the id.
 	Lookups []any
+	// Since, unless zero, is the start of the period for which the pack is made.
+	Since time.Time
 }
 
-func (m Manifest) write(w io.Writer, created time.Time) error {
-	doc := json.NewEncoder(w)
-	doc.SetIndent("", "  ")
-	return doc.Encode(map[string]any{
+func (m Manifest) write(w io.Writer, created time.Time, withGaps bool) error {
+	members := map[string]any{
 		"format":    format,
 		"createdAt": created.UTC().Format(time.RFC3339),
 		"note": "This manifest is its maker's word. " +
@@ -54,7 +60,16 @@ func (m Manifest) write(w io.Writer, created time.Time) error {
 			"policySha256": m.PolicySHA256,
 			"lookups":      m.Lookups,
 		},
-	})
+	}
+	if withGaps {
+		members["format"] = formatWithGaps
+		if !m.Since.IsZero() {
+			members["since"] = m.Since.UTC().Format(sinceLayout)
+		}
+	}
+	doc := json.NewEncoder(w)
+	doc.SetIndent("", "  ")
+	return doc.Encode(members)
 }
 
 // checkManifest makes sure that the pack is in the format that this package knows.
@@ -70,11 +85,27 @@ func (p *Pack) checkManifest() error {
 	}
 	var claimed string
 	err = json.Unmarshal(members["format"], &claimed)
-	if err != nil || claimed != format {
-		return fmt.Errorf(`%s: its format is %.80q, and this release reads %q; `+
-			`upgrade anchorlog, or ask for the output of "anchorlog pack"`, p.path, claimed, format)
+	if err != nil || claimed != format && claimed != formatWithGaps {
+		return fmt.Errorf(`%s: its format is %.80q, and this release reads %q and %q; `+
+			`upgrade anchorlog, or ask for the output of "anchorlog pack"`, p.path, claimed, format, formatWithGaps)
+	}
+	if claimed == formatWithGaps {
+		p.MayHaveGaps = true
+		p.Extras = slices.DeleteFunc(p.Extras, func(name string) bool { return name == gap.File })
+		p.Since = parseSince(members["since"])
 	}
 	return nil
+}
+
+// parseSince returns zero for anything but a time in the one form that a manifest has.
+func parseSince(member json.RawMessage) time.Time {
+	var text string
+	_ = json.Unmarshal(member, &text) // an empty text is no time
+	since, err := time.Parse(sinceLayout, text)
+	if err != nil || since.Format(sinceLayout) != text {
+		return time.Time{}
+	}
+	return since
 }
 
 // ClaimedInstalls returns the ids that the manifest names, each once. That is only its maker's word.

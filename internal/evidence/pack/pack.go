@@ -3,6 +3,7 @@
 //
 //	manifest.json
 //	audit.jsonl                      the chain or plain log, byte for byte
+//	chain-gaps.txt                   only in the second version: the records that are left out
 //	chain-head.json                  the seal, if there is one
 //	anchors/<id>/<log>.lookup        for every install and log
 //	anchors/<id>/<log>.receipts      one JSON string a line, oldest first
@@ -26,9 +27,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/source"
 )
 
@@ -68,6 +71,10 @@ type Pack struct {
 	// Both are empty for a folder.
 	ZipSHA256  string
 	ChainEntry string
+	// MayHaveGaps says that the pack is of the second version.
+	MayHaveGaps bool
+	// Since is the start of the period for which its maker says that it was made, or zero.
+	Since time.Time
 
 	path string
 	// open opens a file by its name in the pack, and gives its size.
@@ -111,25 +118,48 @@ func (p *Pack) Close() {
 	}
 }
 
-// Stream opens the chain's bytes, and gives their number. A missing chain is an empty one.
-func (p *Pack) Stream() (io.ReadCloser, int64, error) {
+// Stream opens the chain. A missing one is empty.
+func (p *Pack) Stream() (*source.Content, error) {
+	gaps, err := p.ReadGaps()
+	if err != nil {
+		return nil, err
+	}
+	content := source.NoContent()
+	content.Gaps = gaps
 	chain, size, err := p.open(oatr.ChainFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return io.NopCloser(strings.NewReader("")), 0, nil
+		return content, nil
 	}
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	limit := size
 	if p.zip != nil {
 		// One more byte lets an entry reach its end, where its checksum is checked.
 		limit++
 	}
-	limited := struct {
+	content.Size = size
+	content.ReadCloser = struct {
 		io.Reader
 		io.Closer
 	}{io.LimitReader(chain, limit), chain}
-	return limited, size, nil
+	return content, nil
+}
+
+// ReadGaps returns the chain's gaps.
+func (p *Pack) ReadGaps() (gap.List, error) {
+	if !p.MayHaveGaps {
+		return nil, nil
+	}
+	file, _, err := p.open(gap.File)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: its format is %q, and it has no %s; get the pack again, whole", p.path, formatWithGaps, gap.File)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return source.ReadGaps(file, p.path+": "+gap.File)
 }
 
 // ReadSeal returns the seal's file. If there is none, the error wraps fs.ErrNotExist.

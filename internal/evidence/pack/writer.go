@@ -11,6 +11,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 // ErrTooDense means that a pack shrank so much that [OpenZip] would take it for a zip bomb.
@@ -25,6 +26,7 @@ type Writer struct {
 	zip      *zip.Writer
 	// zipped counts the bytes of the zip, and inflated those of the files in it.
 	zipped, inflated int64
+	hasGaps          bool
 }
 
 // NewWriter starts a pack whose files are compressed by method, which is zip.Deflate or zip.Store.
@@ -40,6 +42,16 @@ func NewWriter(out io.Writer, method uint16, created time.Time) *Writer {
 
 // StartChain returns the writer for the chain's bytes.
 func (w *Writer) StartChain() (io.Writer, error) { return w.start(oatr.ChainFile) }
+
+// AddGaps adds the chain's gaps, which makes the pack one of the second version.
+func (w *Writer) AddGaps(gaps gap.List) error {
+	file, err := gaps.Format()
+	if err != nil {
+		return err
+	}
+	w.hasGaps = true
+	return w.add(gap.File, file)
+}
 
 // AddSeal adds the seal's file.
 func (w *Writer) AddSeal(file []byte) error { return w.add(oatr.SealFile, file) }
@@ -62,7 +74,7 @@ func (w *Writer) StartReceipts(id anchor.ID, origin string) (ReceiptWriter, erro
 func (w *Writer) Finish(manifest Manifest) error {
 	file, err := w.start(ManifestFile)
 	if err == nil {
-		err = manifest.write(file, w.created)
+		err = manifest.write(file, w.created, w.hasGaps)
 	}
 	err = errors.Join(err, w.zip.Close(), w.buffered.Flush())
 	if err != nil {
