@@ -23,6 +23,7 @@ import (
 	"github.com/anchorlog/anchorlog/log/internal/guard"
 	"github.com/anchorlog/anchorlog/log/internal/limit"
 	"github.com/anchorlog/anchorlog/log/internal/logdir"
+	"github.com/anchorlog/anchorlog/log/internal/pages"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
 	"github.com/anchorlog/anchorlog/log/internal/wake"
 )
@@ -81,6 +82,7 @@ type Log struct {
 
 	// These belong to the handlers.
 	routes     http.Handler
+	pages      *pages.Pages
 	gates      gates
 	verifiers  verifiers
 	metrics    *metrics
@@ -173,6 +175,7 @@ func (l *Log) load(dir string) error {
 		return err
 	}
 	l.verifiers = startVerifiers(l.life)
+	l.pages = l.newPages()
 	l.routes = l.newRoutes()
 	return nil
 }

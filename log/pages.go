@@ -36,9 +36,14 @@ type pageSource struct{ log *Log }
 
 func (p pageSource) Ready() error { return p.log.Ready() }
 
-func (p pageSource) Totals() (latest *policy.Checkpoint, leaves, installs uint64) {
+func (p pageSource) Totals() pages.Totals {
 	now := p.log.state.status()
-	return now.checkpoint, now.leaves, now.installs
+	return pages.Totals{Latest: now.checkpoint, Leaves: now.leaves, Installs: now.installs, HasQuorum: now.hasQuorum}
+}
+
+func (p pageSource) Latest(id anchor.ID) *registry.Latest {
+	latest, _ := p.log.state.latestOf(id)
+	return latest
 }
 
 func (p pageSource) Install(ctx context.Context, id anchor.ID) (*registry.Latest, *policy.Checkpoint, error) {

@@ -64,6 +64,7 @@ func testPagesInABrowser(t *testing.T, tab *browser.Tab) {
 	wantText(t, tab, "#statements", "29")
 	wantText(t, tab, ".witnesses li:first-child", "<img/src=x>")
 	wantText(t, tab, ".witnesses li:last-child", "Not cosigning")
+	wantText(t, tab, "#quorum", "3 answering: none to spare")
 	background := func(s browser.Screen) string {
 		tab.Look(s)
 		return browser.Get[string](tab, "getComputedStyle(document.body).backgroundColor")
@@ -94,6 +95,13 @@ func testPagesInABrowser(t *testing.T, tab *browser.Tab) {
 	}
 	tab.Inspect("unknown")
 
+	tab.Open(root + "no/such/page")
+	tab.Inspect("nowhere")
+	wantText(t, tab, "h1", "Nothing is at this address")
+	search(`"` + root + "installs/" + in.id().String()[:40] + " " + in.id().String()[40:] + `"`)
+	wantText(t, tab, "h1", in.id().String())
+
+	tab.Open(root)
 	search(" " + strings.ToUpper(in.id().String()) + " ")
 	tab.Inspect("install")
 	wantText(t, tab, "h1", in.id().String())

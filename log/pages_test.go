@@ -86,13 +86,17 @@ func TestInstallPage(t *testing.T) {
 		{path + "?record=11", 200, "Record 11 was first anchored by statement 4,"},
 		{path + "?record=111", 200, "Record 111 was first anchored by statement 24,"},
 		{path + "?record=112", 200, "Record 112 is not anchored: the latest statement covers 111 records"},
-		{path + "?statement=3", 200, "Download 3 No new records"},
+		{path + "?statement=3", 200, "Download 3 Heartbeat: no new records"},
 		{path + "?statement=9223372036854775807", 200, "Download 24 Record 111"},
 		{path + "?record=0", 400, "a whole number from 1 up"},
 		{path + "?statement=-1", 400, "a whole number from 1 up"},
 		{"/installs/" + other.id().String(), 200, "Open Records anchored 3 Statements 3"},
 		{"/installs/" + r.newInstall().id().String(), 404, "no statement from that install"},
 		{"/installs/12%2F34", 400, "64 hex digits"},
+		{path + "/?record=11", 200, "Record 11 was first anchored by statement 4,"},
+		{path + ").", 200, "Records anchored 111"},
+		{"/installs?id=%22" + in.id().String() + "%22", 200, "Records anchored 111"},
+		{"/installs/", 400, "64 hex digits"},
 		{"/installs", 400, "64 hex digits"},
 	} {
 		if got := r.pageText(c.path, c.status); !strings.Contains(got, c.want) {
@@ -107,11 +111,19 @@ func TestOverviewOfALogInTrouble(t *testing.T) {
 	r.witnesses[0].set(down)
 	r.witnesses[1].set(down)
 	check(t, r.launch())
-	r.awaitOverview("Not taking statements", "w0 w0.example Not cosigning not heard from yet", "no leaves to show", "ANCHORLOG_TOKEN")
+	r.awaitOverview("Not taking statements", "w0 w0.example Not cosigning not seen since start",
+		"3 of 4 needed. 2 answering: no quorum.", "no statements to show", "ANCHORLOG_TOKEN")
 
 	r.witnesses[0].heal()
 	r.witnesses[1].heal()
-	r.awaitOverview("Taking statements", "w0 w0.example Current seen", "Epoch: the map after 0 leaves")
+	r.awaitOverview("Taking statements", "w0 w0.example Current seen", "3 of 4 needed. 4 answering: 1 to spare.")
+	if text := r.pageText("/", 200); strings.Contains(text, "no witness to spare") || strings.Contains(text, "dev log") {
+		t.Errorf("a healthy log's page has a warning:\n%s", text)
+	}
+
+	r.witnesses[3].set(down)
+	r.addLeaf([]byte("a leaf to cosign"))
+	r.awaitOverview("3 of 4 needed. 3 answering: none to spare.", "The log has no witness to spare", "A leaf of an unknown kind")
 
 	check(t, os.Rename(r.path("tiles", "tile", "entries"), r.path("away")))
 	r.awaitOverview("could not read its leaves")

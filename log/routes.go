@@ -62,7 +62,6 @@ type route struct {
 
 // newRoutes returns the handler for all that docs/spec/api.md describes.
 func (l *Log) newRoutes() http.Handler {
-	pages := l.newPages()
 	routes := []route{
 		{"POST", "/v1/statements", "submit", nil, l.serveSubmit},
 		{"GET", "/v1/receipts/{index}", "receipt", l.gates.queries, l.serveReceipt},
@@ -70,11 +69,11 @@ func (l *Log) newRoutes() http.Handler {
 		{"GET", "/v1/installs/{id}/statements", "statements", l.gates.queries, l.serveStatements},
 		{"GET", "/checkpoint", "checkpoint", l.gates.tiles, l.serveCheckpoint},
 		{"GET", "/tile/{level}/{index...}", "tile", l.gates.tiles, l.serveTile},
-		{"GET", "/{$}", "page", l.gates.pages, pages.ServeOverview},
-		{"GET", "/installs", "page", l.gates.pages, pages.ServeSearch},
-		{"GET", "/installs/{id}", "page", l.gates.pages, pages.ServeInstall},
-		{"GET", "/policy", "page", l.gates.pages, pages.ServePolicy},
-		{"GET", "/verify.html", "page", l.gates.pages, pages.ServeVerifier},
+		{"GET", "/{$}", "page", l.gates.pages, l.pages.ServeOverview},
+		{"GET", "/installs", "page", l.gates.pages, l.pages.ServeSearch},
+		{"GET", "/installs/{id...}", "page", l.gates.pages, l.pages.ServeInstall},
+		{"GET", "/policy", "page", l.gates.pages, l.pages.ServePolicy},
+		{"GET", "/verify.html", "page", l.gates.pages, l.pages.ServeVerifier},
 	}
 	mux := http.NewServeMux()
 	unmatched := http.NewServeMux() // tells a wrong method from a wrong path
@@ -125,7 +124,7 @@ func (l *Log) refuse(w http.ResponseWriter, r *http.Request, err error) {
 		}
 	}
 	l.metrics.refusals.WithLabelValues(problem.Reason).Inc()
-	problem.ServeHTTP(w, r)
+	l.pages.Refuse(w, r, problem)
 }
 
 // serveSubmit takes its place in the gate only once it has the body, so a slow sender holds none.

@@ -16,6 +16,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/log"
+	"github.com/anchorlog/anchorlog/log/internal/pages"
 	"github.com/anchorlog/anchorlog/witness"
 )
 
@@ -60,7 +61,7 @@ func create(dir, url string) ([]byte, error) {
 		return nil, fmt.Errorf("%s has a log that is not a whole dev log; delete the folder to start afresh, or use another", dir)
 	}
 	// The name is random, since two logs must never share an origin.
-	origin := "dev.anchorlog.invalid/" + strings.ToLower(rand.Text()[:8])
+	origin := pages.DevOriginPrefix + strings.ToLower(rand.Text()[:8])
 	if err := log.Init(context.Background(), logDir(dir), log.Settings{Origin: origin, URL: url}); err != nil {
 		return nil, err
 	}

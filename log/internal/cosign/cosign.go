@@ -201,6 +201,8 @@ type Status struct {
 	Failing  bool      // the last request to it failed
 	Cosigned uint64    // the size that it last cosigned
 	LastSeen time.Time // when it did, or zero
+	Answered time.Time // when it last cosigned for this front end or said that it holds a later checkpoint, or zero
+	Rationed bool      // its budget has it asked less often than a checkpoint waits, so it cannot stand in for another
 }
 
 // Status returns the status of one of the policy's witnesses.
@@ -210,9 +212,14 @@ func (ws *Witnesses) Status(witness *policy.Witness) Status {
 		return Status{}
 	}
 	status := Status{Asked: true, Failing: w.failing.Load(), Cosigned: w.cosigned.Load()}
+	status.Rationed = w.budget.spacing > quorumTimeout+ws.interval
 	seen := w.lastSeen.Load()
 	if seen > 0 {
 		status.LastSeen = time.Unix(seen, 0).UTC()
+	}
+	answered := w.answered.Load()
+	if answered > 0 {
+		status.Answered = time.Unix(answered, 0).UTC()
 	}
 	return status
 }

@@ -46,6 +46,7 @@ type remote struct {
 	failing  atomic.Bool   // the last request failed
 	cosigned atomic.Uint64 // the size that it last cosigned
 	lastSeen atomic.Int64  // when it did, in Unix seconds by our clock
+	answered atomic.Int64  // when it last cosigned or said that it holds a later checkpoint, likewise
 	// missed counts the rounds in a row that had their quorum and then waited for this witness in vain.
 	missed atomic.Int32
 	// rationed is set while it waits for its budget, and pausedBy while it waits after a failure.
@@ -93,6 +94,7 @@ func (w *remote) run(ctx context.Context) {
 		r.record(w, a)
 		if !failed {
 			finished = r
+			w.answered.Store(time.Now().Unix())
 			pauses.reset()
 			continue
 		}

@@ -59,10 +59,12 @@ func newChart(unit string, points []point) *chart {
 	c.Half = roundUp((last.value + 1) / 2)
 	c.Top = 2 * c.Half
 	// The line goes in steps, since a slope would claim growth during a silence.
-	c.Line = "M0 100"
+	// It starts at the first count, since what came before is not known.
+	height := func(p point) float64 { return 100 - 100*float64(p.value)/float64(c.Top) }
+	c.Line = fmt.Sprintf("M0 %.4g", height(first))
 	for _, p := range points {
 		x := 100 * p.time.Sub(first.time).Seconds() / span.Seconds()
-		y := 100 - 100*float64(p.value)/float64(c.Top)
+		y := height(p)
 		c.Line += fmt.Sprintf("H%.2fV%.2f", x, y)
 		c.Dots += fmt.Sprintf("M%.2f %.2fh0", x, y)
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/log/internal/derived"
@@ -33,45 +33,51 @@ type installPage struct {
 
 // An anchorRow is one statement.
 type anchorRow struct {
-	Number  uint64 // counts the install's statements from 1
-	Index   uint64
+	receiptLink
+	Number  uint64 // counts the install's statements from 1; only an install's page sets it
 	Records uint64 // how many it covers
 	Added   uint64 // how many of those the statement before did not
-	Time    time.Time
+}
+
+func (r *reader) anchorRow(link derived.Link) (anchorRow, error) {
+	before, err := r.derived.Previous(link)
+	if err != nil {
+		return anchorRow{}, err
+	}
+	receipt, err := r.receiptLink(link.Index)
+	return anchorRow{receiptLink: receipt, Records: link.Seq, Added: link.Seq - before.Seq}, err
+}
+
+// point has no time for a statement that was redated, since the chart would show old records as new.
+func (a anchorRow) point() point {
+	if a.Redated() {
+		return point{value: a.Records}
+	}
+	return point{a.Time, a.Records}
 }
 
 // FirstAdded is the first record that the statement before did not cover.
 func (a anchorRow) FirstAdded() uint64 { return a.Records - a.Added + 1 }
 
-// ServeSearch sends the search box on to an install's page.
-func (p *Pages) ServeSearch(_ context.Context, w http.ResponseWriter, r *http.Request) error {
-	typed := r.URL.Query().Get("id")
-	id, err := anchor.ParseID(typed)
-	if err != nil {
-		return p.explain(w, r, typed, reply.Malformed("%v", err))
-	}
-	// http.Redirect would make the path absolute, and lose a proxy's prefix.
-	w.Header().Set("Location", "installs/"+id.String())
-	w.WriteHeader(http.StatusSeeOther)
-	return nil
-}
+// Redated reports whether a listed statement has a later time than it first had.
+func (p *installPage) Redated() bool { return slices.ContainsFunc(p.Rows, anchorRow.Redated) }
 
 // ServeInstall sends the page of the install whose id is in the path.
 func (p *Pages) ServeInstall(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
-	page, err := p.makeInstallPage(ctx, r)
+	id, err := anchor.ParseID(r.PathValue("id"))
 	if err != nil {
-		return p.explain(w, r, r.PathValue("id"), err)
+		// A link in a message easily takes in a quote, a full stop or a slash.
+		return p.search(w, r, r.PathValue("id"), r.URL.RawQuery)
+	}
+	page, err := p.makeInstallPage(ctx, r, id)
+	if err != nil {
+		return p.explain(w, r, id.String(), err)
 	}
 	return sendPage(w, http.StatusOK, page)
 }
 
-func (p *Pages) makeInstallPage(ctx context.Context, r *http.Request) ([]byte, error) {
-	id, err := anchor.ParseID(r.PathValue("id"))
-	if err != nil {
-		return nil, reply.Malformed("%v", err)
-	}
-	data := &installPage{frame: p.frame(r, "Install "+id.String()[:12]), ID: id}
-	data.Record, err = typedNumber(r, "record", 0)
+func (p *Pages) makeInstallPage(ctx context.Context, r *http.Request, id anchor.ID) ([]byte, error) {
+	record, err := typedNumber(r, "record", 0)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +92,7 @@ func (p *Pages) makeInstallPage(ctx context.Context, r *http.Request) ([]byte, e
 	if latest == nil {
 		return nil, reply.NotFound("this log has no statement from that install")
 	}
-	data.Closed = latest.Closed
+	data := &installPage{frame: p.frame(r, "Install "+id.String()[:12]), ID: id, Closed: latest.Closed, Record: record}
 
 	var page []byte
 	err = p.making.Do(ctx, func() error {
@@ -152,9 +158,9 @@ func (p *installPage) fill(past *reader, latestIndex, top uint64) error {
 		if err != nil {
 			return err
 		}
-		points = append(points, point{row.Time, row.Records})
+		points = append(points, row.point())
 	}
-	p.Growth = newChart("record", append(points, point{p.Latest.Time, p.Latest.Records}))
+	p.Growth = newChart("record", append(points, p.Latest.point()))
 	return nil
 }
 
@@ -185,10 +191,7 @@ func (s series) row(number uint64) (anchorRow, error) {
 	if err != nil {
 		return anchorRow{}, err
 	}
-	before, err := s.derived.Previous(link)
-	if err != nil {
-		return anchorRow{}, err
-	}
-	witnessed, err := s.leafTime(link.Index)
-	return anchorRow{Number: number, Index: link.Index, Records: link.Seq, Added: link.Seq - before.Seq, Time: witnessed}, err
+	row, err := s.anchorRow(link)
+	row.Number = number
+	return row, err
 }

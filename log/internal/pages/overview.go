@@ -3,9 +3,8 @@ package pages
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
-
-	"github.com/anchorlog/anchorlog/anchor"
 )
 
 const (
@@ -13,7 +12,6 @@ const (
 	OverviewLife = time.Second
 	// overviewReadTimeout is half of what a request may take, so that the page still arrives if storage is slow.
 	overviewReadTimeout = 5 * time.Second
-	recentLeaves        = 10
 )
 
 // An overview is the page at the log's own URL.
@@ -24,32 +22,15 @@ type overview struct {
 	NeedsToken bool
 	Policy     string
 	Warnings   []string
-	Witnesses  []witnessRow
+	Quorum     quorumPanel
 
 	Installs, Statements, Leaves uint64
 	// Cosigned is when the latest checkpoint had its quorum.
 	Cosigned time.Time
 	Growth   *chart
-	Recent   []leafRow
-	// Unreadable says that storage failed, so the page has no growth and no leaves.
+	Recent   []recentRow
+	// Unreadable says that storage failed, so the page has no growth and no statements.
 	Unreadable bool
-}
-
-type witnessRow struct {
-	Name, KeyName string
-	Asked         bool // it has a URL
-	Failing       bool
-	Behind        uint64    // the number of leaves that it has not cosigned
-	Seen          time.Time // when it last cosigned
-}
-
-type leafRow struct {
-	Index uint64
-	Time  time.Time
-	// Statement is nil for an epoch, whose checkpoint has EpochSize leaves.
-	Statement *anchor.Statement
-	Epoch     bool
-	EpochSize uint64
 }
 
 // ServeOverview sends the page at the log's own URL.
@@ -84,19 +65,20 @@ func (p *Pages) newOverview(r *http.Request) *overview {
 	if err := p.cfg.Source.Ready(); err != nil {
 		o.Trouble = err.Error()
 	}
-	latest, leaves, installs := p.cfg.Source.Totals()
-	o.Leaves = leaves
-	o.Installs = installs
-	o.Witnesses = p.witnessRows(leaves)
-	if latest == nil || leaves == 0 {
+	now := p.cfg.Source.Totals()
+	o.Leaves = now.Leaves
+	o.Installs = now.Installs
+	o.Quorum = newQuorumPanel(p.cfg.OwnPolicy, now, p.cfg.Source.Witness)
+	if now.Latest == nil || now.Leaves == 0 {
 		return o
 	}
-	o.Cosigned, _ = latest.Time()
+	o.Cosigned, _ = now.Latest.Time()
 
 	// Others will get this page too, so it must not fail because this visitor leaves.
 	ctx, cancel := context.WithTimeout(p.life, overviewReadTimeout)
 	defer cancel()
-	if err := p.read(ctx, latest, o.fill); err != nil {
+	err := p.read(ctx, now.Latest, func(past *reader) error { return o.fill(past, p.cfg.Source) })
+	if err != nil {
 		o.Unreadable = true
 		if p.cfg.Complaints.Due() {
 			p.cfg.Logger.Warn("cannot read the leaves for the log's web page", "cause", err)
@@ -105,36 +87,17 @@ func (p *Pages) newOverview(r *http.Request) *overview {
 	return o
 }
 
-func (p *Pages) witnessRows(leaves uint64) []witnessRow {
-	var rows []witnessRow
-	for _, w := range p.cfg.OwnPolicy.Witnesses {
-		status := p.cfg.Source.Witness(w)
-		rows = append(rows, witnessRow{
-			Name:    w.Name,
-			KeyName: w.Key.Name(),
-			Asked:   status.Asked,
-			Failing: status.Failing,
-			Behind:  leaves - min(leaves, status.Cosigned),
-			Seen:    status.LastSeen,
-		})
-	}
-	return rows
-}
-
 // fill adds the figures that have to be read from storage.
-func (o *overview) fill(past *reader) error {
+func (o *overview) fill(past *reader, source Source) error {
 	last, err := past.derived.Link(o.Leaves - 1)
 	if err != nil {
 		return err
 	}
 	epochs := uint64(last.Epochs)
 	o.Statements = o.Leaves - epochs
-	for back := range min(recentLeaves, o.Leaves) {
-		row, err := past.leafRow(o.Leaves - 1 - back)
-		if err != nil {
-			return err
-		}
-		o.Recent = append(o.Recent, row)
+	o.Recent, err = past.recent(o.Statements, o.Leaves, source.Latest)
+	if err != nil {
+		return err
 	}
 	var points []point
 	for _, n := range sample(epochs) {
@@ -148,21 +111,9 @@ func (o *overview) fill(past *reader) error {
 	return nil
 }
 
-func (r *reader) leafRow(index uint64) (leafRow, error) {
-	leaf, err := r.leaves.Leaf(index)
-	if err != nil {
-		return leafRow{}, err
-	}
-	row := leafRow{Index: index}
-	_, head, err := anchor.ParseEpoch(leaf)
-	if err == nil {
-		row.Epoch = true
-		row.EpochSize = head.Size
-	} else {
-		row.Statement, _ = anchor.ParseStatement(leaf) // the page calls anything else unknown
-	}
-	row.Time, err = r.leafTime(index)
-	return row, err
+// Redated reports whether a listed statement has a later time than it first had.
+func (o *overview) Redated() bool {
+	return slices.ContainsFunc(o.Recent, func(row recentRow) bool { return row.Redated() })
 }
 
 // statementsAtEpoch returns how many statements the checkpoint in the log's nth epoch held, and when.
@@ -181,6 +132,6 @@ func (r *reader) statementsAtEpoch(n uint64) (point, error) {
 		}
 		statements = size - uint64(last.Epochs)
 	}
-	cosigned, err := r.epochTime(epoch.Index)
-	return point{cosigned, statements}, err
+	judged, err := r.judgeEpoch(epoch.Index)
+	return point{judged.Time, statements}, err
 }

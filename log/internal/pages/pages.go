@@ -1,15 +1,15 @@
 // Package pages makes a log's web pages. They are for people, and prove nothing.
 //
-// overview.go is the page at the log's own URL, and install.go that of one install. Both get
-// their figures from a reader (reader.go) and draw a chart (chart.go). render.go fills in the
-// templates under web/, and policy.go prepares the policy that visitors can download.
+// overview.go is the page at the log's own URL, with witnesses.go and recent.go for its two lists, and
+// install.go is that of one install, which search.go finds. Both get their figures from a reader (reader.go)
+// and draw a chart (chart.go). problem.go is the page for an error. render.go fills in the templates
+// under web/, and policy.go prepares the policy that visitors can download.
 //
-// One page is made at a time, from a fixed number of reads, whatever the size of the log.
+// One page is made at a time, from a number of reads that grows only with the logarithm of the log's size.
 package pages
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
 	"time"
@@ -17,7 +17,6 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/anchorlog/anchorlog/anchor"
-	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
 	"github.com/anchorlog/anchorlog/log/internal/complaint"
@@ -28,22 +27,33 @@ import (
 )
 
 const (
-	// cachedEpochTimes take well under a megabyte.
-	cachedEpochTimes = 4096
-	// maxEchoed bounds how much of a wrong search is put back in the search box.
-	maxEchoed = 100
+	// DevOriginPrefix starts the origin of every dev log. The pages know one by it, whichever command serves it.
+	DevOriginPrefix = "dev.anchorlog.invalid/"
+	// cachedEpochs take well under a megabyte.
+	cachedEpochs = 4096
 )
 
 // A Source tells the pages how a log stands now.
 type Source interface {
 	// Ready returns nil if the log takes statements, and otherwise says why not.
 	Ready() error
-	// Totals returns the latest checkpoint, or nil, with the numbers of folded leaves and of installs.
-	Totals() (latest *policy.Checkpoint, leaves, installs uint64)
+	// Totals returns the log's figures at one moment.
+	Totals() Totals
+	// Latest returns the latest of an install's statements that have been folded, or nil. It never waits.
+	Latest(id anchor.ID) *registry.Latest
 	// Install returns an install's latest statement, or nil, and a checkpoint that holds it.
 	Install(ctx context.Context, id anchor.ID) (*registry.Latest, *policy.Checkpoint, error)
 	// Witness returns the status of one of the policy's witnesses.
 	Witness(w *policy.Witness) cosign.Status
+}
+
+// Totals are a log's figures at one moment.
+type Totals struct {
+	// Latest is nil until the log has read a checkpoint.
+	Latest *policy.Checkpoint
+	// Leaves counts those that are folded.
+	Leaves, Installs uint64
+	HasQuorum        bool
 }
 
 // Config is what [New] needs.
@@ -73,7 +83,7 @@ type Pages struct {
 	cfg          Config
 	life         context.Context // for reads whose result outlasts the request
 	publicPolicy string
-	epochTimes   *lru.Cache[uint64, time.Time] // by the epoch's index
+	judgedEpochs *lru.Cache[uint64, judgement] // by the epoch's index
 
 	making     limit.Gate // has one place, and guards the rest
 	overview   []byte     // as it was last made
@@ -82,13 +92,17 @@ type Pages struct {
 
 // New returns the pages of a log that runs until life ends.
 func New(life context.Context, cfg Config) *Pages {
-	epochTimes, _ := lru.New[uint64, time.Time](cachedEpochTimes) // fails only for a size below 1
+	judgedEpochs, _ := lru.New[uint64, judgement](cachedEpochs) // fails only for a size below 1
+	public := publicPolicy(cfg.Policy.Source)
+	if isDev(cfg.OwnPolicy) {
+		public = devPolicyComment + public
+	}
 	return &Pages{
 		Now:          time.Now,
 		cfg:          cfg,
 		life:         life,
-		publicPolicy: publicPolicy(cfg.Policy.Source),
-		epochTimes:   epochTimes,
+		publicPolicy: public,
+		judgedEpochs: judgedEpochs,
 		making:       make(limit.Gate, 1),
 	}
 }
@@ -103,38 +117,4 @@ func (p *Pages) ServePolicy(_ context.Context, w http.ResponseWriter, _ *http.Re
 func (p *Pages) ServeVerifier(_ context.Context, w http.ResponseWriter, _ *http.Request) error {
 	w.Header().Set("Content-Security-Policy", "frame-ancestors 'none'")
 	return reply.Send(w, reply.TextHTML, reply.NoCache, p.cfg.Verifier)
-}
-
-// A problemPage tells a person what a problem document tells a program.
-type problemPage struct {
-	frame
-	Detail string
-	// Others are the policy's other logs, where an unknown install may be.
-	Others []otherLog
-}
-
-type otherLog struct{ Origin, URL string }
-
-// explain shows a wrong request as a page. It passes on other errors, which must stay cheap to refuse.
-func (p *Pages) explain(w http.ResponseWriter, r *http.Request, typed string, err error) error {
-	problem, ok := errors.AsType[*client.Problem](err)
-	if !ok || problem.Status >= http.StatusInternalServerError {
-		return err
-	}
-	data := problemPage{frame: p.frame(r, "That cannot be looked up"), Detail: problem.Detail}
-	data.Typed = typed[:min(len(typed), maxEchoed)]
-	if problem.Status == http.StatusNotFound {
-		data.Title = "No such install here"
-		for _, other := range p.cfg.Policy.Logs {
-			address := publicURL(other.URL)
-			if other.Origin != data.Origin && address != "" {
-				data.Others = append(data.Others, otherLog{other.Origin, address})
-			}
-		}
-	}
-	page, err := render("problem.tmpl", data)
-	if err != nil {
-		return err
-	}
-	return sendPage(w, problem.Status, page)
 }

@@ -4,8 +4,15 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/textfile"
 )
+
+// devPolicyComment keeps the warning on a dev log's policy once it has been downloaded.
+const devPolicyComment = "# For development only: one person holds the keys of this log and all of its witnesses.\n"
+
+// isDev reports whether the one log of a policy is a dev log.
+func isDev(own *policy.Policy) bool { return strings.HasPrefix(own.Logs[0].Origin, DevOriginPrefix) }
 
 // publicPolicy leaves out what an operator may have thought private: comments, and passwords in URLs.
 func publicPolicy(source []byte) string {

@@ -45,6 +45,7 @@ var securityPolicy = sync.OnceValue(func() string {
 type frame struct {
 	Title  string
 	Origin string
+	Dev    bool
 	// Root leads to the log's own URL. Links are relative, since a proxy may put the log under a path.
 	Root string
 	// Typed is what the search box shows.
@@ -53,13 +54,21 @@ type frame struct {
 }
 
 func (p *Pages) frame(r *http.Request, title string) frame {
-	depth := strings.Count(r.URL.EscapedPath(), "/") - 1
 	return frame{
 		Title:  title,
 		Origin: p.cfg.OwnPolicy.Logs[0].Origin,
-		Root:   "./" + strings.Repeat("../", depth),
+		Root:   "./" + toRoot(r),
+		Dev:    isDev(p.cfg.OwnPolicy),
 		Now:    time.Now().UTC(),
 	}
+}
+
+// toRoot returns the relative path from a request's up to the log's own URL.
+func toRoot(r *http.Request) string {
+	// Every link repeats the result, so a very long path must not make a very long page.
+	const maxDepth = 32
+	depth := strings.Count(strings.TrimPrefix(r.URL.EscapedPath(), "/"), "/")
+	return strings.Repeat("../", min(depth, maxDepth))
 }
 
 func render(name string, data any) ([]byte, error) {
@@ -73,6 +82,9 @@ func sendPage(w http.ResponseWriter, status int, page []byte) error {
 	h.Set("Content-Type", reply.TextHTML)
 	h.Set("Content-Security-Policy", securityPolicy())
 	h.Set("Cache-Control", reply.NoCache)
+	if status != http.StatusOK {
+		h.Set("Cache-Control", reply.NoStore) // a program would get JSON from the same URL
+	}
 	h.Set("Referrer-Policy", "no-referrer")
 	h.Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
