@@ -174,7 +174,7 @@ func (a *fleetAudit) hadNothingWhenPacked(ctx context.Context, c *chainAudit) bo
 }
 
 func (c *chainAudit) withheld(key *roster.Key, records uint64) audit.Finding {
-	f := audit.Finding{Reason: Withheld, Install: key.ID, First: 1, Last: records, Advice: adviceWithheld}
+	f := audit.Finding{Reason: audit.Withheld, Install: key.ID, First: 1, Last: records, Advice: adviceWithheld}
 	f.Detail = fmt.Sprintf("install %.8s… has anchored %s, and no pack of it was handed over", key.ID, countRecords(records))
 	if len(c.setAside) > 0 {
 		other := c.setAside[0]
@@ -188,7 +188,7 @@ func (c *chainAudit) withheld(key *roster.Key, records uint64) audit.Finding {
 func (a *fleetAudit) allowForDamage(unshown []*chainAudit) {
 	missing := map[*roster.Machine]bool{}
 	for _, c := range unshown {
-		if slices.ContainsFunc(c.findings, hasReason(Withheld)) {
+		if slices.ContainsFunc(c.findings, hasReason(audit.Withheld)) {
 			missing[c.Machine] = true
 		}
 	}
@@ -197,7 +197,7 @@ func (a *fleetAudit) allowForDamage(unshown []*chainAudit) {
 	}
 	for _, c := range unshown {
 		for i, f := range c.findings {
-			if f.Reason == Withheld {
+			if f.Reason == audit.Withheld {
 				f.Reason = audit.Untrusted
 				f.Detail += ", unless it is a file that could not be read"
 				f.Advice = adviceUnreadable

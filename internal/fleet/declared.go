@@ -30,7 +30,7 @@ func (a *fleetAudit) exceptionOf(c *chainAudit, key *roster.Key) *Exception {
 	}
 	loss := key.Lost
 	e := &Exception{
-		Install: key.ID, Reason: loss.Reason, Declared: loss.Time, Early: loss.IsEarly(a.DeclaredBefore),
+		Kind: roster.KindLost, entry: &loss.Place, Install: key.ID, Reason: loss.Reason, Declared: loss.Time, Early: loss.IsEarly(a.DeclaredBefore),
 		After: loss.After, Proved: proved,
 	}
 	for _, named := range loss.Statements {
@@ -41,7 +41,7 @@ func (a *fleetAudit) exceptionOf(c *chainAudit, key *roster.Key) *Exception {
 
 // judgeException returns the finding for an exception that is not early.
 func (a *fleetAudit) judgeException(e *Exception) audit.Finding {
-	f := audit.Finding{Reason: Declared, Install: e.Install, First: e.Proved + 1, Last: e.Records, Advice: adviceDeclared}
+	f := audit.Finding{Reason: audit.Declared, Install: e.Install, First: e.Proved + 1, Last: e.Records, Advice: adviceDeclared}
 	what := fmt.Sprintf("install %.8s… was declared to have lost its records after %d of %d", e.Install, e.After, e.Records)
 	if a.DeclaredBefore.IsZero() {
 		f.Detail = fmt.Sprintf("%s, by %s, and nothing says whether there was a motive by then", what, display.Time(e.Declared))
@@ -83,7 +83,7 @@ func (a *fleetAudit) judgeEnrolment(c *chainAudit, key *roster.Key) (f audit.Fin
 		return audit.Finding{}, false
 	}
 	return audit.Finding{
-		Reason: Declared, Install: key.ID, Advice: adviceLateEnrol,
+		Reason: audit.Declared, Install: key.ID, Advice: adviceLateEnrol,
 		Detail: fmt.Sprintf("install %.8s… is only shown to be enrolled by %s, and its records are not shown to be from %s or later",
 			key.ID, display.Time(key.Enrolled.Time), display.Time(a.DeclaredBefore)),
 	}, true
@@ -157,7 +157,7 @@ func (a *fleetAudit) judgeRest(m *Machine, c *chainAudit, excepted map[*roster.K
 	switch {
 	// A receipt in a pack could have been swapped for a later one, so offline no sign of life is recent enough.
 	case rest.IsLate(a.DeclaredBefore) && (wasSilent || a.opts.Audit.Offline):
-		m.Findings = append(m.Findings, audit.Finding{Reason: Declared, Install: c.Keys[0].ID, Detail: detail, Advice: adviceDeclared})
+		m.Findings = append(m.Findings, audit.Finding{Reason: audit.Declared, Install: c.Keys[0].ID, Detail: detail, Advice: adviceDeclared})
 	case wasSilent:
 		m.notef("The limit on silence was not applied to the end: %s.", detail)
 	}

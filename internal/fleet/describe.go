@@ -19,7 +19,6 @@ func (a *fleetAudit) describeMachines() {
 	for _, enrolled := range a.machines {
 		m := a.describeMachine(enrolled)
 		a.result.Machines = append(a.result.Machines, m)
-		a.result.Exceptions += len(m.Exceptions)
 		for _, f := range m.Findings {
 			a.result.Findings = append(a.result.Findings, Finding{Finding: f, Machine: m.Name})
 		}
@@ -28,6 +27,7 @@ func (a *fleetAudit) describeMachines() {
 		}
 	}
 	a.result.AsOf = oldest(asOfTimes)
+	a.result.Exceptions = len(a.result.InForce())
 	a.result.countRecords()
 }
 

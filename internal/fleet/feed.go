@@ -64,7 +64,7 @@ func (p *Proof) reading() roster.Reading {
 			fault.Reason = behind
 			fault.Detail = fmt.Sprintf("the copy of the roster in %s is proved for %s, and the logs hold %d; put a newer one in its place",
 				chain.Path, countEntries(chain.Entries), f.Last)
-		case f.Reason == Declared:
+		case f.Reason == audit.Declared:
 			// The disowned entries will never be shown, so they are not waited for.
 			r.Entries[f.Install] = f.Last
 		default:

@@ -52,6 +52,7 @@ func AuditMachines(ctx context.Context, req Request, opts Options) (*Result, err
 		opts.Audit.AsOf = time.Now().Truncate(time.Second).Add(-audit.DefaultMaxAge)
 	}
 	req.DeclaredBefore = req.DeclaredBefore.Truncate(time.Second)
+	opts.Audit.Since = opts.Audit.Since.Truncate(time.Second)
 	proof, err := Prove(ctx, req.Fleets, opts.Audit)
 	if err != nil {
 		return nil, err
@@ -60,6 +61,7 @@ func AuditMachines(ctx context.Context, req Request, opts Options) (*Result, err
 	a.result = &Result{
 		Findings: []Finding{}, Notes: []string{}, Machines: []*Machine{}, Fleets: append([]*OwnChain{}, proof.Chains...),
 		DeclaredBefore: req.DeclaredBefore.UTC(), Only: req.Machine, RosterProved: proof.Usable(),
+		Since: opts.Audit.Since.UTC(),
 	}
 	for _, f := range proof.Findings {
 		a.add(f)

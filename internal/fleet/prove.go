@@ -15,14 +15,6 @@ import (
 	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
-// These are the reasons that only the audit of an anchored roster gives.
-const (
-	// Withheld means that a lookup proves records which nobody handed over.
-	Withheld audit.Reason = "withheld"
-	// Declared means that the verdict rests on something that the organisation said, and may have said with a motive.
-	Declared audit.Reason = "declared"
-)
-
 // A Source says which fleets to trust, and where their chains are.
 type Source struct {
 	// IDs come from the auditor. There are several if a fleet's key was replaced.
@@ -76,7 +68,7 @@ type Roster struct {
 
 // Usable reports whether the rosters are proved to be whole and current, so that machines can be judged by them.
 func (p *Proof) Usable() bool {
-	return !slices.ContainsFunc(p.Findings, func(f audit.Finding) bool { return f.Reason != Declared })
+	return !slices.ContainsFunc(p.Findings, func(f audit.Finding) bool { return f.Reason != audit.Declared })
 }
 
 // Reason returns that of the gravest finding, or "" if there is none.
@@ -246,7 +238,9 @@ func (r *entryReader) takeRecord(number uint64, line []byte) error {
 
 func (r *entryReader) takeRange(dated audit.Range) error {
 	for number := dated.First; number <= min(dated.Last, uint64(len(r.entries))); number++ {
-		r.entries[number-1].place = roster.Place{Number: number, Time: dated.By, Log: dated.Log, Index: dated.Index}
+		r.entries[number-1].place = roster.Place{
+			Number: number, Time: dated.By, Log: dated.Log, Index: dated.Index, EarliestIndex: dated.EarliestIndex,
+		}
 	}
 	return nil
 }

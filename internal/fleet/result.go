@@ -1,11 +1,13 @@
 package fleet
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
 // A Result is the audit of an anchored roster and of its machines. It is also the JSON of "anchorlog audit --fleet".
@@ -15,13 +17,15 @@ type Result struct {
 	Reason audit.Reason `json:"reason,omitempty"`
 	// Findings are all that there are: about the roster, about files, and about each machine.
 	Findings []Finding `json:"findings"`
-	// Exceptions counts those of all machines. A verdict of OK must never be shown without it.
+	// Exceptions counts the entries that are in force, each once. A verdict of OK must never be shown without it.
 	Exceptions int `json:"exceptions"`
 	// Counts are the sums of the machines'.
 	Counts
 	// AsOf is the time of the oldest lookup that the result rests on. It is zero if one is missing.
 	AsOf           time.Time `json:"asOf,omitzero"`
 	DeclaredBefore time.Time `json:"declaredBefore,omitzero"`
+	// Since is the start of the period that the auditor asked about, or zero.
+	Since time.Time `json:"since,omitzero"`
 	// Notes are worth reading, and change no verdict.
 	Notes []string `json:"notes"`
 
@@ -98,17 +102,61 @@ type Retirement struct {
 	Reason   string    `json:"reason"`
 }
 
-// An Exception is a declared loss that took effect. Of the key's Records anchored records, the first
-// Proved were checked. Those up to After are said to survive, and the rest to be lost or replaced.
+// An Exception is an entry that is in force for a machine.
 type Exception struct {
-	Install anchor.ID `json:"install"`
+	// Kind is roster.KindLost, roster.KindErased or roster.KindRetain.
+	Kind roster.Kind `json:"kind"`
+	// Install is zero for a retention, which is about every machine.
+	Install anchor.ID `json:"install,omitzero"`
 	Reason  string    `json:"reason"`
 	// Declared is a time by which the declaration was anchored. Early says that this is before the auditor's time.
 	Declared time.Time `json:"declared,omitzero"`
 	Early    bool      `json:"early"`
-	After    uint64    `json:"after"`
-	Records  uint64    `json:"records"`
-	Proved   uint64    `json:"proved"`
+
+	// These are a loss's. Of the key's Records anchored records, the first Proved were
+	// checked. Those up to After are said to survive, and the rest to be lost or replaced.
+	After   uint64 `json:"after"`
+	Records uint64 `json:"records"`
+	Proved  uint64 `json:"proved"`
+
+	// Omitted is how many of the machine's records an erasure or a retention accounts for.
+	Omitted uint64 `json:"omitted,omitempty"`
+	// Seconds is the age at which records expire, for a retention.
+	Seconds uint64 `json:"seconds,omitempty"`
+
+	// entry is the same for each machine for which one entry is in force.
+	entry *roster.Place
+}
+
+// MarshalJSON gives the members of a loss, in which 0 means something, only to a loss.
+func (e Exception) MarshalJSON() ([]byte, error) {
+	type members Exception
+	if e.Kind == roster.KindLost {
+		return json.Marshal(members(e))
+	}
+	return json.Marshal(struct {
+		members
+		After   uint64 `json:"after,omitempty"`
+		Records uint64 `json:"records,omitempty"`
+		Proved  uint64 `json:"proved,omitempty"`
+	}{members: members(e)})
+}
+
+// InForce returns each of the exceptions that Exceptions counts. Its Omitted is the sum over all machines.
+func (r *Result) InForce() []*Exception {
+	var all []*Exception
+	byEntry := map[*roster.Place]*Exception{}
+	for _, m := range r.Machines {
+		for _, e := range m.Exceptions {
+			if sum, ok := byEntry[e.entry]; ok && e.entry != nil {
+				sum.Omitted += e.Omitted
+				continue
+			}
+			byEntry[e.entry] = new(*e)
+			all = append(all, byEntry[e.entry])
+		}
+	}
+	return all
 }
 
 // A Chain is the result for one of a machine's chains.
@@ -122,6 +170,9 @@ type Chain struct {
 	// Reports has one for each pack or home that was held against the chain: usually one, and none if
 	// nothing was handed over. In a whole fleet's audit, each has its ranges joined into one.
 	Reports []*audit.Report `json:"reports"`
+	// Gaps is for a chain of which nothing was handed over. It has one, from record 1, for each key whose records are all old.
+	// The gaps of any other chain are in its Reports.
+	Gaps []audit.Gap `json:"gaps,omitempty"`
 }
 
 // GravestFirst returns the machines in the order in which a person should read them.

@@ -64,7 +64,7 @@ func (c *OwnChain) allowForThief() {
 		unseen = fmt.Sprintf("entry %d", first)
 	}
 	c.findings = append(c.findings, aboutRoster(audit.Finding{
-		Reason: Declared, First: first, Last: last, Advice: adviceUnseenEntries,
+		Reason: audit.Declared, First: first, Last: last, Advice: adviceUnseenEntries,
 		Detail: fmt.Sprintf("its successor disowns %s, which the log holds and nobody shows, and which may enrol other ids", unseen),
 	}, c.ID))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/gowebpki/jcs"
@@ -19,16 +20,19 @@ const EntriesFile = "fleet.jsonl"
 // Format is the version of the entries, which a fleet's first entry names.
 const Format = "anchorlog/fleet/v1"
 
-// The limits of section 9.1 and 9.3 of the specification.
+// The limits of sections 9.1, 9.3 and 10.7 of the specification.
 const (
-	MaxEntries    = 1_000_000
-	maxNameSize   = 200
-	maxDIDSize    = 500
-	maxReasonSize = 1000
-	maxStatements = 16
-	maxNumber     = 1<<53 - 1
+	MaxEntries     = 1_000_000
+	maxNameSize    = 200
+	maxDIDSize     = 500
+	maxReasonSize  = 1000
+	maxStatements  = 16
+	maxNumber      = 1<<53 - 1
+	maxRecordsSize = 100_000
+	// MaxRetention is a hundred years.
+	MaxRetention = 100 * 365 * 24 * time.Hour
 	// maxEntrySize is more than the other limits allow, and only saves parsing a long line.
-	maxEntrySize = 8 << 10
+	maxEntrySize = maxRecordsSize + 8<<10
 )
 
 // A Kind says what an entry does.
@@ -40,6 +44,8 @@ const (
 	KindEnrol  Kind = "enrol"
 	KindRetire Kind = "retire"
 	KindLost   Kind = "lost"
+	KindErased Kind = "erased"
+	KindRetain Kind = "retain"
 )
 
 // An Entry is one record of a fleet's chain. It is one line of JSON, spelled as RFC 8785 does:
@@ -49,8 +55,8 @@ const (
 // Each kind has only some of the fields. Its texts are a stranger's.
 type Entry struct {
 	Kind Kind `json:"entry"`
-	// ID is the fleet's own in the first entry, and an install's in all others.
-	ID anchor.ID `json:"id"`
+	// ID is the fleet's own in the first entry, zero in a retention, and an install's in all others.
+	ID anchor.ID `json:"id,omitzero"`
 
 	// The first entry has Format. If the fleet takes over from another, Last is the last entry of that one which it stands by.
 	Format   string    `json:"format,omitempty"`
@@ -64,11 +70,17 @@ type Entry struct {
 	DID      string `json:"did,omitempty"`
 	With     string `json:"with,omitempty"`
 
-	// Reason says why a key is retired, or why its records are lost.
+	// Reason says why a key is retired, or why records are gone.
 	Reason string `json:"reason,omitempty"`
 	// The records after number After are lost. Statements are the install's latest at that time, one for each log that has lost records.
 	After      *uint64          `json:"after,omitempty"`
 	Statements []NamedStatement `json:"statements,omitempty"`
+
+	// Records were erased, and are spelled as in "7,12-40". Statement, the install's latest at that time, covers them.
+	Records   string          `json:"records,omitempty"`
+	Statement *NamedStatement `json:"statement,omitempty"`
+	// Seconds is the age at which a retention lets records expire.
+	Seconds uint64 `json:"seconds,omitempty"`
 }
 
 // A NamedStatement is how an entry refers to a statement. Nobody can know its root before its records exist.
@@ -122,7 +134,15 @@ func (e Entry) Bytes() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	doc, err := json.Marshal(own)
+	// An id of zeros is spelled out like any other, in each kind that has an id.
+	spelled := struct {
+		Entry
+		ID *anchor.ID `json:"id,omitempty"`
+	}{Entry: own}
+	if own.Kind != KindRetain {
+		spelled.ID = &own.ID
+	}
+	doc, err := json.Marshal(spelled)
 	if err != nil {
 		return nil, err
 	}
@@ -146,6 +166,12 @@ func (e Entry) ownFields() (Entry, error) {
 	case KindLost:
 		own.Reason, own.After, own.Statements = e.Reason, e.After, e.Statements
 		return own, e.checkLoss()
+	case KindErased:
+		own.Reason, own.Records, own.Statement = e.Reason, e.Records, e.Statement
+		return own, e.checkErasure()
+	case KindRetain:
+		own.Reason, own.Seconds = e.Reason, e.Seconds
+		return own, e.checkRetention()
 	}
 	return Entry{}, fmt.Errorf("this release does not know entries of the kind %.40q", e.Kind)
 }

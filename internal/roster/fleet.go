@@ -11,9 +11,13 @@ import (
 type Fleet struct {
 	// Machines are in the order of their first enrolment.
 	Machines []*Machine
+	// Retentions are oldest first.
+	Retentions []*Retention
 
-	byName map[string]*Machine
-	byID   map[anchor.ID]*Key
+	// excuses counts the erasures and retentions so far.
+	excuses int
+	byName  map[string]*Machine
+	byID    map[anchor.ID]*Key
 }
 
 // A Machine is whatever has one name in the roster: a laptop, a server, or a pool of CI runners.
@@ -53,6 +57,8 @@ type Key struct {
 	// Retired and Lost are nil unless an entry says so.
 	Retired *Retirement
 	Lost    *Loss
+	// Erasures are oldest first.
+	Erasures []*Erasure
 }
 
 // A Place says where an entry stands, and by when it was anchored.
@@ -113,6 +119,10 @@ func (f *Fleet) Apply(e Entry, place Place) {
 		key.Retired = &Retirement{Place: place, Reason: e.Reason}
 	case e.Kind == KindLost && key != nil:
 		key.Lost = &Loss{Place: place, Reason: e.Reason, After: *e.After, Statements: e.Statements}
+	case e.Kind == KindErased && key != nil:
+		f.erase(key, e, place)
+	case e.Kind == KindRetain:
+		f.retain(e, place)
 	}
 }
 

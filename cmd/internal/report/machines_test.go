@@ -30,8 +30,8 @@ func addChain(m *fleet.Machine, id anchor.ID, job, withheld bool) {
 	})
 	m.LastAnchor = someTime
 	if withheld {
-		m.Reason = fleet.Withheld
-		m.Findings = append(m.Findings, audit.Finding{Reason: fleet.Withheld, Install: id, Detail: "no pack of " + id.String()})
+		m.Reason = audit.Withheld
+		m.Findings = append(m.Findings, audit.Finding{Reason: audit.Withheld, Install: id, Detail: "no pack of " + id.String()})
 	} else {
 		file := &audit.Evidence{Path: id.String(), File: "file-" + id.String(), FileSHA256: strings.Repeat("ab", 32)}
 		chain.Reports = []*audit.Report{{OK: true, Records: 5, Anchored: 5, Matched: 5, AsOf: someTime, Evidence: file}}
@@ -143,8 +143,8 @@ func TestAnExceptionCallsNothingProvedThatFailed(t *testing.T) {
 }
 
 func TestALateRetirementIsNotPutAsALateEnrolment(t *testing.T) {
-	m := &fleet.Machine{Reason: fleet.Declared, Findings: []audit.Finding{{Reason: fleet.Declared, Install: numberedID(1)}}}
-	demandAll(t, machineOpening(m), explanations[fleet.Declared].meaning)
+	m := &fleet.Machine{Reason: audit.Declared, Findings: []audit.Finding{{Reason: audit.Declared, Install: numberedID(1)}}}
+	demandAll(t, machineOpening(m), explanations[audit.Declared].meaning)
 }
 
 func TestARostersFindingsAreNotPutAsAMachines(t *testing.T) {

@@ -42,7 +42,7 @@ var rosterExplanations = map[audit.Reason]explanation{
 		"The list of machines could not be confirmed, because the service that registers it did not answer.",
 		explanations[audit.Unreachable].step,
 	},
-	fleet.Declared: {
+	audit.Declared: {
 		"The organisation disowns some additions to its earlier list of machines, and has not shown them. They could name other machines.",
 		"Ask the organisation for those entries, and for other evidence that its earlier key was stolen.",
 	},
@@ -51,7 +51,7 @@ var rosterExplanations = map[audit.Reason]explanation{
 // explainOther explains a finding that is about no machine.
 func (f FleetAudit) explainOther(finding audit.Finding) explanation {
 	switch {
-	case !f.RosterProved || finding.Reason == fleet.Declared:
+	case !f.RosterProved || finding.Reason == audit.Declared:
 		plain, known := rosterExplanations[finding.Reason]
 		if !known && finding.Reason.Wrong() {
 			return explanation{"The check found something wrong with the list of machines.", stepAskForRoster}
@@ -77,7 +77,7 @@ func (f FleetAudit) explainOther(finding audit.Finding) explanation {
 // explainOfMachine has words of their own for two things that a machine's "declared" can be about. Only a loss names records.
 func explainOfMachine(finding audit.Finding) explanation {
 	switch {
-	case finding.Reason == fleet.Declared && finding.Last > 0:
+	case finding.Reason == audit.Declared && finding.Last > 0:
 		return explanation{
 			"The organisation says that some of this machine's records were lost. Nothing shows that it said so before it knew of the audit.",
 			"Compare the time of the exception with when the audit or the dispute was announced, and ask for other evidence of the loss.",
@@ -140,7 +140,7 @@ func (f FleetAudit) openingOfMachines(others []string) (sentences []string) {
 	var withheld, whole, excepted, idle uint64
 	for _, m := range f.Machines {
 		switch {
-		case m.Reason == fleet.Withheld:
+		case m.Reason == audit.Withheld:
 			withheld++
 		case m.OK && len(m.Exceptions) > 0:
 			excepted++

@@ -61,11 +61,11 @@ var explanations = map[audit.Reason]explanation{
 		"No records were supplied, so none was checked.",
 		"Get this machine's records from its owner, and have the audit repeated with them.",
 	},
-	fleet.Withheld: {
+	audit.Withheld: {
 		"This machine registered records that were not handed over.",
 		"Ask the organisation for this machine's records, and have the audit repeated. If it does not hand them over, ask why.",
 	},
-	fleet.Declared: {
+	audit.Declared: {
 		"The result rests on something that the organisation said, and nothing shows that it said so before it knew of the audit.",
 		"Ask the organisation for other evidence of what it said.",
 	},

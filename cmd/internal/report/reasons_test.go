@@ -23,7 +23,7 @@ func TestEveryReasonHasPlainWords(t *testing.T) {
 	if len(reasons) < 13 {
 		t.Fatalf("found only %q", reasons)
 	}
-	for _, reason := range append(reasons, string(fleet.NotAudited), string(fleet.NoVerdict), string(fleet.Withheld), string(fleet.Declared)) {
+	for _, reason := range append(reasons, string(fleet.NotAudited), string(fleet.NoVerdict)) {
 		plain := explanations[audit.Reason(reason)]
 		inMeaning := func(word string) bool { return reporttest.UsesWord(plain.meaning, word) }
 		if plain.meaning == "" || plain.step == "" || slices.ContainsFunc(reporttest.Jargon, inMeaning) {
