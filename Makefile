@@ -43,9 +43,14 @@ lint-js:
 # Other people's programs, for the interoperability tests, which skip without them.
 peers: $(TOOLS)/litewitness $(TOOLS)/omniwitness $(TOOLS)/fsck
 
-# kill -9 of the log, its witnesses and watch, a thousand times under load.
+# 10,000 faults under load: kill -9 of the log, its witnesses and watch, and 100 losses of the log's disk.
+# Each of the 20 pieces has its own log, and its number as its seed. To run some: make soak PIECES='3 4'
+PIECES = 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20
 soak:
-	ANCHORLOG_KILLS=1000 go test ./cmd/anchorlog -run '^TestKills$$' -count 1 -v -timeout 2h
+	for seed in $(PIECES); do \
+		ANCHORLOG_SEED=$$seed ANCHORLOG_KILLS=500 ANCHORLOG_LOST_DISKS=5 \
+		go test ./cmd/anchorlog -run '^TestKills$$' -count 1 -v -timeout 1h || exit 1; \
+	done
 
 # Compares the exported Go names with those of each release. Needs git.
 test-api: $(TOOLS)/apidiff

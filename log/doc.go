@@ -20,6 +20,7 @@
 //
 // What these steps share is one value with one lock (state.go). log.go starts and
 // stops them, queries.go reads old leaves, and manage.go has the work on a stopped log.
+// restore.go brings one back from its witnesses.
 //
 // # The parts
 //
@@ -27,6 +28,7 @@
 //
 //   - storage is the interface to where leaves are kept, with the drivers folder and cluster.
 //   - guard keeps the log's key from signing a fork, and cosign is the client of the witnesses.
+//   - holdings finds out what the witnesses hold, and fetches it for a restore.
 //   - derived keeps the snapshot and the other files that can be rebuilt from the leaves.
 //   - receipts proves leaves, pages makes the web pages, and limit bounds what clients can ask.
 package log

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/keeping"
 	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/log/internal/complaint"
 	"github.com/anchorlog/anchorlog/log/internal/cosign"
@@ -192,7 +193,7 @@ func (l *Log) startTessera(dir string) error {
 	l.witnesses, err = cosign.New(cosign.Config{
 		Policy:     l.policy,
 		Tree:       l.tree,
-		HTTP:       l.cfg.HTTP,
+		HTTP:       keeping.First(l.policy, l.cfg.HTTP),
 		Logger:     l.cfg.Logger,
 		Pace:       cosign.Pace{Interval: l.cfg.CheckpointInterval, Budget: l.cfg.WitnessBudget, Budgets: l.cfg.WitnessBudgets},
 		StopIfLost: l.stopIfLost,
@@ -252,6 +253,9 @@ func (l *Log) start(ctx context.Context) error {
 		return err
 	}
 	if err := l.guard.Open(ctx); err != nil {
+		return err
+	}
+	if err := l.awaitRestoredLeaves(ctx); err != nil {
 		return err
 	}
 	l.state.open(l.origin())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
@@ -13,6 +14,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/keeping"
 )
 
 var (
@@ -37,7 +39,7 @@ func refusal(status int, reason string, cause error) *client.Problem {
 func (w *Witness) serveAddCheckpoint(rw http.ResponseWriter, r *http.Request) {
 	start := time.Now()
 	result := "cosigned"
-	cosignature, err := w.addCheckpoint(r.Context(), http.MaxBytesReader(rw, r.Body, maxRequestSize))
+	cosignature, err := w.addCheckpoint(r.Context(), rw.Header(), http.MaxBytesReader(rw, r.Body, maxRequestSize))
 	if err != nil {
 		result = w.refuse(rw, r, err)
 	} else {
@@ -66,18 +68,21 @@ func (w *Witness) refuse(rw http.ResponseWriter, r *http.Request, err error) str
 }
 
 // addCheckpoint makes the specification's checks in the specification's order,
-// and returns the witness's signature line.
-func (w *Witness) addCheckpoint(ctx context.Context, body io.Reader) ([]byte, error) {
+// and returns the witness's signature line. It adds to the answer's header.
+func (w *Witness) addCheckpoint(ctx context.Context, header http.Header, body io.Reader) ([]byte, error) {
 	req, err := readRequest(body)
 	if err != nil {
 		return nil, err
 	}
-	l := w.logs[originHash(req.head.Origin)]
+	l := w.log(originHash(req.head.Origin))
 	if l == nil {
 		cause := fmt.Errorf("the witness's policy has no log %.200q; send its operator the log's policy line", req.head.Origin)
 		return nil, refusal(http.StatusNotFound, "unknown-log", cause)
 	}
-	checkpoint, err := w.authenticate(req)
+	if l.tilesDir != "" {
+		defer func() { header.Set(keeping.Header, strconv.FormatUint(l.head().Size, 10)) }()
+	}
+	checkpoint, err := authenticate(l.log, req)
 	if err != nil {
 		return nil, err
 	}
@@ -85,6 +90,7 @@ func (w *Witness) addCheckpoint(ctx context.Context, body io.Reader) ([]byte, er
 		cause := fmt.Errorf("the old size %d is above the checkpoint's, %d", req.oldSize, req.head.Size)
 		return nil, refusal(http.StatusBadRequest, "malformed", cause)
 	}
+	var generation uint64
 	if l.replay != nil {
 		// The lock is not held while replaying, so this check is made again below.
 		l.mu.Lock()
@@ -93,7 +99,8 @@ func (w *Witness) addCheckpoint(ctx context.Context, body io.Reader) ([]byte, er
 		if err != nil {
 			return nil, err
 		}
-		if err := l.replay.check(ctx, checkpoint); err != nil {
+		generation, err = l.replay.check(ctx, checkpoint)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -101,6 +108,11 @@ func (w *Witness) addCheckpoint(ctx context.Context, body io.Reader) ([]byte, er
 	defer l.mu.Unlock()
 	if err := w.checkExtends(l, req); err != nil {
 		return nil, err
+	}
+	// A keeper changes its generation, and then reads the cosigned head under this lock. So it
+	// either sees this checkpoint and keeps its leaves, or is noticed here.
+	if l.replay != nil && l.replay.checker.generation() != generation {
+		return nil, refusal(http.StatusServiceUnavailable, "behind", errStillReplaying)
 	}
 	return w.cosign(l, checkpoint)
 }
@@ -123,8 +135,8 @@ func readRequest(body io.Reader) (*request, error) {
 }
 
 // authenticate returns the request's checkpoint if its log signed it, or else a refusal.
-func (w *Witness) authenticate(req *request) (*policy.Checkpoint, error) {
-	checkpoint, err := w.policy.Open(req.checkpoint)
+func authenticate(log *policy.Log, req *request) (*policy.Checkpoint, error) {
+	checkpoint, err := policyOf(log).Open(req.checkpoint)
 	_, forged := errors.AsType[*note.InvalidSignatureError](err)
 	if forged || errors.Is(err, policy.ErrUntrusted) {
 		return nil, refusal(http.StatusForbidden, "bad-signature", err)
@@ -134,6 +146,9 @@ func (w *Witness) authenticate(req *request) (*policy.Checkpoint, error) {
 	}
 	return checkpoint, nil
 }
+
+// policyOf returns a policy of one log and no witnesses, so that no other cosignature can fail a request or cost time.
+func policyOf(log *policy.Log) *policy.Policy { return &policy.Policy{Logs: []*policy.Log{log}} }
 
 // checkExtends checks that the request leads from the checkpoint that the witness
 // holds to the new one. The caller holds l.mu.
@@ -151,7 +166,7 @@ func (w *Witness) checkExtends(l *witnessedLog, req *request) error {
 		err = fmt.Errorf("the witness holds the root %s at size %d, and this checkpoint has %s",
 			held.Root, held.Size, req.head.Root)
 		w.logger.Error("the log signed two histories",
-			"origin", held.Origin, "held", string(held.cosigned), "offered", string(req.checkpoint))
+			"origin", held.Origin, "held", string(l.cosigned()), "offered", string(req.checkpoint))
 		return refusal(http.StatusUnprocessableEntity, "fork", err)
 	}
 	w.logger.Debug("refused a checkpoint", "origin", held.Origin, "cause", err)
@@ -170,7 +185,7 @@ func (w *Witness) cosign(l *witnessedLog, checkpoint *policy.Checkpoint) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	cosigned, err := note.Sign(n, w.signer)
+	cosigned, err := note.Sign(n, w.cfg.Signer)
 	if err != nil {
 		return nil, err
 	}
@@ -180,26 +195,17 @@ func (w *Witness) cosign(l *witnessedLog, checkpoint *policy.Checkpoint) ([]byte
 	return cosigned[len(signed):], nil
 }
 
-// store makes next the log's latest state, on disk and then in memory, or returns
-// a refusal. The caller holds l.mu.
-//
-// If the write fails, the disk has the old head or the new one. Either is safe:
-// both extend all that was cosigned, and the next write replaces it.
+// store makes next the log's latest state, or returns a refusal. The caller holds l.mu.
 func (w *Witness) store(l *witnessedLog, next logState) error {
 	if l.closed {
 		return refusal(http.StatusServiceUnavailable, "unavailable", errors.New("the witness is stopping"))
 	}
-	// A head that is on disk already needs no sync: a crash can then lose only a newer cosignature of it.
-	needsSync := next.Head != l.latest.Head || l.writeErr != nil
-	if err := writeInPlace(l.path, next.encode(), needsSync); err != nil {
-		if l.writeErr == nil {
-			w.logger.Error("cannot store the state, so nothing is cosigned", "origin", next.Origin, "cause", err)
-		}
-		l.writeErr = err
+	if err := w.write(l, next); err != nil {
 		return refusal(http.StatusServiceUnavailable, "unavailable", errUnstored)
 	}
-	l.latest = next
-	l.writeErr = nil
+	if l.listed {
+		return nil
+	}
 	w.metrics.size.WithLabelValues(next.Origin).Set(float64(next.Size))
 	w.metrics.cosignedAt.WithLabelValues(next.Origin).SetToCurrentTime()
 	return nil
@@ -208,9 +214,10 @@ func (w *Witness) store(l *witnessedLog, next logState) error {
 // serveCheckpoint gives monitors the latest checkpoint that the witness cosigned for a log.
 func (w *Witness) serveCheckpoint(rw http.ResponseWriter, r *http.Request) {
 	var latest logState
-	if l, ok := w.logs[r.PathValue("hash")]; ok {
+	l := w.log(r.PathValue("hash"))
+	if l != nil {
 		l.mu.Lock()
-		latest = l.latest
+		latest = logState{l.latest.Head, l.cosigned()}
 		l.mu.Unlock()
 	}
 	switch {

@@ -9,7 +9,8 @@ import (
 type metrics struct {
 	requests *prometheus.CounterVec
 	latency  prometheus.Histogram
-	// These have one value per log.
+	logs     prometheus.Gauge
+	// These have one value for each log of the policy.
 	size       *prometheus.GaugeVec
 	cosignedAt *prometheus.GaugeVec
 	replayed   *prometheus.GaugeVec
@@ -30,6 +31,10 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 			Name:    "anchorlog_witness_request_seconds",
 			Help:    "Time to answer a request to cosign.",
 			Buckets: prometheus.ExponentialBuckets(0.0005, 2, 15),
+		}),
+		logs: with.NewGauge(prometheus.GaugeOpts{
+			Name: "anchorlog_witness_logs",
+			Help: "Logs that the witness cosigns for, from its policy and from lists.",
 		}),
 		size:       perLog("size", "Size of the latest cosigned checkpoint."),
 		cosignedAt: perLog("cosigned_timestamp_seconds", "Time of the latest cosignature since the start."),

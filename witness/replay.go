@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,16 +25,15 @@ const (
 	saveInterval = 10 * time.Minute
 )
 
-// A replay checks one log's leaves. Handlers reach it only through requests.
+// A replay checks one log's leaves. Handlers reach it only through requests and the checker's generation.
 // Everything else belongs to the goroutine of run.
 type replay struct {
 	requests chan replayRequest
 
-	dir       string
-	log       *client.Client
-	replayer  *registry.Replayer
-	savedSize uint64 // the replayer's size at its last save
-	// fault is set once a leaf has convicted the log. The replayer stays just before that leaf.
+	log     *client.Client
+	checker checker
+	savedAt time.Time
+	// fault is set once a leaf has convicted the log. Nothing from that leaf on is checked again.
 	fault *registry.Fault
 	// lastLogged is the text of the last error that was logged, so that a lasting one is logged once.
 	lastLogged string
@@ -46,57 +45,70 @@ type replay struct {
 // A replayRequest asks for the leaves under a checkpoint to be checked.
 type replayRequest struct {
 	checkpoint *policy.Checkpoint
-	done       chan<- error // has room for the outcome, since the handler may have stopped waiting
+	done       chan<- replayOutcome // has room for it, since the handler may have stopped waiting
 }
 
-func openReplay(dir string, log *client.Client, logger *slog.Logger, m *metrics) (*replay, error) {
-	origin := log.Log().Origin
-	replayer, err := registry.OpenReplayer(dir, origin, logger)
+type replayOutcome struct {
+	err        error
+	generation uint64 // the checker's, at that time
+}
+
+func (w *Witness) openReplay(l *witnessedLog) (*replay, error) {
+	origin := l.log.Origin
+	source, err := client.New(policyOf(l.log), l.log, client.Options{HTTP: w.cfg.HTTP})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("a replaying witness fetches leaves, but %w", err)
 	}
 	r := &replay{
-		requests:  make(chan replayRequest),
-		dir:       dir,
-		log:       log,
-		replayer:  replayer,
-		savedSize: replayer.Size(),
-		logger:    logger,
-		replayed:  m.replayed.WithLabelValues(origin),
-		cheating:  m.cheating.WithLabelValues(origin),
+		requests: make(chan replayRequest),
+		log:      source,
+		savedAt:  time.Now(),
+		logger:   w.logger,
+		replayed: w.metrics.replayed.WithLabelValues(origin),
+		cheating: w.metrics.cheating.WithLabelValues(origin),
 	}
-	r.replayed.Set(float64(r.savedSize))
+	dir := filepath.Join(w.dir, "replay", originHash(origin))
+	if l.tilesDir != "" {
+		r.checker = &keeper{origin: origin, tilesDir: l.tilesDir, replayDir: dir, source: source, cosigned: l.head, logger: w.logger}
+		return r, nil
+	}
+	plain := &replayer{origin: origin, dir: dir, source: source, logger: w.logger}
+	if err := plain.open(); err != nil {
+		return nil, err
+	}
+	r.checker = plain
+	r.replayed.Set(float64(plain.size()))
 	return r, nil
 }
 
 var errStillReplaying = errors.New("the witness is still replaying the log's leaves")
 
-// check returns nil once every leaf under the checkpoint has passed, or else a refusal.
-func (r *replay) check(ctx context.Context, checkpoint *policy.Checkpoint) error {
+// check returns the checker's generation once every leaf under the checkpoint has passed, or else a refusal.
+func (r *replay) check(ctx context.Context, checkpoint *policy.Checkpoint) (generation uint64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, replayWait)
 	defer cancel()
-	done := make(chan error, 1)
+	done := make(chan replayOutcome, 1)
 	select {
 	case r.requests <- replayRequest{checkpoint, done}:
 	case <-ctx.Done():
-		return refusal(http.StatusServiceUnavailable, "behind", errStillReplaying)
+		return 0, refusal(http.StatusServiceUnavailable, "behind", errStillReplaying)
 	}
-	var err error
+	var outcome replayOutcome
 	select {
-	case err = <-done:
+	case outcome = <-done:
 	case <-ctx.Done():
-		return refusal(http.StatusServiceUnavailable, "behind", errStillReplaying)
+		return 0, refusal(http.StatusServiceUnavailable, "behind", errStillReplaying)
 	}
-	if err == nil {
-		return nil
+	if outcome.err == nil {
+		return outcome.generation, nil
 	}
-	reason := cheatingReason(err)
+	reason := cheatingReason(outcome.err)
 	if reason != "" {
-		return refusal(http.StatusUnprocessableEntity, reason, err)
+		return 0, refusal(http.StatusUnprocessableEntity, reason, outcome.err)
 	}
 	cause := fmt.Errorf("the witness could not read and check the leaves up to size %d; "+
 		"its operator's log has the cause", checkpoint.Size)
-	return refusal(http.StatusServiceUnavailable, "behind", cause)
+	return 0, refusal(http.StatusServiceUnavailable, "behind", cause)
 }
 
 // cheatingReason returns the reason if err proves that the log cheated, and "" otherwise.
@@ -115,22 +127,31 @@ func cheatingReason(err error) string {
 func (r *replay) run(ctx context.Context) {
 	published := make(chan *policy.Checkpoint)
 	go r.poll(ctx, published)
-	save := time.NewTicker(saveInterval)
-	defer save.Stop()
 	for {
 		select {
 		case req := <-r.requests:
-			req.done <- r.advance(ctx, req.checkpoint)
+			err := r.advance(ctx, req.checkpoint, false)
+			req.done <- replayOutcome{err, r.checker.generation()}
 		case checkpoint, ok := <-published:
 			if !ok {
 				return
 			}
-			_ = r.advance(ctx, checkpoint) // advance has logged the error, and nobody waits for it
-		case <-save.C:
-			if err := r.save(); err != nil {
-				r.logger.Warn("cannot save the replay's progress", "origin", r.log.Log().Origin, "cause", err)
-			}
+			_ = r.advance(ctx, checkpoint, true) // advance has logged the error, and nobody waits for it
 		}
+	}
+}
+
+// saveIfDue comes before new leaves are checked, when those of the last request have had time to be cosigned.
+func (r *replay) saveIfDue() {
+	if time.Since(r.savedAt) < saveInterval {
+		return
+	}
+	saved, err := r.checker.save()
+	if err != nil {
+		r.logger.Warn("cannot save the replay's progress", "origin", r.log.Log().Origin, "cause", err)
+	}
+	if saved || err != nil {
+		r.savedAt = time.Now()
 	}
 }
 
@@ -150,12 +171,13 @@ func (r *replay) poll(ctx context.Context, published chan<- *policy.Checkpoint) 
 }
 
 // advance checks the leaves under the checkpoint that have not been checked yet.
-func (r *replay) advance(ctx context.Context, checkpoint *policy.Checkpoint) error {
+func (r *replay) advance(ctx context.Context, checkpoint *policy.Checkpoint, published bool) error {
 	if r.fault != nil && checkpoint.Size > r.fault.Index {
 		return r.fault
 	}
-	err := r.replayer.Advance(ctx, r.log, checkpoint.Head, nil)
-	r.replayed.Set(float64(r.replayer.Size()))
+	r.saveIfDue()
+	err := r.checker.advance(ctx, checkpoint.Head, published)
+	r.replayed.Set(float64(r.checker.size()))
 	if fault, ok := errors.AsType[*registry.Fault](err); ok {
 		r.fault = fault
 	}
@@ -163,9 +185,6 @@ func (r *replay) advance(ctx context.Context, checkpoint *policy.Checkpoint) err
 		return err
 	}
 	r.reportFailure(checkpoint, err)
-	if _, ok := errors.AsType[*fs.PathError](err); ok {
-		r.reopen(checkpoint.Origin)
-	}
 	return err
 }
 
@@ -184,28 +203,3 @@ func (r *replay) reportFailure(checkpoint *policy.Checkpoint, err error) {
 	r.logger.Error("the log cheated, and gets no cosignature",
 		"origin", checkpoint.Origin, "reason", reason, "cause", err, "checkpoint", string(checkpoint.Note))
 }
-
-// reopen goes back to the last save, as a replayer must after a failure of its own
-// files. If that fails too, the old replayer stays, and its next failure leads here again.
-func (r *replay) reopen(origin string) {
-	fresh, err := registry.OpenReplayer(r.dir, origin, r.logger)
-	if err != nil {
-		return
-	}
-	_ = r.replayer.Close()
-	r.replayer = fresh
-	r.savedSize = fresh.Size()
-}
-
-func (r *replay) save() error {
-	if r.replayer.Size() == r.savedSize {
-		return nil
-	}
-	if err := r.replayer.Save(); err != nil {
-		return err
-	}
-	r.savedSize = r.replayer.Size()
-	return nil
-}
-
-func (r *replay) close() error { return errors.Join(r.save(), r.replayer.Close()) }

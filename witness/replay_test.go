@@ -14,6 +14,19 @@ import (
 // replaying reopens the witness with Replay, and runs it until stop or the test's end.
 func (r *rig) replaying() (stop func()) {
 	r.cfg.Replay = true
+	return r.running()
+}
+
+func (r *rig) await(what string, condition func() bool) {
+	r.Helper()
+	for deadline := time.Now().Add(5 * time.Minute); !condition(); <-time.After(time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func (r *rig) running() (stop func()) {
 	r.reopen()
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
@@ -23,10 +36,15 @@ func (r *rig) replaying() (stop func()) {
 	return stop
 }
 
-func TestReplayRefusesEveryLie(t *testing.T) {
+func TestReplayRefusesEveryLie(t *testing.T) { testEveryLie(t, false) }
+
+func TestKeeperRefusesEveryLie(t *testing.T) { testEveryLie(t, true) }
+
+func testEveryLie(t *testing.T, keep bool) {
 	for _, lie := range testlog.Lies {
 		t.Run(lie.Name, func(t *testing.T) {
 			r := newRig(t)
+			r.cfg.Keep = keep
 			a := r.log.Honest()
 			r.log.Pad(1) // beyond the published checkpoint
 			stop := r.replaying()

@@ -2,6 +2,8 @@ package witness
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -10,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
@@ -22,12 +26,24 @@ import (
 // list, a log whose file was lost would look like a new log. The list's format is:
 //
 //	anchorlog/witness/v1
-//	log <origin>          one line per log
-//	sha256 <hex>          of the lines above
+//	log <origin>              one line per log
+//	listed <vkey> <origin>    in its place, for a log that came from a list of logs
+//	sha256 <hex>              of the lines above
+//
+// A file with a listed line says v2, since releases that know only v1 cannot read it.
 const (
-	logListHeader  = "anchorlog/witness/v1\n"
-	maxLogListSize = 16 << 20
+	logListHeader   = "anchorlog/witness/v1\n"
+	logListHeaderV2 = "anchorlog/witness/v2\n"
+	maxLogListSize  = 64 << 20
+	// stateWriters is how many logs' files are created at once. A file system joins their syncs.
+	stateWriters = 64
 )
+
+// A knownLog is a line of that list.
+type knownLog struct {
+	origin    string
+	listedKey string // empty for a log that is, or once was, in the policy
+}
 
 func logListPath(dir string) string { return filepath.Join(dir, "state") }
 
@@ -47,43 +63,54 @@ func Init(dir string) error {
 	return durable.Create(logListPath(dir), encodeLogList(nil), 0o644)
 }
 
-// loadState returns the state of each log by its origin, and starts one for a new log.
-// It also checks the logs that have left the policy.
-func loadState(dir string, logs []*policy.Log) (map[string]logState, error) {
-	origins, err := readLogList(dir)
+// adoptPolicy adds a policy's logs to those that the folder knows, and returns them all. A log that
+// came from a list loses that key for good, so that it cannot come back when the log leaves the policy.
+func adoptPolicy(dir string, logs []*policy.Log) ([]knownLog, error) {
+	before, err := readLogList(dir)
 	if err != nil {
 		return nil, err
 	}
-	if err := durable.MkdirAll(filepath.Join(dir, "logs"), 0o755); err != nil {
+	all := slices.Clone(before)
+	for _, log := range logs {
+		i := slices.IndexFunc(all, func(known knownLog) bool { return known.origin == log.Origin })
+		if i >= 0 {
+			all[i].listedKey = ""
+		} else {
+			all = append(all, knownLog{origin: log.Origin})
+		}
+	}
+	if slices.Equal(all, before) {
+		return all, nil
+	}
+	if err := createLogStates(context.Background(), dir, all[len(before):]); err != nil {
 		return nil, err
 	}
-	// A new log gets its file before it joins the list, so that a crash never lists a log that has none.
-	hasNewLogs := false
+	return all, writeLogList(dir, all)
+}
+
+// createLogStates gives new logs their files. That comes before they join the list, so that a crash never lists a log that has none.
+func createLogStates(ctx context.Context, dir string, logs []knownLog) error {
+	if err := durable.MkdirAll(filepath.Join(dir, "logs"), 0o755); err != nil {
+		return err
+	}
+	writers, writing := errgroup.WithContext(ctx)
+	writers.SetLimit(stateWriters)
 	for _, log := range logs {
-		if slices.Contains(origins, log.Origin) {
-			continue
+		if writing.Err() != nil {
+			break
 		}
-		if err := createLogState(dir, log.Origin); err != nil {
-			return nil, err
-		}
-		origins = append(origins, log.Origin)
-		hasNewLogs = true
+		writers.Go(func() error { return createLogState(dir, log.origin) })
 	}
-	states := map[string]logState{}
-	for _, origin := range origins {
-		state, err := loadLogState(dir, origin)
-		if err != nil {
-			return nil, err
-		}
-		states[origin] = state
+	return cmp.Or(writers.Wait(), ctx.Err())
+}
+
+func writeLogList(dir string, logs []knownLog) error {
+	file := encodeLogList(logs)
+	if len(file) > maxLogListSize {
+		return fmt.Errorf("%s would be larger than %d bytes; use fewer lists of logs", logListPath(dir), maxLogListSize)
 	}
-	if hasNewLogs {
-		durable.Sweep(logListPath(dir))
-		if err := durable.WriteFile(logListPath(dir), encodeLogList(origins), 0o644); err != nil {
-			return nil, err
-		}
-	}
-	return states, nil
+	durable.Sweep(logListPath(dir))
+	return durable.WriteFile(logListPath(dir), file, 0o644)
 }
 
 // createLogState starts a log at its empty tree. A file that is there already is kept, whatever the list says.
@@ -96,8 +123,7 @@ func createLogState(dir, origin string) error {
 	return err
 }
 
-func loadLogState(dir, origin string) (logState, error) {
-	path := logStatePath(dir, origin)
+func loadLogState(path, origin string) (logState, error) {
 	file, err := durable.ReadFile(path, maxLogStateSize)
 	if err != nil {
 		return logState{}, lostState(fmt.Errorf("the state of %s: %w", origin, err))
@@ -106,25 +132,20 @@ func loadLogState(dir, origin string) (logState, error) {
 	if err != nil {
 		return logState{}, lostState(fmt.Errorf("the state of %s: %s: %w", origin, path, err))
 	}
-	// A process that died before its sync may have left this state in the system's
-	// cache only. It is about to be served, so it must be on disk first.
-	if err := writeInPlace(path, state.encode(), true); err != nil {
-		return logState{}, err
-	}
 	return state, nil
 }
 
-// readLogList returns the origins of all the logs that the witness ever served.
-func readLogList(dir string) ([]string, error) {
+// readLogList returns all the logs that the witness ever served.
+func readLogList(dir string) ([]knownLog, error) {
 	file, err := durable.ReadFile(logListPath(dir), maxLogListSize)
 	if err != nil {
 		return nil, lostState(err)
 	}
-	origins, err := parseLogList(file)
+	logs, err := parseLogList(file)
 	if err != nil {
 		return nil, lostState(fmt.Errorf("%s: %w", logListPath(dir), err))
 	}
-	return origins, nil
+	return logs, nil
 }
 
 // lostState explains why missing or damaged state stops the witness.
@@ -134,29 +155,39 @@ func lostState(err error) error {
 			"Put back the very latest state (a backup is older)", err)
 }
 
-func encodeLogList(origins []string) []byte {
+func encodeLogList(logs []knownLog) []byte {
 	b := []byte(logListHeader)
-	for _, origin := range origins {
-		b = fmt.Appendf(b, "log %s\n", origin)
+	for _, log := range logs {
+		if log.listedKey == "" {
+			b = fmt.Appendf(b, "log %s\n", log.origin)
+			continue
+		}
+		copy(b, logListHeaderV2)
+		b = fmt.Appendf(b, "listed %s %s\n", log.listedKey, log.origin)
 	}
 	return appendChecksum(b)
 }
 
-func parseLogList(file []byte) ([]string, error) {
-	if !bytes.HasPrefix(file, []byte(logListHeader)) {
+func parseLogList(file []byte) ([]knownLog, error) {
+	if !bytes.HasPrefix(file, []byte(logListHeader)) && !bytes.HasPrefix(file, []byte(logListHeaderV2)) {
 		return nil, fmt.Errorf("line 1: expected %q; the file is damaged, or from a newer release",
 			strings.TrimSpace(logListHeader))
 	}
-	var origins []string
+	var logs []knownLog
 	for line := range strings.Lines(string(file)) {
-		if origin, ok := strings.CutPrefix(line, "log "); ok {
-			origins = append(origins, strings.TrimSuffix(origin, "\n"))
+		word, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		switch word {
+		case "log":
+			logs = append(logs, knownLog{origin: rest})
+		case "listed":
+			key, origin, _ := strings.Cut(rest, " ")
+			logs = append(logs, knownLog{origin: origin, listedKey: key})
 		}
 	}
-	if !bytes.Equal(encodeLogList(origins), file) {
-		return nil, fmt.Errorf("line %d: the checksum does not match, so the file is damaged", len(origins)+2)
+	if !bytes.Equal(encodeLogList(logs), file) {
+		return nil, fmt.Errorf("line %d: the checksum does not match, so the file is damaged", len(logs)+2)
 	}
-	return origins, nil
+	return logs, nil
 }
 
 func appendChecksum(b []byte) []byte { return fmt.Appendf(b, "sha256 %x\n", sha256.Sum256(b)) }

@@ -169,7 +169,7 @@ func TestStoredFormat(t *testing.T) {
 }
 
 func FuzzIndex(f *testing.F) {
-	f.Add(encodeLogList([]string{origin, "b"}))
+	f.Add(encodeLogList([]knownLog{{origin: origin}, {origin: "b c", listedKey: "k"}}))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		if origins, err := parseLogList(file); err == nil && !bytes.Equal(encodeLogList(origins), file) {
 			t.Fatalf("%q became %q", file, encodeLogList(origins))

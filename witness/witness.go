@@ -4,10 +4,14 @@
 // A replaying witness also fetches the leaves, and cosigns only checkpoints
 // whose statements and epochs it has checked.
 //
+// A keeping witness also stores those leaves before it cosigns, and serves them.
+//
 // [Init] makes a witness's folder once, and [Open] serves from it (witness.go). A
 // request to cosign is parsed in request.go and answered in cosign.go, which asks
-// replay.go first if the witness replays. state.go has the folder as a whole, and
-// logstate.go the file in which the checkpoint of one log is kept.
+// replay.go first if the witness replays. That leaves the work to checker.go or, to
+// keep the leaves, to keep.go, and tiles.go serves those. lists.go adds logs from the
+// public witness network's lists. state.go has the folder as a whole, witnessedlog.go
+// what is known of one log, and logstate.go the file in which its checkpoint is kept.
 package witness
 
 import (
@@ -16,15 +20,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/mod/sumdb/note"
 
-	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/retry"
@@ -35,10 +40,18 @@ type Config struct {
 	// Signer makes C2SP cosignatures.
 	Signer note.Signer
 	// Policy names the logs to cosign for. Its witnesses and quorum are not used.
+	// It may be nil if there are LogLists.
 	Policy *policy.Policy
 	// Replay makes the witness check every leaf. Each log then needs a URL.
 	Replay bool
-	// HTTP fetches leaves for Replay. It, Logger and Metrics may be nil.
+	// Keep makes a replaying witness store the leaves before it cosigns, and serve them as tiles.
+	Keep bool
+	// LogLists are the paths or URLs of lists in the witness network's format, logs/v0. Run reads them
+	// at once and every LogListInterval, by default an hour. A log that is new to the witness is
+	// added for good, and is not replayed. No list changes or drops a log; the policy overrides them.
+	LogLists        []string
+	LogListInterval time.Duration
+	// HTTP fetches leaves and lists. It, Logger and Metrics may be nil.
 	HTTP    *http.Client
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
@@ -46,45 +59,49 @@ type Config struct {
 
 // A Witness is an [http.Handler] for both the submission and the monitoring prefix.
 type Witness struct {
-	signer  note.Signer
-	policy  *policy.Policy
-	logs    map[string]*witnessedLog // by originHash; fixed after Open
-	routes  *http.ServeMux
-	logger  *slog.Logger
-	metrics *metrics
-	unlock  func() // releases the folder
-}
+	dir       string
+	cfg       Config
+	routes    *http.ServeMux
+	logger    *slog.Logger
+	metrics   *metrics
+	tileReads chan struct{} // holds a value for each tile that is being served
+	unlock    func()        // releases the folder
 
-// A witnessedLog is one log that the witness cosigns for.
-type witnessedLog struct {
-	path   string  // of the file that stores latest
-	replay *replay // nil unless the witness replays
+	replays []*replay  // fixed after Open
+	known   []knownLog // as the folder has them; after Open, only followLists uses this
 
-	// mu guards the rest. It makes checking the old size and storing the new one a single step.
-	mu       sync.Mutex
-	latest   logState
-	writeErr error // nil if the last write to path succeeded
-	closed   bool  // the witness has given up its folder, so nothing may be written
+	mu      sync.RWMutex             // guards the two maps; no log's lock is taken while it is held
+	logs    map[string]*witnessedLog // by originHash; it only grows
+	failing map[*witnessedLog]bool   // the logs whose last write failed
 }
 
 // Open loads the state that [Init] made in dir, and locks it. It fails if any
 // of that state is missing or damaged: a witness that forgets can cosign a fork.
 func Open(dir string, cfg Config) (*Witness, error) {
-	if cfg.Signer == nil || cfg.Policy == nil || len(cfg.Policy.Logs) == 0 {
-		return nil, errors.New("a witness needs a signer, and a policy with at least one log line")
+	cfg.Policy = cmp.Or(cfg.Policy, &policy.Policy{})
+	cfg.LogListInterval = cmp.Or(max(cfg.LogListInterval, 0), defaultListInterval)
+	if cfg.Signer == nil || len(cfg.Policy.Logs)+len(cfg.LogLists) == 0 {
+		return nil, errors.New("a witness needs a signer, and a policy with at least one log line or a list of logs")
+	}
+	if cfg.Keep && !cfg.Replay {
+		return nil, errors.New("only a replaying witness can keep leaves")
+	}
+	if err := checkLists(cfg.LogLists); err != nil {
+		return nil, err
 	}
 	// Make sure that this is a witness's folder first, since the lock would leave a file in a wrong one.
 	if _, err := readLogList(dir); err != nil {
 		return nil, err
 	}
 	w := &Witness{
-		signer: cfg.Signer,
-		// The policy's witnesses are left out, so that no other cosignature can fail a request or cost time.
-		policy:  &policy.Policy{Logs: cfg.Policy.Logs},
-		logs:    map[string]*witnessedLog{},
-		routes:  http.NewServeMux(),
-		logger:  cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		metrics: newMetrics(cfg.Metrics),
+		dir:       dir,
+		cfg:       cfg,
+		logs:      map[string]*witnessedLog{},
+		failing:   map[*witnessedLog]bool{},
+		tileReads: make(chan struct{}, maxTileReads),
+		routes:    http.NewServeMux(),
+		logger:    cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		metrics:   newMetrics(cfg.Metrics),
 	}
 	unlock, err := durable.TryLock(filepath.Join(dir, "lock"))
 	if errors.Is(err, durable.ErrLocked) {
@@ -94,34 +111,32 @@ func Open(dir string, cfg Config) (*Witness, error) {
 		return nil, err
 	}
 	w.unlock = unlock
-	if err := w.openLogs(dir, cfg); err != nil {
+	if err := w.openLogs(); err != nil {
 		_ = w.Close()
 		return nil, err
 	}
 	w.routes.HandleFunc("POST /add-checkpoint", w.serveAddCheckpoint)
 	w.routes.HandleFunc("GET /{hash}/checkpoint", w.serveCheckpoint)
+	w.routes.HandleFunc("GET /{hash}/tile/{level}/{index...}", w.serveTile)
 	return w, nil
 }
 
-// openLogs fills w.logs with the policy's logs.
-func (w *Witness) openLogs(dir string, cfg Config) error {
-	states, err := loadState(dir, cfg.Policy.Logs)
+// openLogs loads the policy's logs and those that came from lists. It also checks the logs that have left the policy.
+func (w *Witness) openLogs() (err error) {
+	w.known, err = adoptPolicy(w.dir, w.cfg.Policy.Logs)
 	if err != nil {
 		return err
 	}
-	for _, log := range cfg.Policy.Logs {
-		hash := originHash(log.Origin)
-		l := &witnessedLog{path: logStatePath(dir, log.Origin), latest: states[log.Origin]}
-		w.logs[hash] = l
-		w.metrics.size.WithLabelValues(log.Origin).Set(float64(l.latest.Size))
-		if !cfg.Replay {
-			continue
+	for _, known := range w.known {
+		log := w.cfg.Policy.Log(known.origin)
+		switch {
+		case log != nil:
+			err = w.openPolicyLog(log)
+		case known.listedKey != "":
+			err = w.openListedLog(known)
+		default:
+			_, err = loadLogState(logStatePath(w.dir, known.origin), known.origin)
 		}
-		source, err := client.New(w.policy, log, client.Options{HTTP: cfg.HTTP})
-		if err != nil {
-			return fmt.Errorf("a replaying witness fetches leaves, but %w", err)
-		}
-		l.replay, err = openReplay(filepath.Join(dir, "replay", hash), source, w.logger, w.metrics)
 		if err != nil {
 			return err
 		}
@@ -129,17 +144,66 @@ func (w *Witness) openLogs(dir string, cfg Config) error {
 	return nil
 }
 
-// ServeHTTP answers POST /add-checkpoint and GET /{origin hash}/checkpoint.
+func (w *Witness) openPolicyLog(log *policy.Log) error {
+	l := &witnessedLog{log: log, path: logStatePath(w.dir, log.Origin)}
+	if err := l.load(); err != nil {
+		return err
+	}
+	if w.cfg.Keep {
+		l.tilesDir = filepath.Join(w.dir, "kept", originHash(log.Origin))
+	}
+	if w.cfg.Replay {
+		var err error
+		l.replay, err = w.openReplay(l)
+		if err != nil {
+			return err
+		}
+		w.replays = append(w.replays, l.replay)
+	}
+	w.serve(l)
+	return nil
+}
+
+func (w *Witness) openListedLog(known knownLog) error {
+	l, err := newListedLog(w.dir, known)
+	if err != nil {
+		return err
+	}
+	if err := l.load(); err != nil {
+		return err
+	}
+	w.serve(l)
+	return nil
+}
+
+// serve begins to answer for a log whose state is loaded.
+func (w *Witness) serve(l *witnessedLog) {
+	if !l.listed {
+		w.metrics.size.WithLabelValues(l.log.Origin).Set(float64(l.latest.Size))
+	}
+	w.metrics.logs.Inc()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.logs[originHash(l.log.Origin)] = l
+}
+
+// log returns the log with this origin hash, or nil.
+func (w *Witness) log(hash string) *witnessedLog {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return w.logs[hash]
+}
+
+// ServeHTTP answers POST /add-checkpoint, GET /{origin hash}/checkpoint and GET /{origin hash}/tile/….
 func (w *Witness) ServeHTTP(rw http.ResponseWriter, r *http.Request) { w.routes.ServeHTTP(rw, r) }
 
 // Run does the background work, such as replaying, and returns nil once ctx ends.
 func (w *Witness) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
-	for _, l := range w.logs {
-		if l.replay != nil {
-			wg.Go(func() { l.replay.run(ctx) })
-		}
+	for _, r := range w.replays {
+		wg.Go(func() { r.run(ctx) })
 	}
+	wg.Go(func() { w.followLists(ctx) })
 	for retry.Sleep(ctx, time.Second) {
 		w.retryWrites()
 	}
@@ -147,13 +211,34 @@ func (w *Witness) Run(ctx context.Context) error {
 	return nil
 }
 
+// write stores a log's state, and notes for Ready whether that worked. The caller holds l.mu.
+func (w *Witness) write(l *witnessedLog, next logState) error {
+	wasFailing := l.writeErr != nil
+	err := l.write(next)
+	if wasFailing == (err != nil) {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err == nil {
+		delete(w.failing, l)
+		return nil
+	}
+	w.logger.Error("cannot store the state, so nothing is cosigned", "origin", next.Origin, "cause", err)
+	w.failing[l] = true
+	return err
+}
+
 // retryWrites finds out that the disk works again. Requests cannot be relied
 // on for that, since a load balancer sends none to a witness that is not ready.
 func (w *Witness) retryWrites() {
-	for _, l := range w.logs {
+	w.mu.RLock()
+	failing := slices.Collect(maps.Keys(w.failing))
+	w.mu.RUnlock()
+	for _, l := range failing {
 		l.mu.Lock()
 		if l.writeErr != nil && !l.closed {
-			l.writeErr = writeInPlace(l.path, l.latest.encode(), true)
+			_ = w.write(l, l.latest)
 		}
 		l.mu.Unlock()
 	}
@@ -162,27 +247,28 @@ func (w *Witness) retryWrites() {
 // Ready returns an error while the witness cannot store its state. A log that
 // misbehaves does not make it unready, since it serves the others.
 func (w *Witness) Ready() error {
-	for _, l := range w.logs {
-		l.mu.Lock()
-		err := l.writeErr
-		l.mu.Unlock()
-		if err != nil {
-			return errUnstored
-		}
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	if len(w.failing) > 0 {
+		return errUnstored
 	}
 	return nil
 }
 
 // Close releases the folder. Call it after Run has returned.
 func (w *Witness) Close() error {
+	w.mu.RLock()
+	logs := slices.Collect(maps.Values(w.logs))
+	w.mu.RUnlock()
 	var errs []error
-	for _, l := range w.logs {
+	for _, l := range logs {
 		l.mu.Lock()
-		if !l.closed && l.replay != nil {
-			errs = append(errs, l.replay.close())
-		}
+		wasOpen := !l.closed
 		l.closed = true
 		l.mu.Unlock()
+		if wasOpen && l.replay != nil {
+			errs = append(errs, l.replay.checker.close())
+		}
 	}
 	w.unlock()
 	return errors.Join(errs...)

@@ -4,12 +4,13 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
-// A devLog is "anchorlog dev" with its default settings.
+// A devLog is "anchorlog dev".
 type devLog struct {
 	*process
 	dir, addr, metricsAddr string
@@ -18,8 +19,11 @@ type devLog struct {
 	client                 *client.Client
 }
 
-// startDev creates or reopens the log called name, and waits until it is ready.
-func (b *bench) startDev(name string) (*devLog, error) {
+// startDev creates or reopens the log called name, and waits until it is ready. Its witnesses
+// do not replay, since that is work for other machines than the one that is measured.
+func (b *bench) startDev(name string) (*devLog, error) { return b.startDevWithKeepers(name, 0) }
+
+func (b *bench) startDevWithKeepers(name string, keepers int) (*devLog, error) {
 	dev := &devLog{dir: b.path(name), policyPath: filepath.Join(b.path(name), "policy")}
 	var err error
 	dev.addr, err = freeAddr()
@@ -30,7 +34,8 @@ func (b *bench) startDev(name string) (*devLog, error) {
 	if err != nil {
 		return nil, err
 	}
-	dev.process, err = b.start(b.anchorlog, "dev", dev.dir, "--listen", dev.addr, "--metrics-listen", dev.metricsAddr)
+	dev.process, err = b.start(b.anchorlog, "dev", dev.dir, "--listen", dev.addr, "--metrics-listen", dev.metricsAddr,
+		"--keepers", strconv.Itoa(keepers))
 	if err != nil {
 		return nil, err
 	}

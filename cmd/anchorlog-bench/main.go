@@ -2,7 +2,7 @@
 // side on loopback, and prints each figure with the ratio that it must reach.
 // It reads memory and CPU time from /proc, so it needs Linux.
 //
-// A run is a list of sections, and each has its file: load.go, latency.go,
+// A run is a list of sections, and each has its file: load.go, latency.go, keep.go,
 // chain.go, installs.go, idle.go, fleet.go, a2a.go and cluster.go. To add one, write
 // its function and list it in [sections]. The sections share process.go, which starts
 // and watches programs, devlog.go and rekor.go, which start the log and its peer,
@@ -32,6 +32,7 @@ type section struct {
 var sections = []section{
 	{"load", benchLoad},
 	{"latency", benchLatency},
+	{"keep", benchKeep},
 	{"chain", benchChain},
 	{"installs", benchInstalls},
 	{"idle", benchIdleWatch},

@@ -24,15 +24,20 @@ func newDevCommand() *cobra.Command {
 		Short: "Run a log with four local witnesses, to try things",
 		Long: `Create or reopen a log in DIR with four local witnesses and a quorum of three,
 and write its policy to DIR/policy. It has no rate limits. The witnesses are not
-independent, so its receipts prove nothing to anybody else.
+independent, so its receipts prove nothing to anybody else. Two of them replay
+the log and keep its leaves, so every quorum has one that does.
 
 A reopened log listens where it did before, unless --listen says otherwise.`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	server.Add(cmd, defaultLogAddr)
 	outbound.Add(cmd)
+	keepers := cmd.Flags().Uint("keepers", 2, "how many witnesses, `N` from 0 to 4, replay the log and keep its leaves")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		dir := args[0]
+		if *keepers > 4 {
+			return cli.Usagef(cmd, "--keepers is from 0 to 4")
+		}
 		logger, err := server.Logger(cmd)
 		if err != nil {
 			return err
@@ -50,7 +55,9 @@ A reopened log listens where it did before, unless --listen says otherwise.`,
 		}
 		defer listener.Close()
 		serve.PaceCollector()
-		dev, err := devlog.Open(dir, devlog.Config{URL: listener.URL, HTTP: opts.HTTP, Logger: logger, Metrics: server.Metrics})
+		dev, err := devlog.Open(dir, devlog.Config{
+			URL: listener.URL, Keepers: int(*keepers), HTTP: opts.HTTP, Logger: logger, Metrics: server.Metrics,
+		})
 		if err != nil {
 			return logError(err)
 		}

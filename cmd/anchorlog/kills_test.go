@@ -44,17 +44,28 @@ type storm struct {
 	watched atomic.Int64 // receipts that watch was given
 	lookups atomic.Int64
 	kills   map[string]int
+
+	lostDisks int
+	uneven    int // the lost disks after which no quorum held the largest tree
 }
 
-// TestKills kills the log, its witnesses and watch at random moments, some of them
-// during a recovery and some together. ANCHORLOG_KILLS says how often, and ANCHORLOG_SEED picks the moments.
+// setting reads a number from the environment.
+func (s *storm) setting(name string, fallback int) int {
+	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(fallback)))
+	s.ok(err)
+	return n
+}
+
+// TestKills kills the log, its witnesses and watch at random moments, some of them during a recovery and some
+// together. Some of the log's deaths also destroy its folder, and it is then restored from the witnesses.
+// ANCHORLOG_KILLS is the number of faults, ANCHORLOG_LOST_DISKS how many of those are of that kind,
+// and ANCHORLOG_SEED picks the moments.
 func TestKills(t *testing.T) {
 	s := &storm{site: newSite(t), homes: map[string]string{}, kills: map[string]int{}}
-	total, err := strconv.Atoi(cmp.Or(os.Getenv("ANCHORLOG_KILLS"), "20"))
-	s.ok(err)
-	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("ANCHORLOG_SEED"), "1"), 10, 64)
-	s.ok(err)
-	s.start("--statements-per-minute", "0", "--installs-per-hour", "0")
+	total := s.setting("ANCHORLOG_KILLS", 20)
+	lostDisks := s.setting("ANCHORLOG_LOST_DISKS", 3)
+	seed := uint64(s.setting("ANCHORLOG_SEED", 1))
+	s.startKeeping("--statements-per-minute", "0", "--installs-per-hour", "0")
 	s.startWatch()
 	t.Cleanup(s.load.Wait)
 	for i := range 24 {
@@ -63,7 +74,7 @@ func TestKills(t *testing.T) {
 
 	random := rand.New(rand.NewPCG(seed, 0))
 	var deck []*daemon // dealt out, so that a short run has every victim
-	for killed := 0; killed < total && !t.Failed(); {
+	for killed := 0; (killed < total || s.lostDisks < lostDisks) && !t.Failed(); {
 		if random.IntN(4) > 0 {
 			s.awaitReceipt()
 		}
@@ -75,6 +86,11 @@ func TestKills(t *testing.T) {
 			}
 		}
 		<-time.After(time.Duration(random.Int64N(int64(200 * time.Millisecond))))
+		// The losses are spread evenly over the run, each in the middle of its share.
+		if s.lostDisks < lostDisks && 2*killed*lostDisks >= (2*s.lostDisks+1)*total {
+			killed += s.loseDisk(random)
+			continue
+		}
 		var victims []*daemon
 		for range []int{1, 1, 1, 1, 2, 3}[random.IntN(6)] {
 			if len(deck) == 0 {
@@ -93,7 +109,9 @@ func TestKills(t *testing.T) {
 	s.calm.Store(true)
 	s.load.Wait()
 	s.checkHomes()
+	s.awaitWitnesses()
 	s.audit(s.client)
+	t.Logf("%d disks lost, %d of them with a largest tree that no quorum held", s.lostDisks, s.uneven)
 	s.ok(s.log.stop())
 	t.Logf("seed %d, kills %v: %d receipts, %d of them to watch, and %d lookups; %s", seed, s.kills, len(s.receipts), s.watched.Load(), s.lookups.Load(),
 		s.run(0, "is whole", "log", "check", "log", "--policy", "policy"))
@@ -112,11 +130,7 @@ func (s *storm) awaitReceipt() {
 
 func (s *storm) strike(victims []*daemon) {
 	for _, d := range victims {
-		if d.hasExited() {
-			s.Fatalf("%s stopped by itself:\n%s", d.name, d.output())
-		}
-		s.ok(d.cmd.Process.Kill())
-		s.kills[d.name]++
+		s.kill(d)
 	}
 	for _, d := range victims {
 		<-d.exited
@@ -125,6 +139,68 @@ func (s *storm) strike(victims []*daemon) {
 		}
 		s.revive(d)
 	}
+}
+
+// loseDisk kills the log under load, destroys its folder, and restores it from a witness with the key alone.
+// Half of the time a witness dies first, and so falls behind the others. It returns the number of faults.
+func (s *storm) loseDisk(random *rand.Rand) (faults int) {
+	s.awaitReceipt()
+	victims := []*daemon{s.log}
+	if random.IntN(2) == 0 {
+		victims = slices.Insert(victims, 0, s.witnesses[random.IntN(len(s.witnesses))])
+	}
+	// A random moment seldom falls within a round of cosigning, so every other loss aims at one.
+	aimed := s.lostDisks%2 == 0
+	for _, d := range victims {
+		<-time.After(time.Duration(random.Int64N(int64(150 * time.Millisecond))))
+		if d == s.log && aimed {
+			s.awaitCosignature()
+		}
+		s.kill(d)
+		<-d.exited
+	}
+	s.destroyLog()
+	for _, d := range victims[:len(victims)-1] {
+		s.revive(d)
+	}
+	for _, d := range s.witnesses {
+		d.awaitReady()
+	}
+
+	from := s.witnesses[1+random.IntN(2)].url
+	restore := s.background("restore", "log", "restore", "log", "--from", from, "--policy", "policy")
+	<-restore.exited
+	if strings.Contains(restore.output(), "restore again") { // a witness was still at work on the dead log's last request
+		restore = s.background("restore", "log", "restore", "log", "--from", from, "--policy", "policy")
+		<-restore.exited
+	}
+	if !restore.cmd.ProcessState.Success() {
+		s.Fatalf("the log cannot be restored:\n%s", restore.output())
+	}
+	s.lostDisks++
+	if strings.Contains(restore.output(), "(0 published)") {
+		s.uneven++
+	}
+	s.revive(s.log)
+	return len(victims)
+}
+
+// awaitCosignature returns just as a keeping witness has cosigned more leaves.
+func (s *storm) awaitCosignature() {
+	keepers := s.witnesses[1:]
+	largest := func() uint64 { return max(keepers[0].held(), keepers[1].held()) }
+	before := largest()
+	for deadline := time.Now().Add(time.Second); largest() == before && time.Now().Before(deadline); {
+		<-time.After(200 * time.Microsecond)
+	}
+}
+
+func (s *storm) kill(d *daemon) {
+	if d.hasExited() {
+		s.Fatalf("%s stopped by itself:\n%s", d.name, d.output())
+	}
+	s.ok(d.cmd.Process.Kill())
+	s.kills[d.name]++
 }
 
 func (s *storm) revive(d *daemon) {

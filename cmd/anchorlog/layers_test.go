@@ -24,7 +24,7 @@ var layers = []struct{ name, packages string }{
 	{"chains on disk", "internal/source internal/statedir internal/evidence/..."},
 	{"installs and audits", "anchor/install anchor/audit"},
 	{"call records", "anchor/a2a/..."},
-	{"servers", "log/... witness/..."},
+	{"servers", "internal/keeping log/... witness/..."},
 	{"what commands do", "internal/calldraft internal/callimport internal/callserver internal/fleet/... internal/hook " +
 		"internal/listing internal/receiptcheck internal/recorder internal/watchboard"},
 	{"commands", "cmd/..."},

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,14 +20,19 @@ import (
 
 func newLogRestoreCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "restore DIR [--from MIRROR] --policy FILE",
-		Short: "Bring a lost or outdated log back from a monitor's mirror",
-		Long: `Bring a lost or outdated log back. DIR must hold the log's key. MIRROR is a
-monitor's folder, or any tlog-tiles folder of this log. Leaves that DIR has beyond
-the mirror's are kept. The copy is verified in full before it replaces DIR/tiles,
-and the old tiles are kept beside it.
+		Use:   "restore DIR [--from URL... | --from MIRROR] --policy FILE",
+		Short: "Bring a lost or outdated log back from its witnesses or a mirror",
+		Long: `Bring a lost or outdated log back. DIR must hold the log's key, and needs nothing
+else. Leaves that DIR has beyond the copy's are kept. The copy is verified in full
+before it replaces DIR/tiles, and the old tiles are kept beside it.
 
-"log serve" then asks the witnesses whether the mirror was recent enough.
+URL is that of a witness that runs with --keep. Every witness of the policy is
+asked what it has cosigned, and the log gets the largest tree. What the named
+witnesses lack is fetched from the others. All must answer, since one that is away
+may hold more: --without gives up such a witness.
+
+MIRROR is a monitor's folder, or any tlog-tiles folder of this log. "log serve" then
+asks the witnesses whether it was recent enough.
 
 For a log in a bucket, stop every front end first. Then, if it is
   the database that is lost or outdated: leave out --from, and it is rebuilt
@@ -34,17 +42,41 @@ For a log in a bucket, stop every front end first. Then, if it is
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	policyPath := cli.AddPolicyFlag(cmd)
-	from := cmd.Flags().String("from", "", "the `MIRROR` to copy")
+	from := cmd.Flags().StringArray("from", nil, "the `SOURCE` to copy: a keeping witness's URL (repeatable), or a mirror's folder")
+	without := cmd.Flags().StringArray("without", nil, "do not ask the policy's witness with this `NAME` (repeatable)")
+	var requests cli.ClientFlags
+	requests.Add(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return restoreLog(cmd, args[0], *from, *policyPath)
+		options, err := requests.Options()
+		if err != nil {
+			return err
+		}
+		urls := slices.DeleteFunc(slices.Clone(*from), func(source string) bool { return !strings.Contains(source, "://") })
+		if len(urls) == 0 && len(*without) > 0 {
+			return cli.Usagef(cmd, "--without needs --from URL")
+		}
+		if len(urls) == 0 {
+			slices.Reverse(*from) // the last one counts, as with other flags
+			return restoreLog(cmd, args[0], *policyPath, cmp.Or(*from...), log.Keepers{})
+		}
+		if len(urls) < len(*from) {
+			return cli.Usagef(cmd, "--from takes either URLs or a folder")
+		}
+		for _, url := range urls {
+			if err := checkURL("--from", url); err != nil {
+				return cli.UsageError(cmd, err)
+			}
+		}
+		return restoreLog(cmd, args[0], *policyPath, "", log.Keepers{URLs: urls, Without: *without, HTTP: options.HTTP})
 	}
 	return cmd
 }
 
-func restoreLog(cmd *cobra.Command, dir, from, policyPath string) error {
+// restoreLog restores from the folder from, or else from keepers, or else from the log's bucket.
+func restoreLog(cmd *cobra.Command, dir, policyPath, from string, keepers log.Keepers) error {
 	settings, settingsErr := log.ReadSettings(dir)
-	if from == "" && settings.S3 == "" {
-		return cli.Usagef(cmd, "--from MIRROR is required")
+	if from == "" && len(keepers.URLs) == 0 && settings.S3 == "" {
+		return cli.Usagef(cmd, "--from MIRROR is required, or --from URL for a keeping witness")
 	}
 	p, err := cli.ReadPolicy(cmd, policyPath)
 	if err != nil {
@@ -61,16 +93,22 @@ func restoreLog(cmd *cobra.Command, dir, from, policyPath string) error {
 		return settingsErr
 	}
 
-	var mirror string
-	ifDamaged := `see "log restore --help" for a lost bucket`
-	if from != "" {
-		mirror = findMirror(from, settings.Origin)
-		ifDamaged = "nothing was changed, so try another mirror"
-	}
+	var summary *log.Summary
+	ifDamaged := "nothing was changed, so try another mirror"
 	update, finish := cli.NewProgress("checking the log")
-	summary, err := log.Restore(cmd.Context(), dir, mirror, settings, p, update)
+	switch {
+	case len(keepers.URLs) > 0:
+		summary, err = log.RestoreFromWitnesses(cmd.Context(), dir, keepers, settings, p, update)
+	case from != "":
+		summary, err = log.Restore(cmd.Context(), dir, findMirror(from, settings.Origin), settings, p, update)
+	default:
+		ifDamaged = `see "log restore --help" for a lost bucket`
+		summary, err = log.Restore(cmd.Context(), dir, "", settings, p, update)
+	}
 	finish()
 	switch {
+	case errors.Is(err, log.ErrLostHistory):
+		return logError(err)
 	case errors.Is(err, log.ErrDamaged):
 		return cli.Fail(cli.ExitWrong, fmt.Errorf("%w; %s", err, ifDamaged))
 	case errors.Is(err, policy.ErrUntrusted):
@@ -79,6 +117,10 @@ func restoreLog(cmd *cobra.Command, dir, from, policyPath string) error {
 		return err
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "restored %s: %s\n", display.Text(summary.Origin), describeLog(summary))
+	if summary.Published == 0 && summary.Leaves > 0 {
+		fmt.Fprintln(cmd.ErrOrStderr(), `No quorum holds exactly this tree, so the log has no checkpoint yet. "log serve" makes one; `+
+			`run it before "log check" or "log move".`)
+	}
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
@@ -118,22 +119,40 @@ func newWitnessServeCommand() *cobra.Command {
 		Long: `Cosign for the policy's logs. Only its log lines are needed.
 
 With --replay, the witness fetches each log's leaves from the URL on its line,
-and cosigns only checkpoints whose statements and epochs it has checked.`,
+and cosigns only checkpoints whose statements and epochs it has checked.
+With --keep as well, it has those leaves on its own disk before it cosigns, and
+serves them, so that "log restore" can bring back a log that has lost its disk.
+
+With --log-list, it also cosigns for the logs of a list from the public witness
+network, and needs no --policy. A listed log is added for good and is not replayed.
+No later list changes or drops it.`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	policyPath := cli.AddPolicyFlag(cmd)
 	replay := cmd.Flags().Bool("replay", false, "check every leaf before cosigning")
+	keep := cmd.Flags().Bool("keep", false, "with --replay, store the leaves before cosigning, and serve them")
+	lists := cmd.Flags().StringArray("log-list", nil, "also cosign for the logs of this logs/v0 `LIST`, a file or a URL (repeatable)")
+	listInterval := cmd.Flags().Duration("log-list-interval", time.Hour, "how often to read the lists again")
 	server.Add(cmd, "127.0.0.1:8341")
 	requests.Add(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		cfg := witness.Config{Replay: *replay, Metrics: server.Metrics}
+		if *keep && !*replay {
+			return cli.Usagef(cmd, "--keep needs --replay")
+		}
+		if *listInterval < time.Second {
+			return cli.Usagef(cmd, "--log-list-interval must be at least 1s")
+		}
+		cfg := witness.Config{Replay: *replay, Keep: *keep, LogLists: *lists, LogListInterval: *listInterval, Metrics: server.Metrics}
 		cfg.Logger, err = server.Logger(cmd)
 		if err != nil {
 			return err
 		}
-		cfg.Policy, err = readLogLines(cmd, *policyPath)
-		if err != nil {
-			return err
+		cfg.Policy = &policy.Policy{}
+		if *policyPath != "" || len(*lists) == 0 || *replay {
+			cfg.Policy, err = readLogLines(cmd, *policyPath)
+			if err != nil {
+				return err
+			}
 		}
 		cfg.Signer, err = readKey(args[0], "witness init", cosignature.NewSignerForCosignatureV1)
 		if err != nil {
@@ -153,7 +172,7 @@ and cosigns only checkpoints whose statements and epochs it has checked.`,
 		if err != nil {
 			return err
 		}
-		cfg.Logger.Info("cosigning", "name", cfg.Signer.Name(), "logs", len(cfg.Policy.Logs), "replay", cfg.Replay)
+		cfg.Logger.Info("cosigning", "name", cfg.Signer.Name(), "logs", len(cfg.Policy.Logs), "replay", cfg.Replay, "keep", cfg.Keep)
 		return server.Serve(cmd, listener, serve.Service{Handler: w, Run: w.Run, Ready: w.Ready})
 	}
 	return cmd

@@ -55,6 +55,7 @@ const (
 	UnverifiedCheckpoint
 	DamagedLeaf
 	LostHistory
+	SilentWitness
 	LostRows
 	LostBucket
 	LostDatabase

@@ -34,7 +34,9 @@ const (
 // Config is what a dev log needs. Only URL is required.
 type Config struct {
 	// URL is where the Dev is served. The log reaches its witnesses there too.
-	URL     string
+	URL string
+	// Keepers is how many of the four witnesses replay the log and keep its leaves. With two, every quorum has one.
+	Keepers int
 	HTTP    *http.Client
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
@@ -113,7 +115,15 @@ func (d *Dev) openWitness(dir string, i int, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	w, err := witness.Open(dir, witness.Config{Signer: signer, Policy: d.Policy, Logger: cfg.Logger.With("witness", i)})
+	keeps := i <= cfg.Keepers
+	w, err := witness.Open(dir, witness.Config{
+		Signer: signer,
+		Policy: d.Policy,
+		Replay: keeps,
+		Keep:   keeps,
+		HTTP:   cfg.HTTP,
+		Logger: cfg.Logger.With("witness", i),
+	})
 	if err != nil {
 		return err
 	}

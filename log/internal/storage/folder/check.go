@@ -112,3 +112,11 @@ func readCheckpoint(tiles, origin string, p *policy.Policy) (*policy.Checkpoint,
 	}
 	return storage.VerifyCheckpoint(signed, path, origin, p)
 }
+
+// StoredSize returns how many leaves the stopped log says that it has, or 0 if it cannot say.
+func (d *Driver) StoredSize() uint64 {
+	tree, _ := ReadTreeState(d.tiles)
+	signed, _ := durable.ReadFile(filepath.Join(d.tiles, layout.CheckpointPath), policy.MaxCheckpointSize)
+	published, _ := policy.ParseHead(signed)
+	return max(tree.Size, published.Size)
+}
