@@ -44,11 +44,11 @@ lint-js:
 peers: $(TOOLS)/litewitness $(TOOLS)/omniwitness $(TOOLS)/fsck
 
 # 10,000 faults under load: kill -9 of the log, its witnesses and watch, and 100 losses of the log's disk.
-# Each of the 20 pieces has its own log, and its number as its seed. To run some: make soak PIECES='3 4'
-PIECES = 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20
+# Each of the 50 pieces has its own log, and its number as its seed. To run some: make soak PIECES='3 4'
+PIECES = $(shell seq 50)
 soak:
 	for seed in $(PIECES); do \
-		ANCHORLOG_SEED=$$seed ANCHORLOG_KILLS=500 ANCHORLOG_LOST_DISKS=5 \
+		ANCHORLOG_SEED=$$seed ANCHORLOG_KILLS=200 ANCHORLOG_LOST_DISKS=2 \
 		go test ./cmd/anchorlog -run '^TestKills$$' -count 1 -v -timeout 1h || exit 1; \
 	done
 

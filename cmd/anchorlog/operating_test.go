@@ -151,7 +151,6 @@ func (g *guide) awaitMirror() {
 }
 
 func (g *guide) loseTheDisk() {
-	g.awaitMirror()
 	g.services["log.example"].kill()
 	delete(g.services, "log.example")
 	g.ok(os.RemoveAll(g.path("log.example/var")))
