@@ -9,11 +9,10 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -36,7 +35,7 @@ func First(p *policy.Policy, base *http.Client) *http.Client {
 	client.Transport = &gate{
 		next:    cmp.Or(client.Transport, http.DefaultTransport),
 		policy:  p,
-		plain:   map[*policy.Witness]bool{},
+		keeps:   map[*policy.Witness]bool{},
 		changed: make(chan struct{}),
 	}
 	return &client
@@ -47,11 +46,10 @@ type gate struct {
 	policy *policy.Policy
 
 	mu sync.Mutex
-	// plain has the witnesses whose last answer lacked the header. One that has not answered yet
-	// is not held back. Its first request names no old size, so it is refused, unless the witness is new.
-	plain   map[*policy.Witness]bool
+	// keeps says of each witness that has answered whether its last answer had the header.
+	keeps   map[*policy.Witness]bool
 	kept    uint64        // the largest size that a keeping witness has cosigned
-	changed chan struct{} // closed and replaced when either of those changes
+	changed chan struct{} // closed and replaced when either of those may have changed
 }
 
 var errNotKept = errors.New("not asked, since no keeping witness has cosigned this checkpoint yet")
@@ -62,8 +60,8 @@ func (g *gate) RoundTrip(req *http.Request) (*http.Response, error) {
 	if w == nil {
 		return g.next.RoundTrip(req)
 	}
-	if err := g.await(req, w); err != nil {
-		_ = req.Body.Close()
+	req, err := g.admit(req, w)
+	if err != nil {
 		return nil, err
 	}
 	resp, err := g.next.RoundTrip(req)
@@ -76,7 +74,7 @@ func (g *gate) RoundTrip(req *http.Request) (*http.Response, error) {
 // witnessAsked returns the witness that req asks to cosign, or nil for any other request.
 func (g *gate) witnessAsked(req *http.Request) *policy.Witness {
 	prefix, ok := strings.CutSuffix(req.URL.String(), "/add-checkpoint")
-	if !ok || req.GetBody == nil {
+	if !ok || req.Body == nil {
 		return nil
 	}
 	for _, w := range g.policy.Witnesses {
@@ -93,33 +91,77 @@ func sameURL(listed, requested string) bool {
 	return err == nil && u.String() == requested
 }
 
-// await returns once w may be shown the request's checkpoint.
-func (g *gate) await(req *http.Request, w *policy.Witness) error {
-	size, err := offeredSize(req)
+// admit waits until w may be asked, and returns the request to send it.
+func (g *gate) admit(req *http.Request, w *policy.Witness) (*http.Request, error) {
+	body, err := io.ReadAll(req.Body)
+	if err := errors.Join(err, req.Body.Close()); err != nil {
+		return nil, err
+	}
+	_, checkpoint, _ := bytes.Cut(body, []byte("\n\n"))
+	head, err := policy.ParseHead(checkpoint)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for {
-		wait, changed := g.mustWait(w, size)
-		if !wait {
-			return nil
+		next, changed := g.judge(w, head.Size)
+		if next == ask {
+			return withBody(req, body), nil
+		}
+		if next == probe {
+			// With the checkpoint's own size as the old one, a witness can cosign only what it holds
+			// already. Otherwise it answers with its size, and the log asks again, as it always does then.
+			return withBody(req, fmt.Appendf(nil, "old %d\n\n%s", head.Size, checkpoint)), nil
 		}
 		select {
 		case <-changed:
 		case <-req.Context().Done():
-			return errNotKept
+			return nil, errNotKept
 		}
 	}
 }
 
-func (g *gate) mustWait(w *policy.Witness, size uint64) (wait bool, changed <-chan struct{}) {
+func withBody(req *http.Request, body []byte) *http.Request {
+	req = req.Clone(req.Context())
+	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	req.Body, _ = req.GetBody()
+	req.ContentLength = int64(len(body))
+	return req
+}
+
+// A step says what to do with a request to cosign.
+type step int
+
+const (
+	ask   step = iota
+	wait       // until a keeping witness has cosigned
+	probe      // first find out whether this witness keeps
+)
+
+func (g *gate) judge(w *policy.Witness, size uint64) (_ step, changed <-chan struct{}) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.plain[w] || size <= g.kept {
-		return false, nil
+	keeps, hasAnswered := g.keeps[w]
+	if keeps || size <= g.kept {
+		return ask, nil
 	}
-	plainAreQuorum := g.policy.IsQuorum(slices.Collect(maps.Keys(g.plain)))
-	return !plainAreQuorum, g.changed
+	var plain []*policy.Witness
+	for other, keeps := range g.keeps {
+		if !keeps {
+			plain = append(plain, other)
+		}
+	}
+	knowsKeeper := len(plain) < len(g.keeps)
+	switch {
+	case g.policy.IsQuorum(plain):
+		return ask, nil
+	case hasAnswered:
+		return wait, g.changed
+	case knowsKeeper:
+		return probe, nil
+	}
+	// A log starts by offering a checkpoint that it has published before, and signs no other
+	// until a quorum has answered. If every quorum has a keeping witness, it then knows one.
+	return ask, nil
 }
 
 // learn notes what a witness's answer says about it.
@@ -127,28 +169,10 @@ func (g *gate) learn(w *policy.Witness, header http.Header) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	size, err := strconv.ParseUint(header.Get(Header), 10, 63)
+	g.keeps[w] = err == nil
 	if err == nil {
-		delete(g.plain, w)
 		g.kept = max(g.kept, size)
-	} else {
-		g.plain[w] = true
 	}
 	close(g.changed)
 	g.changed = make(chan struct{})
-}
-
-// offeredSize returns the size of the checkpoint in an add-checkpoint request. It follows the first empty line.
-func offeredSize(req *http.Request) (uint64, error) {
-	body, err := req.GetBody()
-	if err != nil {
-		return 0, err
-	}
-	defer body.Close()
-	text, err := io.ReadAll(body)
-	if err != nil {
-		return 0, err
-	}
-	_, checkpoint, _ := bytes.Cut(text, []byte("\n\n"))
-	head, err := policy.ParseHead(checkpoint)
-	return head.Size, err
 }
