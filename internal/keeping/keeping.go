@@ -150,18 +150,16 @@ func (g *gate) judge(w *policy.Witness, size uint64) (_ step, changed <-chan str
 			plain = append(plain, other)
 		}
 	}
+	// A log starts by offering a checkpoint that it has published before, and signs no other
+	// until a quorum has answered. If every quorum has a keeping witness, it then knows one.
 	knowsKeeper := len(plain) < len(g.keeps)
 	switch {
-	case g.policy.IsQuorum(plain):
+	case !knowsKeeper || g.policy.IsQuorum(plain):
 		return ask, nil
 	case hasAnswered:
 		return wait, g.changed
-	case knowsKeeper:
-		return probe, nil
 	}
-	// A log starts by offering a checkpoint that it has published before, and signs no other
-	// until a quorum has answered. If every quorum has a keeping witness, it then knows one.
-	return ask, nil
+	return probe, nil
 }
 
 // learn notes what a witness's answer says about it.

@@ -98,15 +98,16 @@ func (s *site) expect(want int, name string, old, size uint64) {
 
 func TestOthersWaitForAKeeper(t *testing.T) {
 	s := newSite(t, "all")
-	s.expect(200, "plain", 0, 0)
-	s.expect(200, "keeper", 0, 0)
-	s.expect(0, "plain", 0, 5)
+	s.expect(409, "plain", 1, 2) // nobody waits while no witness is known to keep
+	s.expect(200, "plain", 0, 2)
+	s.expect(200, "keeper", 0, 2)
+	s.expect(0, "plain", 2, 5)
 	s.expect(409, "late", 0, 5) // it would have cosigned, had it been sent this request
 	s.expect(0, "late", 0, 5)
 
 	waiting := make(chan int)
-	go func() { waiting <- s.offer("plain", 0, 5, time.Minute) }()
-	s.expect(200, "keeper", 0, 7)
+	go func() { waiting <- s.offer("plain", 2, 5, time.Minute) }()
+	s.expect(200, "keeper", 2, 7)
 	if status := <-waiting; status != http.StatusOK {
 		t.Errorf("the request that waited got %d", status)
 	}
