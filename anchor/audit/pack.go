@@ -148,7 +148,7 @@ func (a *audit) writePack(ctx context.Context, w *pack.Writer, attempt *packAtte
 		}
 	}
 	for _, s := range a.series {
-		if err := a.writeReceipts(ctx, w, s, gaps.Prefix()); err != nil {
+		if err := a.writeReceipts(ctx, w, s, gaps); err != nil {
 			return err
 		}
 	}
@@ -221,8 +221,8 @@ func (c *chainScan) packedGaps() gap.List {
 }
 
 // writeReceipts includes heartbeats, and demands an unbroken series of the log,
-// whose fault would otherwise look like the maker's. It skips those about a gap of prefix records at the start.
-func (a *audit) writeReceipts(ctx context.Context, w *pack.Writer, s *series, prefix uint64) error {
+// whose fault would otherwise look like the maker's. It skips those that the gaps at the start make needless.
+func (a *audit) writeReceipts(ctx context.Context, w *pack.Writer, s *series, gaps gap.List) error {
 	receipts, err := w.StartReceipts(s.id, s.log.Origin)
 	if err != nil {
 		return err
@@ -230,7 +230,7 @@ func (a *audit) writeReceipts(ctx context.Context, w *pack.Writer, s *series, pr
 	var start *client.Logged
 	// A series that the chain fails may be shortened to any of its statements.
 	if s.holds() {
-		start, err = s.firstNeeded(ctx, prefix, a.Since)
+		start, err = a.firstNeeded(ctx, s, gaps)
 	}
 	if err != nil {
 		a.report.Findings = []Finding{s.failure(err)}

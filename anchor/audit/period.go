@@ -11,6 +11,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/source"
 )
 
@@ -91,27 +92,50 @@ func (s *series) lastWhere(ctx context.Context, passes func(*loggedStatement) bo
 	return last, nil
 }
 
-// firstNeeded returns the statement from which on a series has to be read, if the chain starts
-// with a gap of that many records. It is nil if that is the series' first. It needs the log.
-func (s *series) firstNeeded(ctx context.Context, prefix uint64, since time.Time) (*client.Logged, error) {
-	if prefix == 0 || since.IsZero() && prefix <= shortPrefix {
+// firstNeeded returns the statement from which on a series has to be read, given the chain's gaps.
+// It is nil if that is the series' first. It needs the log.
+//
+// Each gap at the start gets its time from the first statement that covers it. If a later
+// gap is from before the period, so are the earlier ones, and they need no time of their own.
+func (a *audit) firstNeeded(ctx context.Context, s *series, gaps gap.List) (*client.Logged, error) {
+	prefix := gaps.Prefix()
+	if prefix == 0 || a.Since.IsZero() && prefix <= shortPrefix {
 		return nil, nil
 	}
-	// The first statement that covers the whole gap gives it its time. Later ones are of no use until the period starts.
-	return s.lastWhere(ctx, func(statement *loggedStatement) bool {
-		beforePeriod := !statement.time.IsZero() && statement.time.Before(since)
-		return statement.Seq < prefix || statement.Seq == prefix && beforePeriod
-	})
+	lastUpTo := func(firstEnd, lastEnd uint64) (*client.Logged, error) {
+		return s.lastWhere(ctx, func(statement *loggedStatement) bool {
+			beforePeriod := !statement.time.IsZero() && statement.time.Before(a.Since)
+			return statement.Seq < firstEnd || beforePeriod && statement.Seq <= lastEnd
+		})
+	}
+	firstEnd := a.firstGapToDate(s, gaps).Last
+	start, err := lastUpTo(firstEnd, prefix)
+	if err != nil || start == nil || start.Statement.Seq < firstEnd || !gaps.Hides(start.Statement.Seq) {
+		return start, err
+	}
+	// A statement that ends inside a gap dates nothing, so the gap before that one needs another.
+	endBefore := gaps.After(start.Statement.Seq)[0].First - 1
+	return lastUpTo(endBefore, endBefore)
 }
 
-// skipPrefix lets the walk start near the end of a gap at the chain's start, and not at the series' first statement.
-func (s *series) skipPrefix(ctx context.Context, prefix uint64, since time.Time) {
-	s.prefix = prefix
+// firstGapToDate passes over the gaps that end where another series does, as that one gives their time. There must be a prefix.
+func (a *audit) firstGapToDate(s *series, gaps gap.List) gap.Gap {
+	prefix := gaps.Prefix()
+	first := slices.IndexFunc(gaps, func(g gap.Gap) bool {
+		endsOtherSeries := a.anySeries(func(other *series) bool { return other != s && other.latest.Seq == g.Last })
+		return g.Last == prefix || g.Last >= s.latest.Seq || !endsOtherSeries
+	})
+	return gaps[first]
+}
+
+// skipPrefix lets a walk start near the end of the gaps at the chain's start, and not at the series' first statement.
+func (a *audit) skipPrefix(ctx context.Context, s *series, gaps gap.List) {
+	s.prefix = gaps.Prefix()
 	if _, walksLog := s.history.(*logHistory); !walksLog {
 		return
 	}
 	// After an error the walk starts at the first statement, and fails in its own way if the log is really away.
-	start, _ := s.firstNeeded(ctx, prefix, since)
+	start, _ := a.firstNeeded(ctx, s, gaps)
 	if start != nil {
 		s.startIndex = start.Receipt.Index
 	}

@@ -106,7 +106,7 @@ func (c *chainScan) run(ctx context.Context) error {
 			return err
 		}
 		for _, s := range c.series {
-			s.skipPrefix(ctx, c.gaps.prefix, c.Since)
+			c.skipPrefix(ctx, s, content.Gaps)
 			s.advance(ctx)
 		}
 		// A statement may be about no records at all.
