@@ -3,7 +3,7 @@
 // One party's log cannot settle a dispute between two. So caller and callee each
 // sign their own [Record] of a call and append it to their own OATR chain:
 //
-//	{"v":1,"prevHash":"…","ts":"…","event":"a2a.call","detail":{"callId":"…",…,"signature":"…"}}
+//	{"v":1,"prevHash":"…","ts":"…","event":"a2a.call","detail":{"callId":"…",…,"signature":"…"},"salt":"…"}
 //
 // The signature is Ed25519 over the RFC 8785 form of the record without
 // signature, signingKeyId and signedAt. A [Recorder] writes records, by hand or

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -84,8 +85,11 @@ func usualDetail(line []byte) (detail []byte, ok bool) {
 		}
 		value = fromValue[:len(fromValue)-len(rest)]
 	}
-	return value, string(rest) == "}"
+	return value, usualEnd.Match(rest)
 }
+
+// usualEnd is what follows the detail. Lines from before salts, and those of other programs, have none.
+var usualEnd = regexp.MustCompile(`^(?:,"salt":"[0-9a-f]{32}")?}$`)
 
 // repeated collects every value of a key, where encoding/json would keep the last.
 type repeated []json.RawMessage

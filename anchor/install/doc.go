@@ -11,6 +11,7 @@
 //	policy                the policy, as it was given
 //	receipt.tlog-proof    the latest statement with its receipt
 //	frontier.json         where the anchored records end; a cache that is checked before use
+//	lookups/              a lookup a day from each log, at which a pack for a period can end
 //	retired/              the keys and last receipts of earlier series
 //
 // The log is the only source of truth, so nothing is written before a statement
@@ -28,6 +29,7 @@
 // (read.go), and then either reports (status.go) or sends the next statement
 // (send.go). submit.go locks and retries around that, close.go adds what only a
 // close needs, and watch.go and watch_home.go repeat it for many homes.
+// lookups.go keeps the daily lookups beside all three.
 //
 // Package internal/source knows how a home and a plain log differ, and package
 // internal/statedir the formats of the state folder's files.

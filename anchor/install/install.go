@@ -21,6 +21,9 @@ var ErrNotInitialised = errors.New("not initialised")
 type Install struct {
 	// RetryFor is how long Submit and Close keep trying a log that is away or busy. With zero they try once.
 	RetryFor time.Duration
+	// LookupInterval, unless zero, makes Submit keep a lookup from each log once in every such interval,
+	// and Close keep one. A pack for a past period ends at one of them. See [DefaultLookupInterval].
+	LookupInterval time.Duration
 	// Progress, if set, is told how many of the chain's bytes have been read.
 	Progress func(done, total int64)
 

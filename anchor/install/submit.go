@@ -43,19 +43,19 @@ type request struct {
 // with the log or, if that is nearly an hour old, sends a heartbeat.
 // An error may come with a status.
 func (in *Install) Submit(ctx context.Context, opts client.Options) (*Status, error) {
-	return in.attemptWithRetries(ctx, opts, request{confirm: true, maxAge: DefaultHeartbeat * 9 / 10})
+	return in.attemptAndKeep(ctx, opts, request{confirm: true, maxAge: DefaultHeartbeat * 9 / 10})
 }
 
 // Close checks the whole chain, anchors what is new, and ends the series. It first
 // seals what a crashed recorder left, and fails if such records would be left out.
 func (in *Install) Close(ctx context.Context, opts client.Options) (*Status, error) {
-	return in.attemptWithRetries(ctx, opts, request{close: true, whole: true, confirm: true})
+	return in.attemptAndKeep(ctx, opts, request{close: true, whole: true, confirm: true})
 }
 
 // CloseAtAnchor ends the series at its latest statement without reading the
 // chain, for one that was lost or no longer extends its anchor.
 func (in *Install) CloseAtAnchor(ctx context.Context, opts client.Options) (*Status, error) {
-	return in.attemptWithRetries(ctx, opts, request{close: true, atAnchor: true, confirm: true})
+	return in.attemptAndKeep(ctx, opts, request{close: true, atAnchor: true, confirm: true})
 }
 
 // attemptWithRetries repeats a request while the log is away or busy, for at most RetryFor.

@@ -30,6 +30,11 @@ type WatchOptions struct {
 	Heartbeat time.Duration
 	// Poll is how often files are looked at in case a change was not announced. The default is 10 seconds.
 	Poll time.Duration
+	// LookupInterval is how often a lookup is kept from each log, for packs of past periods.
+	// It is at least a second. The default is DefaultLookupInterval.
+	LookupInterval time.Duration
+	// LookupFailed, if set, is told when one could not be kept, from many goroutines. It is tried again later.
+	LookupFailed func(*Install, error)
 	// Report, if set, gets the outcome of every attempt, from many goroutines.
 	Report func(Event)
 }
@@ -54,6 +59,10 @@ func Watch(ctx context.Context, installs []*Install, opts WatchOptions) error {
 	if opts.Heartbeat < 0 || opts.Poll < 0 {
 		return errors.New("the times between heartbeats and between polls must be positive")
 	}
+	opts.LookupInterval = cmp.Or(opts.LookupInterval, DefaultLookupInterval)
+	if opts.LookupInterval < time.Second {
+		return errors.New("the time between kept lookups must be at least a second")
+	}
 	notify, err := fsnotify.NewWatcher()
 	if err != nil {
 		return fmt.Errorf("watching files: %w; raise the limit on open files, or on Linux fs.inotify.max_user_instances", err)
@@ -62,8 +71,10 @@ func Watch(ctx context.Context, installs []*Install, opts WatchOptions) error {
 
 	w := &watcher{opts: opts, notify: notify, byFile: map[string][]*watchedHome{}}
 	slots := make(chan struct{}, maxAtOnce)
+	lookupSlots := make(chan struct{}, maxLookupsAtOnce)
 	for _, in := range installs {
 		home := newWatchedHome(in, opts, slots)
+		home.lookups = newLookupKeeper(in, opts, lookupSlots)
 		w.homes = append(w.homes, home)
 		// If the folder is not there yet, the poll tries again.
 		err := w.subscribe(home)
@@ -78,6 +89,7 @@ func Watch(ctx context.Context, installs []*Install, opts WatchOptions) error {
 	var running sync.WaitGroup
 	for _, home := range w.homes {
 		running.Go(func() { home.run(ctx, work) })
+		running.Go(func() { home.lookups.run(ctx) })
 	}
 	w.dispatch(ctx)
 	grace := time.AfterFunc(stopGrace, abandon)

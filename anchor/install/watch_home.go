@@ -33,6 +33,8 @@ type watchedHome struct {
 	waits retry.Waits
 	// subscribedTo is the file whose changes wake the home. The watcher owns it.
 	subscribedTo string
+	// lookups is started by the first attempt that needs no retry, so that its first lookup covers that statement.
+	lookups *lookupKeeper
 
 	mu sync.Mutex // guards the rest
 	// current is the install with the settings that were last read.
@@ -198,6 +200,8 @@ func (h *watchedHome) attempt(ctx context.Context, req request) Event {
 	event.Took = time.Since(start)
 	if event.Err != nil && !isAlarm(event.Err) {
 		event.RetryIn = retryAfter(event.Err) + h.waits.NextBackOff()
+	} else {
+		h.lookups.start()
 	}
 	if h.opts.Report != nil {
 		h.opts.Report(event)

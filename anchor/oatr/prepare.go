@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/anchorlog/anchorlog/anchor"
@@ -28,6 +29,7 @@ type Draft struct {
 	// finish adds these to rest, once it is known how much room there is.
 	refs        []byte // the elements of redactionRefs, each after a comma
 	refsOmitted int    // the number of references that were left out
+	salt        []byte // the member "salt" after a comma, or nil
 }
 
 // prepare redacts a record and makes it fit a line. Order, numbers and escapes
@@ -61,6 +63,9 @@ func prepare(key *Key, record []byte, marks Marks) (*Draft, error) {
 		}
 	}
 	d := &Draft{refsOmitted: r.refsOmitted}
+	if marks.Salt {
+		d.salt = newSaltMember()
+	}
 	for _, pointer := range marks.Payload {
 		if !targets.wasRedacted(payloadPath + pointer) {
 			d.Unmatched = append(d.Unmatched, pointer)
@@ -125,7 +130,11 @@ func readRedactPaths(record []byte) ([]string, error) {
 // arrange sorts a record's members into what the writer puts first, what it puts last, and the rest.
 func (d *Draft) arrange(record []byte) error {
 	d.rest = make([]byte, 0, len(record))
+	ownSalt := sync.OnceValue(func() []byte { return nameForOwnSalt(record) })
 	for name, value := range jsonskim.Members(record) {
+		if d.salt != nil && string(jsonskim.Text(name)) == saltName {
+			name = ownSalt()
+		}
 		switch string(jsonskim.Text(name)) {
 		case "v":
 			if string(value) != "1" {
@@ -158,10 +167,10 @@ func (d *Draft) arrange(record []byte) error {
 	return nil
 }
 
-// finish adds the references to rest, and keeps the line within limit bytes. The
+// finish adds the references and the salt to rest, and keeps the line within limit bytes. The
 // references give way first, since the content is what the record is for.
 func (d *Draft) finish(limit int) {
-	room := limit - len(lineStart(anchor.Hash{}, d.ts)) - len("}")
+	room := limit - len(lineStart(anchor.Hash{}, d.ts)) - len(d.salt) - len("}")
 	last := d.lastMembers()
 	if len(d.rest)+len(last) > room {
 		const framing = 100 // more than the names and the count that lastMembers adds
@@ -175,6 +184,8 @@ func (d *Draft) finish(limit int) {
 		d.Shortened = true
 	}
 	d.rest = append(d.rest, last...)
+	// The salt comes after redaction and shortening, so neither can touch it.
+	d.rest = append(d.rest, d.salt...)
 }
 
 // lastMembers returns redactionRefs and redactionRefsOmitted, each after a comma, if there is anything to say in it.

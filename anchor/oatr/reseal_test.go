@@ -47,7 +47,7 @@ func TestResealSaysSoInTheChain(t *testing.T) {
 
 		chain := read(t, home, ChainFile)
 		want := fmt.Sprintf(`"event":"anchorlog.new-seal-key","detail":{"cause":%q,"anchoredRecords":2,`+
-			`"sealedRecords":3,"unsealedRecords":0,"removedBytes":0}}`, cause)
+			`"sealedRecords":3,"unsealedRecords":0,"removedBytes":0},"salt":"`, cause)
 		v := verify(t, home)
 		if !v.OK || !v.Checked.HMAC || number != 4 || !strings.HasPrefix(chain, before) || !strings.Contains(lines(chain, 3, 4), want) {
 			t.Errorf("%s: record %d, %+v\n%s", cause, number, v, chain)

@@ -162,13 +162,16 @@ func (w *Writer) Append(record []byte, secret ...string) error {
 	return w.AppendDraft(d)
 }
 
-// Marks are RFC 6901 pointers to values that are redacted whatever they hold.
+// Marks say what to hide of a record. Their RFC 6901 pointers name values that are redacted whatever they hold.
 type Marks struct {
 	// Payload points into the payload, or an event's detail.
 	Payload []string
 	// Record points into the whole record. It is for other places where the same
 	// values may stand, so nothing is said about one that names nothing.
 	Record []string
+	// Salt adds a random member "salt", so that the record cannot be guessed from its hash.
+	// If the record has a member of that name, that one is kept as "ownSalt".
+	Salt bool
 }
 
 // Prepare is the first half of Append, which redacts a record under the home's key. It also
@@ -182,13 +185,13 @@ func (w *Writer) Prepare(record []byte, marks Marks) (*Draft, error) {
 func (w *Writer) AppendDraft(d *Draft) error { return w.appendRecord(d.ts, d.rest) }
 
 // AppendVerbatim adds an event record whose detail, one line of JSON, is written
-// byte for byte and never redacted. It is for content that is signed. Its errors
-// mean what those of Append do.
+// byte for byte and never redacted. It is for content that is signed. The record
+// gets a salt. Its errors mean what those of Append do.
 func (w *Writer) AppendVerbatim(event string, detail []byte) error {
 	if !json.Valid(detail) || !utf8.Valid(detail) || bytes.ContainsAny(detail, "\r\n") {
 		return errors.New("an event's detail must be UTF-8 JSON on one line")
 	}
-	return w.appendRecord(nil, fmt.Appendf(nil, `,"event":%s,"detail":%s`, quote(event), detail))
+	return w.appendRecord(nil, fmt.Appendf(nil, `,"event":%s,"detail":%s%s`, quote(event), detail, newSaltMember()))
 }
 
 // lineStart returns the members that the writer puts first. A nil ts is the present time.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -143,7 +144,8 @@ func TestAppendVerbatim(t *testing.T) {
 	defer w.Close()
 	detail := `{ "password": "<kept as it is>", "n": 1.50e3 }`
 	must(t, w.AppendVerbatim("a2a.call", []byte(detail)))
-	if !strings.HasSuffix(read(t, home, ChainFile), `"event":"a2a.call","detail":`+detail+"}\n") {
+	want := regexp.MustCompile(`"event":"a2a.call","detail":` + regexp.QuoteMeta(detail) + `,"salt":"[0-9a-f]{32}"}\n$`)
+	if !want.MatchString(read(t, home, ChainFile)) {
 		t.Error(read(t, home, ChainFile))
 	}
 	for _, bad := range []string{"{\n}", `1,"v":2`, ""} {

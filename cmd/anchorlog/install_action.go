@@ -25,6 +25,8 @@ type installFlags struct {
 	state    string
 	retryFor time.Duration
 	asJSON   *bool
+	// lookupInterval is zero for a command that keeps no lookups.
+	lookupInterval time.Duration
 }
 
 // Add gives a command the flags that all three have.
@@ -62,6 +64,7 @@ func (f *installFlags) run(cmd *cobra.Command, home string, action installAction
 	progress, finish := cli.NewProgress("reading the chain")
 	in.Progress = progress
 	in.RetryFor = f.retryFor
+	in.LookupInterval = f.lookupInterval
 	status, err := action.do(in, opts)
 	finish()
 

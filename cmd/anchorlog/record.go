@@ -27,6 +27,7 @@ type recordFlags struct {
 	from          string
 	printSettings bool
 	redact        []string
+	salt          bool
 	newSealKey    bool
 	state         string
 }
@@ -55,6 +56,8 @@ saved anchor, appends an event that says what happened, and seals with a new key
 		"print the settings that make that agent record here, and record nothing")
 	cmd.Flags().StringArrayVar(&flags.redact, "redact", nil,
 		"also redact the value at this RFC 6901 `POINTER` into the payload; may be repeated")
+	cmd.Flags().BoolVar(&flags.salt, "salt", false,
+		"add a random member \"salt\" to each record, so that an erased one cannot be guessed; a hook's always have one")
 	cmd.Flags().BoolVar(&flags.newSealKey, "new-seal-key", false,
 		"go on with a new redaction.key after the old one was lost or replaced, and say so in the chain")
 	cmd.Flags().StringVar(&flags.state, "state", "", "with --new-seal-key, the `DIR` that init was given as --state")
@@ -72,7 +75,7 @@ func runRecord(cmd *cobra.Command, home string, flags recordFlags) error {
 	isNoPointer := func(pointer string) bool { return pointer != "" && pointer[0] != '/' }
 	switch {
 	// In a hook's settings, it would seal over every later change without anybody deciding to.
-	case flags.newSealKey && (flags.from != "" || flags.printSettings || len(flags.redact) > 0):
+	case flags.newSealKey && (flags.from != "" || flags.printSettings || flags.salt || len(flags.redact) > 0):
 		return neverBlockAgent(cli.Usagef(cmd, "--new-seal-key is run once, by hand, and goes with no other flag but --state"))
 	case flags.newSealKey:
 		return newSealKey(cmd, home, flags.state)
@@ -92,7 +95,7 @@ func runRecord(cmd *cobra.Command, home string, flags recordFlags) error {
 	}
 
 	cli.SurviveClosedPipes()
-	r := &recording{cmd: cmd, home: home, pointers: flags.redact, recorder: recorder.New(home)}
+	r := &recording{cmd: cmd, home: home, pointers: flags.redact, salt: flags.salt, recorder: recorder.New(home)}
 	defer r.recorder.Release()
 	var err error
 	if agent != nil {
@@ -158,6 +161,7 @@ type recording struct {
 	cmd      *cobra.Command
 	home     string
 	pointers []string // the values of --redact
+	salt     bool
 	recorder *recorder.Recorder
 }
 
@@ -190,7 +194,7 @@ func (r *recording) fromLines(stdin io.Reader) error {
 		return fmt.Errorf("stdin line %d: %w; %s before it recorded, and none from there on",
 			number, err, display.Count(recorded, "record"))
 	}
-	marks := oatr.Marks{Payload: slices.Compact(slices.Sorted(slices.Values(r.pointers)))}
+	marks := oatr.Marks{Payload: slices.Compact(slices.Sorted(slices.Values(r.pointers))), Salt: r.salt}
 	// A pointer is reported at its first miss, since the input may never end, and with its total at the end.
 	misses := map[string]int{}
 	defer func() { r.warnRepeatedMisses(misses, recorded) }()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +29,11 @@ needs ANCHORLOG_TOKEN for the first statement.`,
 	}
 	flags.Add(cmd)
 	flags.addRetry(cmd)
+	addLookupIntervalFlag(cmd, &flags.lookupInterval)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := checkLookupInterval(cmd, flags.lookupInterval); err != nil {
+			return err
+		}
 		return flags.run(cmd, args[0], installAction{
 			do: func(in *install.Install, opts client.Options) (*install.Status, error) {
 				return in.Submit(cmd.Context(), opts)
@@ -39,6 +44,18 @@ needs ANCHORLOG_TOKEN for the first statement.`,
 		})
 	}
 	return cmd
+}
+
+func addLookupIntervalFlag(cmd *cobra.Command, interval *time.Duration) {
+	cli.AddDurationFlag(cmd, interval, "lookup-interval", install.DefaultLookupInterval,
+		"keep a lookup, at which \"pack --until\" can end, every `DURATION`")
+}
+
+func checkLookupInterval(cmd *cobra.Command, interval time.Duration) error {
+	if interval < time.Second {
+		return cli.Usagef(cmd, "--lookup-interval must be at least a second")
+	}
+	return nil
 }
 
 func printSubmitted(w io.Writer, in *install.Install, s *install.Status) {
@@ -59,7 +76,7 @@ func printSubmitted(w io.Writer, in *install.Install, s *install.Status) {
 }
 
 func newCloseCommand() *cobra.Command {
-	var flags installFlags
+	flags := installFlags{lookupInterval: install.DefaultLookupInterval}
 	cmd := &cobra.Command{
 		Use:   "close HOME",
 		Short: "Anchor the last records and end the series",

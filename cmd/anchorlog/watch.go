@@ -52,6 +52,7 @@ it anchors what is left, for up to ten seconds.`,
 		"the longest `DURATION` without a statement")
 	cli.AddDurationFlag(cmd, &opts.Poll, "poll", 10*time.Second,
 		"look for changes that the file system did not announce every `DURATION`")
+	addLookupIntervalFlag(cmd, &opts.LookupInterval)
 	cmd.Flags().StringVar(&webhookURL, "webhook", "",
 		"post to this `URL` when a home enters or leaves alarm (or set "+webhookVariable+")")
 	cmd.RunE = func(cmd *cobra.Command, homes []string) error {
@@ -61,6 +62,9 @@ it anchors what is left, for up to ten seconds.`,
 		}
 		if opts.Heartbeat <= 0 || opts.Poll <= 0 {
 			return cli.Usagef(cmd, "--heartbeat and --poll must be more than zero")
+		}
+		if err := checkLookupInterval(cmd, opts.LookupInterval); err != nil {
+			return err
 		}
 		if len(states) == 0 {
 			states = make([]string, len(homes))
@@ -81,6 +85,9 @@ it anchors what is left, for up to ten seconds.`,
 		}
 		board := newBoard(len(installs), logger, daemon.Metrics, sender)
 		opts.Report = board.Report
+		opts.LookupFailed = func(in *install.Install, err error) {
+			logger.Info("will try again to keep a lookup", "home", in.Home(), "cause", cli.Explain(err))
+		}
 		watch := func(ctx context.Context) error {
 			fmt.Fprintf(cmd.OutOrStdout(), "watching %s\n", display.Count(len(installs), "home"))
 			stopSender := sender.Start()

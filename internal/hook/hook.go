@@ -121,6 +121,7 @@ func (a *Agent) Read(stdin io.Reader, pointers []string, write func(*Record) err
 		if err != nil {
 			return stoppedAfter(written, err)
 		}
+		record.Marks.Salt = true
 		if err := write(record); err != nil {
 			return stoppedAfter(written, err)
 		}

@@ -58,3 +58,24 @@ func (d Dir) KeepLookup(lookup *anchor.Lookup, origin string, asOf time.Time) er
 	}
 	return d.write(filepath.Join(folder, asOf.UTC().Format(keptLookupLayout)), lookup.Bytes())
 }
+
+// triedFile lies among a log's kept lookups. It is empty, and only its time of change means anything.
+const triedFile = "tried"
+
+// NoteLookupTried records that a log is now being asked for a lookup to keep, so that other processes need not ask again at once.
+func (d Dir) NoteLookupTried(id anchor.ID, origin string) error {
+	folder := keptLookupsOf(id, origin)
+	if err := d.Around(func() error { return durable.MkdirAll(d.File(folder), 0o700) }); err != nil {
+		return err
+	}
+	return d.write(filepath.Join(folder, triedFile), nil)
+}
+
+// LookupTried returns the time of the last [Dir.NoteLookupTried], or zero.
+func (d Dir) LookupTried(id anchor.ID, origin string) time.Time {
+	info, err := os.Stat(d.File(filepath.Join(keptLookupsOf(id, origin), triedFile)))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
