@@ -92,7 +92,8 @@ const (
 const (
 	adviceLate    = "Until it was anchored, the record could be changed unseen. Ask why the install was not anchoring then."
 	adviceUndated = `--max-lag needs every record to be one JSON object with one top-level "ts" in ISO 8601, with a zone. ` +
-		"Look at that record, or audit without it."
+		"If the time is in another member, has a space for its T or is a Unix time, name its member with --time-member. " +
+		"Otherwise look at that record, or audit without --max-lag."
 	advicePostdated = "The recorder's clock is wrong, or the time was made up. Ask its owner which."
 	adviceSilent    = "Whatever was recorded in that time could be changed or deleted unseen. " +
 		"Ask why the install made no statement then: it may have been switched off, or the log out of reach."

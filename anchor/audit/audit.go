@@ -40,6 +40,9 @@ type Options struct {
 	State string
 	// MaxLag, unless zero, is the longest that a record may have waited for its anchor.
 	MaxLag time.Duration
+	// TimeMember, unless empty, names the top-level member that has a record's time, in place of "ts". It may hold
+	// RFC 3339 with a T or a space, or a number of Unix seconds, milliseconds, microseconds or nanoseconds.
+	TimeMember string
 	// MaxSilence, unless zero, is the longest that the installs may have made no statement.
 	MaxSilence time.Duration
 	// Strict refuses records after the last anchor.
@@ -110,6 +113,8 @@ type audit struct {
 	series []*series
 	// horizon, unless zero, is the time before which the install's history is not asked about.
 	horizon time.Time
+	// sawNoZone says that some record is undated only because its time has no zone.
+	sawNoZone bool
 }
 
 func newAudit(ids []anchor.ID, opts Options) (*audit, error) {
@@ -120,6 +125,9 @@ func newAudit(ids []anchor.ID, opts Options) (*audit, error) {
 		return nil, errors.New("an audit needs the install's id")
 	}
 	a := &audit{Options: opts, now: time.Now()}
+	if err := a.timeMember().Check(); err != nil {
+		return nil, err
+	}
 	for _, id := range ids {
 		if !slices.Contains(a.ids, id) {
 			a.ids = append(a.ids, id)
@@ -138,6 +146,7 @@ func newAudit(ids []anchor.ID, opts Options) (*audit, error) {
 		Findings: []Finding{}, Notes: []string{}, Anchors: []Anchor{}, Ranges: []Range{},
 
 		Since:        a.Since.UTC(),
+		TimeMember:   opts.TimeMember,
 		Offline:      opts.Offline,
 		PolicySHA256: hex.EncodeToString(policyHash[:]),
 	}

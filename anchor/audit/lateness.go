@@ -147,8 +147,8 @@ func (c *chainScan) judgeOverdue() {
 func (a *audit) reportUndated(run *recordRun) {
 	a.report.add(Finding{
 		Reason: Untrusted, First: run.firstUndated, Last: run.firstUndated, Advice: adviceUndated,
-		Detail: fmt.Sprintf("the lag cannot be checked: record %d has no readable ts, or more than one (%d in all are like that)",
-			run.firstUndated, run.undated),
+		Detail: fmt.Sprintf("the lag cannot be checked: record %d has no readable %s, or more than one (%d in all are like that)%s",
+			run.firstUndated, a.timeMember().Name(), run.undated, a.explainNoZone()),
 	})
 }
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/internal/jsonskim"
+	"github.com/anchorlog/anchorlog/internal/recordtime"
 )
 
 // An anchor is about lines that end in LF, but people read a chain with other
@@ -62,30 +62,37 @@ func startsWithName(rest []byte) bool {
 	return bytes.HasPrefix(bytes.TrimLeft(rest, " \t"), []byte(`"`))
 }
 
-// A memberCount counts how often a JSON decoder meets its field.
-type memberCount int
-
-func (n *memberCount) UnmarshalJSON([]byte) error {
-	*n++
-	return nil
-}
+func (a *audit) timeMember() recordtime.Member { return recordtime.Member(a.TimeMember) }
 
 // timeOf returns a record's ts. If a verdict rests on it, all readers have to agree on it.
 func (a *audit) timeOf(line []byte) (time.Time, bool) {
-	if a.MaxLag > 0 && !hasOneTime(line) {
+	member := a.timeMember()
+	if a.MaxLag <= 0 {
+		return member.Of(line)
+	}
+	if !hasOneTime(line, member) {
 		return time.Time{}, false
 	}
-	return oatr.Time(line)
+	ts, ok := member.Of(line)
+	if !ok && !a.sawNoZone {
+		a.sawNoZone = member.LacksZone(line)
+	}
+	return ts, ok
 }
 
-// hasOneTime reports whether every reader finds one record in a line, with one ts.
-func hasOneTime(line []byte) bool {
-	var members struct {
-		TS memberCount `json:"ts"`
-	}
-	if json.Unmarshal(line, &members) != nil || members.TS != 1 {
+// hasOneTime reports whether every reader finds one record in a line, with one such member.
+func hasOneTime(line []byte, member recordtime.Member) bool {
+	if !json.Valid(line) || !member.StandsOnce(line) {
 		return false
 	}
 	// JSON without a CR is one value to everybody.
 	return bytes.IndexByte(line, '\r') < 0 || countObjects(line) <= 1
+}
+
+// explainNoZone returns what to add to a finding about undated records, if a missing zone is a cause.
+func (a *audit) explainNoZone() string {
+	if !a.sawNoZone {
+		return ""
+	}
+	return "; a time with no zone, as found here, could mean any hour of a day, so the logger has to write Z or an offset"
 }

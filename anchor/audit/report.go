@@ -73,6 +73,8 @@ type Report struct {
 	Gaps    []Gap  `json:"gaps,omitempty"`
 	// Since is the start of the period that the auditor asked about, or zero.
 	Since time.Time `json:"since,omitzero"`
+	// TimeMember is the member from which the records' times were taken, if the auditor named one.
+	TimeMember string `json:"timeMember,omitempty"`
 	// AsOf is the time of the oldest lookup, or zero if one is missing.
 	AsOf time.Time `json:"asOf,omitzero"`
 	// LastStatement is a time by which the installs' most recent statement was in its

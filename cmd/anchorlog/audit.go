@@ -12,6 +12,7 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/report"
 	"github.com/anchorlog/anchorlog/internal/fleet"
+	"github.com/anchorlog/anchorlog/internal/recordtime"
 	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
@@ -104,6 +105,8 @@ machine that it has ever enrolled. PATH is a folder of their packs or, with --ma
 	flags.BoolVar(&c.options.Offline, "offline", false, "judge a pack or a disclosure without the log")
 	flags.Var(cli.DurationValue(&c.options.MaxLag), "max-lag",
 		"fail if a record was anchored more than this `DURATION` after its own ts")
+	flags.StringVar(&c.options.TimeMember, "time-member", "",
+		"take each record's time from the top-level member with this `NAME`, such as time or @timestamp, in place of ts")
 	flags.Var(cli.DurationValue(&c.options.MaxSilence), "max-silence",
 		"fail if the install ever made no statement for longer than this `DURATION`")
 	flags.BoolVar(&c.options.Strict, "strict", false, "fail if records follow the last anchor; exit 3 if a roster's line has no path")
@@ -169,12 +172,14 @@ func (c *auditCall) checkUsage(cmd *cobra.Command, args []string) error {
 		return cli.Usagef(cmd, "--max-lag must be more than zero")
 	case cmd.Flags().Changed("max-silence") && c.options.MaxSilence <= 0:
 		return cli.Usagef(cmd, "--max-silence must be more than zero")
+	case cmd.Flags().Changed("time-member") && c.options.TimeMember == "":
+		return cli.Usagef(cmd, "--time-member is empty; give the member's name")
 	case ofFleet && c.machine == "" && len(c.breaks) > 0:
 		return cli.Usagef(cmd, "--accept-break is about one chain; name its machine with --machine")
 	case ofTextRoster && len(c.breaks) > 0:
 		return cli.Usagef(cmd, "--accept-break is about one chain; audit that one by its path")
 	}
-	return nil
+	return recordtime.Member(c.options.TimeMember).Check()
 }
 
 func (c *auditCall) auditPath(cmd *cobra.Command, path string, ids []anchor.ID) error {

@@ -32,6 +32,7 @@ type conformanceCase struct {
 		Now                time.Time
 		AsOf, Origin       string
 		MaxLag, MaxSilence int
+		TimeMember         string
 		Strict, Plain      bool
 		AcceptBreaks       []int
 
@@ -149,6 +150,9 @@ func (c *conformanceCase) audit(path string, more ...string) map[string]any {
 	}
 	if g.MaxLag != 0 {
 		args = append(args, fmt.Sprintf("--max-lag=%ds", g.MaxLag))
+	}
+	if g.TimeMember != "" {
+		args = append(args, "--time-member="+g.TimeMember)
 	}
 	if g.MaxSilence != 0 {
 		args = append(args, fmt.Sprintf("--max-silence=%ds", g.MaxSilence))

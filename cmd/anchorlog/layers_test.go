@@ -20,7 +20,8 @@ const module = "github.com/anchorlog/anchorlog/"
 var layers = []struct{ name, packages string }{
 	{"plumbing", "anchor/durable anchor/verdict internal/bundle internal/display internal/gzfile internal/httpclient " +
 		"internal/jsonskim internal/recordset internal/reload internal/remedy internal/retry internal/textfile internal/tokens internal/webhook"},
-	{"formats", "anchor anchor/policy anchor/registry anchor/oatr anchor/client internal/gap internal/roster internal/tile"},
+	{"formats", "anchor anchor/policy anchor/registry anchor/oatr anchor/client internal/gap internal/roster internal/tile " +
+		"internal/recordtime"},
 	{"chains on disk", "internal/source internal/statedir internal/evidence/..."},
 	{"installs and audits", "anchor/install anchor/audit"},
 	{"call records", "anchor/a2a/..."},

@@ -90,6 +90,9 @@ func (p *Page) addDemands(o audit.Options) {
 	if o.MaxLag > 0 {
 		demands = append(demands, fmt.Sprintf("every record anchored within %v", o.MaxLag))
 	}
+	if o.TimeMember != "" {
+		demands = append(demands, fmt.Sprintf("times taken from the member %q", o.TimeMember))
+	}
 	if o.MaxSilence > 0 {
 		demands = append(demands, fmt.Sprintf("no silence longer than %v", o.MaxSilence))
 	}

@@ -98,6 +98,9 @@ func checked(r *audit.Report) (lines []string) {
 	if r.MatchedSince > 0 {
 		add("%s: as anchored since the pack was made.", recordSpan(r.Anchored+1, r.Anchored+r.MatchedSince))
 	}
+	if r.TimeMember != "" {
+		add("Each record's own time was taken from its member %q.", r.TimeMember)
+	}
 	if r.LongestLag != nil {
 		add("The longest lag is %s.", describeLag(r.LongestLag))
 	}

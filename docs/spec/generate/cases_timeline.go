@@ -12,6 +12,7 @@ func (s suite) timelineCases() {
 	s.timelinesOfOtherSeries(six)
 	s.lagsAndTheirLimit(mainLog, six)
 	s.lagsOfAnchoredRecords()
+	s.timesInANamedMember()
 	s.lagsOfUnanchoredRecords(mainLog)
 }
 

@@ -18,6 +18,7 @@ import { findingOf } from './verdict.js';
  * @property {number} now in seconds
  * @property {number} asOf the oldest as-of time that will do, in seconds
  * @property {bigint | null} maxLag the longest that a record may have waited for its anchor, in nanoseconds
+ * @property {string} [timeMember] the member that has a record's time, in place of ts
  * @property {bigint | null} maxSilence the longest time without a statement, in nanoseconds
  * @property {boolean} strict whether every record has to be anchored
  * @property {Set<number>} acceptBreaks the records whose link is known to be broken
@@ -44,6 +45,7 @@ import { findingOf } from './verdict.js';
  * @property {number} unanchored how many records follow those
  * @property {number} matched how many records, from the first, are shown to be as anchored
  * @property {string} [asOf] the oldest as-of time, if every lookup verified
+ * @property {string} [timeMember] the member that the auditor named for the records' times
  * @property {boolean} closed whether every series is closed
  * @property {string} [lastStatement] a time by which the most recent statement was in its log
  * @property {{file: string, fileSha256: string}} [chain] the file in a pack that was read

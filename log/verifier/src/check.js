@@ -28,6 +28,7 @@ import { wordingOf } from './wording.js';
  * @property {string} installs
  * @property {string} asOf
  * @property {string} maxLag
+ * @property {string} [timeMember]
  * @property {string} maxSilence
  * @property {string} acceptBreaks
  * @property {boolean} strict
@@ -127,13 +128,20 @@ export function parseIDs(text, whose = "An install's") {
   return ids;
 }
 
+/** @param {string} [typed] */
+function parseTimeMember(typed = '') {
+  const name = typed.trim();
+  refuseUnless(/^[!-~]{0,64}$/.test(name), '"Time member" takes up to 64 ASCII characters with no space, such as time or @timestamp.');
+  return name;
+}
+
 /**
  * @param {Policy} policy
  * @param {Typed} typed
  * @param {number} now
  * @returns {AuditOptions}
  */
-export function parseOptions(policy, { installs, asOf, maxLag, maxSilence, acceptBreaks, strict, plain }, now) {
+export function parseOptions(policy, { installs, asOf, maxLag, timeMember, maxSilence, acceptBreaks, strict, plain }, now) {
   refuseUnless(policy.logs.size > 0, 'The policy names no log.');
   const ids = parseIDs(installs);
   refuseUnless(ids.length > 0, "Give the install's id. Take it from your own records, and not from the evidence.");
@@ -152,6 +160,7 @@ export function parseOptions(policy, { installs, asOf, maxLag, maxSilence, accep
     plain,
     asOf: parseAsOf(asOf, 'As of', now),
     maxLag: parseLimit(maxLag, 'Longest lag'),
+    timeMember: parseTimeMember(timeMember),
     maxSilence: parseLimit(maxSilence, 'Longest silence'),
     acceptBreaks: new Set(words(acceptBreaks).map(Number)),
   };
@@ -211,6 +220,7 @@ async function judge(file, kind, policy, typed, now, progress) {
     refuseUnless(file.size <= disclosureLimit, 'The disclosure is over the limit of 72 MiB.');
     report = await auditDisclosure(await readBlob(file), options);
   }
+  if (options.timeMember) report.timeMember = options.timeMember;
   // The empty verdict only puts its members first in the saved report.
   return { ...verdict([]), ...report, ...verdict(report.findings) };
 }

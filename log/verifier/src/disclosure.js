@@ -8,8 +8,7 @@ import { checkLookups, describeSeries, emptyReport } from './anchors.js';
 import { MiB, isWhiteSpace, lineFeed, rawToText, toRaw, toText } from './bytes.js';
 import { Failure, Refusal, attempt, falseUnless, malformedUnless } from './errors.js';
 import { Cursor, exactCount, exactHash } from './exact.js';
-import { tsOf } from './form.js';
-import { agreedTsOf } from './lines.js';
+import { recordTimeOf } from './lines.js';
 import { parseLookup } from './lookup.js';
 import { provesConsistency, provesInclusion } from './merkle.js';
 import { leafOf, openReceipt, parseReceipt } from './receipt.js';
@@ -201,7 +200,7 @@ export async function auditDisclosure(bytes, options) {
   report.matched = 1;
   report.ranges = [{ ...thisRecord, by: formatTime(dating.time), log: rawToText(dating.origin), index: dating.index }];
   report.disclosed = { number, text: toText(record) };
-  const ts = maxLag === null ? tsOf(record) : agreedTsOf(record);
+  const ts = recordTimeOf(record, options);
   if (ts !== null) report.longestLag = { record: number, seconds: toSeconds(lagOf(dating.time, ts)), exact: false };
 
   const doubt = maxLag === null ? null : doubtAboutLag(ts, dating.time, maxLag);

@@ -1,12 +1,13 @@
 // What other programs could take a line for (7.4), and a ts on which they all agree (7.7).
 
 /** @import { Bytes } from './bytes.js' */
-import { carriageReturn, space, tab } from './bytes.js';
+import { carriageReturn, space, tab, toText } from './bytes.js';
 import { tsOf } from './form.js';
 import {
   closeArray,
   closeObject,
   isJSON,
+  member,
   membersWhere,
   openObject,
   quote,
@@ -14,6 +15,7 @@ import {
   stringEnd,
   stringOf,
 } from './json.js';
+import { parseTimestamp, parseUnixTime } from './time.js';
 
 /**
  * Whether a line is what a crash leaves, from which no reader gets a record.
@@ -73,21 +75,40 @@ export function countObjects(line) {
 }
 
 /**
- * Whether some reader would take a member's name for "ts". Some ignore case, and fold the long s (U+017F) into s.
- * @param {Bytes} bytes
- * @param {number} start
- * @param {number} end
+ * Folds a name as the readers that ignore case do. They take the long s (U+017F) for s, and the Kelvin sign (U+212A) for k.
+ * @param {string} name
  */
-function couldBeTs(bytes, start, end) {
-  const longest = '"\\u0074\\u0073"'.length;
-  return end - start <= longest && /^[tT][sS\u017f]$/.test(stringOf(bytes.subarray(start, end)) ?? '');
+const foldName = (name) => name.replace(/[A-Z\u212a]/g, (letter) => letter.toLowerCase()).replaceAll('\u017f', 's');
+
+/**
+ * Whether every reader finds one record in a line, with one member of this name.
+ * @param {Bytes} line
+ * @param {string} name in ASCII
+ */
+function standsOnce(line, name) {
+  const longest = '""'.length + name.length * '\\u0000'.length;
+  const folded = foldName(name);
+  /** @type {(bytes: Bytes, start: number, end: number) => boolean} */
+  const couldBeIt = (bytes, start, end) => end - start <= longest && foldName(stringOf(bytes.subarray(start, end)) ?? '') === folded;
+  return isJSON(line) && countObjects(line) <= 1 && membersWhere(line, couldBeIt, 2).length === 1;
 }
 
 /**
- * A record's ts, if no reader could find another.
- * @param {Bytes} line
+ * The time in a member that the auditor has named.
+ * @param {Bytes | undefined} value
  */
-export function agreedTsOf(line) {
-  const agreed = isJSON(line) && countObjects(line) <= 1 && membersWhere(line, couldBeTs, 2).length === 1;
-  return agreed ? tsOf(line) : null;
+function parseNamedTime(value) {
+  if (!value) return null;
+  const text = stringOf(value);
+  return text === null ? parseUnixTime(toText(value)) : parseTimestamp(text.replace(/^(.{10}) /, '$1T'));
+}
+
+/**
+ * A record's ts. If a verdict rests on it, no reader may be able to find another.
+ * @param {Bytes} line
+ * @param {{maxLag: bigint | null, timeMember?: string}} options
+ */
+export function recordTimeOf(line, { maxLag, timeMember }) {
+  if (maxLag !== null && !standsOnce(line, timeMember || 'ts')) return null;
+  return timeMember ? parseNamedTime(member(line, timeMember)) : tsOf(line);
 }

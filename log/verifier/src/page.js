@@ -175,6 +175,7 @@ function typedDemands() {
   return {
     asOf: input('as-of').value,
     maxLag: input('max-lag').value,
+    timeMember: input('time-member').value,
     maxSilence: input('max-silence').value,
     acceptBreaks: input('accept-breaks').value,
     strict: input('strict').checked,

@@ -5,8 +5,8 @@
 /** @import { Series } from './series.js' */
 /** @import { Line } from './stream.js' */
 import { equal, isWhiteSpace } from './bytes.js';
-import { Form, firstLink, prevHashOf, tsOf } from './form.js';
-import { agreedTsOf, countObjects, isTorn } from './lines.js';
+import { Form, firstLink, prevHashOf } from './form.js';
+import { countObjects, isTorn, recordTimeOf } from './lines.js';
 import { Tree } from './merkle.js';
 import { sha256 } from './sha256.js';
 import { Timeline } from './timeline.js';
@@ -115,7 +115,7 @@ export class ChainReader {
     this.endsTorn = torn;
     this.endsUnfinished = !terminated && !this.linked;
     this.#head = hash;
-    this.#ts = this.#options.maxLag === null ? tsOf(line) : agreedTsOf(line);
+    this.#ts = recordTimeOf(line, this.#options);
     this.timeline.add(record, this.#ts, claimed);
     if (!claimed) this.hiddenRecords += Math.max(0, countObjects(line) - 1);
     this.#reachPoints();

@@ -111,10 +111,11 @@ function notProved({
  * @param {Omit<Typed, 'installs'>} given
  * @param {Kind} kind
  */
-export function describeDemands({ asOf, maxLag, maxSilence, strict, plain }, kind) {
+export function describeDemands({ asOf, maxLag, timeMember, maxSilence, strict, plain }, kind) {
   const demands = [
     asOf.trim() ? `as of ${asOf}` : kind !== 'receipt' && 'as of 15 minutes before the check',
     maxLag.trim() && `longest lag ${maxLag}`,
+    timeMember?.trim() && `times from the member "${timeMember.trim()}"`,
     maxSilence.trim() && `longest silence ${maxSilence}`,
     strict && 'strict',
     plain && 'no links to be checked',

@@ -31,6 +31,21 @@ export function parseTimestamp(text) {
   return BigInt(unixSeconds) * second + BigInt(nanoseconds);
 }
 
+// From 2001 to 2286, a Unix time has ten digits of seconds. So the number of digits tells the unit.
+const unixTime = /^([1-9]\d{9})((?:\d{3}){0,3})(?:\.(\d+))?$/;
+
+/**
+ * Reads Unix seconds, milliseconds, microseconds or nanoseconds (7.7).
+ * @param {string} text
+ * @returns {bigint | null} in nanoseconds, or null if the text is none
+ */
+export function parseUnixTime(text) {
+  const match = unixTime.exec(text);
+  if (!match) return null;
+  const [seconds, smallerUnits, fraction = ''] = match.slice(1);
+  return BigInt(seconds) * second + BigInt((smallerUnits + fraction).slice(0, 9).padEnd(9, '0'));
+}
+
 /** @param {number} seconds */
 export const formatTime = (seconds) => new Date(seconds * 1000).toISOString().replace('.000Z', 'Z');
 
