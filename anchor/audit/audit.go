@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -38,6 +39,8 @@ type Options struct {
 	Until time.Time
 	// State, unless empty, is the state folder of the install whose home is the path. Its settings then name the chain.
 	State string
+	// Stdin, unless nil, is what [Audit] reads for the path "-": a chain, perhaps compressed with gzip, a pack or a disclosure.
+	Stdin io.Reader
 	// MaxLag, unless zero, is the longest that a record may have waited for its anchor.
 	MaxLag time.Duration
 	// TimeMember, unless empty, names the top-level member that has a record's time, in place of "ts". It may hold
@@ -177,9 +180,12 @@ func begin(ctx context.Context, path string, ids []anchor.ID, opts Options) (*au
 
 func (a *audit) openEvidence(path string) (err error) {
 	a.state = statedir.Of(path, a.State)
-	if a.State != "" {
+	switch {
+	case path == "-" && a.Stdin != nil:
+		a.evidence, err = evidence.OpenStream(a.Stdin)
+	case a.State != "":
 		a.evidence, err = evidence.OpenInstall(path, a.state)
-	} else {
+	default:
 		a.evidence, err = evidence.Open(path)
 	}
 	if err != nil {
@@ -191,7 +197,7 @@ func (a *audit) openEvidence(path string) (err error) {
 
 func (a *audit) describeEvidence() {
 	e := a.evidence
-	a.report.Evidence = &Evidence{Path: e.Path, Kind: string(e.Kind), SHA256: e.SHA256, NamedBy: e.NamedBy}
+	a.report.Evidence = &Evidence{Path: e.Path, Kind: string(e.Kind), SHA256: e.SHA256, Gzip: e.Gzip, NamedBy: e.NamedBy}
 	p := e.Pack()
 	if p != nil && len(p.Extras) > 0 {
 		a.report.notef("The pack holds %d other files or folders, such as %.100q. No anchor covers them.",

@@ -148,6 +148,8 @@ type Evidence struct {
 	// a chain's name in a zip. FileSHA256 is that of its bytes. Both are empty if there is no such file.
 	File       string `json:"file,omitempty"`
 	FileSHA256 string `json:"fileSha256,omitempty"`
+	// Gzip says that the chain file is compressed. SHA256 is then that of the file as it came, and FileSHA256 that of the text inside.
+	Gzip bool `json:"gzip,omitempty"`
 	// NamedBy is the owner's install.json, if that chose the file and the auditor did not.
 	NamedBy string `json:"namedBy,omitempty"`
 	// Root is that of the tree over all records, which identifies a chain of any size.

@@ -77,6 +77,8 @@ func newAuditCommand() *cobra.Command {
 		Long: `Hold a home, chain, pack or disclosure against its anchors: are these the records
 that the install anchored, are they all of them, and by when did they exist?
 
+A chain or a plain log may be compressed with gzip. With --install, the PATH "-" is stdin.
+
 Bring the policy and the install's id yourself. Evidence vouches for neither.
 
 With --fleet, the one id to bring is the fleet's. Its roster is audited first, and then every
@@ -156,6 +158,8 @@ func (c *auditCall) checkUsage(cmd *cobra.Command, args []string) error {
 		return cli.Usagef(cmd, "--fleet takes one PATH, such as a folder of packs, and neither --install nor --roster")
 	case !ofOnePath && !ofTextRoster && !ofFleet:
 		return cli.Usagef(cmd, "give either PATH and --install ID, or --roster FILE, or PATH and --fleet ID")
+	case ofFleet && args[0] == "-":
+		return cli.Usagef(cmd, "a fleet's evidence cannot come from stdin; save it to a file or a folder")
 	case needsFleet && !ofFleet:
 		return cli.Usagef(cmd, "--machine, --declared-before and --fleet-as-of are about a fleet, and need --fleet")
 	case cmd.Flags().Changed("machine") && c.machine == "":
@@ -184,7 +188,12 @@ func (c *auditCall) checkUsage(cmd *cobra.Command, args []string) error {
 
 func (c *auditCall) auditPath(cmd *cobra.Command, path string, ids []anchor.ID) error {
 	showProgress, clearProgress := cli.NewProgress("auditing")
-	c.options.Progress = showProgress
+	if path == "-" {
+		// There is no progress to show, since the size is unknown.
+		c.options.Stdin = interruptible(cmd, cmd.InOrStdin())
+	} else {
+		c.options.Progress = showProgress
+	}
 	r, err := audit.Audit(cmd.Context(), path, ids, c.options)
 	clearProgress()
 	if err != nil {

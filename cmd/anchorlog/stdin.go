@@ -15,11 +15,16 @@ import (
 // stdinText returns stdin, decoded by its byte-order mark if it has one. A
 // signal ends a read that is waiting for input.
 func stdinText(cmd *cobra.Command) io.Reader {
+	return interruptible(cmd, textfile.NewReader(cmd.InOrStdin()))
+}
+
+// interruptible starts to read stdin, and keeps no more than one buffer ahead of its own reader.
+func interruptible(cmd *cobra.Command, stdin io.Reader) io.Reader {
 	// A read of stdin cannot be interrupted, but a read of a pipe can.
 	pr, pw := io.Pipe()
 	context.AfterFunc(cmd.Context(), func() { pw.CloseWithError(errors.New("interrupted")) })
 	go func() {
-		_, err := io.Copy(pw, textfile.NewReader(cmd.InOrStdin()))
+		_, err := io.Copy(pw, stdin)
 		pw.CloseWithError(err)
 	}()
 	return pr

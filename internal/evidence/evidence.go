@@ -4,7 +4,7 @@
 // [Open] takes a path to any of these:
 //
 //	a home                                      [KindHome]
-//	a chain file or a plain log                 [KindChain]
+//	a chain file or a plain log, perhaps gzip   [KindChain]
 //	the folder of an install of a plain log     [KindChain], for that log
 //	a pack, zipped or unzipped                  [KindPack]
 //	a disclosure                                [KindDisclosure]
@@ -13,11 +13,13 @@
 // its kind only to name it to a person. So a new form of evidence belongs here.
 //
 // open.go tells the forms apart, with the help of sample.go for single files.
+// gzip.go reads a compressed chain, and stream.go what comes through a pipe.
 // The formats themselves are in the packages pack and disclosure, and how a home
 // or a plain log lies on disk is in package source.
 package evidence
 
 import (
+	"bufio"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -62,8 +64,10 @@ type Evidence struct {
 	Kind
 	// Path is the file or the folder that was opened. It may be one that the given folder led to.
 	Path string
-	// SHA256 is that of a zip or a disclosure, in hex. It is empty for other evidence.
+	// SHA256 is that of a zip or a disclosure, in hex, or that of gzip data once its chain has been read. It is empty for other evidence.
 	SHA256 string
+	// Gzip says that the chain is compressed.
+	Gzip bool
 	// ChainFile tells a person where the records are: a path with its links resolved,
 	// or a name in a zip. It is empty if there is no such file.
 	ChainFile string
@@ -76,12 +80,20 @@ type Evidence struct {
 	source     source.Source
 	pack       *pack.Pack
 	disclosure []byte
+	stream     *bufio.Reader
+
+	streamTaken bool
+	// discard, unless nil, removes a temporary file.
+	discard func()
 }
 
-// Close releases a zip.
+// Close releases a zip, and any temporary file.
 func (e *Evidence) Close() {
 	if e.pack != nil {
 		e.pack.Close()
+	}
+	if e.discard != nil {
+		e.discard()
 	}
 }
 
@@ -111,6 +123,12 @@ func (e *Evidence) ReadChain(read func(*source.Content) error) error {
 func (e *Evidence) streamChain() (*source.Content, error) {
 	if e.pack != nil {
 		return e.pack.Stream()
+	}
+	if e.stream != nil {
+		return e.takeStream()
+	}
+	if e.Gzip {
+		return e.streamGzip()
 	}
 	skipper, canSkip := e.source.(source.Skipper)
 	if canSkip && e.Shortcut != nil {

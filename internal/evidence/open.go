@@ -73,7 +73,10 @@ func openFile(path string) (*Evidence, error) {
 	case sample.IsSeal():
 		return nil, fmt.Errorf("%s is a seal, which holds no records; audit its folder", path)
 	case sample.IsGzip():
-		return nil, fmt.Errorf("%s is compressed with gzip; unpack it and audit what is inside", path)
+		return openGzip(path, file)
+	case extension == ".gz":
+		return nil, fmt.Errorf("%s does not start as gzip data does, so it is damaged or cut off. "+
+			"Get a whole copy or, if it was unpacked on the way, take .gz off its name", path)
 	}
 	return fromSource(KindChain, path, source.PlainFile(path)), nil
 }

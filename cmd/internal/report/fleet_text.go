@@ -118,6 +118,9 @@ func fileInOneLine(e *audit.Evidence) string {
 		return fmt.Sprintf("none, as %s holds no chain", e.Path)
 	}
 	text := fmt.Sprintf("%s, SHA-256 %s", fileRead(e), e.FileSHA256)
+	if e.Gzip {
+		text += " when unpacked"
+	}
 	if e.NamedBy != "" {
 		text += fmt.Sprintf(" (chosen by the owner's %s)", e.NamedBy)
 	}

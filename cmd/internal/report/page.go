@@ -127,6 +127,10 @@ func fileFacts(e *audit.Evidence) []pageFact {
 	switch {
 	case e.File == "" && isDisclosure(e):
 		return []pageFact{{Name: "File read", Code: e.Path}, {Name: "Its SHA-256", Code: e.SHA256}}
+	case e.Gzip:
+		return []pageFact{
+			{Name: "File read", Code: e.File}, {Name: "Its SHA-256", Code: e.SHA256}, {Name: "SHA-256 unpacked", Code: e.FileSHA256},
+		}
 	case e.File == "":
 		return []pageFact{{Name: "File read", Text: "None: there is no chain in", Code: e.Path}}
 	}

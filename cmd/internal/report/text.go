@@ -78,7 +78,9 @@ const maxRangesInText = 8
 func checked(r *audit.Report) (lines []string) {
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	add("The %s %s, with %s.", r.Evidence.Kind, r.Evidence.Path, display.Count(r.Records, "record"))
-	if r.Evidence.File != "" {
+	if r.Evidence.Gzip {
+		add("The records were read from %s, which is compressed. Unpacked, its SHA-256 is %s.", r.Evidence.File, r.Evidence.FileSHA256)
+	} else if r.Evidence.File != "" {
 		add("The records were read from %s, whose SHA-256 is %s.", r.Evidence.File, r.Evidence.FileSHA256)
 	}
 	if r.Evidence.NamedBy != "" {
@@ -104,7 +106,9 @@ func checked(r *audit.Report) (lines []string) {
 	if r.LongestLag != nil {
 		add("The longest lag is %s.", describeLag(r.LongestLag))
 	}
-	if r.Evidence.SHA256 != r.Evidence.FileSHA256 {
+	if r.Evidence.Gzip {
+		add("SHA-256 of the compressed file %s", r.Evidence.SHA256)
+	} else if r.Evidence.SHA256 != r.Evidence.FileSHA256 {
 		add("Evidence SHA-256 %s", r.Evidence.SHA256)
 	}
 	add("Policy SHA-256 %s", r.PolicySHA256)
