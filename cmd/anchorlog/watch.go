@@ -85,9 +85,7 @@ it anchors what is left, for up to ten seconds.`,
 		}
 		board := newBoard(len(installs), logger, daemon.Metrics, sender)
 		opts.Report = board.Report
-		opts.LookupFailed = func(in *install.Install, err error) {
-			logger.Info("will try again to keep a lookup", "home", in.Home(), "cause", cli.Explain(err))
-		}
+		opts.LookupFailed = logLookupFailure(logger)
 		watch := func(ctx context.Context) error {
 			fmt.Fprintf(cmd.OutOrStdout(), "watching %s\n", display.Count(len(installs), "home"))
 			stopSender := sender.Start()
@@ -97,6 +95,12 @@ it anchors what is left, for up to ten seconds.`,
 		return daemon.Serve(cmd, nil, serve.Service{Ready: board.Ready, Run: watch})
 	}
 	return cmd
+}
+
+func logLookupFailure(logger *slog.Logger) func(*install.Install, error) {
+	return func(in *install.Install, err error) {
+		logger.Info("will try again to keep a lookup", "home", in.Home(), "cause", cli.Explain(err))
+	}
 }
 
 func newBoard(homes int, logger *slog.Logger, metrics prometheus.Registerer, sender *webhook.Sender) *watchboard.Board {

@@ -41,14 +41,14 @@ func (s suite) timesInANamedMember() {
 		"eleven-digits": member("%d0", third.Unix()),
 		"twice":         member("%d", third.Unix()) + `,"Ri\u017f\u212a-time":0`,
 	} {
-		s.addPack("time-member-"+name, "7.7 audit-time-member audit-dated", filesCase{
+		s.addPack("time-member-"+name, "7.7 audit-time-member", filesCase{
 			about:  "Record 3 has no time that counts, with " + members + ".",
 			input:  withThird(members),
 			given:  given,
 			expect: verdict{lagUnknown(3)},
 		})
 	}
-	s.addPack("time-member-late", "7.7 audit-time-member audit-late", filesCase{
+	s.addPack("time-member-late", "7.7 audit-time-member", filesCase{
 		about:  "Record 3's time is a millisecond too early for its receipt.",
 		input:  withThird(member("%d", third.UnixMilli()-1)),
 		given:  given,
