@@ -30,7 +30,8 @@ type conformanceCase struct {
 	Given struct {
 		Installs, Fleets   []string
 		Now                time.Time
-		AsOf, Origin       string
+		AsOf, Since        string
+		Origin             string
 		MaxLag, MaxSilence int
 		TimeMember         string
 		Strict, Plain      bool
@@ -147,6 +148,9 @@ func (c *conformanceCase) audit(path string, more ...string) map[string]any {
 	}
 	if g.AsOf != "" {
 		args = append(args, "--as-of", g.AsOf)
+	}
+	if g.Since != "" {
+		args = append(args, "--since", g.Since)
 	}
 	if g.MaxLag != 0 {
 		args = append(args, fmt.Sprintf("--max-lag=%ds", g.MaxLag))

@@ -20,7 +20,7 @@ func (s suite) rosterCases() {
 func (s suite) entriesNotUnderstood() {
 	good := enrol(ana, laptop)
 	for _, c := range []struct{ name, source, about, line string }{
-		{"entry-of-later-version", "9.3 fleet-understood", "An entry is of an unknown kind.", spell(object{"entry": "erased", "id": ana.id()})},
+		{"entry-of-later-version", "9.3 fleet-understood", "An entry is of an unknown kind.", spell(object{"entry": "moved", "id": ana.id()})},
 		{"entry-other-member", "9.1 entry-members", "An enrolment has a member that no row has.", enrol(ana, laptop, object{"site": "x"})},
 		{"entry-job-false", "9.1 entry-members", "job can only be true.", enrol(ana, laptop, object{"job": false})},
 		{"entry-with-alone", "9.1 entry-members", "with stands without did.", enrol(ana, laptop, object{"with": "did:web:b.example"})},

@@ -95,7 +95,7 @@ func (s suite) zipsWithWrongManifests() {
 	})
 	s.addZip("manifest-later-format", "6.1 pack-manifest", textCase{
 		about:  "The format is another.",
-		input:  zipOf(smallPack.with(manifestFile, replaceFirst(smallPack[manifestFile], "v1", "v2")).entries()),
+		input:  zipOf(smallPack.with(manifestFile, replaceFirst(smallPack[manifestFile], "v1", "v9")).entries()),
 		expect: verdict{refused},
 	})
 	s.addZip("manifest-name-in-capitals", "6.1 pack-manifest", textCase{

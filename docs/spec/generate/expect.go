@@ -29,7 +29,7 @@ func fails(findings ...any) object {
 	switch reason {
 	case "error":
 		exit = 2
-	case "stale", "untrusted", "declared":
+	case "stale", "untrusted", "declared", "partial":
 		exit = 3
 	}
 	return object{"ok": false, "exit": exit, "reason": reason, "findings": findings}

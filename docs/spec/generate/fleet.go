@@ -232,6 +232,11 @@ func exceptions(count int) object { return object{"exceptions": count} }
 
 // anaLost says that a machine's one exception in force is about the key ana.
 func anaLost(declared int64, after, records, proved int) object {
-	exception := object{"install": ana.id(), "reason": lossReason, "declared": stamp(declared)}
-	return object{"exceptions": list{merged(exception, object{"after": after, "records": records, "proved": proved})}}
+	return inForce(lossOfAna(declared, after, records, proved))
+}
+
+// lossOfAna is a lost entry in force, about the key ana.
+func lossOfAna(declared int64, after, records, proved int) object {
+	exception := object{"kind": "lost", "install": ana.id(), "reason": lossReason, "declared": stamp(declared)}
+	return merged(exception, object{"after": after, "records": records, "proved": proved})
 }

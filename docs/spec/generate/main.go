@@ -26,7 +26,7 @@
 // build inputs: chain.go records and homes, keys.go keys, policies and checkpoints,
 // log.go statements and a log that does as it is told, tree.go Merkle trees and the
 // map, pack.go and zip.go packs, and text.go the changes that editors make. fleet.go has
-// both for fleets. Most cases start from [usualLog] or [usualFleet].
+// both for fleets, and gaps.go both for gaps. Most cases start from [usualLog] or [usualFleet].
 package main
 
 import (
@@ -65,6 +65,10 @@ func generate() suite {
 	s.machineCases()
 	s.declarationCases()
 	s.fleetSilenceCases()
+	s.gapCases()
+	s.periodCases()
+	s.retentionCases()
+	s.erasureCases()
 	return s
 }
 
