@@ -17,6 +17,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/gzfile"
 	"github.com/anchorlog/anchorlog/internal/receiptcheck"
 )
 
@@ -61,6 +62,8 @@ func verifyHome(cmd *cobra.Command, path string, schema, asJSON bool) error {
 		return fmt.Errorf(`%s is a disclosure; check it with "anchorlog audit"`, path)
 	case bytes.HasPrefix(start, []byte("PK\x03\x04")):
 		return fmt.Errorf(`%s is a zip file; check a pack with "anchorlog audit"`, path)
+	case gzfile.HasMagic(start):
+		return fmt.Errorf(`%s is compressed with gzip; unpack it first, or give it as it is to "anchorlog audit"`, path)
 	}
 	progress, finish := cli.NewProgress("reading the chain")
 	v, err := oatr.Verify(cmd.Context(), path, oatr.VerifyOptions{Schema: schema, Progress: progress})

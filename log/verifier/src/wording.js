@@ -112,7 +112,7 @@ export const causes = {
   },
   undated: {
     meaning: 'A record does not say clearly when it was made, so nothing shows that it was registered in time.',
-    advice: 'If the records keep their time under another name, enter it under "Time member". A time needs its zone. Otherwise ask the owner.',
+    advice: 'If the time has another name, enter that under "Time member". A time needs its zone. Otherwise ask the owner.',
   },
   postdated: {
     meaning: 'A record is dated later than it can have been made, so nothing shows that it was registered in time.',

@@ -17,7 +17,8 @@ import { checkHome } from './local.js';
 import { replay } from './replay.js';
 
 /**
- * @typedef {{maxLag?: number, timeMember?: string, maxSilence?: number, strict?: boolean, acceptBreaks?: number[], plain?: boolean}} Demands
+ * @typedef {{maxLag?: number, timeMember?: string, maxSilence?: number,
+ *   strict?: boolean, acceptBreaks?: number[], plain?: boolean}} Demands
  * @typedef {{fleets?: string[], machine?: string, fleetAsOf?: string, declaredBefore?: string}} FleetGiven
  * @typedef {Demands & FleetGiven & {installs?: string[], now?: string, asOf?: string, origin?: string}} Given
  */
