@@ -8,6 +8,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 const (
@@ -110,6 +111,12 @@ func readNumbers(chain io.ReaderAt, known numbers, end oatr.Position) (found num
 		r, err := ParseLine(line.Line)
 		if err == nil && r != nil && r.Signer() == known.Party {
 			found.include(r)
+		}
+		// The event of a prune or an erasure has the highest numbers among the records that went.
+		dropped := gap.ParseEvent(line.Line)
+		if dropped != nil {
+			highest := dropped.CallNumbers[known.Party]
+			found.include(&Record{CallerSequence: highest.Caller, CalleeSequence: highest.Callee})
 		}
 		return nil
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/logsearch"
 )
 
 // maxLookupsAtOnce bounds the requests for lookups that are under way.
@@ -124,7 +125,7 @@ func (a *audit) askLog(ctx context.Context, l *lookupResult) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", client.ErrUnreachable, err)
 	}
-	err = retryWhileBusy(ctx, func() (err error) {
+	err = logsearch.RetryWhileBusy(ctx, func() (err error) {
 		l.lookup, l.answer, err = l.client.Lookup(ctx, l.id)
 		return err
 	})

@@ -2,23 +2,17 @@ package audit
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
-	"math/rand/v2"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
-	"github.com/anchorlog/anchorlog/internal/retry"
+	"github.com/anchorlog/anchorlog/internal/logsearch"
 )
 
-const (
-	// maxRetrying is how long a request is repeated to a log that says it is busy.
-	maxRetrying = 10 * time.Second
-	// maxSampling is how long a slow log may hold up an audit whose verdict is already decided by its lookup.
-	maxSampling = time.Minute
-)
+// maxSampling is how long a slow log may hold up an audit whose verdict is already decided by its lookup.
+const maxSampling = time.Minute
 
 // A history gives an install's earlier statements, as [client.Client.Statements] does.
 // Each is signed and logged. Which ones it gives is only its word.
@@ -41,7 +35,7 @@ func (h *logHistory) statements(ctx context.Context, query client.Query) (page [
 			client.ErrUnreachable, h.of.log.Origin, maxSampling)
 	}
 	start := time.Now()
-	err = retryWhileBusy(ctx, func() (err error) {
+	err = logsearch.RetryWhileBusy(ctx, func() (err error) {
 		page, more, err = h.client.Statements(ctx, h.of.id, query)
 		return err
 	})
@@ -94,22 +88,9 @@ func (s *series) statementsFrom(ctx context.Context, start *client.Logged) iter.
 // fetchReceipt asks a log for the earliest receipt of a leaf whose checkpoint has at least minSize leaves.
 func fetchReceipt(ctx context.Context, log *client.Client, index, minSize uint64) (*client.Logged, error) {
 	var logged *client.Logged
-	err := retryWhileBusy(ctx, func() (err error) {
+	err := logsearch.RetryWhileBusy(ctx, func() (err error) {
 		logged, err = log.Receipt(ctx, index, minSize)
 		return err
 	})
 	return logged, err
-}
-
-// retryWhileBusy repeats a request that was refused with a short Retry-After.
-func retryWhileBusy(ctx context.Context, request func() error) error {
-	deadline := time.Now().Add(maxRetrying)
-	return retry.Do(ctx, request, func(err error) (time.Duration, bool) {
-		problem, ok := errors.AsType[*client.Problem](err)
-		if !ok || problem.RetryAfter <= 0 || problem.RetryAfter > time.Until(deadline) {
-			return 0, false
-		}
-		jitter := rand.N(problem.RetryAfter/2 + 1)
-		return problem.RetryAfter + jitter, true
-	})
 }

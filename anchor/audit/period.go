@@ -12,6 +12,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/internal/gap"
+	"github.com/anchorlog/anchorlog/internal/logsearch"
 	"github.com/anchorlog/anchorlog/internal/source"
 )
 
@@ -58,38 +59,18 @@ func (a *audit) findPeriod(ctx context.Context) *period {
 
 // lastBefore returns the series' last statement whose receipt has a time before t, or nil if it has none. It needs the log.
 func (s *series) lastBefore(ctx context.Context, t time.Time) (*client.Logged, error) {
-	if t.IsZero() {
-		return nil, nil
-	}
-	// A receipt without today's quorum is from before the witnesses were replaced, so the search goes on after it.
-	last, err := s.lastWhere(ctx, func(statement *loggedStatement) bool { return statement.time.Before(t) })
-	if err != nil || last == nil || statementOf(last).time.IsZero() {
-		return nil, err
-	}
-	return last, nil
+	return s.search().LastBefore(ctx, t)
 }
 
 // lastWhere returns the series' last statement that passes a test, or nil. The test has to hold for the statements
-// up to some point, and for none after it. It is a binary search over the log's indexes, with one request a step.
+// up to some point, and for none after it.
 func (s *series) lastWhere(ctx context.Context, passes func(*loggedStatement) bool) (*client.Logged, error) {
+	return s.search().LastWhere(ctx, func(logged *client.Logged) bool { return passes(statementOf(logged)) })
+}
+
+func (s *series) search() logsearch.Series {
 	history := &logHistory{of: s.lookupResult, client: s.online}
-	var last *client.Logged
-	// The statements that are left to try lie from index low up to, but not including, high.
-	low, high := uint64(0), s.latest.index+1
-	for low < high {
-		middle := low + (high-low)/2
-		page, _, err := history.statements(ctx, client.Query{MinIndex: middle, Limit: 1})
-		if err != nil {
-			return nil, err
-		}
-		if len(page) > 0 && page[0].Receipt.Index < high && passes(statementOf(page[0])) {
-			last = page[0]
-			low = last.Receipt.Index + 1
-		} else {
-			high = middle
-		}
-	}
-	return last, nil
+	return logsearch.Series{Statements: history.statements, LatestIndex: s.latest.index}
 }
 
 // firstNeeded returns the statement from which on a series has to be read, given the chain's gaps.

@@ -35,6 +35,14 @@ func Create(path string, data []byte, perm fs.FileMode) error {
 	return publication{path: path, perm: perm}.publish(writeAll(data))
 }
 
+// Rename puts a file that is on disk in the place of another in the same folder, atomically.
+func Rename(from, to string) error {
+	if err := rename(from, to); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(to))
+}
+
 func writeAll(data []byte) func(io.Writer) error {
 	return func(w io.Writer) error {
 		_, err := w.Write(data)

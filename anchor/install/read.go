@@ -47,6 +47,10 @@ type reading struct {
 	prover *anchor.Prover
 	// brokenLinks has the first few lines whose prevHash is wrong.
 	brokenLinks []uint64
+	// dropped counts the records in the gaps that were passed.
+	dropped uint64
+	// gapBeyondAnchor says that the reading stopped at a gap over records that the latest statement lacks.
+	gapBeyondAnchor bool
 
 	sealVerified bool // the seal's HMAC was checked
 	whole        bool // no record was skipped
@@ -56,6 +60,9 @@ type reading struct {
 func (s *session) readChain(ctx context.Context, whole bool, purpose purpose) (reading, error) {
 	p := pass{source: s.source(), anchored: s.anchored(), saved: s.saved, purpose: purpose, progress: s.Progress}
 	err := p.readSettled(ctx, whole)
+	if p.found.gapBeyondAnchor && s.learnsOfLater(ctx) {
+		return s.readChain(ctx, whole, purpose)
+	}
 	records := p.found.end.Records
 	if isAlarm(err) {
 		s.status.Records = records
@@ -66,6 +73,17 @@ func (s *session) readChain(ctx context.Context, whole bool, purpose purpose) (r
 		err = grewAfterClose(s.latest.Seq, records)
 	}
 	return p.found, err
+}
+
+// learnsOfLater reports whether the log has more records than the session knew. A prune or an erasure may
+// have anchored them just now, or the receipt is from a backup. It makes no request for an offline status.
+func (s *session) learnsOfLater(ctx context.Context) bool {
+	if s.offline {
+		return false
+	}
+	known := s.anchored().Seq
+	_, err := s.lookUp(ctx)
+	return err == nil && s.anchored().Seq > known
 }
 
 // dropFrontier makes the next read a whole one, so that it cannot pass over what this one found.
@@ -213,10 +231,12 @@ func (p *pass) scan(ctx context.Context, chain source.Snapshot, from statedir.Fr
 			// A new key takes over a chain with gaps. Its first statement about records needs no proof.
 			g.AppendTo(&found.prover.Tree)
 		default:
+			found.gapBeyondAnchor = true
 			return alarm("rewritten", "records %s are a gap, but only %d are anchored, and only anchored records can be dropped",
 				g.Span, p.anchored.Seq)
 		}
 		found.end.Records = g.Last
+		found.dropped += g.Count()
 		return nil
 	}
 	ending, err := chain.Read(ctx, opts, func(record *oatr.Record) error {

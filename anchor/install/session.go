@@ -24,6 +24,8 @@ const maxLookupAge = 15 * time.Minute
 type session struct {
 	*Install
 	opts client.Options
+	// offline forbids any request.
+	offline bool
 	// log is the one that holds the install's series, or nil until that is known.
 	log *policy.Log
 	// latest is nil if the install has made no statement, or if the session does not know of one.

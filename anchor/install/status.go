@@ -26,6 +26,8 @@ type Status struct {
 	// Unsealed counts the records after the sealed ones that no recorder is busy sealing.
 	// They cannot be anchored until one does.
 	Unsealed uint64 `json:"unsealed,omitempty"`
+	// Dropped counts those among Records of which only hashes are left. It is set if the whole chain was read.
+	Dropped uint64 `json:"dropped,omitempty"`
 	// Index is the latest statement's place in the log, and Time is its receipt's. Either may be missing.
 	Index *uint64   `json:"index,omitempty"`
 	Time  time.Time `json:"anchoredAt,omitzero"`
@@ -57,6 +59,7 @@ func (in *Install) Status(ctx context.Context, opts *client.Options) (*Status, e
 	// The log comes before the chain, or a live chain would look cut. If the latest
 	// statement stays in doubt the chain is still read, since an alarm matters more.
 	var doubt error
+	s.offline = opts == nil
 	if opts != nil {
 		s.opts = *opts
 		doubt = s.lookUpBriefly(ctx)
@@ -88,6 +91,7 @@ func (s *session) lookUpBriefly(ctx context.Context) error {
 func (s *Status) include(found reading) {
 	s.Records = found.end.Records
 	s.Unsealed = found.Unsealed
+	s.Dropped = found.dropped
 	s.Checked.HMAC = found.sealVerified
 	s.Checked.WholeChain = found.whole
 	for _, line := range found.brokenLinks {

@@ -21,7 +21,8 @@
 //
 // Reading: chunks.go cuts a stream into lines and hashes them on all cores, read.go
 // decides which lines are records, and form.go recognises what an editor or a
-// transfer did to the file. verify.go then compares the chain with its seal.
+// transfer did to the file. verify.go then compares the chain with its seal, and
+// gaps.go lets it pass over records that were pruned or erased.
 //
 // Writing: prepare.go turns a caller's JSON into a [Draft], writer.go appends it
 // and seals it, and repair.go mends what a crash left. On the way to a draft,

@@ -11,6 +11,8 @@ const (
 	ChainFile = "audit.jsonl"
 	SealFile  = "chain-head.json"
 	KeyFile   = "redaction.key"
+	// LockFile is locked by a [Writer] while it is open. Other recorders make no such file.
+	LockFile = "anchorlog.lock"
 )
 
 // MaxRecordSize is the size of the longest line, in bytes.

@@ -42,6 +42,7 @@ func (w *Writer) findEnd(seal Seal) (leftovers, error) {
 		return leftovers{}, err
 	}
 	w.perm = info.Mode().Perm()
+	w.chainInfo = info
 	torn, wholeSize, err := w.findTornLine(seal, info.Size())
 	if err != nil {
 		return leftovers{}, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 // newKeyEvent names the record that says that a chain was sealed again without its key.
@@ -28,7 +29,7 @@ const newKeyEvent = "anchorlog.new-seal-key"
 // A well-formed key that is there becomes the new key. Otherwise Reseal makes one, and keeps a
 // damaged file under another name. After a crash or an error, call it again.
 func Reseal(ctx context.Context, home string, anchored *anchor.Statement) (record uint64, err error) {
-	unlock, err := durable.Lock(ctx, filepath.Join(home, lockFile))
+	unlock, err := durable.Lock(ctx, filepath.Join(home, LockFile))
 	if err != nil {
 		return 0, err
 	}
@@ -116,7 +117,19 @@ func (w *Writer) checkWithoutKey(ctx context.Context, seal Seal, anchored *ancho
 	var tree anchor.Tree
 	var sealedHash anchor.Hash
 	var broken *Fault
-	end, err := Read(w.chain, ReadOptions{}, func(r *Record) error {
+	gaps, err := gap.Opener(Open).Beside(w.chain, w.home)
+	if err != nil {
+		return gapsFault(err)
+	}
+	ownGaps := gap.NewCheck(gaps)
+	takeGap := func(g gap.Gap) error {
+		if g.Last <= anchored.Seq {
+			g.AppendTo(&tree)
+		}
+		return ownGaps.AddGap(g)
+	}
+	end, err := Read(w.chain, ReadOptions{Gaps: &gap.Reading{List: gaps, Visit: takeGap}}, func(r *Record) error {
+		ownGaps.AddRecord(r.Records, r.Line, r.Leaf)
 		if r.Records <= anchored.Seq {
 			// The anchor vouches for these records as they are, even if two recorders once raced.
 			tree.Append(r.Leaf)
@@ -138,6 +151,8 @@ func (w *Writer) checkWithoutKey(ctx context.Context, seal Seal, anchored *ancho
 		return fault("rewritten", 0, "the chain's first %d records are not the ones that are anchored, %s", anchored.Seq, advice)
 	case broken != nil:
 		return broken
+	case !ownGaps.Holds():
+		return unrecordedGaps()
 	case end.Records < seal.Seq || sealedHash != seal.Head:
 		return seal.Mismatch(end.Records)
 	}

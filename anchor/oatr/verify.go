@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 const (
@@ -32,8 +33,10 @@ type Verdict struct {
 	// Findings holds at most 100 about lines, and Omitted counts the rest.
 	Findings []*Fault `json:"findings"`
 	Omitted  uint64   `json:"omitted,omitempty"`
-	// Records is the number of records that were read.
+	// Records is the number of records that were read, or that a gap stands for.
 	Records uint64 `json:"records"`
+	// Dropped is how many of those are not there, since they were pruned or erased.
+	Dropped uint64 `json:"dropped,omitempty"`
 	// Checked says what could be checked, whatever came of it.
 	Checked struct {
 		Links    bool `json:"links"`
@@ -61,6 +64,7 @@ func Verify(ctx context.Context, path string, opts VerifyOptions) (*Verdict, err
 		return nil, err
 	}
 	c := &check{ctx: ctx, opts: opts, Verdict: Verdict{Findings: []*Fault{}}}
+	defer c.closeChain()
 	if info.IsDir() {
 		c.chainPath = filepath.Join(path, ChainFile)
 		err = c.checkHome(path)
@@ -90,6 +94,11 @@ type check struct {
 	seal       Seal
 	sealedHash anchor.Hash // the hash of the record that the seal counts as the last
 	end        End         // how far the chain has been read
+
+	// chain stays open from one scan to the next, since an offset means nothing in a file that has replaced it.
+	chain   *os.File
+	gaps    gap.List
+	ownGaps *gap.Check
 }
 
 // note makes a Fault a finding, and passes any other error on.
@@ -112,7 +121,7 @@ func (c *check) noteLine(f *Fault) {
 
 // checkChainAlone checks a chain file that comes without a seal.
 func (c *check) checkChainAlone() error {
-	if err := c.scan(Position{}, noLimit); err != nil {
+	if err := c.scanWhole(); err != nil {
 		return err
 	}
 	if c.end.HalfWritten > 0 && !c.awaitRecorder(c.chainHasGrown) {
@@ -130,8 +139,11 @@ func (c *check) checkHome(home string) error {
 	key, keyErr := ReadKey(home)
 	seal, sealErr := ReadSeal(home)
 	c.seal = seal
-	if err := c.scan(Position{}, noLimit); err != nil {
+	if err := c.scanWhole(); err != nil {
 		return err
+	}
+	if c.gaps.Records().Contains(seal.Seq) && sealHasMoved(home, seal) {
+		return c.startAgain(home)
 	}
 	noKey := errors.Is(keyErr, fs.ErrNotExist)
 	if errors.Is(sealErr, fs.ErrNotExist) {
@@ -148,6 +160,9 @@ func (c *check) checkHome(home string) error {
 	}
 	if err := c.catchUp(home); err != nil {
 		return err
+	}
+	if c.end.Records < c.seal.Seq && c.chain != nil && gap.WasReplaced(c.chain, c.chainPath) {
+		return c.startAgain(home)
 	}
 	if key != nil {
 		c.Checked.HMAC = true
@@ -173,9 +188,13 @@ func (c *check) checkHomeWithoutSeal(home string, noKey bool) error {
 	if !c.awaitRecorder(hasSeal) {
 		return MissingSeal(hasLines)
 	}
-	// A seal has appeared, so the check starts again.
-	c.Verdict = Verdict{Findings: []*Fault{}}
-	c.end = End{}
+	return c.startAgain(home)
+}
+
+// startAgain is for a home that has got its first seal, or was pruned or erased from, during the check.
+func (c *check) startAgain(home string) error {
+	c.closeChain()
+	*c = check{ctx: c.ctx, opts: c.opts, chainPath: c.chainPath, Verdict: Verdict{Findings: []*Fault{}}}
 	return c.checkHome(home)
 }
 
@@ -226,18 +245,9 @@ func (c *check) catchUp(home string) error {
 // noLimit makes scan read to the end of the chain.
 const noLimit = math.MaxUint64
 
-// scan checks the records after from, up to and including the one numbered last. A missing file is an empty chain.
+// scan checks the records after from, up to and including the one numbered last.
 func (c *check) scan(from Position, last uint64) error {
-	c.Checked.Links = true
-	c.Checked.Schema = c.opts.Schema
-	f, err := Open(c.chainPath)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	defer f.Close()
+	f := c.chain
 	info, err := f.Stat()
 	if err != nil {
 		return err
@@ -248,7 +258,8 @@ func (c *check) scan(from Position, last uint64) error {
 			return err
 		}
 	}
-	c.end, err = Read(f, ReadOptions{From: from}, func(r *Record) error {
+	opts := ReadOptions{From: from, Gaps: &gap.Reading{List: c.gaps, Visit: c.checkGap}}
+	c.end, err = Read(f, opts, func(r *Record) error {
 		if r.Records > last {
 			return SkipRest
 		}
@@ -265,6 +276,7 @@ func (c *check) scan(from Position, last uint64) error {
 }
 
 func (c *check) checkRecord(r *Record) {
+	c.ownGaps.AddRecord(r.Records, r.Line, r.Leaf)
 	if r.Records == c.seal.Seq {
 		c.sealedHash = r.Head
 	}
@@ -305,7 +317,7 @@ func (c *check) awaitRecorder(done func() bool) bool {
 func (c *check) chainHasGrown() bool {
 	sizeRead := c.end.Offset + 1 + int64(c.end.HalfWritten)
 	info, err := os.Stat(c.chainPath)
-	return err == nil && info.Size() > sizeRead
+	return err == nil && info.Size() > sizeRead || gap.WasReplaced(c.chain, c.chainPath)
 }
 
 func brokenLink(r *Record) *Fault {

@@ -18,12 +18,10 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
+	"github.com/anchorlog/anchorlog/internal/owner"
 )
 
-const (
-	lockFile   = "anchorlog.lock"
-	timeLayout = "2006-01-02T15:04:05.000Z"
-)
+const timeLayout = "2006-01-02T15:04:05.000Z"
 
 // ErrUnsealed means that a record is in the chain, though its seal could not be
 // written. Do not send it again: close the writer, and the next one seals it.
@@ -41,6 +39,8 @@ type Writer struct {
 	end  Position    // just after the last record
 	size int64       // of the file: end.Offset, and one more if the last record has its newline
 	perm fs.FileMode // the chain's, which seals take, so that whoever may read one may read both
+	// chainInfo has the chain's owner, who keeps the seal if root appends. It is nil until the chain is open.
+	chainInfo fs.FileInfo
 	// failed, once set, is why nothing more can be appended before the home is opened again.
 	failed error
 }
@@ -52,7 +52,7 @@ func OpenWriter(ctx context.Context, home string) (*Writer, error) {
 	if err := durable.MkdirAll(home, 0o700); err != nil {
 		return nil, err
 	}
-	unlock, err := durable.Lock(ctx, filepath.Join(home, lockFile))
+	unlock, err := durable.Lock(ctx, filepath.Join(home, LockFile))
 	if err != nil {
 		return nil, err
 	}
@@ -227,7 +227,7 @@ func (w *Writer) appendRecord(ts, rest []byte) error {
 	// leaves half a line, or a whole one that is not sealed, and findEnd repairs both.
 	inChain := false
 	err := durable.Write(w.path(SealFile), w.perm, func(seal io.Writer) error {
-		_, err := seal.Write(NewSeal(w.key, next.Records, next.Head).Bytes())
+		err := w.fillSeal(seal, NewSeal(w.key, next.Records, next.Head))
 		if err != nil {
 			return err
 		}
@@ -271,7 +271,16 @@ func (w *Writer) writeLine(data []byte) (inChain bool, err error) {
 }
 
 func (w *Writer) writeSeal(seal Seal) error {
-	return durable.WriteFile(w.path(SealFile), seal.Bytes(), w.perm)
+	return durable.Write(w.path(SealFile), w.perm, func(file io.Writer) error { return w.fillSeal(file, seal) })
+}
+
+// fillSeal writes the new file of a seal. One that root kept for itself would lock the home's recorder out.
+func (w *Writer) fillSeal(file io.Writer, seal Seal) error {
+	if w.chainInfo != nil && os.Geteuid() == 0 {
+		_ = owner.Give(file, w.chainInfo) // where root may not, the record matters more
+	}
+	_, err := file.Write(seal.Bytes())
+	return err
 }
 
 // Close releases the home. Every append is on disk already.

@@ -18,16 +18,18 @@ const module = "github.com/anchorlog/anchorlog/"
 // layers places every package, lowest first. A package may import those of its own layer and of
 // lower ones. A name that ends in /... stands for the packages below it too. A new package has to be added here.
 var layers = []struct{ name, packages string }{
-	{"plumbing", "anchor/durable anchor/verdict internal/bundle internal/display internal/gzfile internal/httpclient " +
+	{"plumbing", "internal/owner " +
+		"anchor/durable anchor/verdict internal/bundle internal/display internal/gzfile internal/httpclient " +
 		"internal/jsonskim internal/recordset internal/reload internal/remedy internal/retry internal/textfile internal/tokens internal/webhook"},
-	{"formats", "anchor anchor/policy anchor/registry anchor/oatr anchor/client internal/gap internal/roster internal/tile " +
+	{"formats", "internal/logsearch " +
+		"anchor anchor/policy anchor/registry anchor/oatr anchor/client internal/gap internal/roster internal/tile " +
 		"internal/recordtime"},
 	{"chains on disk", "internal/source internal/statedir internal/evidence/..."},
 	{"installs and audits", "anchor/install anchor/audit"},
 	{"call records", "anchor/a2a/..."},
 	{"servers", "internal/keeping log/... witness/..."},
 	{"what commands do", "internal/calldraft internal/callimport internal/callserver internal/fleet/... internal/hook " +
-		"internal/listing internal/receiptcheck internal/recorder internal/watchboard"},
+		"internal/listing internal/drop internal/receiptcheck internal/recorder internal/watchboard"},
 	{"commands", "cmd/..."},
 }
 

@@ -55,6 +55,8 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 		newStatusCommand(),
 		newShowCommand(),
 		newCloseCommand(),
+		newPruneCommand(),
+		newEraseCommand(),
 	)
 	addGroup(root, "For an organisation:",
 		withChildren(newFleetCommand(),

@@ -85,6 +85,9 @@ func printStatusDetails(w io.Writer, in *install.Install, s *install.Status) {
 	case s.Records > 0:
 		row("seal", "matches; its HMAC was not checked, as "+oatr.KeyFile+" cannot be read")
 	}
+	if s.Dropped > 0 {
+		row("gaps", "only hashes are left of "+display.Count(s.Dropped, "record"))
+	}
 	if s.Private {
 		row("private", "the last record's hash is not published")
 	}

@@ -90,10 +90,14 @@ func verifyHome(cmd *cobra.Command, path string, schema, asJSON bool) error {
 }
 
 func printVerdict(w io.Writer, v *oatr.Verdict) {
-	if v.OK {
-		fmt.Fprintf(w, "OK: %s.\n", display.Count(v.Records, "record"))
-	} else {
+	switch {
+	case !v.OK:
 		fmt.Fprintf(w, "FAILED: %s\n", v.Reason)
+	case v.Dropped > 0:
+		fmt.Fprintf(w, "OK: %s, with only hashes of %s that the chain says it pruned or erased.\n",
+			display.Count(v.Records, "record"), display.Number(v.Dropped))
+	default:
+		fmt.Fprintf(w, "OK: %s.\n", display.Count(v.Records, "record"))
 	}
 	for _, f := range v.Findings {
 		fmt.Fprintf(w, "  %s: %s%s\n", f.Reason, display.Text(f.Error()), cli.SealKeyHint(f))

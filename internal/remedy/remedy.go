@@ -23,6 +23,9 @@ const (
 	WrongSavedPolicy
 	PolicyWithoutLog
 	PolicyDropsHistory
+	PlainLogNotDropped
+	OtherRecorder
+	ClosedNotDropped
 
 	// Trouble with evidence.
 	NoLookups

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -47,21 +48,13 @@ func ReadGaps(file io.Reader, name string) (gap.List, error) {
 	return gaps, nil
 }
 
-// gapsBeside returns the gaps of the chain at path. Gaps beside a file of another name than a home's are some other chain's.
-func gapsBeside(path string) (gap.List, error) {
-	if filepath.Base(path) != oatr.ChainFile {
-		return nil, nil
+// openChain opens a chain's file with its gaps. Gaps beside a file of another name than a home's are some other chain's.
+func openChain(path string) (*os.File, gap.List, error) {
+	if filepath.Base(path) == oatr.ChainFile {
+		return gap.Opener(oatr.Open).OpenChain(path)
 	}
-	name := filepath.Join(filepath.Dir(path), gap.File)
-	file, _, err := OpenRegular(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return ReadGaps(file, name)
+	file, err := oatr.Open(path)
+	return file, nil, err
 }
 
 // Roots returns the root over a source's first n lines, for each n in counts at which it is known.

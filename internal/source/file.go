@@ -43,23 +43,27 @@ func newStamp(info fs.FileInfo, err error) Stamp {
 
 // OpenRegular opens a file and gives its size. It refuses a pipe or a device, which might never end.
 func OpenRegular(path string) (*os.File, int64, error) {
-	info, err := os.Stat(path)
-	if err != nil {
+	if err := checkRegular(path); err != nil {
 		return nil, 0, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, 0, fmt.Errorf("%s is not a regular file; save the evidence to a file first", path)
 	}
 	file, err := oatr.Open(path)
 	if err != nil {
 		return nil, 0, err
 	}
-	info, err = file.Stat()
+	info, err := file.Stat()
 	if err != nil {
 		_ = file.Close()
 		return nil, 0, err
 	}
 	return file, info.Size(), nil
+}
+
+func checkRegular(path string) error {
+	info, err := os.Stat(path)
+	if err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file; save the evidence to a file first", path)
+	}
+	return err
 }
 
 // ReadAll reads one of the small files that go with a chain, and refuses one of more than limit bytes.
@@ -77,15 +81,19 @@ func ReadAll(file io.Reader, name string, limit int64) ([]byte, error) {
 
 // streamFile is [Source.Stream] for a chain that is one file.
 func streamFile(path string) (*Content, error) {
-	file, size, err := OpenRegular(path)
+	if err := checkRegular(path); err != nil {
+		return nil, err
+	}
+	file, gaps, err := openChain(path)
 	if err != nil {
 		return nil, err
 	}
-	gaps, err := gapsBeside(path)
+	info, err := file.Stat()
 	if err != nil {
 		_ = file.Close()
 		return nil, err
 	}
+	size := info.Size()
 	return &Content{ReadCloser: fileSection{io.NewSectionReader(file, 0, size), file}, Size: size, Gaps: gaps}, nil
 }
 
@@ -105,16 +113,11 @@ type fileSnapshot struct {
 }
 
 func snapshotFile(path string, mayBeMissing bool) (fileSnapshot, error) {
-	file, err := oatr.Open(path)
+	file, gaps, err := openChain(path)
 	if mayBeMissing && errors.Is(err, fs.ErrNotExist) {
 		return fileSnapshot{path: path}, nil
 	}
 	if err != nil {
-		return fileSnapshot{}, err
-	}
-	gaps, err := gapsBeside(path)
-	if err != nil {
-		_ = file.Close()
 		return fileSnapshot{}, err
 	}
 	return fileSnapshot{path: path, file: file, stamp: newStamp(file.Stat()), gaps: gaps}, nil

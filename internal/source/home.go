@@ -1,12 +1,14 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"path/filepath"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 // Home returns the source for a recorder's folder. It is also a [Repairer].
@@ -107,12 +109,25 @@ func (s *homeSnapshot) Read(ctx context.Context, opts ReadOptions, visit func(*o
 	limit := max(s.seal.Seq, s.anchored)
 	given := opts.From.Records
 	sealedHead := opts.From.Head
-	end, err := s.read(oatr.ReadOptions{From: opts.From}, opts.OnGap, func(record *oatr.Record) error {
+	// Only a reading from the start can tell whether the gaps are the recorder's own.
+	ownGaps := gap.NewCheck(nil)
+	if opts.From.Records == 0 {
+		ownGaps = gap.NewCheck(s.gaps)
+	}
+	onGap := func(g gap.Gap) error {
+		given = max(given, g.Last)
+		if opts.OnGap == nil {
+			return ownGaps.AddGap(g)
+		}
+		return cmp.Or(opts.OnGap(g), ownGaps.AddGap(g))
+	}
+	end, err := s.read(oatr.ReadOptions{From: opts.From}, onGap, func(record *oatr.Record) error {
 		if record.Records > limit {
 			ending.Unsealed++
 			return ctx.Err()
 		}
 		given = record.Records
+		ownGaps.AddRecord(record.Records, record.Line, record.Leaf)
 		if record.Records == s.seal.Seq {
 			sealedHead = record.Head
 		}
@@ -128,6 +143,8 @@ func (s *homeSnapshot) Read(ctx context.Context, opts ReadOptions, visit func(*o
 	ending.SealBehind = s.seal.Seq < given
 	if given < s.seal.Seq || sealedHead != s.seal.Head {
 		ending.SealMismatch = s.seal.Mismatch(min(given, s.seal.Seq))
+	} else if !ownGaps.Holds() {
+		ending.SealMismatch = &oatr.Fault{Reason: gap.Unrecorded, Detail: gap.UnrecordedDetail}
 	}
 	return ending, nil
 }

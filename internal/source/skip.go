@@ -2,8 +2,11 @@ package source
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"io"
 
+	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/recordset"
 )
@@ -24,7 +27,7 @@ func streamAfter(s Source, shortcut Shortcut) (*Content, error) {
 	file, isFile := content.ReadCloser.(fileSection)
 	skipped, known := shortcut.Tree.Size(), shortcut.Known
 	usable := isFile && skipped > content.Gaps.Prefix() && !content.Gaps.Hides(skipped)
-	if !usable || known.Records < skipped || known.Offset >= content.Size {
+	if !usable || known.Records < skipped || known.Offset >= content.Size || !endsAt(file, known) {
 		return content, nil
 	}
 	lines := known.Records - skipped
@@ -40,6 +43,14 @@ func streamAfter(s Source, shortcut Shortcut) (*Content, error) {
 	content.ReadCloser = fileSection{io.NewSectionReader(file, start, content.Size), file.Closer}
 	content.Gaps = append(gap.List{gap.Of(&shortcut.Tree)}, content.Gaps.After(skipped)...)
 	return content, nil
+}
+
+// endsAt reports whether a record is still where it was. A prune or an erasure moves the records that stay.
+func endsAt(file io.ReaderAt, known oatr.Position) bool {
+	start, _ := linesBefore(file, known.Offset+1, 1)
+	line := sha256.New()
+	_, err := io.Copy(line, io.NewSectionReader(file, start, known.Offset-start))
+	return err == nil && anchor.Hash(line.Sum(nil)) == known.Head
 }
 
 // linesBefore returns where that many lines start which end at the offset end, with their newlines.

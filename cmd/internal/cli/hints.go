@@ -26,6 +26,11 @@ var hints = map[remedy.Kind]string{
 	remedy.PolicyWithoutLog:   `; add the line that "anchorlog log init" printed`,
 	remedy.PolicyDropsHistory: `; keep that log's line in it, or start a new series with --new-key`,
 
+	remedy.PlainLogNotDropped: `; let its files rotate and delete the old ones, or show only a period with "anchorlog pack --since"`,
+	remedy.OtherRecorder: `; "anchorlog pack --since" shows only a period of any home. If only anchorlog records here, ` +
+		`as in a restored backup, add one record with "anchorlog record" and try again`,
+	remedy.ClosedNotDropped: `; start a new series with "anchorlog init --new-key" (in a fleet, enrol its id), try again, and close that`,
+
 	remedy.NoLookups:          `; audit it online, or ask its owner for the output of "anchorlog pack"`,
 	remedy.ReceiptForEvidence: `; check it with "anchorlog verify --policy FILE"`,
 
