@@ -54,6 +54,7 @@ func (c *chainScan) judgeGaps(allHold bool) {
 	}
 	judged := allHold && !c.report.AsOf.IsZero()
 	c.gaps.passBack()
+	c.shareCovers()
 	for i := range c.gaps.taken {
 		g := &c.gaps.taken[i]
 		switch {

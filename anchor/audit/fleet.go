@@ -9,16 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
-	"github.com/anchorlog/anchorlog/internal/evidence/pack"
 	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
 // This file and lost.go have what changes when the chain is one of a fleet's (section 9.5 of the specification).
-
-// fleetLookupsAtOnce is how many enrolled ids are looked up before their lookups are written to a fleet's pack.
-const fleetLookupsAtOnce = 256
 
 // receiptDelay is how long after a statement its earliest receipt may be from. The log keeps
 // only the checkpoints that its epochs are about, and a busy log makes one epoch a second.
@@ -96,6 +91,7 @@ func (a *audit) lookUpInFleetPack(ctx context.Context) (*Report, error) {
 		}
 	}
 	a.takeLookups(results)
+	a.dateRecords(ctx)
 	return a.finish(ctx)
 }
 
@@ -172,33 +168,23 @@ func (s *series) describeFirst(ctx context.Context, facts *roster.SeriesFacts) {
 	}
 }
 
-// writeFleetLookups adds a lookup of every enrolled id to a fleet's own pack.
-func (a *audit) writeFleetLookups(ctx context.Context, w *pack.Writer) error {
-	add, err := w.StartFleetLookups()
-	if err != nil {
-		return err
+// shareCovers tells the fleet's audit how old each gap is, and takes what the audits for other chains found. A clone or
+// a restored machine has records that another chain anchored first, and any receipt shows that its records existed.
+func (c *chainScan) shareCovers() {
+	if c.Fleet == nil {
+		return
 	}
-	done := 0
-	for ids := range slices.Chunk(a.Fleet.Enrolled, fleetLookupsAtOnce) {
-		for _, l := range a.askLogsAbout(ctx, ids) {
-			if l.err != nil {
-				a.report.Findings = []Finding{l.failure(l.err)}
-				return errNotWritten
-			}
-			if err := add(l.lookup); err != nil {
-				return err
+	c.Fleet.Covers = map[uint64]roster.Cover{}
+	for i := range c.gaps.taken {
+		g := &c.gaps.taken[i]
+		for _, covers := range c.Fleet.OtherCovers {
+			other := covers[g.Last]
+			g.undated = g.undated || other.Undated
+			g.lowerTime(other.By)
+			for origin, index := range other.FirstIndexes {
+				g.lowerIndex(origin, index)
 			}
 		}
-		done += len(ids)
-		if a.Progress != nil {
-			a.Progress(int64(done), int64(len(a.Fleet.Enrolled)))
-		}
+		c.Fleet.Covers[g.Last] = roster.Cover{By: g.by, Undated: g.undated, FirstIndexes: g.firstIndexes}
 	}
-	return nil
-}
-
-// askLogsAbout is askLogs for other installs than the audit's own.
-func (a *audit) askLogsAbout(ctx context.Context, ids []anchor.ID) []*lookupResult {
-	other := &audit{Options: a.Options, ids: ids}
-	return other.askLogs(ctx)
 }

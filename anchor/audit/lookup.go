@@ -36,6 +36,7 @@ func Lookup(ctx context.Context, id anchor.ID, record uint64, opts Options) (*Re
 	a.takeLookups(a.askLogs(ctx))
 	a.dateLastStatements(ctx)
 	a.judgeSilence(ctx)
+	a.dateRecords(ctx)
 
 	// Of several logs, the latest statement with most records wins, or the covering one with the earliest time.
 	var found *Found

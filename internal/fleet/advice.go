@@ -8,13 +8,15 @@ const (
 	adviceUnknownEntry = "A later release may have written it, so upgrade anchorlog. " +
 		"If that does not help, the id is not a fleet's, or its file was changed by hand before it was anchored."
 	adviceGiveBothFleets = "Check that id against your own record, and give it too, with its pack: --fleet and --fleet-pack can be repeated."
+	adviceWholeRoster    = `No entry of a roster may be left out. ` + adviceNewFleetPack
 	adviceUnseenEntries  = "Ask the fleet's owner for those entries. If a thief made them, nothing can show that the roster is complete."
 
 	adviceWithheld = `Ask the fleet's owner for the output of "anchorlog pack" on that machine, and audit again. ` +
 		"If its home no longer names that id, give pack each of the machine's ids with --install."
-	adviceNewMachine = "Ask the fleet's owner for a pack of that machine, and audit again."
-	adviceUnreadable = "Ask the fleet's owner for that file again, or take it out of the folder if it is no pack."
-	adviceStray      = "If it is from one of the organisation's machines, ask why that is not enrolled. " +
+	adviceUndatedRecords = "Audit again when the log answers, or ask the fleet's owner for a pack of that machine."
+	adviceNewMachine     = "Ask the fleet's owner for a pack of that machine, and audit again."
+	adviceUnreadable     = "Ask the fleet's owner for that file again, or take it out of the folder if it is no pack."
+	adviceStray          = "If it is from one of the organisation's machines, ask why that is not enrolled. " +
 		"Otherwise take it out of the folder."
 	adviceOwnIDsOnly      = `Ask for a pack with only this chain's ids, which "anchorlog pack --install ID" makes.`
 	adviceAnchorSurvivors = "Have the machine anchor them under its new key, and ask for a new pack."

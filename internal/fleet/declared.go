@@ -30,7 +30,7 @@ func (a *fleetAudit) exceptionOf(c *chainAudit, key *roster.Key) *Exception {
 	}
 	loss := key.Lost
 	e := &Exception{
-		Kind: roster.KindLost, entry: &loss.Place, Install: key.ID, Reason: loss.Reason, Declared: loss.Time, Early: loss.IsEarly(a.DeclaredBefore),
+		Kind: roster.KindLost, Install: key.ID, Reason: loss.Reason, Declared: loss.Time, Early: loss.IsEarly(a.DeclaredBefore),
 		After: loss.After, Proved: proved,
 	}
 	for _, named := range loss.Statements {
@@ -41,15 +41,22 @@ func (a *fleetAudit) exceptionOf(c *chainAudit, key *roster.Key) *Exception {
 
 // judgeException returns the finding for an exception that is not early.
 func (a *fleetAudit) judgeException(e *Exception) audit.Finding {
-	f := audit.Finding{Reason: audit.Declared, Install: e.Install, First: e.Proved + 1, Last: e.Records, Advice: adviceDeclared}
 	what := fmt.Sprintf("install %.8s… was declared to have lost its records after %d of %d", e.Install, e.After, e.Records)
+	f := a.notEarly(what, e.Declared)
+	f.Install, f.First, f.Last = e.Install, e.Proved+1, e.Records
+	return f
+}
+
+// notEarly returns a finding about something that was declared by some time.
+func (a *fleetAudit) notEarly(what string, declared time.Time) audit.Finding {
+	f := audit.Finding{Reason: audit.Declared, Advice: adviceDeclared}
 	if a.DeclaredBefore.IsZero() {
-		f.Detail = fmt.Sprintf("%s, by %s, and nothing says whether there was a motive by then", what, display.Time(e.Declared))
+		f.Detail = fmt.Sprintf("%s, by %s, and nothing says whether there was a motive by then", what, display.Time(declared))
 		f.Advice = adviceNoTimeGiven
 		return f
 	}
 	f.Detail = fmt.Sprintf("%s, at a time not shown to be before %s: it is witnessed at %s",
-		what, display.Time(a.DeclaredBefore), display.Time(e.Declared))
+		what, display.Time(a.DeclaredBefore), display.Time(declared))
 	return f
 }
 
@@ -103,11 +110,14 @@ func (a *fleetAudit) judgeUnheard(c *chainAudit, asOf time.Time, excepted map[*r
 		return f, len(c.trials) == 0
 	}
 
-	since := c.lastSpokenOf(excepted)
+	since, when := c.lastSpokenOf(excepted), "the roster last spoke of the chain"
+	if a.opts.Audit.Since.After(since) {
+		since, when = a.opts.Audit.Since, "the period starts"
+	}
 	if !asOf.IsZero() && asOf.Sub(since) > limit {
 		f.Reason = audit.Silent
-		f.Detail = fmt.Sprintf("no statement was made from %s, when the roster last spoke of the chain, to %s; the limit is %v",
-			display.Time(since), display.Time(asOf), limit)
+		f.Detail = fmt.Sprintf("no statement was made from %s, when %s, to %s; the limit is %v",
+			display.Time(since), when, display.Time(asOf), limit)
 		f.Advice = adviceNeverHeard
 		return f, true
 	}
@@ -149,7 +159,7 @@ func (a *fleetAudit) judgeRest(m *Machine, c *chainAudit, excepted map[*roster.K
 		return
 	}
 	if !c.isHeard(excepted) {
-		lastSign = c.lastSpokenOf(excepted)
+		lastSign = latest(c.lastSpokenOf(excepted), a.opts.Audit.Since)
 	}
 	wasSilent := rest.Time.Sub(lastSign) > limit
 	detail := fmt.Sprintf("chain %d was retired or replaced only by %s, and is not shown to have made a statement in the %v before that",

@@ -36,6 +36,7 @@ func (a *fleetAudit) describeMachine(enrolled *roster.Machine) *Machine {
 	for _, chain := range enrolled.Chains {
 		a.describeChain(m, a.chains[chain])
 	}
+	m.Exceptions = append(m.Exceptions, a.gapExceptions(enrolled)...)
 	for _, key := range enrolled.Keys {
 		described := a.chains[key.Chain].describeKey(key)
 		m.Keys = append(m.Keys, described)
@@ -55,7 +56,7 @@ func (m *Machine) notef(format string, args ...any) {
 
 // describeChain adds a chain to its machine, with its findings and its exceptions.
 func (a *fleetAudit) describeChain(m *Machine, c *chainAudit) {
-	chain := &Chain{Installs: c.IDs(), Job: c.Job, AtRest: c.AtRest(), Reports: []*audit.Report{}}
+	chain := &Chain{Installs: c.IDs(), Job: c.Job, AtRest: c.AtRest(), Reports: []*audit.Report{}, Gaps: c.gaps}
 	m.Chains = append(m.Chains, chain)
 	var asOfTimes []time.Time
 	for _, r := range c.reports() {

@@ -5,9 +5,10 @@
 // [Prove] audits a fleet's own chain, and reads the roster from it (prove.go, with offered.go
 // and succession.go). [AuditMachines] goes on from there, in machines.go:
 //
-//   - handed.go finds the packs, and spares.go the lookups in the fleet's pack.
-//   - chains.go has package audit hold each pack against each chain whose keys it holds,
-//     and demands the records of the chains that no pack shows. aside.go says whose a pack is.
+//   - handed.go finds the packs, and spares.go the lookups and receipts in the fleet's pack.
+//   - chains.go has package audit hold each pack against each chain whose keys it holds.
+//     aside.go says whose a pack is, and gaps.go which entries may excuse its gaps.
+//   - demand.go demands the records of the chains that no pack shows, unless they are all old.
 //   - declared.go judges exceptions and enrolments by their times.
 //   - describe.go puts all that into the [Result] (result.go), and advice.go says what to do about it.
 //

@@ -34,7 +34,7 @@ type fleetAudit struct {
 	Request
 	opts   Options
 	roster *Roster
-	spares *spareLookups
+	spares *spares
 	result *Result
 
 	// machines are those to audit, and chains has the work on each of their chains.
@@ -113,6 +113,9 @@ func (a *fleetAudit) run(ctx context.Context) error {
 		return nil
 	}
 	if err := inParallel(ctx, trials, a.opts.Progress, func(t *trial) { a.try(ctx, t) }); err != nil {
+		return err
+	}
+	if err := inParallel(ctx, a.shareGaps(trials), a.opts.Progress, func(t *trial) { a.try(ctx, t) }); err != nil {
 		return err
 	}
 	unshown := a.setAside()
@@ -214,6 +217,7 @@ func (a *fleetAudit) trialsOf(h *handed) []*trial {
 		}
 		work := a.chains[chain]
 		t := &trial{handed: h, chain: work, sharedTail: chain != last, strangers: strangers}
+		t.erasures = a.erasuresFor(h, chain)
 		work.trials = append(work.trials, t)
 		trials = append(trials, t)
 	}

@@ -173,7 +173,17 @@ func (c *OwnChain) takeEntries(reader *entryReader) {
 	proved := min(c.Report.Matched, uint64(len(reader.entries)))
 	c.entries = reader.entries[:proved]
 	c.Entries = proved
+	gaps := c.Report.Gaps
+	stoppedAtGap := len(gaps) > 0 && gaps[0].First == proved+1 && reader.notUnderstood == nil
 	switch {
+	case stoppedAtGap && gaps[0].Reason != "":
+		// The gap has its finding.
+	case stoppedAtGap && proved < c.Report.Matched:
+		// A successor can excuse the failure that kept the gap from being judged.
+		c.findings = append(c.findings, audit.Finding{
+			Reason: audit.Untrusted, First: proved + 1, Last: proved + 1, Advice: adviceWholeRoster,
+			Detail: fmt.Sprintf("entry %d is left out", proved+1),
+		})
 	case proved < c.Report.Matched:
 		c.findings = append(c.findings, audit.Finding{
 			Reason: audit.Untrusted, First: proved + 1, Last: proved + 1, Advice: adviceUnknownEntry,
@@ -202,6 +212,9 @@ func aboutRoster(f audit.Finding, fleet anchor.ID) audit.Finding {
 	if f.Reason == audit.Stale {
 		f.Advice = adviceStaleRoster
 	}
+	if f.Reason == audit.Withheld || f.Reason == audit.Partial {
+		f.Advice = adviceWholeRoster
+	}
 	return f
 }
 
@@ -224,7 +237,8 @@ func (r *entryReader) takeRecord(number uint64, line []byte) error {
 	if number > roster.MaxEntries {
 		return fmt.Errorf("it has more than %s, which is the limit", countEntries(roster.MaxEntries))
 	}
-	if r.notUnderstood != nil {
+	followsGap := number > uint64(len(r.entries))+1
+	if r.notUnderstood != nil || followsGap {
 		return nil
 	}
 	entry, err := roster.ParseEntryAt(line, number, r.fleet)

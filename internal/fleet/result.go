@@ -124,8 +124,8 @@ type Exception struct {
 	// Seconds is the age at which records expire, for a retention.
 	Seconds uint64 `json:"seconds,omitempty"`
 
-	// entry is the same for each machine for which one entry is in force.
-	entry *roster.Place
+	// order is that of an erasure or a retention, which can be in force for several machines. It is 0 for a loss.
+	order int
 }
 
 // MarshalJSON gives the members of a loss, in which 0 means something, only to a loss.
@@ -145,15 +145,15 @@ func (e Exception) MarshalJSON() ([]byte, error) {
 // InForce returns each of the exceptions that Exceptions counts. Its Omitted is the sum over all machines.
 func (r *Result) InForce() []*Exception {
 	var all []*Exception
-	byEntry := map[*roster.Place]*Exception{}
+	byOrder := map[int]*Exception{}
 	for _, m := range r.Machines {
 		for _, e := range m.Exceptions {
-			if sum, ok := byEntry[e.entry]; ok && e.entry != nil {
+			if sum, ok := byOrder[e.order]; ok && e.order > 0 {
 				sum.Omitted += e.Omitted
 				continue
 			}
-			byEntry[e.entry] = new(*e)
-			all = append(all, byEntry[e.entry])
+			byOrder[e.order] = new(*e)
+			all = append(all, byOrder[e.order])
 		}
 	}
 	return all

@@ -8,15 +8,16 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/evidence"
+	"github.com/anchorlog/anchorlog/internal/evidence/pack"
 )
 
-// spareLookups are the lookups of enrolled ids that the fleets' packs carry, unverified. A zip cannot be read
+// spares are the lookups and receipts of enrolled ids that the fleets' packs carry, unverified. A zip cannot be read
 // from the middle, and memory must not grow by kilobytes a machine, so they wait in a temporary file.
 // Once they are loaded, any goroutine may read them.
-type spareLookups struct {
-	file    *os.File
-	size    int64
-	extents map[installInLog]extent
+type spares struct {
+	file              *os.File
+	size              int64
+	lookups, receipts map[installInLog]extent
 }
 
 type installInLog struct {
@@ -24,7 +25,7 @@ type installInLog struct {
 	origin string
 }
 
-// An extent says where in the file a lookup is.
+// An extent says where in the file a lookup or a receipt is.
 type extent struct {
 	offset, length int64
 	// records is how many its statement claims.
@@ -32,25 +33,26 @@ type extent struct {
 }
 
 // loadSpares keeps those of the roster's ids from the given logs. The caller must close the result.
-func loadSpares(r *Roster, isKnownLog func(origin string) bool) (*spareLookups, error) {
+func loadSpares(r *Roster, isKnownLog func(origin string) bool) (*spares, error) {
 	file, err := os.CreateTemp("", "anchorlog-fleet-")
 	if err != nil {
 		return nil, err
 	}
 	// Without a name it is gone even if the process is killed. Windows removes no open file, so close tries again.
 	_ = os.Remove(file.Name())
-	spares := &spareLookups{file: file, extents: map[installInLog]extent{}}
+	s := &spares{file: file, lookups: map[installInLog]extent{}, receipts: map[installInLog]extent{}}
 	wanted := func(of installInLog) bool { return r.Key(of.id) != nil && isKnownLog(of.origin) }
 	for _, chain := range slices.Backward(r.Chains) {
-		if err := spares.takeFrom(chain.Report.Evidence.Path, wanted); err != nil {
-			spares.close()
+		if err := s.takeFrom(chain.Report.Evidence.Path, wanted); err != nil {
+			s.close()
 			return nil, err
 		}
 	}
-	return spares, nil
+	return s, nil
 }
 
-func (s *spareLookups) takeFrom(path string, wanted func(installInLog) bool) error {
+// takeFrom passes over a malformed line. Whoever needs it will find it missing.
+func (s *spares) takeFrom(path string, wanted func(installInLog) bool) error {
 	e, err := evidence.Open(path)
 	if err != nil {
 		return err
@@ -59,37 +61,61 @@ func (s *spareLookups) takeFrom(path string, wanted func(installInLog) bool) err
 	if e.Pack() == nil {
 		return nil
 	}
-	return e.Pack().EachFleetLookup(func(data []byte) error {
-		lookup, err := anchor.ParseLookup(data)
-		if err != nil {
-			return nil // whoever needs it will find it missing
-		}
-		head, _ := policy.ParseHead(lookup.Epoch.Checkpoint) // ParseLookup has checked it
-		of := installInLog{lookup.ID, head.Origin}
-		if _, seen := s.extents[of]; seen || !wanted(of) {
+	keep := func(extents map[installInLog]extent, data []byte, id anchor.ID, checkpoint []byte, records uint64) error {
+		head, _ := policy.ParseHead(checkpoint) // it was checked when data was parsed
+		of := installInLog{id, head.Origin}
+		if _, seen := extents[of]; seen || !wanted(of) {
 			return nil
 		}
-		at := extent{offset: s.size, length: int64(len(data))}
+		extents[of] = extent{offset: s.size, length: int64(len(data)), records: records}
+		s.size += int64(len(data))
+		_, err := s.file.Write(data)
+		return err
+	}
+	err = e.Pack().EachFleetLine(pack.FleetLookupsFile, func(data []byte) error {
+		lookup, err := anchor.ParseLookup(data)
+		if err != nil {
+			return nil
+		}
+		var records uint64
 		statement, err := anchor.ParseStatement(lookup.Statement)
 		if err == nil {
-			at.records = statement.Seq
+			records = statement.Seq
 		}
-		s.extents[of] = at
-		s.size += int64(len(data))
-		_, err = s.file.Write(data)
+		return keep(s.lookups, data, lookup.ID, lookup.Epoch.Checkpoint, records)
+	})
+	if err != nil {
 		return err
+	}
+	return e.Pack().EachFleetLine(pack.FleetReceiptsFile, func(data []byte) error {
+		receipt, err := anchor.ParseReceipt(data)
+		if err != nil {
+			return nil
+		}
+		statement, err := anchor.ParseStatement(receipt.Leaf)
+		if err != nil {
+			return nil
+		}
+		return keep(s.receipts, data, statement.ID, receipt.Checkpoint, statement.Seq)
 	})
 }
 
 // claimedRecords returns how many records a lookup says are anchored, unverified, or 0 if there is no such lookup.
-func (s *spareLookups) claimedRecords(id anchor.ID, origin string) uint64 {
-	return s.extents[installInLog{id, origin}].records
+func (s *spares) claimedRecords(id anchor.ID, origin string) uint64 {
+	return s.lookups[installInLog{id, origin}].records
 }
 
-// read is for [roster.Terms].
-func (s *spareLookups) read(id anchor.ID, origin string) ([]byte, error) {
-	at, ok := s.extents[installInLog{id, origin}]
-	if !ok {
+// lookup and receipt are for [roster.Terms].
+func (s *spares) lookup(id anchor.ID, origin string) ([]byte, error) {
+	return s.read(s.lookups[installInLog{id, origin}])
+}
+
+func (s *spares) receipt(id anchor.ID, origin string) ([]byte, error) {
+	return s.read(s.receipts[installInLog{id, origin}])
+}
+
+func (s *spares) read(at extent) ([]byte, error) {
+	if at.length == 0 {
 		return nil, fs.ErrNotExist
 	}
 	data := make([]byte, at.length)
@@ -97,7 +123,7 @@ func (s *spareLookups) read(id anchor.ID, origin string) ([]byte, error) {
 	return data, err
 }
 
-func (s *spareLookups) close() {
+func (s *spares) close() {
 	_ = s.file.Close()
 	_ = os.Remove(s.file.Name())
 }

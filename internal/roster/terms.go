@@ -7,11 +7,14 @@ import (
 )
 
 // Terms are what a fleet's roster changes in the audit of one chain (section 9.5 of the specification).
-// Package fleet hands them to package audit, which fills in Series, Erased and Expired. Each audit needs its own.
+// Package fleet hands them to package audit, which fills in Series and what follows it. Each audit needs its own.
 type Terms struct {
 	// SpareLookup gives the lookup that the fleet's pack has of an install from a log, unverified.
 	// If there is none, its error wraps fs.ErrNotExist. It is needed only offline.
 	SpareLookup func(id anchor.ID, origin string) ([]byte, error)
+	// SpareReceipt is like SpareLookup, for the receipt that dates the install's records.
+	// If it is set, a lookup without evidence also fills in Series, online too.
+	SpareReceipt func(id anchor.ID, origin string) ([]byte, error)
 	// Losses has the exception of each key that has one.
 	Losses map[anchor.ID]*Loss
 	// Erasures are those of the chain's keys and of the enrolled ids that the evidence holds, and
@@ -19,6 +22,8 @@ type Terms struct {
 	Erasures       []*Erasure
 	Retentions     []*Retention
 	DeclaredBefore time.Time
+	// OtherCovers are the Covers of the same evidence's audits for other chains.
+	OtherCovers []map[uint64]Cover
 	// EnrolledBy is the time of the chain's first enrolment, from which on statements are expected.
 	EnrolledBy time.Time
 	// AtRest says that no further statement is expected.
@@ -34,6 +39,17 @@ type Terms struct {
 	// Erased and Expired get the number of records that each exception accounts for, early or not.
 	Erased  map[*Erasure]uint64
 	Expired map[*Retention]uint64
+	// Covers has an element for each gap, by the number of its last record.
+	Covers map[uint64]Cover
+}
+
+// A Cover is what the matching statements that cover a gap show of its age.
+type Cover struct {
+	// By is their earliest time, and Undated says that one of them has none.
+	By      time.Time
+	Undated bool
+	// FirstIndexes has their lowest index in each log, by origin.
+	FirstIndexes map[string]uint64
 }
 
 // SeriesFacts are about one key's statements in one log.
@@ -51,4 +67,9 @@ type SeriesFacts struct {
 	FirstKnown     bool
 	FirstIndex     uint64
 	FirstNotBefore time.Time
+
+	// RecordsBy, unless it is zero, is a time by which all Records were anchored. Unread says why the log did not
+	// give the receipt for that, if it did not. Both are only for a lookup without evidence.
+	RecordsBy time.Time
+	Unread    error
 }

@@ -6,19 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-
-	"github.com/anchorlog/anchorlog/anchor"
 )
 
-// FleetLookupsFile is in a fleet's pack only. It has a lookup of every enrolled id, one JSON string a line.
-// They share a file because a zip may have only MaxEntries.
-const FleetLookupsFile = "fleet.lookups"
+// These files are in a fleet's pack only. They have a lookup of every enrolled id, and a receipt that
+// dates its records, one JSON string a line. The ids share a file because a zip may have only MaxEntries.
+const (
+	FleetLookupsFile  = "fleet.lookups"
+	FleetReceiptsFile = "fleet.receipts"
+)
 
-const maxLookupLine = 1 << 20
+const maxFleetLine = 1 << 20
 
-// EachFleetLookup calls visit with each of a fleet's lookups, unparsed. It skips the lines that are no JSON string.
-func (p *Pack) EachFleetLookup(visit func(lookup []byte) error) error {
-	file, _, err := p.open(FleetLookupsFile)
+// EachFleetLine calls visit with each lookup or receipt in one of those files, unparsed. It skips the lines that are no JSON string.
+func (p *Pack) EachFleetLine(name string, visit func([]byte) error) error {
+	file, _, err := p.open(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -27,28 +28,28 @@ func (p *Pack) EachFleetLookup(visit func(lookup []byte) error) error {
 	}
 	defer file.Close()
 	lines := bufio.NewScanner(file)
-	lines.Buffer(nil, maxLookupLine+len("\n"))
+	lines.Buffer(nil, maxFleetLine+len("\n"))
 	for lines.Scan() {
-		var lookup string
-		if json.Unmarshal(lines.Bytes(), &lookup) != nil {
+		var text string
+		if json.Unmarshal(lines.Bytes(), &text) != nil {
 			continue
 		}
-		if err := visit([]byte(lookup)); err != nil {
+		if err := visit([]byte(text)); err != nil {
 			return err
 		}
 	}
 	if err := lines.Err(); err != nil {
-		return fmt.Errorf("reading %s: %s: %w; get the pack again", p.path, FleetLookupsFile, err)
+		return fmt.Errorf("reading %s: %s: %w; get the pack again", p.path, name, err)
 	}
 	return nil
 }
 
-// StartFleetLookups returns the function that adds the next of a fleet's lookups.
-func (w *Writer) StartFleetLookups() (add func(*anchor.Lookup) error, err error) {
-	file, err := w.start(FleetLookupsFile)
+// StartFleetFile returns the function that adds the next lookup or receipt to one of those files.
+func (w *Writer) StartFleetFile(name string) (add func([]byte) error, err error) {
+	file, err := w.start(name)
 	if err != nil {
 		return nil, err
 	}
 	lines := json.NewEncoder(file)
-	return func(lookup *anchor.Lookup) error { return lines.Encode(string(lookup.Bytes())) }, nil
+	return func(text []byte) error { return lines.Encode(string(text)) }, nil
 }

@@ -105,7 +105,7 @@ func OpenFolder(root string) (*Pack, error) {
 }
 
 func (p *Pack) noteIfExtra(name string) {
-	ofFormat := slices.Contains([]string{ManifestFile, AnchorsFolder, oatr.ChainFile, oatr.SealFile, FleetLookupsFile}, name)
+	ofFormat := slices.Contains([]string{ManifestFile, AnchorsFolder, oatr.ChainFile, oatr.SealFile, FleetLookupsFile, FleetReceiptsFile}, name)
 	if !ofFormat && !IsClutter(name) {
 		p.Extras = append(p.Extras, name)
 	}

@@ -4,7 +4,7 @@
 // be taken back, so every change goes the same way ([Folder.add]): lock the folder, check the file, make
 // sure that the log knows no other entries, check the new ones, save them, and only then anchor them.
 //
-// keeper.go has that path and [Init], and changes.go the kinds of change. contents.go
+// keeper.go has that path and [Init], and changes.go and gaps.go the kinds of change. contents.go
 // reads and extends the file, and list.go has what only reads: the listing and the pack.
 package keeper
 

@@ -61,7 +61,7 @@ type Listing struct {
 	Entries  []ListedEntry `json:"entries"`
 }
 
-// A ListedEntry is an entry with its place. Its Machine is also set if it retires a key or declares a loss.
+// A ListedEntry is an entry with its place. Its Machine is also set if it retires a key or declares a loss or an erasure.
 type ListedEntry struct {
 	Number uint64 `json:"number"`
 	// AnchoredBy is zero unless the entry is proved to be anchored.
