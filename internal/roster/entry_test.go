@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/recordset"
 )
 
 var (
@@ -19,6 +20,9 @@ var (
 		`{"did":"did:web:a","entry":"enrol","id":` + someID + `,"job":true,"machine":"m","newChain":true,"with":"did:web:b"}`,
 		`{"entry":"retire","id":` + someID + `,"reason":"sold"}`,
 		`{"after":0,"entry":"lost","id":` + someID + `,"reason":"r","statements":[{"records":9007199254740991,"root":` + someRoot + `}]}`,
+		`{"entry":"erased","id":` + someID + `,"reason":"r","records":"7,12-40","statement":{"records":52,"root":` + someRoot + `}}`,
+		`{"entry":"retain","reason":"r","seconds":3153600000}`,
+		`{"entry":"retire","id":"` + anchor.ID{}.String() + `","reason":"r"}`,
 	}
 )
 
@@ -36,6 +40,9 @@ func TestAnEntryHasOneSpelling(t *testing.T) {
 		{`"job":true`, `"job":false`}, {`"did":"did:web:a",`, ``}, {`"reason":"sold"`, `"machine":"m","reason":"sold"`},
 		{`"last":3,`, ``}, {`"last":3`, `"last":3.0`}, {`"after":0,`, ``}, {`"after":0`, `"after":9007199254740991`},
 		{`991,`, `992,`}, {`A="`, `B="`}, {`AAAA="`, `="`}, {`"sold"}`, `"sold","x":1}`}, {`"sold"}`, "\"sold\"}\r"},
+		{`7,12`, `7,8`}, {`7,12`, `7-7,12`}, {`7,12-40`, `12,7`}, {`7,12`, `7, 12`}, {`7,12`, `0,12`}, {`-40`, `-53`}, {`7,12-40`, ``},
+		{`3153600000`, `3153600001`}, {`3153600000`, `0`}, {`"retain",`, `"retain","id":` + someID + `,`},
+		{`"erased","id":` + someID, `"erased"`},
 	} {
 		tried := 0
 		for _, line := range goodEntries {
@@ -51,6 +58,29 @@ func TestAnEntryHasOneSpelling(t *testing.T) {
 		if tried == 0 {
 			t.Errorf("no entry has %s", change[0])
 		}
+	}
+}
+
+func TestALongErasureIsSplit(t *testing.T) {
+	var records recordset.Set
+	for number := uint64(1); number < 100_000; number += 2 {
+		records = records.Append(recordset.Span{First: number, Last: number})
+	}
+	entries := ErasureEntries(anchor.ID{1}, records, NamedStatement{Records: 100_000}, strings.Repeat(`"`, maxReasonSize))
+	var lists []string
+	for _, e := range entries {
+		line, err := e.Bytes()
+		if err != nil {
+			t.Fatal(err)
+		}
+		parsed, err := ParseEntry(line)
+		if err != nil {
+			t.Fatal(err)
+		}
+		lists = append(lists, parsed.Records)
+	}
+	if len(entries) != 3 || strings.Join(lists, ",") != records.String() {
+		t.Errorf("%d entries do not add up to the list, or are not 3", len(entries))
 	}
 }
 
