@@ -64,7 +64,7 @@ type packAttempt struct {
 	mayTakeShortcut bool
 	// lastMatches has, for each series that the chain fails, how many records its last matching statement covers.
 	// After a declared loss that statement counts, so no gap may hide it. It is nil until a series has failed.
-	lastMatches []uint64
+	lastMatches map[seriesName]uint64
 }
 
 func (t *packAttempt) run(ctx context.Context, out, path string, ids []anchor.ID, opts Options) (*Report, bool, error) {
@@ -162,11 +162,10 @@ func (a *audit) writePack(ctx context.Context, w *pack.Writer, attempt *packAtte
 
 // writePeriod is judge for a pack of one period, whose records it writes to chain.
 func (c *chainScan) writePeriod(ctx context.Context, chain io.Writer, attempt *packAttempt) error {
-	p := c.findPeriod(ctx)
+	p := c.findPeriod(ctx, attempt.lastMatches)
 	if p == nil {
 		return errNotWritten
 	}
-	p.cuts = append(p.cuts, attempt.lastMatches...)
 	if attempt.mayTakeShortcut {
 		c.evidence.Shortcut = c.shortcut(ctx, p)
 	}
@@ -182,8 +181,9 @@ func (c *chainScan) writePeriod(ctx context.Context, chain io.Writer, attempt *p
 		attempt.mayTakeShortcut = false
 		return errTryAgain
 	case len(failed) > 0 && attempt.lastMatches == nil:
+		attempt.lastMatches = map[seriesName]uint64{}
 		for _, s := range failed {
-			attempt.lastMatches = append(attempt.lastMatches, s.matchedRecords())
+			attempt.lastMatches[s.name()] = s.matchedRecords()
 		}
 		return errTryAgain
 	}

@@ -35,11 +35,26 @@ type period struct {
 	hasEnd bool
 }
 
+// A seriesName tells a series from the others, from one attempt at a pack to the next.
+type seriesName struct {
+	id     anchor.ID
+	origin string
+}
+
+func (s *series) name() seriesName { return seriesName{s.id, s.log.Origin} }
+
 // findPeriod works out the edges from the options. If a log fails, the report says why, and the result is nil.
-func (a *audit) findPeriod(ctx context.Context) *period {
+func (a *audit) findPeriod(ctx context.Context, lastMatches map[seriesName]uint64) *period {
 	p := &period{starts: map[*series]*client.Logged{}, hasEnd: !a.Until.IsZero()}
 	for _, s := range a.series {
 		start, err := s.lastBefore(ctx, a.Since)
+		if matched, ok := lastMatches[s.name()]; ok {
+			p.cuts = append(p.cuts, matched)
+			// Its later statements are about lost records, or another machine's, and say nothing of this chain's age.
+			if start != nil && start.Statement.Seq > matched {
+				start, err = s.lastWhere(ctx, func(statement *loggedStatement) bool { return statement.Seq <= matched })
+			}
+		}
 		if err != nil {
 			a.report.Findings = []Finding{s.failure(fmt.Errorf("the start of the period cannot be found: %w", err))}
 			return nil
