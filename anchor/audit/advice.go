@@ -120,7 +120,7 @@ const (
 
 // Advice for a disclosure that is false, or cannot show what was demanded.
 const (
-	adviceFalseDisclosure = "Do not rely on this record. Ask its owner for a new disclosure or a pack, and keep this file."
+	adviceFalseDisclosure = "Do not rely on what it shows. Ask its owner for a new disclosure or a pack, and keep this file."
 	advicePackForHistory  = "Ask for a pack, which holds the whole chain and its history."
 	advicePackForLag      = "Ask for a pack, which can prove that a record was late."
 )

@@ -212,7 +212,7 @@ func (a *audit) checkEvidenceSuits(path string) error {
 	}
 	wantsRecords := a.Record != nil || a.Range != nil
 	if wantsRecords && !a.evidence.HasChain() {
-		return fmt.Errorf("%s is a disclosure of one record; the whole chain is needed here, as a home or a pack", path)
+		return fmt.Errorf("%s is a disclosure; the whole chain is needed here, as a home or a pack", path)
 	}
 	return nil
 }

@@ -16,11 +16,14 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/internal/evidence/disclosure"
+	"github.com/anchorlog/anchorlog/internal/recordset"
 )
 
 func readDisclosure(path string) *disclosure.Disclosure {
 	return must(disclosure.Parse(must(os.ReadFile(path))))
 }
+
+func only(number uint64) recordset.Set { return recordset.Set{{First: number, Last: number}} }
 
 func saveDisclosure(t testing.TB, d *disclosure.Disclosure) string {
 	return saveAs(t, "disclosure", string(d.Bytes()))
@@ -61,18 +64,18 @@ func TestADamagedDisclosureNeverPasses(t *testing.T) {
 	l, o, _ := threeAnchors()
 	opts, path := offline(options(l)), disclosureOf(t, o.home(t), 3, o.ids(), options(l))
 	for _, change := range []func(*disclosure.Disclosure){
-		func(d *disclosure.Disclosure) { d.Record = []byte(o.lines[3]) },
-		func(d *disclosure.Disclosure) { d.Record = append(d.Record, ' ') },
-		func(d *disclosure.Disclosure) { d.Number++ },
+		func(d *disclosure.Disclosure) { d.Records[0] = []byte(o.lines[3]) },
+		func(d *disclosure.Disclosure) { d.Records[0] = append(d.Records[0], ' ') },
+		func(d *disclosure.Disclosure) { d.Numbers = only(4) },
 		func(d *disclosure.Disclosure) { d.Size++ },
 		func(d *disclosure.Disclosure) { d.Root[0] ^= 1 },
 		func(d *disclosure.Disclosure) { d.Inclusion[1][0] ^= 1 },
 		func(d *disclosure.Disclosure) { d.Lookups = append(d.Lookups, d.Lookups[0]) },
 		func(d *disclosure.Disclosure) { d.Lookups[0].Proof = d.Inclusion },
-		func(d *disclosure.Disclosure) { d.Receipt.Proof[0][0] ^= 1 },
+		func(d *disclosure.Disclosure) { d.Receipts[0].Proof[0][0] ^= 1 },
 		// An earlier time, from a statement that does not cover the record.
 		func(d *disclosure.Disclosure) {
-			d.Receipt = &disclosure.Proved{Data: l.receipt(0, 0).Bytes(), Proof: must(tlog.ProveTree(6, 2, &o.tree))}
+			d.Receipts[0] = disclosure.Proved{Data: l.receipt(0, 0).Bytes(), Proof: must(tlog.ProveTree(6, 2, &o.tree))}
 		},
 	} {
 		d := readDisclosure(path)
@@ -93,7 +96,7 @@ func TestADamagedDisclosureNeverPasses(t *testing.T) {
 		"CRLF":            strings.ReplaceAll(text, "\n", "\r\n"),
 		"byte-order mark": "\ufeff" + text,
 		"UTF-16":          must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
-		"upgrade":         strings.Replace(text, "/v1", "/v2", 1),
+		"upgrade":         strings.Replace(text, "/v1", "/v3", 1),
 		"one line":        text + o.lines[4] + "\n",
 		"is malformed":    text[:len(text)/2],
 		"encoding":        strings.Replace(text, "record 3", "record 03", 1),
@@ -117,8 +120,8 @@ func TestADisclosureAgainstAnInertStatement(t *testing.T) {
 
 	for _, number := range []int64{3, 5} {
 		d := &disclosure.Disclosure{
-			Number: uint64(number), Size: 5, Root: must(tlog.TreeHash(5, &rival.tree)), Record: []byte(rival.lines[number-1]),
-			Inclusion: must(tlog.ProveRecord(5, number-1, &rival.tree)), Receipt: &disclosure.Proved{Data: receipt.Bytes()},
+			Numbers: only(uint64(number)), Size: 5, Root: must(tlog.TreeHash(5, &rival.tree)), Records: [][]byte{[]byte(rival.lines[number-1])},
+			Inclusion: must(tlog.ProveRecord(5, number-1, &rival.tree)), Receipts: []disclosure.Proved{{Data: receipt.Bytes()}},
 		}
 		expect(t, "untrusted", saveDisclosure(t, d), o.ids(), opts)
 		forged := l.lookup(o.id)

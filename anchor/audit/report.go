@@ -96,6 +96,8 @@ type Report struct {
 	WholeHistory bool `json:"wholeHistory"`
 	// Disclosed is the record of a disclosure whose proofs hold.
 	Disclosed *Disclosed `json:"disclosed,omitempty"`
+	// Selection takes its place for a disclosure of several records. Nothing proves that a selection is complete.
+	Selection []Disclosed `json:"selection,omitempty"`
 
 	Evidence *Evidence `json:"evidence,omitempty"`
 	// Files has the paths that were read, oldest first, if the chain is a log whose files rotate.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,7 +47,8 @@ func FuzzDisclosure(f *testing.F) {
 		if !bytes.Equal(bytes.TrimRight(d.Bytes(), " \t\r\n"), bytes.TrimRight(file, " \t\r\n")) {
 			t.Fatalf("encodes as %q", d.Bytes())
 		}
-		if r := must(Audit(t.Context(), saveAs(t, "d", string(file)), ids, opts)); r.OK && (d.Number != want.Number || !bytes.Equal(d.Record, want.Record)) {
+		if r := must(Audit(t.Context(), saveAs(t, "d", string(file)), ids, opts)); r.OK &&
+			(!slices.Equal(d.Numbers, want.Numbers) || !bytes.Equal(d.Records[0], want.Records[0])) {
 			t.Fatalf("%+v passes", r.Disclosed)
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/internal/listing"
+	"github.com/anchorlog/anchorlog/internal/recordset"
 )
 
 // A listedRecord is one row of show. Its texts are a stranger's.
@@ -26,6 +28,7 @@ type listedRecord struct {
 	Type    string `json:"type,omitempty"`
 	Event   string `json:"event,omitempty"`
 	Verdict string `json:"verdict,omitempty"`
+	Session string `json:"session,omitempty"`
 	What    string `json:"what"`
 	// Text is the whole record, with --full.
 	Text *string `json:"text,omitempty"`
@@ -35,6 +38,7 @@ type listedRecord struct {
 
 func newListedRecord(r listing.Record, full bool) listedRecord {
 	row := listedRecord{Number: r.Number, Anchored: r.Anchored, Type: r.Type, Event: r.Event, Verdict: r.Verdict, What: r.What}
+	row.Session = r.Session
 	if r.HasTime {
 		row.Time = r.Time.UTC().Format(time.RFC3339Nano)
 		row.when = r.Time
@@ -50,9 +54,25 @@ type listTotals struct {
 	Shown    uint64 `json:"shown"`
 	Total    uint64 `json:"total"`
 	Anchored uint64 `json:"anchored"`
+	// Omitted is the number of records in Gaps. Total and Anchored count them too.
+	Omitted uint64      `json:"omitted,omitempty"`
+	Gaps    []listedGap `json:"gaps,omitempty"`
 
 	// whole is false if reading stopped before the chain's end.
 	whole bool
+}
+
+// A listedGap is a run of records that the chain no longer holds.
+type listedGap struct {
+	First uint64 `json:"first"`
+	Last  uint64 `json:"last"`
+}
+
+func (t *listTotals) setMissing(missing recordset.Set) {
+	t.Omitted = missing.Count()
+	for _, span := range missing {
+		t.Gaps = append(t.Gaps, listedGap(span))
+	}
 }
 
 // A listFormat prints records as they are read, so that a chain of any length takes the same memory.
@@ -63,7 +83,7 @@ type listFormat interface {
 }
 
 // newFormat prints what comes before the first record. If that fails, out's Flush says so.
-func (f *showFlags) newFormat(out *bufio.Writer) listFormat {
+func (f *showFlags) newFormat(out *bufio.Writer, missing recordset.Set) listFormat {
 	switch {
 	case f.asJSON:
 		fmt.Fprint(out, `{"records":[`)
@@ -73,12 +93,18 @@ func (f *showFlags) newFormat(out *bufio.Writer) listFormat {
 		if f.full {
 			header = append(header, "text")
 		}
-		list := csvList{csv.NewWriter(out)}
+		list := &csvList{out: csv.NewWriter(out), hasMissingColumn: len(missing) > 0, missing: "records " + missing.String()}
+		if missing.Count() == 1 {
+			list.missing = missing.Describe()
+		}
+		if list.hasMissingColumn {
+			header = append(header, "missing")
+		}
 		_ = list.out.Write(header)
 		return list
 	}
 	fmt.Fprintf(out, tableLayout, "RECORD", "ANCHORED", "TIME", "TYPE", "VERDICT", "WHAT")
-	return tableList{out}
+	return &tableList{out: out, missing: missing}
 }
 
 // The table cuts a record's type, verdict and summary to these numbers of characters.
@@ -91,9 +117,22 @@ const (
 const tableLayout = "%7v  %-8s  %-20s  %-15s  %-16s  %s\n"
 
 // A tableList is for people: columns, and a line of totals.
-type tableList struct{ out *bufio.Writer }
+type tableList struct {
+	out *bufio.Writer
+	// missing has the gaps that are still to be printed.
+	missing recordset.Set
+}
 
-func (t tableList) record(r listedRecord) error {
+// gapsBefore gives each gap before a record a line at its place. If that fails, out's Flush says so.
+func (t *tableList) gapsBefore(number uint64) {
+	for len(t.missing) > 0 && t.missing[0].First < number {
+		fmt.Fprintf(t.out, "%7s  missing: %s\n", "-", t.missing[:1].Describe())
+		t.missing = t.missing[1:]
+	}
+}
+
+func (t *tableList) record(r listedRecord) error {
+	t.gapsBefore(r.Number)
 	when := "-"
 	if r.Time != "" {
 		when = display.Time(r.when)
@@ -120,19 +159,28 @@ func cutToWidth(text string, width int) string {
 	return display.Text(text)
 }
 
-func (t tableList) end(totals listTotals, _ error) error {
+func (t *tableList) end(totals listTotals, _ error) error {
+	t.gapsBefore(math.MaxUint64)
 	if !totals.whole {
 		return nil
 	}
-	_, err := fmt.Fprintf(t.out, "%d of %s shown; %d anchored.\n",
-		totals.Shown, display.Count(totals.Total, "record"), totals.Anchored)
+	line := fmt.Sprintf("%d of %s shown; %d anchored", totals.Shown, display.Count(totals.Total, "record"), totals.Anchored)
+	if totals.Omitted > 0 {
+		line += fmt.Sprintf("; %d missing", totals.Omitted)
+	}
+	_, err := fmt.Fprintln(t.out, line+".")
 	return err
 }
 
-// A csvList has a row for each record, and no totals.
-type csvList struct{ out *csv.Writer }
+// A csvList has a row for each record, and no totals. Programs count its rows, so a gap gets
+// none. A chain with gaps has one more column instead, whose first cell names the missing records.
+type csvList struct {
+	out              *csv.Writer
+	hasMissingColumn bool
+	missing          string // the next cell of that column
+}
 
-func (c csvList) record(r listedRecord) error {
+func (c *csvList) record(r listedRecord) error {
 	cells := []string{strconv.FormatUint(r.Number, 10), display.YesOrNo(r.Anchored), r.Time}
 	for _, text := range []string{r.Type, r.Event, r.Verdict, r.What} {
 		cells = append(cells, display.Cell(text))
@@ -140,10 +188,14 @@ func (c csvList) record(r listedRecord) error {
 	if r.Text != nil {
 		cells = append(cells, display.Cell(*r.Text))
 	}
+	if c.hasMissingColumn {
+		cells = append(cells, c.missing)
+		c.missing = ""
+	}
 	return c.out.Write(cells)
 }
 
-func (c csvList) end(listTotals, error) error {
+func (c *csvList) end(listTotals, error) error {
 	c.out.Flush()
 	return c.out.Error()
 }

@@ -43,7 +43,7 @@ func findHanded(ctx context.Context, path string, ofOneMachine bool) ([]*handed,
 	case top.Pack() != nil:
 		return []*handed{{path: path, ids: top.Pack().HeldIDs()}}, nil
 	case !top.HasChain():
-		return nil, fmt.Errorf("%s is a disclosure of one record; a fleet needs packs or homes", path)
+		return nil, fmt.Errorf("%s is a disclosure; a fleet needs packs or homes", path)
 	case ofOneMachine && (top.IsLoneFile() || evidence.IsHome(path)):
 		return []*handed{{path: path}}, nil
 	case top.IsLoneFile() && !evidence.IsHome(path):

@@ -83,7 +83,7 @@ func (row *Row) auditPath(ctx context.Context, o audit.Options) error {
 		return err
 	}
 	if !evidence.Kind(r.Evidence.Kind).HasChain() {
-		return errors.New(row.Path + " is a disclosure of one record; a fleet needs homes, chains or packs")
+		return errors.New(row.Path + " is a disclosure; a fleet needs homes, chains or packs")
 	}
 	row.Report = r
 	row.Audited = true

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/recordset"
 )
 
 // A Filter selects records. A record has to pass each field that is set, so the zero value selects all.
@@ -15,6 +16,15 @@ type Filter struct {
 	Types []string
 	// Verdicts holds values of decision.action.
 	Verdicts []string
+	// Sessions holds the ids of sessions.
+	Sessions []string
+	// Records holds the records' numbers.
+	Records recordset.Set
+}
+
+// ReadsRecords reports whether the filter goes by what records hold, and not only by their numbers.
+func (f *Filter) ReadsRecords() bool {
+	return !f.Since.IsZero() || !f.Until.IsZero() || f.Types != nil || f.Verdicts != nil || f.Sessions != nil
 }
 
 func (f *Filter) inPeriod(when time.Time, hasTime bool) bool {
@@ -23,12 +33,13 @@ func (f *Filter) inPeriod(when time.Time, hasTime bool) bool {
 	return lateEnough && earlyEnough
 }
 
-// wants applies Types and Verdicts.
+// wants applies Types, Verdicts and Sessions.
 func (f *Filter) wants(s Summary) bool {
 	isNamedEvent := s.Event != "" && slices.Contains(f.Types, s.Event)
 	rightType := f.Types == nil || slices.Contains(f.Types, s.Type) || isNamedEvent
 	rightVerdict := f.Verdicts == nil || slices.Contains(f.Verdicts, s.Verdict)
-	return rightType && rightVerdict
+	rightSession := f.Sessions == nil || slices.Contains(f.Sessions, s.Session)
+	return rightType && rightVerdict && rightSession
 }
 
 // otherTypes returns those of Types that the format does not define. Each is an event's name, or a mistake.

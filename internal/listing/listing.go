@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +16,8 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/source"
+	"github.com/anchorlog/anchorlog/internal/statedir"
 )
 
 // A Chain is a file of records, and what is known of its anchor.
@@ -31,6 +32,8 @@ type Chain struct {
 	NoInstall bool        // the home has no install's state
 	Alarm     *oatr.Fault // the chain cannot be anchored as it is
 	Unchecked error       // the chain could not be compared with the receipt
+
+	source source.Source
 }
 
 // Locate finds the chain of a home, and checks it against the saved receipt. state is the install's
@@ -41,16 +44,20 @@ func Locate(ctx context.Context, path, state string) (*Chain, error) {
 		return nil, err
 	}
 	if !info.IsDir() {
-		return &Chain{Path: path}, nil
+		return &Chain{Path: path, source: source.PlainFile(path)}, nil
 	}
 	in, err := install.Open(path, state)
 	if errors.Is(err, install.ErrNotInitialised) && state == "" {
-		return &Chain{Path: filepath.Join(path, oatr.ChainFile), NoInstall: true}, nil
+		return &Chain{Path: filepath.Join(path, oatr.ChainFile), NoInstall: true, source: source.Home(path)}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	chain := &Chain{Path: in.ChainPath(), Plain: in.Plain()}
+	config, err := statedir.Of(path, state).ReadConfig()
+	if err != nil {
+		return nil, err
+	}
+	chain := &Chain{Path: in.ChainPath(), Plain: in.Plain(), source: config.Source(path)}
 	status, err := in.Status(ctx, nil)
 	alarm, isAlarm := errors.AsType[*oatr.Fault](err)
 	switch {
@@ -62,6 +69,21 @@ func Locate(ctx context.Context, path, state string) (*Chain, error) {
 		chain.Unchecked = err
 	}
 	return chain, nil
+}
+
+// Open returns the chain's content, which the caller must close. If there is none at all, the error wraps fs.ErrNotExist.
+func (c *Chain) Open() (*source.Content, error) {
+	content, err := c.source.Stream()
+	if err != nil {
+		return nil, err
+	}
+	// A home that lacks its file has an empty chain, but a person should hear why.
+	if c.source.Sealed() && content.Size == 0 && len(content.Gaps) == 0 {
+		if _, err := os.Stat(c.Path); err != nil {
+			return nil, errors.Join(err, content.Close())
+		}
+	}
+	return content, nil
 }
 
 // A Record is one record that passed the filter. Its texts are a stranger's.
@@ -79,7 +101,7 @@ type Record struct {
 
 // Totals are what is known once the chain has been read.
 type Totals struct {
-	// Records counts those that were read, and Selected those of them that passed the filter.
+	// Records counts those that were read or are in gaps, and Selected those of them that passed the filter.
 	Records  uint64
 	Selected uint64
 	// UnknownTypes are the filter's types that are no action type, and that no record in the period has.
@@ -87,12 +109,12 @@ type Totals struct {
 	UnknownTypes []string
 }
 
-// Read calls visit with each record that passes the filter, and keeps none. content is that of the
-// chain's file. With an error, the totals say how far it got.
-func (c *Chain) Read(ctx context.Context, content io.Reader, filter Filter, visit func(Record) error) (Totals, error) {
+// Read calls visit with each record that passes the filter, and keeps none.
+// With an error, the totals say how far it got.
+func (c *Chain) Read(ctx context.Context, content *source.Content, filter Filter, visit func(Record) error) (Totals, error) {
 	var totals Totals
 	unseen := filter.otherTypes()
-	end, err := oatr.Read(content, oatr.ReadOptions{Plain: c.Plain}, func(r *oatr.Record) error {
+	end, err := content.ReadRecords(oatr.ReadOptions{Plain: c.Plain}, nil, func(r *oatr.Record) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -100,6 +122,9 @@ func (c *Chain) Read(ctx context.Context, content io.Reader, filter Filter, visi
 		mayStillGrow := c.Plain && r.Unterminated && !record.Anchored
 		if mayStillGrow {
 			return oatr.SkipRest
+		}
+		if filter.Records != nil && !filter.Records.Contains(record.Number) {
+			return nil
 		}
 		// The time is checked first, since it costs far less than a summary.
 		record.Time, record.HasTime = oatr.Time(r.Line)

@@ -16,6 +16,8 @@ type Summary struct {
 	// Event is the name of an event, and Verdict is the decision on an action.
 	Event   string
 	Verdict string
+	// Session is the sessionId of an action, or of an event's detail.
+	Session string
 	// What is the part that tells most about the record, such as a command or a path.
 	What string
 }
@@ -26,7 +28,10 @@ func Summarise(line []byte) Summary {
 	action := parseObject(record["action"])
 	event := record.text("event")
 	if event != "" && action == nil {
-		return Summary{Type: eventType, Event: event, What: joinWords(event, string(record["detail"]))}
+		detail := parseObject(record["detail"])
+		// An agent's hook hands its events over with its own spelling.
+		session := cmp.Or(detail.text("sessionId"), detail.text("session_id"))
+		return Summary{Type: eventType, Event: event, Session: session, What: joinWords(event, string(record["detail"]))}
 	}
 	payload := parseObject(action["payload"])
 	what := cmp.Or(
@@ -46,6 +51,7 @@ func Summarise(line []byte) Summary {
 	return Summary{
 		Type:    cmp.Or(action.text("type"), record.text("type")),
 		Verdict: parseObject(record["decision"]).text("action"),
+		Session: cmp.Or(action.text("sessionId"), record.text("sessionId")),
 		What:    what,
 	}
 }

@@ -166,7 +166,7 @@ func testBothVerifiersAgreeOnDamagedEvidence(t *testing.T, tab *browser.Tab) {
 		"pack/good", "pack/closed", "pack/heartbeats", "pack/private", "pack/plain-log", "pack/two-keys", "pack/two-logs",
 		"pack/unanchored", "pack/rewritten", "pack/late", "pack/lag-at-limit", "pack/unused-key", "pack/after-close-unused-key",
 		"pack/silence-between", "pack/silence-bounded-by-ts", "pack/zip-64", "pack/torn-before-close",
-		"disclosure/good", "disclosure/two-logs",
+		"disclosure/good", "disclosure/two-logs", "disclosure/selection", "disclosure/selection-two-logs",
 	}
 	// Each browser gets other mutants.
 	stream := uint64(crc32.ChecksumIEEE([]byte(tab.Browser)))

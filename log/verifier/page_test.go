@@ -149,6 +149,12 @@ func (a auditor) checkEachKind() {
 		a.t.Error("a record's text became markup")
 	}
 	a.Inspect("verifier-disclosure")
+
+	a.Choose("#evidence", suite+"/disclosure/selection-hostile-text/disclosure")
+	a.check("OK: 3 selected records are as anchored")
+	a.want("#result", "the selection is not proved complete")
+	a.want("#selection", `</script><img src=x onerror=alert(1)>\u001b[2J\u{202e}`)
+	a.Inspect("verifier-selection")
 }
 
 func (a auditor) makeMistakes() {

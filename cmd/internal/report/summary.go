@@ -16,6 +16,9 @@ func summaryOf(r *audit.Report) string {
 	text := fmt.Sprintf("as of %s: %s as anchored, %s unanchored",
 		display.Time(r.AsOf), display.Count(r.Anchored, "record"), display.Number(r.Unanchored))
 	switch {
+	case r.Selection != nil:
+		text = fmt.Sprintf("these are %s of the %s records anchored as of %s, a selection that is not proved complete",
+			display.Number(r.Records), display.Number(r.Anchored), display.Time(r.AsOf))
 	case r.Disclosed != nil:
 		text = fmt.Sprintf("this is record %d of the %s anchored as of %s",
 			r.Disclosed.Number, display.Number(r.Anchored), display.Time(r.AsOf))

@@ -29,7 +29,7 @@ var pageTerms = []pageTerm{
 	newTerm("Closed", `clos(e|es|ed)`, "The machine has declared that it will register nothing more under this id."),
 	newTerm("Cosign", `cosign(s|ed|ers?|atures?)?`,
 		"What a witness does when it adds its own signature, and the time, to a log's."),
-	newTerm("Disclosure", `disclosures?`, "A file with one record and its proof. It shows none of the other records."),
+	newTerm("Disclosure", `disclosures?`, "A file with one or more records and their proof. It shows none of the other records."),
 	newTerm("Evidence", `evidence`, "The file or folder that was handed over to be checked."),
 	newTerm("Fleet", `fleets?`, "Several machines that are audited together."),
 	newTerm("Home", `homes?`, "The folder in which a machine keeps its records."),

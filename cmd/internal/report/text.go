@@ -65,6 +65,11 @@ func Print(w io.Writer, r *audit.Report) {
 	if r.OK && r.Disclosed != nil {
 		fmt.Fprintf(w, "  %s\n", display.Text(r.Disclosed.Text))
 	}
+	if r.OK {
+		for _, record := range r.Selection {
+			fmt.Fprintf(w, "  %d: %s\n", record.Number, display.Text(record.Text))
+		}
+	}
 	PrintSection(w, "Checked", checked(r))
 	PrintSection(w, "Not checked", notChecked(r))
 	PrintSection(w, "Notes", r.Notes)

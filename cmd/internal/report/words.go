@@ -20,6 +20,9 @@ func openingSentences(r *audit.Report) string {
 		return explainFinding(r.Findings[0]).meaning
 	case !r.OK:
 		return explainFinding(r.Findings[0]).meaning + " This accuses nobody."
+	case r.Selection != nil:
+		return "The " + display.Count(r.Records, "record") + " shown below have not been changed since they were registered. " +
+			"Their owner chose them, and the selection is not proved complete. No other record was checked."
 	case r.Disclosed != nil:
 		return "The one record shown below has not been changed since it was registered. No other record was checked."
 	}
@@ -84,7 +87,7 @@ func nextSteps(r *audit.Report) []string {
 	switch {
 	case !r.OK:
 		return steps
-	case r.Disclosed != nil:
+	case r.Disclosed != nil || r.Selection != nil:
 		return append(steps, "If the other records matter, ask the owner for a pack.", stepFile)
 	}
 	if unprovedTail(r) > 0 {

@@ -14,6 +14,9 @@ func (s suite) disclosureCases() {
 	s.disclosuresAndDemands(mainLog)
 	s.disclosuresOutOfLayout(mainLog, six)
 	s.disclosuresWithFalseProofs(mainLog, six)
+	s.selectionsThatHold(mainLog, six)
+	s.selectionsOutOfLayout(mainLog, six)
+	s.selectionsWithFalseProofs(mainLog, six)
 }
 
 // disclose writes the disclosure of record n of lines. Each of the items is a result of [item].

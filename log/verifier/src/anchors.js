@@ -54,6 +54,7 @@ import { findingOf } from './verdict.js';
  * @property {{record: number, seconds: number, exact: boolean}} [longestLag]
  * @property {boolean} wholeHistory whether a pack has the receipt of every statement
  * @property {{number: number, text: string}} [disclosed] the record that a disclosure proves
+ * @property {{number: number, text: string}[]} [selection] the records, if it proves several
  * @property {boolean} [linksChecked]
  * @property {boolean} [isRoster] whether the chain is a fleet's, and so holds no machine's records
  */

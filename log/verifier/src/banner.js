@@ -21,8 +21,14 @@ const isAudit = ({ evidence }) => evidence?.kind === 'pack' || evidence?.kind ==
  * Says what was proved, using none of our terms.
  * @param {Outcome} outcome that is ok
  */
-function whatHoldsPlainly({ evidence, disclosed, statement, isRoster, matched = 0, unanchored = 0 }) {
+function whatHoldsPlainly({ evidence, disclosed, selection, statement, isRoster, matched = 0, unanchored = 0 }) {
   if (isRoster) return "This is only a roster: an organisation's list of its machines. No machine was checked.";
+  if (selection) {
+    return (
+      `The ${formatNumber(selection.length)} selected records have not been changed since they were registered. ` +
+      'Their owner chose them, and the selection is not proved complete. No other record was checked.'
+    );
+  }
   if (disclosed) {
     return 'The one record shown below has not been changed since it was registered. No other record was checked.';
   }
@@ -69,6 +75,9 @@ function activity({ asOf, closed, anchored, anchors = [], lastStatement }) {
  * @param {Outcome} outcome that is ok
  */
 function whatHolds({ evidence, statement, index, time, disclosed, ranges = [], asOf, matched = 0, unanchored = 0 }) {
+  if (evidence?.kind === 'disclosure' && !disclosed) {
+    return `${formatCount(matched, 'selected record')} are as anchored, and existed by ${ranges.at(-1)?.by}.`;
+  }
   if (disclosed) return `Record ${formatNumber(disclosed.number)} is as anchored, and existed by ${ranges[0].by}.`;
   if (evidence?.kind === 'pack') {
     const lead = unanchored ? 'As' : 'Complete as';

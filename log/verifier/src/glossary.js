@@ -17,7 +17,7 @@ const terms = [
   ['Checkpoint', 'checkpoints?', "A log's signed summary of all that it held at one moment."],
   ['Closed', 'close[ds]?', 'The machine has declared that it will register nothing more under this id.'],
   ['Cosign', 'cosign(s|ed|atures?)?', "What a witness does when it adds its own signature, and the time, to a log's."],
-  ['Disclosure', 'disclosures?', 'A file with one record and its proof. It shows none of the other records.'],
+  ['Disclosure', 'disclosures?', 'A file with some records and their proof. It shows none of the other records.'],
   ['Enrol', 'enrol(s|led|ments?)?', "To put an id on a fleet's roster, as a key of one machine."],
   ['Epoch', 'epochs?', "A log's signed list, called its map, of each install's last statement at one moment."],
   ['Evidence', 'evidence', 'The file that was handed over to be checked.'],

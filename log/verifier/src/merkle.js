@@ -16,7 +16,7 @@ export const leafHash = (leaf) => sha256(leafPrefix, leaf);
  * @param {Bytes} left
  * @param {Bytes} right
  */
-const nodeHash = (left, right) => sha256(nodePrefix, left, right);
+export const nodeHash = (left, right) => sha256(nodePrefix, left, right);
 
 /** @param {bigint} n */
 const isOdd = (n) => (n & 1n) === 1n;

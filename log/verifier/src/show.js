@@ -13,6 +13,8 @@ import { formatCount, formatNumber, formatRecords } from './verdict.js';
 
 /** How many characters of a disclosed record the page shows. */
 const longestShown = 20000;
+/** How many records of a selection it shows. */
+const mostShown = 500;
 
 /** @param {Cosigner[]} cosigners */
 export function cosignerList(cosigners) {
@@ -62,6 +64,27 @@ function recordCard({ number, text }) {
     `Record ${formatNumber(number)}`,
     html('pre', { id: 'record' }, text.slice(0, longestShown)),
     text.length > longestShown && html('p', { class: 'quiet' }, notice),
+  );
+}
+
+/**
+ * @param {{number: number, text: string}[]} selection
+ * @param {Outcome} outcome
+ */
+function selectionCard(selection, { ranges = [] }) {
+  const shown = selection.slice(0, mostShown);
+  const isCut = shown.length < selection.length || shown.some(({ text }) => text.length > longestShown);
+  const notice =
+    `Only the first ${formatNumber(mostShown)} records are shown, ` +
+    `and ${formatNumber(longestShown)} characters of each. The saved report has all.`;
+  const records = shown.flatMap(({ number, text }) => [
+    html('h3', {}, `Record ${formatNumber(number)}, which existed by ${ranges.find(({ last }) => last >= number)?.by}`),
+    html('pre', {}, text.slice(0, longestShown)),
+  ]);
+  return card(
+    'The selected records',
+    isCut && html('p', { class: 'quiet' }, notice),
+    html('div', { id: 'selection' }, ...records),
   );
 }
 
@@ -158,6 +181,7 @@ export function show(outcome) {
     banner(outcome),
     ...notes.map((note) => html('p', { class: 'notice' }, note)),
     disclosed && recordCard(disclosed),
+    outcome.selection && selectionCard(outcome.selection, outcome),
     evidence?.kind === 'pack' && timelineCard(outcome),
     anchorCard(outcome),
     evidence && notProved(outcome),
