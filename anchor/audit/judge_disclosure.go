@@ -273,7 +273,8 @@ func (a *audit) reportDisclosed(d *disclosure.Disclosure, dates datings) {
 	if a.MaxLag > 0 && firstInDoubt > 0 {
 		r.add(Finding{
 			Reason: Untrusted, First: firstInDoubt, Last: firstInDoubt, Advice: advicePackForLag,
-			Detail: fmt.Sprintf("the disclosure does not show that record %d was anchored within %v of a ts of its own", firstInDoubt, a.MaxLag),
+			Detail: fmt.Sprintf("the disclosure does not show that record %d was anchored within %v of a %s of its own%s",
+				firstInDoubt, a.MaxLag, a.timeMember().Name(), a.explainNoZone()),
 		})
 	}
 }

@@ -168,7 +168,9 @@ func (c *chainScan) read(ctx context.Context, chain io.Reader, size int64) error
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", c.evidence.Path, err)
 	}
-	c.report.Evidence.SHA256 = c.evidence.SHA256 // that of gzip data is known only now
+	if c.evidence.Gzip {
+		c.report.Evidence.SHA256 = c.evidence.GzipSHA256()
+	}
 	c.report.Evidence.setFile(c.evidence.ChainFile, sum())
 	return nil
 }

@@ -24,6 +24,7 @@ func (f *filterFlags) add(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.typedRecords, "record", nil, "only these `RECORDS`, numbered from 1, such as 7,12-40; may be repeated")
 	flags.Var(cli.OptionalTimeValue(&f.Since), "since", "only records from this `TIME` on, or from this long before now")
 	flags.Var(cli.OptionalTimeValue(&f.Until), "until", "only records before this `TIME`")
+	flags.StringVar((*string)(&f.TimeMember), "time-member", "", "take each record's time from the top-level member with this `NAME`")
 	flags.StringSliceVar(&f.Types, "type", nil, "only these `TYPES`: action types, event names, or \"event\" for all events")
 	flags.StringSliceVar(&f.Verdicts, "verdict", nil, "only these `VERDICTS`: "+strings.Join(oatr.Decisions(), ", "))
 	flags.StringArrayVar(&f.Sessions, "session", nil, "only records of the session with this `ID`; may be repeated")
@@ -31,6 +32,9 @@ func (f *filterFlags) add(cmd *cobra.Command) {
 
 // parse checks the flags, and completes the filter.
 func (f *filterFlags) parse(cmd *cobra.Command) error {
+	if err := f.TimeMember.Check(); err != nil {
+		return err
+	}
 	for _, given := range f.Verdicts {
 		if !slices.Contains(oatr.Decisions(), given) {
 			return cli.Usagef(cmd, "--verdict is one of %s, not %q", strings.Join(oatr.Decisions(), ", "), given)

@@ -20,7 +20,9 @@ package evidence
 
 import (
 	"bufio"
+	"crypto/sha256"
 	"fmt"
+	"hash"
 	"io/fs"
 	"path/filepath"
 
@@ -64,7 +66,7 @@ type Evidence struct {
 	Kind
 	// Path is the file or the folder that was opened. It may be one that the given folder led to.
 	Path string
-	// SHA256 is that of a zip or a disclosure, in hex, or that of gzip data once its chain has been read. It is empty for other evidence.
+	// SHA256 is that of a zip or a disclosure, in hex. It is empty for other evidence.
 	SHA256 string
 	// Gzip says that the chain is compressed.
 	Gzip bool
@@ -83,6 +85,8 @@ type Evidence struct {
 	stream     *bufio.Reader
 
 	streamTaken bool
+	// gzipHash takes in the compressed bytes as the chain is read.
+	gzipHash hash.Hash
 	// discard, unless nil, removes a temporary file.
 	discard func()
 }
@@ -124,11 +128,12 @@ func (e *Evidence) streamChain() (*source.Content, error) {
 	if e.pack != nil {
 		return e.pack.Stream()
 	}
+	e.gzipHash = sha256.New()
 	if e.stream != nil {
 		return e.takeStream()
 	}
 	if e.Gzip {
-		return e.streamGzip()
+		return source.StreamGzip(e.Path, e.gzipHash)
 	}
 	skipper, canSkip := e.source.(source.Skipper)
 	if canSkip && e.Shortcut != nil {

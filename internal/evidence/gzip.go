@@ -1,11 +1,8 @@
 package evidence
 
 import (
-	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"hash"
 	"io"
 
 	"github.com/anchorlog/anchorlog/internal/gzfile"
@@ -42,43 +39,5 @@ func refuseWrapped(name string, start []byte) error {
 	return nil
 }
 
-// streamGzip inflates a file twice, and stores none of it. Damage may show only in the checksum
-// at the end, and not every reader goes that far, so the first pass comes before any record is given out.
-func (e *Evidence) streamGzip() (*source.Content, error) {
-	file, size, err := source.OpenRegular(e.Path)
-	if err != nil {
-		return nil, err
-	}
-	inflatedSize, err := io.Copy(io.Discard, gzfile.NewReader(io.NewSectionReader(file, 0, size), e.Path))
-	if err != nil {
-		_ = file.Close()
-		return nil, err
-	}
-	text := e.inflate(io.NewSectionReader(file, 0, size))
-	return &source.Content{ReadCloser: readCloser{text, file}, Size: inflatedSize}, nil
-}
-
-type readCloser struct {
-	io.Reader
-	io.Closer
-}
-
-// inflate returns what is inside compressed. Once all of that is read, e.SHA256 is the hash of compressed.
-func (e *Evidence) inflate(compressed io.Reader) io.Reader {
-	sum := sha256.New()
-	return &inflater{text: gzfile.NewReader(io.TeeReader(compressed, sum), e.Path), sum: sum, evidence: e}
-}
-
-type inflater struct {
-	text     io.Reader
-	sum      hash.Hash
-	evidence *Evidence
-}
-
-func (r *inflater) Read(p []byte) (int, error) {
-	n, err := r.text.Read(p)
-	if errors.Is(err, io.EOF) {
-		r.evidence.SHA256 = hex.EncodeToString(r.sum.Sum(nil))
-	}
-	return n, err
-}
+// GzipSHA256 returns the hash of a compressed chain's file, in hex. The chain must have been read to its end.
+func (e *Evidence) GzipSHA256() string { return hex.EncodeToString(e.gzipHash.Sum(nil)) }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/anchorlog/anchorlog/internal/gzfile"
 	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/source"
 )
@@ -48,7 +49,7 @@ func (e *Evidence) takeStream() (*source.Content, error) {
 	e.streamTaken = true
 	text := e.stream
 	if e.Gzip {
-		text = bufio.NewReader(e.inflate(e.stream))
+		text = bufio.NewReader(gzfile.NewReader(io.TeeReader(e.stream, e.gzipHash), streamName))
 		start, _ := text.Peek(tarMarkOffset + len(tarMark)) // a failure comes again when the chain is read
 		if err := refuseWrapped(streamName, start); err != nil {
 			return nil, err

@@ -6,12 +6,15 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/internal/recordset"
+	"github.com/anchorlog/anchorlog/internal/recordtime"
 )
 
 // A Filter selects records. A record has to pass each field that is set, so the zero value selects all.
 type Filter struct {
 	// A record's own time is Since or later, and before Until. A record without a time passes neither.
 	Since, Until time.Time
+	// TimeMember says where a record has that time. It selects nothing by itself.
+	TimeMember recordtime.Member
 	// Types holds action types, names of events, and "event" for all events.
 	Types []string
 	// Verdicts holds values of decision.action.

@@ -34,6 +34,8 @@ type Chain struct {
 	Unchecked error       // the chain could not be compared with the receipt
 
 	source source.Source
+	// compressed says that the chain is a file of gzip data, which was named by itself.
+	compressed bool
 }
 
 // Locate finds the chain of a home, and checks it against the saved receipt. state is the install's
@@ -44,7 +46,7 @@ func Locate(ctx context.Context, path, state string) (*Chain, error) {
 		return nil, err
 	}
 	if !info.IsDir() {
-		return &Chain{Path: path, source: source.PlainFile(path)}, nil
+		return &Chain{Path: path, source: source.PlainFile(path), compressed: source.IsGzip(path)}, nil
 	}
 	in, err := install.Open(path, state)
 	if errors.Is(err, install.ErrNotInitialised) && state == "" {
@@ -73,6 +75,9 @@ func Locate(ctx context.Context, path, state string) (*Chain, error) {
 
 // Open returns the chain's content, which the caller must close. If there is none at all, the error wraps fs.ErrNotExist.
 func (c *Chain) Open() (*source.Content, error) {
+	if c.compressed {
+		return source.StreamGzip(c.Path, nil)
+	}
 	content, err := c.source.Stream()
 	if err != nil {
 		return nil, err
@@ -127,7 +132,7 @@ func (c *Chain) Read(ctx context.Context, content *source.Content, filter Filter
 			return nil
 		}
 		// The time is checked first, since it costs far less than a summary.
-		record.Time, record.HasTime = oatr.Time(r.Line)
+		record.Time, record.HasTime = filter.TimeMember.Of(r.Line)
 		if !filter.inPeriod(record.Time, record.HasTime) {
 			return nil
 		}
