@@ -3,6 +3,7 @@ package anchor
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
 )
@@ -40,9 +41,19 @@ type Answer struct {
 	Statement *Statement
 	// Index is the statement's place in the log.
 	Index uint64
-	// Checkpoint is the epoch's own. The answer holds as of its AsOf, and a
+	// Checkpoint is the epoch's own. The answer holds as of [Answer.AsOf], and a
 	// reader who does not check that time can be shown any older answer.
 	Checkpoint *policy.Checkpoint
+	// Final says that this is the last word of a log that has ended, which never goes stale.
+	Final bool
+}
+
+// AsOf returns the time until which the answer is known to hold.
+func (a *Answer) AsOf(now time.Time) (time.Time, error) {
+	if a.Final {
+		return now.UTC().Truncate(time.Second), nil
+	}
+	return a.Checkpoint.AsOf(now)
 }
 
 // ParseLookup parses a lookup. The result refers to data.
@@ -113,10 +124,47 @@ func (k *Lookup) Verify(p *policy.Policy, id ID) (*Answer, error) {
 	if k.ID != id {
 		return nil, fmt.Errorf("the lookup is about install %s, not %s", k.ID, id)
 	}
+	end := k.endIn(p)
+	if end != nil {
+		return k.verifyFinal(p, end)
+	}
 	logged, err := k.Epoch.Verify(p)
 	if err != nil {
 		return nil, err
 	}
+	return k.answerUnder(p, logged)
+}
+
+// endIn returns the end of the log whose last epoch the lookup is against, or nil if it is against any other.
+func (k *Lookup) endIn(p *policy.Policy) *policy.End {
+	head, _ := policy.ParseHead(k.Epoch.Checkpoint) // a bad head has the origin of no log
+	log := p.Log(head.Origin)
+	if log == nil || log.End == nil || k.Epoch.Index != log.End.EpochIndex || LeafHash(k.Epoch.Leaf) != log.End.EpochHash {
+		return nil
+	}
+	return log.End
+}
+
+// verifyFinal needs no receipt, since the history vouches for the epoch. It also has what was accepted after that.
+func (k *Lookup) verifyFinal(p *policy.Policy, end *policy.End) (*Answer, error) {
+	answer, err := k.answerUnder(p, end.Checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	answer.Final = true
+	late, ok := end.Late[k.ID]
+	if !ok {
+		return answer, nil
+	}
+	statement, err := OpenStatement(late.Leaf)
+	if err != nil || statement.ID != k.ID {
+		return nil, fmt.Errorf("%w: its late statement of install %s is damaged; get the history again", policy.ErrUntrusted, k.ID)
+	}
+	return &Answer{Statement: statement, Index: late.Index, Checkpoint: end.Checkpoint, Final: true}, nil
+}
+
+// answerUnder reads the answer from an epoch that is known to be a leaf under the checkpoint logged.
+func (k *Lookup) answerUnder(p *policy.Policy, logged *policy.Checkpoint) (*Answer, error) {
 	epoch, head, err := ParseEpoch(k.Epoch.Leaf)
 	if err != nil {
 		return nil, err
@@ -124,11 +172,11 @@ func (k *Lookup) Verify(p *policy.Policy, id ID) (*Answer, error) {
 	if head.Origin != logged.Origin || head.Size > k.Epoch.Index {
 		return nil, errors.New("the epoch's checkpoint is not an earlier one of the same log")
 	}
-	checkpoint, err := p.Verify(epoch.Checkpoint)
+	checkpoint, err := p.VerifyInner(epoch.Checkpoint, logged)
 	if err != nil {
 		return nil, err
 	}
-	entry, err := k.Proof.Verify(id.MapKey(), epoch.Map)
+	entry, err := k.Proof.Verify(k.ID.MapKey(), epoch.Map)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +191,7 @@ func (k *Lookup) Verify(p *policy.Policy, id ID) (*Answer, error) {
 		return nil, err
 	}
 	forAnotherLog := s.Log != "" && s.Log != head.Origin
-	if s.ID != id || forAnotherLog {
+	if s.ID != k.ID || forAnotherLog {
 		return nil, errors.New("the map holds a statement of another install or for another log")
 	}
 	return &Answer{Statement: s, Index: entry.Index, Checkpoint: checkpoint}, nil

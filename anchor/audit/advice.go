@@ -18,7 +18,7 @@ const (
 	adviceOtherLog = "The id fits, so check the policy: it names a log that the evidence leaves out. " +
 		"If the policy is right, ask for evidence made with it."
 	adviceOtherPolicy = "The id fits, so check the policy. If keys or witnesses have changed since the evidence was made, " +
-		"use the policy of that time, or ask for new evidence."
+		`bring a history ("anchorlog policy succeed") and audit online, use the policy of that time, or ask for new evidence.`
 	adviceUntrustedEvidence = "Audit online, or ask for new evidence."
 	adviceUntrustedLog      = "Check that the policy is the log's current one. If it is, tell the log's operator."
 	adviceStaleLog          = "Try again: a log renews its lookups every five minutes. " +
@@ -57,7 +57,7 @@ const (
 	adviceWithheldPrefix  = "If you are asking only about a later period, add --since."
 	adviceDeclared        = "The organisation may have said this with a motive. Ask for other evidence of what happened."
 	adviceDeclaredBefore  = "Add --declared-before with the time at which the audit or the dispute was announced."
-	adviceGapUndated      = "Audit under the policy of the time at which those records were anchored."
+	adviceGapUndated      = `If witnesses have been replaced, bring a history of the policy ("anchorlog policy succeed"), and audit online.`
 	adviceErasureUnproved = "Ask for a pack that reaches past the erasure."
 )
 
@@ -98,7 +98,7 @@ const (
 	adviceSilent    = "Whatever was recorded in that time could be changed or deleted unseen. " +
 		"Ask why the install made no statement then: it may have been switched off, or the log out of reach."
 	adviceEarliestReceipts = "Audit online, where the log gives each statement's earliest receipt. " +
-		"If witnesses have been replaced, use the policy of that time."
+		`If witnesses have been replaced, bring a history of the policy ("anchorlog policy succeed").`
 )
 
 // Advice for a pack or a disclosure that the logs have since overtaken or contradicted.

@@ -47,7 +47,7 @@ type lookupResult struct {
 	asOf   time.Time
 	err    error
 
-	// shortening is set if a declared loss applies. lookup and answer then have the statement that stands in for the latest.
+	// shortening is set if a declared loss applies. answer then has the statement that stands in for the latest.
 	shortening *shortening
 }
 
@@ -55,6 +55,14 @@ func (l *lookupResult) fromEvidence() bool { return l.client == nil }
 
 // hasStatement reports whether the lookup verified, and the log knows the install.
 func (l *lookupResult) hasStatement() bool { return l.err == nil && l.answer.Statement != nil }
+
+// latestLeaf returns the bytes of the statement in a lookup that has verified, or nil if it has none.
+func (l *lookupResult) latestLeaf() []byte {
+	if !l.hasStatement() || l.isShortened() && l.shortening.noneLeft {
+		return nil
+	}
+	return l.answer.Statement.Bytes()
+}
 
 // carriedLookups are those in a pack or a disclosure, unverified.
 type carriedLookups interface {
@@ -103,12 +111,18 @@ func (a *audit) neededLookups() []*lookupResult {
 	return results
 }
 
-// askLogs asks every log about every install.
+// askLogs asks every log about every install, in the order of neededLookups.
 func (a *audit) askLogs(ctx context.Context) []*lookupResult {
 	results := a.neededLookups()
 	var requests errgroup.Group
 	requests.SetLimit(maxLookupsAtOnce)
-	for _, result := range results {
+	for i, result := range results {
+		// A log that has ended has nothing to add to its last word.
+		own := a.ownLookup(i)
+		if own != nil && own.answer.Final {
+			result.lookup, result.answer, result.asOf = own.lookup, own.answer, own.asOf
+			continue
+		}
 		requests.Go(func() error {
 			result.err = a.askLog(ctx, result)
 			return nil
@@ -132,7 +146,7 @@ func (a *audit) askLog(ctx context.Context, l *lookupResult) error {
 	if err != nil {
 		return err
 	}
-	l.asOf, err = l.answer.Checkpoint.AsOf(time.Now())
+	l.asOf, err = l.answer.AsOf(time.Now())
 	return err
 }
 
@@ -175,6 +189,7 @@ func (a *audit) verifyCarried(l *lookupResult, data []byte) error {
 	if err != nil {
 		return err
 	}
+	a.provePin(l.lookup.Epoch)
 	l.answer, err = l.lookup.Verify(a.Policy, l.id)
 	if err != nil {
 		return err
@@ -182,7 +197,7 @@ func (a *audit) verifyCarried(l *lookupResult, data []byte) error {
 	if l.answer.Checkpoint.Log != l.log {
 		return fmt.Errorf("it is from another log, %s", l.answer.Checkpoint.Origin)
 	}
-	l.asOf, err = l.answer.Checkpoint.AsOf(a.now)
+	l.asOf, err = l.answer.AsOf(a.now)
 	return err
 }
 
@@ -230,8 +245,9 @@ func (a *audit) takeLookups(results []*lookupResult) {
 		}
 		a.takeAnswer(l)
 	}
+	a.noteUnconfirmedEnds()
 	if allAnswered {
-		someOpen := a.anySeries(func(s *series) bool { return !s.latest.Close })
+		someOpen := a.anySeries(func(s *series) bool { return !s.latest.Close && !s.hasMoved(results) })
 		a.report.AsOf = oldest.asOf
 		a.report.Closed = len(a.series) > 0 && !someOpen
 	}
@@ -248,7 +264,7 @@ func (a *audit) takeLookups(results []*lookupResult) {
 // takeAnswer takes one lookup that has verified.
 func (a *audit) takeAnswer(l *lookupResult) {
 	r := a.report
-	reported := Anchor{Install: l.id, Log: l.log.Origin, AsOf: l.asOf}
+	reported := Anchor{Install: l.id, Log: l.log.Origin, AsOf: l.asOf, Policy: l.answer.Checkpoint.EarlierPolicy(), Ended: l.answer.Final}
 	for _, signature := range l.answer.Checkpoint.Cosignatures {
 		witness := signature.Witness
 		reported.Cosigners = append(reported.Cosigners, Cosigner{Name: witness.Name, Key: witness.Key.Name(), Time: signature.Time})

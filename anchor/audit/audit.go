@@ -114,13 +114,15 @@ type audit struct {
 	lookupsFresh bool
 	// series has an entry for each lookup that has a statement.
 	series []*series
+	// provePin gives a receipt from the evidence the proof that an earlier policy counts for it, if the log can be asked.
+	provePin func(*anchor.Receipt)
 	// horizon, unless zero, is the time before which the install's history is not asked about.
 	horizon time.Time
 	// sawNoZone says that some record is undated only because its time has no zone.
 	sawNoZone bool
 }
 
-func newAudit(ids []anchor.ID, opts Options) (*audit, error) {
+func newAudit(ctx context.Context, ids []anchor.ID, opts Options) (*audit, error) {
 	if opts.Policy == nil || len(opts.Policy.Logs) == 0 {
 		return nil, errors.New("the policy names no log; add the log's line to it")
 	}
@@ -143,6 +145,7 @@ func newAudit(ids []anchor.ID, opts Options) (*audit, error) {
 	// Witnesses round down to a second, so a receipt of that very second may be from inside the period.
 	a.Since = a.Since.Truncate(time.Second)
 	a.horizon = a.Since
+	a.provePin = newPinProver(ctx, opts)
 	policyHash := sha256.Sum256(opts.Policy.Source)
 	a.report = &Report{
 		// In JSON these are empty lists, and never null.
@@ -160,7 +163,7 @@ func newAudit(ids []anchor.ID, opts Options) (*audit, error) {
 // opened: in the other order, a statement made in between would make a live chain look cut.
 // Unless it fails, the caller must close the audit.
 func begin(ctx context.Context, path string, ids []anchor.ID, opts Options) (*audit, error) {
-	a, err := newAudit(ids, opts)
+	a, err := newAudit(ctx, ids, opts)
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ func (a *audit) renew(ctx context.Context, old *lookupResult) error {
 	if err := a.fetchSpare(ctx, spare); err != nil {
 		return err
 	}
-	if spare.err == nil && spare.asOf.After(old.asOf) && bytes.Equal(spare.lookup.Statement, old.lookup.Statement) {
+	if spare.err == nil && spare.asOf.After(old.asOf) && bytes.Equal(spare.latestLeaf(), old.latestLeaf()) {
 		old.asOf = spare.asOf
 	}
 	return nil
@@ -60,7 +60,7 @@ func (a *audit) renew(ctx context.Context, old *lookupResult) error {
 // If not, the pack may honestly lack that statement's records.
 func madeAfter(own []*lookupResult, spare *lookupResult) bool {
 	return slices.ContainsFunc(own, func(l *lookupResult) bool {
-		return l.err == nil && l.log == spare.log && l.lookup.Epoch.Index > spare.answer.Index
+		return l.err == nil && l.log == spare.log && (l.answer.Final || l.lookup.Epoch.Index > spare.answer.Index)
 	})
 }
 

@@ -126,7 +126,7 @@ func (a *audit) timeOfRecords(ctx context.Context, s *series) (time.Time, error)
 	if a.Offline {
 		// A receipt that is missing or false dates nothing, so the records stay demanded.
 		file, _ := a.Fleet.SpareReceipt(s.id, s.log.Origin)
-		spare, _ = openReceipt(a.Policy, file)
+		spare, _ = a.openReceipt(file)
 	} else {
 		var err error
 		spare, err = s.firstCovering(ctx, s.latest.Seq)

@@ -51,7 +51,7 @@ func (l *lookupResult) acceptedStatements(
 ) iter.Seq2[*client.Logged, error] {
 	return func(yield func(*client.Logged, error) bool) {
 		history := &logHistory{of: l, client: log}
-		latest := anchor.LeafHash(l.lookup.Statement)
+		latest := anchor.LeafHash(l.latestLeaf())
 		for {
 			page, more, err := history.statements(ctx, client.Query{MinIndex: fromIndex})
 			for _, logged := range page {

@@ -21,9 +21,9 @@ const maxPageBytes = 4 << 20
 // A packHistory gives all of a pack's receipts for one lookup, verified and in order, whatever the query.
 // A receipt that is false or out of order ends it with an error that wraps errFalseProof.
 type packHistory struct {
-	of     *lookupResult
-	pack   *pack.Pack
-	policy *policy.Policy
+	of   *lookupResult
+	pack *pack.Pack
+	open func(receipt []byte) (*client.Logged, error)
 
 	reader *pack.ReceiptReader // nil until the first page
 	last   *client.Logged      // the last receipt that was given
@@ -109,7 +109,7 @@ func (h *packHistory) openLine(line pack.ReceiptLine) (*client.Logged, error) {
 	if err != nil {
 		return nil, err
 	}
-	logged, err := openReceipt(h.policy, file)
+	logged, err := h.open(file)
 	if err != nil {
 		return nil, err
 	}
@@ -153,12 +153,13 @@ func (h *packHistory) comesNext(logged *client.Logged) bool {
 
 // openReceipt verifies a statement's receipt, which may miss today's quorum.
 // If the policy does not even know its log's key, the result has no Checkpoint.
-func openReceipt(p *policy.Policy, file []byte) (*client.Logged, error) {
+func (a *audit) openReceipt(file []byte) (*client.Logged, error) {
 	receipt, err := anchor.ParseReceipt(file)
 	if err != nil {
 		return nil, err
 	}
-	checkpoint, err := receipt.VerifyWithoutQuorum(p)
+	a.provePin(receipt)
+	checkpoint, err := receipt.VerifyWithoutQuorum(a.Policy)
 	if err != nil && !errors.Is(err, policy.ErrUntrusted) {
 		return nil, err
 	}

@@ -74,7 +74,10 @@ func (a *audit) judgeProofs(d *disclosure.Disclosure) error {
 		if !treeExtends(d, s.latest.Statement, proof) {
 			return fmt.Errorf("the record's tree does not hold the install's latest accepted statement in %s", s.log.Origin)
 		}
-		dates = append(dates, dating{records: s.latest.Seq, by: s.latest.time, log: s.log.Origin, index: s.latest.index})
+		dates = append(dates, dating{
+			records: s.latest.Seq, by: s.latest.time, log: s.log.Origin, index: s.latest.index,
+			policy: s.latest.checkpoint.EarlierPolicy(),
+		})
 	}
 	if dates.earliest(d.Numbers.Last()) == nil {
 		// A finding about the lookups already says why there is none.
@@ -99,6 +102,7 @@ type dating struct {
 	by          time.Time
 	log         string
 	index       uint64
+	policy      int
 	fromReceipt bool
 }
 
@@ -221,7 +225,7 @@ func treeExtends(d *disclosure.Disclosure, statement *anchor.Statement, proof []
 
 // appendReceipt checks one of the disclosure's receipts, and adds its dating if that counts.
 func (a *audit) appendReceipt(dates datings, d *disclosure.Disclosure, receipt disclosure.Proved) (datings, error) {
-	logged, err := openReceipt(a.Policy, receipt.Data)
+	logged, err := a.openReceipt(receipt.Data)
 	if err != nil {
 		return nil, fmt.Errorf("the receipt: %w", err)
 	}
@@ -238,7 +242,8 @@ func (a *audit) appendReceipt(dates datings, d *disclosure.Disclosure, receipt d
 		return dates, nil
 	}
 	return append(dates, dating{
-		records: statement.Seq, by: witnessed, log: logged.Checkpoint.Origin, index: logged.Receipt.Index, fromReceipt: true,
+		records: statement.Seq, by: witnessed, log: logged.Checkpoint.Origin, index: logged.Receipt.Index,
+		policy: logged.Checkpoint.EarlierPolicy(), fromReceipt: true,
 	}), nil
 }
 
@@ -255,7 +260,7 @@ func (a *audit) reportDisclosed(d *disclosure.Disclosure, dates datings) {
 			date = dates.earliest(number)
 		}
 		if newDate || disclosed[i-1].Number != number-1 {
-			r.Ranges = append(r.Ranges, Range{First: number, By: date.by, Log: date.log, Index: date.index})
+			r.Ranges = append(r.Ranges, Range{First: number, By: date.by, Log: date.log, Index: date.index, Policy: date.policy})
 		}
 		inTime := a.extendRange(&r.Ranges[len(r.Ranges)-1], number, d.Records[i])
 		if !inTime && firstInDoubt == 0 {

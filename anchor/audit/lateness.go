@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
 )
 
@@ -201,10 +203,17 @@ func (a *audit) datesBy(leaf []byte, origin string, index uint64, deadline time.
 	if err != nil || head.Size <= index || head.Origin != origin {
 		return false
 	}
-	checkpoint, err := a.Policy.Verify(epoch.Checkpoint)
-	if err != nil {
-		return false
+	// This can only raise a doubt, so an earlier policy needs no pin for it.
+	policies := []*policy.Policy{a.Policy.Today()}
+	for _, earlier := range a.Policy.Earlier {
+		policies = append(policies, earlier.Policy)
 	}
-	witnessed, _ := checkpoint.Time()
-	return !witnessed.After(deadline)
+	return slices.ContainsFunc(policies, func(p *policy.Policy) bool {
+		checkpoint, err := p.Verify(epoch.Checkpoint)
+		if err != nil {
+			return false
+		}
+		witnessed, _ := checkpoint.Time()
+		return !witnessed.After(deadline)
+	})
 }

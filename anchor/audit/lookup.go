@@ -25,7 +25,7 @@ type Found struct {
 // instead. That one is signed and logged; that it is the first, and was accepted,
 // is the log's word.
 func Lookup(ctx context.Context, id anchor.ID, record uint64, opts Options) (*Report, *Found, error) {
-	a, err := newAudit([]anchor.ID{id}, opts)
+	a, err := newAudit(ctx, []anchor.ID{id}, opts)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -41,7 +41,7 @@ func Lookup(ctx context.Context, id anchor.ID, record uint64, opts Options) (*Re
 	// Of several logs, the latest statement with most records wins, or the covering one with the earliest time.
 	var found *Found
 	for _, s := range a.series {
-		latest := s.withReceipt(ctx, s.latest, s.lookup.Statement)
+		latest := s.withReceipt(ctx, s.latest, s.latestLeaf())
 		s.reported.Time = latest.Time
 		if record == 0 {
 			if found == nil || latest.Records > found.Records {

@@ -54,9 +54,9 @@ func (a *audit) shortenLostSeries(ctx context.Context, results []*lookupResult) 
 		l.shortening = &shortening{latest: latest, noneLeft: kept == nil}
 		if kept == nil {
 			var noRecords anchor.Tree
-			l.replaceLatest(&anchor.Statement{ID: l.id, Root: noRecords.Root()}, l.answer.Index, nil)
+			l.replaceLatest(&anchor.Statement{ID: l.id, Root: noRecords.Root()}, l.answer.Index)
 		} else {
-			l.replaceLatest(kept.Statement, kept.Receipt.Index, kept.Receipt.Leaf)
+			l.replaceLatest(kept.Statement, kept.Receipt.Index)
 		}
 	}
 	return nil
@@ -99,7 +99,7 @@ func (a *audit) packedStatements(ctx context.Context, l *lookupResult) iter.Seq2
 			return
 		}
 		prefix := gaps.Prefix()
-		receipts := &packHistory{of: l, pack: a.evidence.Pack(), policy: a.Policy}
+		receipts := &packHistory{of: l, pack: a.evidence.Pack(), open: a.openReceipt}
 		defer receipts.close()
 		var previous anchor.Hash
 		linked := true
@@ -120,28 +120,28 @@ func (a *audit) packedStatements(ctx context.Context, l *lookupResult) iter.Seq2
 				}
 			}
 		}
-		if !linked || previous != anchor.LeafHash(l.lookup.Statement) {
+		if !linked || previous != anchor.LeafHash(l.latestLeaf()) {
 			yield(nil, errIncompleteReceipts)
 		}
 	}
 }
 
-// replaceLatest makes the result speak of another statement, whose bytes are leaf.
-func (l *lookupResult) replaceLatest(statement *anchor.Statement, index uint64, leaf []byte) {
-	lookup := *l.lookup
-	lookup.Statement = leaf
-	l.lookup = &lookup
-	l.answer = &anchor.Answer{Statement: statement, Index: index, Checkpoint: l.answer.Checkpoint}
+// replaceLatest makes the result speak of another statement.
+func (l *lookupResult) replaceLatest(statement *anchor.Statement, index uint64) {
+	answer := *l.answer
+	answer.Statement = statement
+	answer.Index = index
+	l.answer = &answer
 }
 
 // shortenLikeOwn shortens today's answer as the pack's own lookup was, so that the lost records are not taken for new ones.
 func (a *audit) shortenLikeOwn(today, own *lookupResult) {
-	if !a.lossApplies(today) {
+	if !own.answer.Final && !a.lossApplies(today) {
 		f := today.failure(fmt.Errorf("install %.8s… has anchored more in %s than its declared loss covers", today.id, today.log.Origin))
 		f.Advice = adviceLossOvertaken
 		a.report.add(f)
 	}
-	today.replaceLatest(own.answer.Statement, own.answer.Index, own.lookup.Statement)
+	today.replaceLatest(own.answer.Statement, own.answer.Index)
 }
 
 // noHistory is that of a shortened series of which no statement is left.

@@ -168,6 +168,10 @@ type Anchor struct {
 	Latest    *Statement `json:"latest"`
 	AsOf      time.Time  `json:"asOf"`
 	Cosigners []Cosigner `json:"cosigners"`
+	// Policy is the number of the history's earlier policy that names those cosigners, or 0 for today's.
+	Policy int `json:"policy,omitempty"`
+	// Ended says that this is the last word of a log that has ended. AsOf is then the time of the audit.
+	Ended bool `json:"ended,omitempty"`
 }
 
 // A Statement is the gist of a statement in a log.
@@ -195,6 +199,8 @@ type Range struct {
 	By    time.Time `json:"by"`
 	Log   string    `json:"log"`
 	Index uint64    `json:"index"`
+	// Policy is the number of the history's earlier policy under which that receipt counts, or 0 for today's.
+	Policy int `json:"policy,omitempty"`
 	// Oldest and Newest bound the records' own ts, which proves nothing. They are zero if none has one.
 	Oldest time.Time `json:"-"`
 	Newest time.Time `json:"-"`

@@ -108,7 +108,7 @@ func (a *audit) newSeries(l *lookupResult, reported *Statement) *series {
 		return s
 	}
 	// A disclosure has no pack, but it has no chain either, so its series are never walked.
-	s.packed = &packHistory{of: l, pack: a.evidence.Pack(), policy: a.Policy}
+	s.packed = &packHistory{of: l, pack: a.evidence.Pack(), open: a.openReceipt}
 	s.history = s.packed
 	if !a.Offline {
 		s.online, _ = client.New(a.Policy, l.log, a.Client) // asking the log for its lookup reports the error
@@ -141,7 +141,7 @@ func (s *series) matchedRecords() uint64 {
 }
 
 // fetchedLatest reports whether the last statement that the history gave is the one in the lookup.
-func (s *series) fetchedLatest() bool { return s.lastLeaf == anchor.LeafHash(s.lookup.Statement) }
+func (s *series) fetchedLatest() bool { return s.lastLeaf == anchor.LeafHash(s.latestLeaf()) }
 
 // complete reports whether the history gave every accepted statement that covers a record after
 // the prefix: they link up to the one in the lookup, so none can have been left out.
@@ -278,7 +278,7 @@ func (s *series) latestTime(ctx context.Context) time.Time {
 		logged = s.lastFetched.time
 	case canAsk:
 		receipt, err := fetchReceipt(ctx, s.online, s.latest.index, 0)
-		if err == nil && bytes.Equal(receipt.Receipt.Leaf, s.lookup.Statement) {
+		if err == nil && bytes.Equal(receipt.Receipt.Leaf, s.latestLeaf()) {
 			logged, _ = receipt.Checkpoint.Time()
 		}
 	}

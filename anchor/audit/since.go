@@ -182,7 +182,7 @@ func (l *laterAnchors) read(ctx context.Context, own *lookupResult) error {
 			return nil
 		}
 		fromIndex = own.answer.Index + 1
-		previousLeaf = anchor.LeafHash(own.lookup.Statement)
+		previousLeaf = anchor.LeafHash(own.latestLeaf())
 	}
 	if latest.Seq <= l.packed {
 		l.addRoot(subtree{0, latest.Seq}, latest.Root)

@@ -34,7 +34,7 @@ func endingOf(lookups []*lookupResult) ending {
 		end.anchored = max(end.anchored, latest.Seq)
 		if latest.Close {
 			closed = append(closed, l)
-		} else {
+		} else if !l.hasMoved(lookups) {
 			open = append(open, l)
 		}
 	}

@@ -161,7 +161,7 @@ func (t *timeline) addRun(run anchoredRun) error {
 	}
 	r := Range{
 		First: run.first, Last: run.last,
-		By: run.statement.time, Log: run.series.log.Origin, Index: run.statement.index,
+		By: run.statement.time, Log: run.series.log.Origin, Index: run.statement.index, Policy: run.statement.checkpoint.EarlierPolicy(),
 		Oldest: run.oldest.ts, Newest: run.newest.ts, EarliestIndex: run.earliestIndex,
 	}
 	t.ranges.add(r)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/httpclient"
+	"github.com/anchorlog/anchorlog/internal/pins"
 )
 
 const (
@@ -40,15 +41,19 @@ type Client struct {
 	log    *policy.Log
 	http   *http.Client
 	token  string
+	pins   *pins.Prover
 }
 
-// New returns a client for log, which is one of p.Logs.
+// New returns a client for log, which is one of p.Logs. If p is a history, the
+// receipts that it returns carry the proofs under which earlier policies count for them.
 func New(p *policy.Policy, log *policy.Log, opts Options) (*Client, error) {
 	if !isHTTPURL(log.URL) {
 		return nil, fmt.Errorf("the policy gives no http(s) URL for the log %s; add it to that log line, after the key",
 			log.Origin)
 	}
-	return &Client{policy: p, log: log, http: httpclient.WithoutRedirects(opts.HTTP), token: opts.Token}, nil
+	c := &Client{policy: p, log: log, http: httpclient.WithoutRedirects(opts.HTTP), token: opts.Token}
+	c.pins = pins.NewProver(p, c)
+	return c, nil
 }
 
 func isHTTPURL(address string) bool {

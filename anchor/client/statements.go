@@ -45,7 +45,7 @@ func (c *Client) Submit(ctx context.Context, leaf []byte) (*Logged, error) {
 	if err != nil {
 		return nil, err
 	}
-	logged, err := c.openReceipt(body)
+	logged, err := c.openReceipt(ctx, body)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (c *Client) Submit(ctx context.Context, leaf []byte) (*Logged, error) {
 }
 
 // Lookup returns the install's lookup and what it says. The caller must still
-// judge its age, by the answer's Checkpoint.AsOf.
+// judge its age, by the answer's AsOf.
 func (c *Client) Lookup(ctx context.Context, id anchor.ID) (*anchor.Lookup, *anchor.Answer, error) {
 	body, err := c.get(ctx, c.log.URL+"/v1/installs/"+id.String(), anchor.MaxLookupSize)
 	if err != nil {
@@ -69,6 +69,7 @@ func (c *Client) Lookup(ctx context.Context, id anchor.ID) (*anchor.Lookup, *anc
 	if err != nil {
 		return nil, nil, c.untrusted(err)
 	}
+	c.pins.Prove(ctx, lookup.Epoch)
 	answer, err := lookup.Verify(c.policy, id)
 	if err != nil {
 		return nil, nil, c.untrusted(err)
@@ -87,7 +88,7 @@ func (c *Client) Receipt(ctx context.Context, index, minSize uint64) (*Logged, e
 	if err != nil {
 		return nil, err
 	}
-	logged, err := c.openReceipt(body)
+	logged, err := c.openReceipt(ctx, body)
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +141,7 @@ func (c *Client) Statements(ctx context.Context, id anchor.ID, q Query) (page []
 		return nil, false, c.untrusted(fmt.Errorf("a page of %d statements was not asked for", count))
 	}
 	for i, item := range doc.Statements {
-		logged, err := c.openReceipt([]byte(item.Receipt))
+		logged, err := c.openReceipt(ctx, []byte(item.Receipt))
 		if err != nil {
 			return nil, false, err
 		}
@@ -168,11 +169,12 @@ func follows(next, prev *Logged) bool {
 }
 
 // openReceipt verifies all of a receipt but its quorum, and the statement in it if there is one.
-func (c *Client) openReceipt(body []byte) (*Logged, error) {
+func (c *Client) openReceipt(ctx context.Context, body []byte) (*Logged, error) {
 	receipt, err := anchor.ParseReceipt(body)
 	if err != nil {
 		return nil, c.untrusted(err)
 	}
+	c.pins.Prove(ctx, receipt)
 	checkpoint, err := receipt.VerifyWithoutQuorum(c.policy)
 	if err != nil {
 		return nil, c.untrusted(err)

@@ -73,7 +73,11 @@ type Checkpoint struct {
 	// Note is the signed checkpoint, verbatim.
 	Note []byte
 
+	// policy gives the quorum. It is that of under, unless that is nil.
 	policy *Policy
+	under  *Earlier
+	// history is set if the checkpoint has no quorum under a history, to help say why.
+	history *Policy
 }
 
 // A Cosignature is a witness's word that a head was the log's latest at a time.
@@ -96,7 +100,21 @@ func (p *Policy) Verify(checkpoint []byte) (*Checkpoint, error) {
 
 // Open checks that a log of the policy signed the checkpoint, and verifies the
 // cosignatures of the policy's witnesses. It does not require a quorum.
-func (p *Policy) Open(checkpoint []byte) (*Checkpoint, error) {
+//
+// Under a history, a checkpoint without today's quorum is opened under an earlier
+// policy instead, if it lies within that one's pin and has that one's quorum.
+func (p *Policy) Open(checkpoint []byte) (*Checkpoint, error) { return p.openWithin(checkpoint, nil) }
+
+// isFalse reports whether an error of openAlone stands under any policy.
+func isFalse(err error) bool { return err != nil && !errors.Is(err, ErrUntrusted) }
+
+// isSettled reports whether no earlier policy has to be tried on the result of openAlone.
+func isSettled(c *Checkpoint, err error) bool {
+	return isFalse(err) || err == nil && c.CheckQuorum() == nil
+}
+
+// openAlone is Open for a policy that is no history.
+func (p *Policy) openAlone(checkpoint []byte) (*Checkpoint, error) {
 	head, err := ParseHead(checkpoint)
 	if err != nil {
 		return nil, err
@@ -155,6 +173,9 @@ func (c *Checkpoint) CheckQuorum() error {
 	_, hasQuorum := c.Time()
 	if hasQuorum || c.policy.quorum == nil {
 		return nil
+	}
+	if c.history != nil && c.history.lacksOnlyPin(c.Note) {
+		return errUnproved
 	}
 	if len(c.Cosignatures) == 0 {
 		return fmt.Errorf("%w: none of its witnesses cosigned the checkpoint", ErrUntrusted)

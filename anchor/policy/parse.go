@@ -18,29 +18,62 @@ const (
 	maxGroups    = 256
 )
 
-// Parse reads a policy file. Its errors name the line.
+var errNoQuorumLine = errors.New(`no quorum line; end the policy with "quorum NAME", naming a witness or a group`)
+
+// Parse reads a policy file, or a history of policies. Its errors name the line.
 func Parse(file []byte) (*Policy, error) {
-	if len(file) > MaxSize {
-		return nil, fmt.Errorf("larger than %d bytes, so not a policy", MaxSize)
+	if len(file) > MaxHistorySize {
+		return nil, fmt.Errorf("larger than %d bytes, so not a policy", MaxHistorySize)
 	}
 	text, err := textfile.Decode(file)
 	if err != nil {
 		return nil, err
 	}
-	ps := parser{
-		policy:      &Policy{Source: bytes.Clone(file)},
-		defined:     map[string]*member{},
-		memberLines: map[string]int{},
-		keyLines:    map[string]int{},
-	}
+	var lines []string
 	for line := range strings.Lines(string(text)) {
+		lines = append(lines, strings.TrimRight(line, "\r\n"))
+	}
+	var p *Policy
+	headerLine := findHistoryHeader(lines)
+	switch {
+	case headerLine > 0:
+		p, err = parseHistory(lines, headerLine)
+	case len(file) > MaxSize:
+		err = fmt.Errorf("larger than %d bytes, so not a policy", MaxSize)
+	default:
+		p, err = parsePolicy(lines)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.Source = bytes.Clone(file)
+	return p, nil
+}
+
+// findHistoryHeader returns the number of the first line that says anything, if that makes the file a history, and otherwise 0.
+func findHistoryHeader(lines []string) int {
+	for i, line := range lines {
+		fields, err := splitLine(line)
+		if slices.Equal(fields, []string{historyHeader}) {
+			return i + 1
+		}
+		if err != nil || len(fields) > 0 {
+			break
+		}
+	}
+	return 0
+}
+
+func parsePolicy(lines []string) (*Policy, error) {
+	ps := newParser()
+	for _, line := range lines {
 		ps.line++
-		if err := ps.parseLine(strings.TrimRight(line, "\r\n")); err != nil {
+		if err := ps.parseLine(line); err != nil {
 			return nil, fmt.Errorf("line %d: %w", ps.line, err)
 		}
 	}
 	if ps.quorumLine == 0 {
-		return nil, errors.New(`no quorum line; end the policy with "quorum NAME", naming a witness or a group`)
+		return nil, errNoQuorumLine
 	}
 	return ps.policy, nil
 }
@@ -60,17 +93,30 @@ type parser struct {
 
 func isControl(r rune) bool { return (r < ' ' && r != '\t') || r == 0x7f }
 
-func (ps *parser) parseLine(line string) error {
+func newParser() *parser {
+	return &parser{policy: &Policy{}, defined: map[string]*member{}, memberLines: map[string]int{}, keyLines: map[string]int{}}
+}
+
+// splitLine returns a line's fields, or none if it is a comment.
+func splitLine(line string) ([]string, error) {
 	control := strings.IndexFunc(line, isControl)
 	if control >= 0 {
-		return fmt.Errorf("control character 0x%02x; save the policy as plain UTF-8 text with LF or CRLF line ends",
+		return nil, fmt.Errorf("control character 0x%02x; save the policy as plain UTF-8 text with LF or CRLF line ends",
 			line[control])
 	}
 	fields := strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '\t' })
 	if len(fields) == 0 || startsComment(fields[0]) {
-		return nil
+		return nil, nil
 	}
-	err := ps.parseFields(fields[0], fields[1:])
+	return fields, nil
+}
+
+func (ps *parser) parseLine(line string) error {
+	fields, err := splitLine(line)
+	if len(fields) == 0 {
+		return err
+	}
+	err = ps.parseFields(fields[0], fields[1:])
 	switch {
 	case err == nil:
 		return nil
@@ -94,6 +140,9 @@ func (ps *parser) parseFields(keyword string, args []string) error {
 		return ps.group(args)
 	case "quorum":
 		return ps.quorum(args)
+	}
+	if strings.HasPrefix(keyword, "anchorlog/history/") {
+		return fmt.Errorf("a history has to start with the line %q; if this one has a later version, upgrade anchorlog", historyHeader)
 	}
 	// The word is not quoted: a key file given by mistake must not be printed.
 	return errors.New(`expected "log", "witness", "group" or "quorum" at the start of the line`)

@@ -13,6 +13,9 @@
 // [Parse] reads such a file (parse.go, and keys.go for the keys in it).
 // [Policy.Verify] then checks the signatures on a checkpoint (checkpoint.go), and
 // whether its cosigners make a quorum (quorum.go). The package does no I/O.
+//
+// A policy can also be a history: today's policy with the earlier ones, and the logs
+// that have ended (history.go). Old checkpoints then keep their times.
 package policy
 
 import "golang.org/x/mod/sumdb/note"
@@ -22,12 +25,16 @@ const MaxSize = 1 << 20
 
 // A Policy is a parsed policy file. It is safe for concurrent use.
 type Policy struct {
+	// Logs has the live logs and, in a history, then those that have ended.
 	Logs      []*Log
 	Witnesses []*Witness
+	// Earlier has a history's earlier policies, the newest first.
+	Earlier []*Earlier
 	// Source is the file as it was given to Parse.
 	Source []byte
 
 	quorum *member // nil for "quorum none"
+	today  *Policy // nil unless this is a history
 }
 
 // A Log is a trusted log. Lines that share a key name are one log with several keys.
@@ -37,6 +44,8 @@ type Log struct {
 	// URL has no trailing slash, and is empty if the policy gives none.
 	URL  string
 	Keys []note.Verifier
+	// End is nil for a live log.
+	End *End
 }
 
 // A Witness is a trusted witness.

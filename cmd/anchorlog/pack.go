@@ -84,7 +84,8 @@ func (e *export) printEdges(cmd *cobra.Command, r *audit.Report) {
 	if skipped >= r.Records {
 		fmt.Fprintln(out, "\nThe pack shows no record: none was anchored in the period.")
 	} else {
-		fmt.Fprintf(out, "\nThe pack shows %s, from record %d to record %d.\n", display.Count(r.Records-r.Omitted, "record"), skipped+1, r.Records)
+		shown := display.Count(r.Records-r.Omitted, "record")
+		fmt.Fprintf(out, "\nThe pack shows %s, from record %d to record %d.\n", shown, skipped+1, r.Records)
 	}
 	if skipped > 0 {
 		fmt.Fprintf(out, "  Start: it has only hashes of the %s that had been anchored by %s. Any that were written before the period,\n"+

@@ -22,6 +22,8 @@ type Facts struct {
 	Index uint64 `json:"index"`
 	// Time is when the leaf was in the log at the latest. It is zero if the policy asks for no witness.
 	Time time.Time `json:"time,omitzero"`
+	// Policy is the number of the history's earlier policy that gave that time, or 0.
+	Policy int `json:"policy,omitempty"`
 	// Cosigners names the policy's witnesses that signed the checkpoint.
 	Cosigners []string `json:"cosigners,omitempty"`
 	// Statement is nil if the leaf is something else, as it is in other kinds of log.
@@ -59,7 +61,7 @@ func verify(receipt *anchor.Receipt, p *policy.Policy) (Facts, error) {
 	if err != nil {
 		return Facts{}, err
 	}
-	facts := Facts{Log: checkpoint.Origin, Index: receipt.Index}
+	facts := Facts{Log: checkpoint.Origin, Index: receipt.Index, Policy: checkpoint.EarlierPolicy()}
 	facts.Time, _ = checkpoint.Time()
 	for _, cosignature := range checkpoint.Cosignatures {
 		facts.Cosigners = append(facts.Cosigners, cosignature.Witness.Name)

@@ -106,7 +106,7 @@ func (d Dir) WriteConfig(config Config) error {
 }
 
 func (d Dir) readPolicy() (*policy.Policy, error) {
-	file, err := durable.ReadFile(d.File(PolicyFile), policy.MaxSize)
+	file, err := durable.ReadFile(d.File(PolicyFile), policy.MaxHistorySize)
 	if err != nil {
 		return nil, err
 	}

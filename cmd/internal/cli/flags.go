@@ -33,7 +33,7 @@ func ReadPolicy(cmd *cobra.Command, path string) (*policy.Policy, error) {
 	if path == "" {
 		return nil, Usagef(cmd, "--policy FILE is required")
 	}
-	file, err := durable.ReadFile(path, policy.MaxSize)
+	file, err := durable.ReadFile(path, policy.MaxHistorySize)
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
 	}

@@ -1,0 +1,51 @@
+package audit
+
+import (
+	"context"
+	"slices"
+
+	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/pins"
+)
+
+// The auditor's policy can be a history, with earlier policies and logs that have ended (section 11 of
+// the specification). Packages policy and anchor do most of what that takes, and this file has the rest.
+
+// newPinProver returns a function that adds a pin line to a receipt that needs one. Offline it does nothing.
+func newPinProver(ctx context.Context, opts Options) func(*anchor.Receipt) {
+	provers := map[string]*pins.Prover{}
+	for _, log := range opts.Policy.Logs {
+		if opts.Offline || len(opts.Policy.Earlier) == 0 {
+			break
+		}
+		// Asking the log for its lookup reports the error.
+		c, err := client.New(opts.Policy, log, opts.Client)
+		if err == nil {
+			provers[log.Origin] = pins.NewProver(opts.Policy, c)
+		}
+	}
+	return func(receipt *anchor.Receipt) {
+		head, _ := policy.ParseHead(receipt.Checkpoint) // a bad head has the origin of no log
+		provers[head.Origin].Prove(ctx, receipt)
+	}
+}
+
+// hasMoved reports whether a series lies in a log that has ended, and its install has gone on in a newer one.
+// Such a series can never be closed. all has the lookups in the order of the policy's logs, where the newer come first.
+func (l *lookupResult) hasMoved(all []*lookupResult) bool {
+	newer := all[:slices.Index(all, l)]
+	return l.log.End != nil && slices.ContainsFunc(newer, func(other *lookupResult) bool {
+		return other.id == l.id && other.hasStatement() && other.answer.Statement.Seq >= l.answer.Statement.Seq
+	})
+}
+
+func (a *audit) noteUnconfirmedEnds() {
+	for _, log := range a.Policy.Logs {
+		if log.End != nil && log.End.Unconfirmed {
+			a.report.notef("No quorum of witnesses confirmed where the log %s ended. "+
+				"If the history was made from a mirror that stopped early, whatever was anchored after that goes unchecked.", log.Origin)
+		}
+	}
+}
