@@ -16,7 +16,7 @@ import (
 // fleetColumns are those of --csv. Programs go by their names.
 var fleetColumns = []string{
 	"label", "installs", "verdict", "reason", "records", "anchored", "matched", "unanchored", "asOf", "lastStatement", "closed",
-	"path", "file", "fileSha256", "namedBy", "findings", "notes", "nextStep",
+	"path", "file", "fileSha256", "namedBy", "findings", "notes", "nextStep", "omitted", "since", "gaps", "rotatedFiles",
 }
 
 // PrintFleetCSV writes a header, and a line for each row.
@@ -45,6 +45,10 @@ func rowCells(row *fleet.Row) []string {
 		lastStatement = "none"
 	}
 	counts := countsOf(row.Report, plainNumber)
+	omitted := plainNumber(row.Omitted)
+	if counts.Matched == unknownValue {
+		omitted = unknownValue
+	}
 	evidence := cmp.Or(row.Evidence, &audit.Evidence{})
 	steps := append(rowSteps(row), adviceOf(row.Report)...)
 	return []string{
@@ -66,7 +70,18 @@ func rowCells(row *fleet.Row) []string {
 		display.Cell(strings.Join(findings, " | ")),
 		display.Cell(strings.Join(row.Notes, " | ")),
 		display.Cell(strings.Join(steps, " ")),
+		omitted,
+		timeOrEmpty(row.Since),
+		display.Cell(strings.Join(gapLines(row.Gaps, maxGapsOnPage), " | ")),
+		display.Cell(strings.Join(linesOf(rotatedFileFacts(row.Report)), " | ")),
 	}
+}
+
+func timeOrEmpty(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return display.Time(t)
 }
 
 func timeOrUnknown(t time.Time) string {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/internal/display"
@@ -26,6 +27,27 @@ func fleetVerdict(f *fleet.Fleet) string {
 }
 
 func fleetSummary(f *fleet.Fleet) string {
+	shown, omitted, since := fleetScope(f)
+	text := describeOutcomes(f) + forPeriod(since)
+	if omitted > 0 {
+		text += fmt.Sprintf("; %s shown, %s not shown", display.Count(shown, "record"), display.Number(omitted))
+	}
+	return text
+}
+
+// fleetScope adds up the rows' records, and gives the start of the period, which is the same for all.
+func fleetScope(f *fleet.Fleet) (shown, omitted uint64, since time.Time) {
+	for _, row := range f.Rows {
+		shown += shownRecords(row.Report)
+		omitted += row.Omitted
+		if !row.Since.IsZero() {
+			since = row.Since
+		}
+	}
+	return shown, omitted, since
+}
+
+func describeOutcomes(f *fleet.Fleet) string {
 	rows := f.Tally()
 	text := fmt.Sprintf("%d of %d pass", rows[fleet.Passed], len(f.Rows))
 	otherOutcomes := []string{fleet.Failed: "failed", fleet.NotEstablished: "not established", fleet.OnlyLookedUp: "only looked up"}
@@ -65,9 +87,9 @@ func rowSummary(row *fleet.Row) string {
 		return summaryOf(row.Report)
 	case row.SilentSeconds != nil && !row.Closed && !row.AsOf.IsZero():
 		silence := formatSeconds(*row.SilentSeconds)
-		return fmt.Sprintf("silent for at least %s as of %s; %s", silence, display.Time(row.AsOf), Activity(row.Report))
+		return fmt.Sprintf("silent for at least %s as of %s; %s", silence, display.Time(row.AsOf), scopeAndActivity(row.Report))
 	}
-	return Activity(row.Report)
+	return scopeAndActivity(row.Report)
 }
 
 // PrintFleet gives one line to each row. What does not fit a line follows the table.
@@ -84,6 +106,9 @@ func PrintFleet(w io.Writer, f *fleet.Fleet) error {
 			display.Text(rowLabel(row)), row.Installs[0], rowResult(row), anchored, display.Text(rowSummary(row)))
 		if row.Audited {
 			files = append(files, fmt.Sprintf("%.100s: %s", rowLabel(row), fileInOneLine(row.Evidence)))
+		}
+		for _, fact := range rotatedFileFacts(row.Report) {
+			files = append(files, fmt.Sprintf("%.100s: %s", rowLabel(row), fact))
 		}
 	}
 	if err := table.Flush(); err != nil {
@@ -103,6 +128,7 @@ func rowDetails(row *fleet.Row) []string {
 	for _, finding := range row.Findings {
 		lines = append(lines, fmt.Sprintf("%s %s: %s", Verdict(finding.Reason), finding.Reason, finding.Detail))
 	}
+	lines = append(lines, linesOf(gapFacts(row.Gaps, maxGapsInText))...)
 	for _, advice := range adviceOf(row.Report) {
 		lines = append(lines, "What to do: "+advice)
 	}

@@ -38,11 +38,13 @@ func fleetOpening(f *fleet.Fleet) []string {
 	say(rows[fleet.Failed], "The check found a problem with %s sets of records.")
 	say(rows[fleet.NotEstablished], "For %s sets of records, the check could not be finished, which accuses nobody.")
 	say(rows[fleet.OnlyLookedUp], "Nothing was handed over for %s sets of records, so those were not checked.")
-	say(rows[fleet.Passed], "In %s sets of records, what had been registered is there and unchanged.")
-	var withTail, withLaterRecords int
+	var withGaps, withTail, withLaterRecords int
 	for _, row := range f.Rows {
 		if row.Outcome() != fleet.Passed {
 			continue
+		}
+		if row.Omitted > 0 {
+			withGaps++
 		}
 		if unprovedTail(row.Report) > 0 {
 			withTail++
@@ -51,6 +53,8 @@ func fleetOpening(f *fleet.Fleet) []string {
 			withLaterRecords++
 		}
 	}
+	say(withGaps, "In %s sets of records, what had been registered in the period is there and unchanged; older records are not shown.")
+	say(rows[fleet.Passed]-withGaps, "In %s sets of records, what had been registered is there and unchanged.")
 	if withTail > 0 {
 		const format = "In %s of those that passed, nothing vouches for the last records yet."
 		sentences = append(sentences, fmt.Sprintf(format, display.Number(withTail)))

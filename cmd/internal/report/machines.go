@@ -55,6 +55,7 @@ func (f FleetAudit) headline() string {
 	others := uint64(len(f.otherFindings()))
 	add(others, "%s about the roster or the files", display.Count(others, "finding"))
 	add(f.Proved, "%s proved", display.Count(f.Proved, "record"))
+	add(f.Omitted, "%s not shown", display.Count(f.Omitted, "record"))
 	add(f.Unanchored, "%s unanchored", display.Count(f.Unanchored, "record"))
 	add(t.later, "%s anchored since, and not checked", display.Count(t.later, "record"))
 	add(t.idle, "nothing anchored by %s", display.Count(t.idle, "machine"))
@@ -75,9 +76,9 @@ func (f FleetAudit) describePassing(t machineTally) string {
 		text += "es"
 	}
 	if f.AsOf.IsZero() {
-		return text + " as of an unknown time" + f.withExceptions()
+		return text + " as of an unknown time" + forPeriod(f.Since) + f.withExceptions()
 	}
-	return text + " as of " + display.Time(f.AsOf) + f.withExceptions()
+	return text + " as of " + display.Time(f.AsOf) + forPeriod(f.Since) + f.withExceptions()
 }
 
 // withExceptions ends a verdict, which must never be shown without their number.
@@ -178,6 +179,7 @@ func remarksOn(m *fleet.Machine) (remarks []string) {
 	}
 	t := tallyOf([]*fleet.Machine{m})
 	add(uint64(len(m.Exceptions)), "exception", "")
+	add(m.Omitted, "record", " not shown")
 	add(m.Unanchored, "record", " unanchored")
 	add(t.later, "record", " anchored since, and not checked")
 	add(t.openJobs, "job", " left open")

@@ -16,7 +16,9 @@ import (
 // These are the columns of --csv. Programs go by their names. Each of the second kind holds a list.
 var (
 	machineColumns = []string{"row", "machine", "verdict", "reason", "exceptions", "proved", "unanchored", "asOf", "lastAnchor", "summary"}
-	listColumns    = []string{"installs", "keys", "files", "exceptionDetails", "findings", "notes", "nextStep"}
+	listColumns    = []string{"installs", "keys", "files", "exceptionDetails", "findings", "notes", "nextStep", "gaps"}
+	// lastColumns follow the lists, so that the columns before them keep their places.
+	lastColumns = []string{"omitted", "since"}
 )
 
 // maxCellSize stays below the 32,767 characters at which spreadsheets cut a cell.
@@ -25,7 +27,7 @@ const maxCellSize = 30_000
 // PrintCSV writes a header, a row for the fleet as a whole, and one for each machine.
 // Without the first, a roster that fails would give a table with nothing wrong in it.
 func (f FleetAudit) PrintCSV(w io.Writer) error {
-	rows := append([][]string{slices.Concat(machineColumns, listColumns)}, f.rowsOfFleet()...)
+	rows := append([][]string{slices.Concat(machineColumns, listColumns, lastColumns)}, f.rowsOfFleet()...)
 	for _, m := range f.inOrder() {
 		rows = append(rows, f.rowsOfMachine(m)...)
 	}
@@ -49,11 +51,12 @@ func (f FleetAudit) rowsOfFleet() [][]string {
 		timeOrUnknown(f.AsOf), "", display.Cell(f.headline()),
 	}
 	steps := append(f.steps(), adviceOf(others)...)
-	return withLists(cells, ids, nil, linesOf(f.rosterFacts()), nil, findingItems(others.Findings), notes, steps)
+	rows := withLists(cells, ids, nil, linesOf(f.rosterFacts()), nil, findingItems(others.Findings), notes, steps)
+	return withLastCells(rows, plainNumber(f.Omitted), timeOrEmpty(f.Since))
 }
 
 func (f FleetAudit) rowsOfMachine(m *fleet.Machine) [][]string {
-	var ids, keys, files, exceptions []string
+	var ids, keys, files, exceptions, gaps []string
 	for _, key := range m.Keys {
 		ids = append(ids, key.ID.String())
 		keys = append(keys, strings.Join(linesOf(keyFacts(m, key)), ". "))
@@ -61,8 +64,12 @@ func (f FleetAudit) rowsOfMachine(m *fleet.Machine) [][]string {
 	for _, file := range filesOf(m, m.Keys) {
 		files = append(files, fileInOneLine(file))
 	}
+	files = append(files, linesOf(rotatedFilesOf(m))...)
+	for _, source := range gapSourcesOf(m) {
+		gaps = append(gaps, linesOf(source.facts(len(source.gaps)))...)
+	}
 	for _, e := range m.Exceptions {
-		exceptions = append(exceptions, f.exceptionFact(m, e).String()+". "+restoreOrRewrite)
+		exceptions = append(exceptions, f.exceptionFact(m, e).String()+". "+cautionOn(e))
 	}
 	asOf := slices.MinFunc(m.Chains, func(a, b *fleet.Chain) int { return a.AsOf.Compare(b.AsOf) }).AsOf
 	cells := []string{
@@ -71,7 +78,17 @@ func (f FleetAudit) rowsOfMachine(m *fleet.Machine) [][]string {
 		timeOrUnknown(asOf), lastAnchorOf(m), display.Cell(machineSummary(m)),
 	}
 	steps := append(machineSteps(m), adviceOf(&audit.Report{Findings: m.Findings})...)
-	return withLists(cells, ids, keys, files, exceptions, findingItems(m.Findings), m.Notes, steps)
+	rows := withLists(cells, ids, keys, files, exceptions, findingItems(m.Findings), m.Notes, steps, gaps)
+	return withLastCells(rows, machineCount(m, m.Omitted, plainNumber), timeOrEmpty(f.Since))
+}
+
+// withLastCells gives the first row the cells of lastColumns, and the rows that continue it empty ones.
+func withLastCells(rows [][]string, cells ...string) [][]string {
+	for i := range rows {
+		rows[i] = append(rows[i], cells...)
+		cells = make([]string, len(lastColumns))
+	}
+	return rows
 }
 
 func findingItems(findings []audit.Finding) (items []string) {

@@ -22,17 +22,19 @@ const (
 	seeAll = "The JSON and CSV reports have all."
 
 	markAnchoredFirst = "not shown to be enrolled first"
-	restoreOrRewrite  = "A restore from a backup and a rewrite look alike, so nothing shows which it was. " +
-		"The reason is only the organisation's word."
+	restoreOrRewrite  = "A restore from a backup and a rewrite look alike, so nothing shows which it was. " + onlyTheirWord
 )
 
 // String gives a fact as one line. The quotes keep a stranger's words from posing as ours.
-func (fact pageFact) String() string {
+func (fact pageFact) String() string { return fact.Name + ": " + fact.value() }
+
+// value is the fact without its name.
+func (fact pageFact) value() string {
 	text := strings.TrimSpace(fact.Text + " " + fact.Code)
 	if fact.Quote != "" {
 		text += " " + strconv.Quote(fact.Quote)
 	}
-	return fact.Name + ": " + text
+	return text
 }
 
 func linesOf(facts []pageFact) (lines []string) {
@@ -183,7 +185,7 @@ func filesOf(m *fleet.Machine, keys []*fleet.Key) (files []*audit.Evidence) {
 	return files
 }
 
-// exceptionFact says when a loss was declared and why, and what it leaves of the key's records.
+// exceptionFact says when an exception was declared and why, and what it leaves of the records.
 func (f FleetAudit) exceptionFact(m *fleet.Machine, e *fleet.Exception) pageFact {
 	when := "which is not shown to be before the audit was announced"
 	if e.Early {
@@ -192,6 +194,9 @@ func (f FleetAudit) exceptionFact(m *fleet.Machine, e *fleet.Exception) pageFact
 		when = "and the auditor has not said when the audit was announced"
 	}
 	sentences := []string{fmt.Sprintf("Declared by %s, %s.", timeOrUnknown(e.Declared), when)}
+	if !isLoss(e) {
+		return gapExceptionFact(e, sentences[0])
+	}
 	say := func(first, last uint64, what string) {
 		if first <= last {
 			sentences = append(sentences, recordSpan(first, last)+": "+what+".")
@@ -202,7 +207,11 @@ func (f FleetAudit) exceptionFact(m *fleet.Machine, e *fleet.Exception) pageFact
 	for _, r := range m.Chains[m.Key(e.Install).Chain-1].Reports {
 		proved = min(proved, r.Matched)
 	}
-	say(1, proved, "proved unchanged")
+	if m.Omitted > 0 {
+		say(1, proved, "proved unchanged, apart from any gap")
+	} else {
+		say(1, proved, "proved unchanged")
+	}
 	say(proved+1, e.Proved, "not excused, and not proved")
 	say(e.Proved+1, e.After, "said to survive, but not proved")
 	say(e.After+1, e.Records, "lost or replaced")
@@ -228,6 +237,7 @@ func (f FleetAudit) notProved() []string {
 	add(f.DeclaredBefore.IsZero(), "That the organisation chose which ids to enrol before it knew of this audit: no time was given for that.")
 	add(t.markedKeys > 0, fmt.Sprintf("For %s %s: that it was not picked from several, after its records were made.",
 		display.Count(t.markedKeys, "key"), markAnchoredFirst))
+	lines = append(lines, notProvedOfGaps(f.Omitted, f.Since)...)
 	add(f.Exceptions > 0, "What the records that an exception excuses once said, or that the reason given for it is true.")
 	add(f.Unanchored > 0, fmt.Sprintf("%s: no anchor was there to compare with.", display.Count(f.Unanchored, "unanchored record")))
 	add(!f.Request.Fleets.AsOf.IsZero(), "That no machine was enrolled after the roster's as-of time.")

@@ -91,7 +91,7 @@ func TestAThousandMachinesAreSummedUp(t *testing.T) {
 		text, page, sheet := allForms(t, auditOf(machines...))
 
 		headline := fmt.Sprintf("FAILED withheld: %d of 1,000 machines pass as of 2026-03-02T14:05:00Z, with 1 exception;", 1000-withheld)
-		demandAll(t, text, headline, notShown, "the keys, files, findings and notes of", `Machine "machine-500"`, `"a flood"`)
+		demandAll(t, text, headline, notShown, "the gaps, keys, files, findings and notes of", `Machine "machine-500"`, `"a flood"`)
 		if strings.Count(text, "\n") > 200 {
 			t.Errorf("the text has %d lines", strings.Count(text, "\n"))
 		}

@@ -26,7 +26,7 @@ func (f FleetAudit) Print(w io.Writer) error {
 		return err
 	}
 	PrintSection(out, "About the roster and the files", append(findingLines(f.otherFindings()), noteLines(f.Notes)...))
-	PrintSection(out, "Exceptions", f.exceptionLines(machines))
+	PrintSection(out, "Exceptions", f.exceptionLines())
 	printMachineSections(out, machines)
 
 	// The text says what was demanded in the page's words.
@@ -88,16 +88,15 @@ func countResults(machines []*fleet.Machine) string {
 	return strings.Join(parts, ", ")
 }
 
-func (f FleetAudit) exceptionLines(machines []*fleet.Machine) (lines []string) {
-	for _, m := range machines {
-		for _, e := range m.Exceptions {
-			lines = append(lines, fmt.Sprintf("Machine %q. %s", m.Name, f.exceptionFact(m, e)))
-		}
+func (f FleetAudit) exceptionLines() (lines []string) {
+	exceptions, caution := f.listExceptions()
+	for _, e := range exceptions {
+		lines = append(lines, fmt.Sprintf("Machine %q%s. %s", e.Machine, e.Others, e.Fact))
 	}
 	if len(lines) == 0 {
 		return nil
 	}
-	return append(lines, restoreOrRewrite)
+	return append(lines, caution)
 }
 
 // printMachineSections gives each machine of a small fleet a section. In a large one, only those with something to say get one.
@@ -108,15 +107,15 @@ func printMachineSections(w io.Writer, machines []*fleet.Machine) {
 	}
 	for _, m := range shown {
 		keys, facts := listedKeys(m)
-		lines := append(findingLines(m.Findings), linesOf(facts)...)
+		lines := append(findingLines(m.Findings), linesOf(append(listedGaps(m), facts...))...)
 		files, more := firstFew(filesOf(m, keys), "file")
 		for _, file := range files {
 			lines = append(lines, "File read: "+fileInOneLine(file))
 		}
-		PrintSection(w, "About "+display.Text(m.Name), slices.Concat(lines, more, noteLines(m.Notes)))
+		PrintSection(w, "About "+display.Text(m.Name), slices.Concat(lines, more, linesOf(rotatedFilesOf(m)), noteLines(m.Notes)))
 	}
 	if len(shown) < len(machines) {
-		fmt.Fprintf(w, "\nNot shown: the keys, files, findings and notes of %s. %s\n", display.Count(len(machines)-len(shown), "machine"), seeAll)
+		fmt.Fprintf(w, "\nNot shown: the gaps, keys, files, findings and notes of %s. %s\n", display.Count(len(machines)-len(shown), "machine"), seeAll)
 	}
 }
 

@@ -74,9 +74,12 @@ func (f FleetAudit) explainOther(finding audit.Finding) explanation {
 	}
 }
 
-// explainOfMachine has words of their own for two things that a machine's "declared" can be about. Only a loss names records.
-func explainOfMachine(finding audit.Finding) explanation {
+// explainOfMachine has words of their own for what a machine's "declared" can be about. Only a gap and a loss name records.
+func explainOfMachine(m *fleet.Machine, finding audit.Finding) explanation {
+	plain, isAboutGap := explainAmongGaps(finding, gapsOf(m))
 	switch {
+	case isAboutGap:
+		return plain
 	case finding.Reason == audit.Declared && finding.Last > 0:
 		return explanation{
 			"The organisation says that some of this machine's records were lost. Nothing shows that it said so before it knew of the audit.",
@@ -133,17 +136,23 @@ func (f FleetAudit) openingOfMachines(others []string) (sentences []string) {
 			sentences = append(sentences, fmt.Sprintf(format, which))
 		}
 	}
-	if f.verdict() == verdictNotAudited {
+	if f.verdict() == verdictNotAudited && f.Omitted > 0 {
+		sentences = append(sentences, "Nothing was audited: none of the registered records is shown.")
+	} else if f.verdict() == verdictNotAudited {
 		sentences = append(sentences, "Nothing was audited: there was no registered record to check.")
 	}
 	say(t.failed, "The check found a problem with %s.")
-	var withheld, whole, excepted, idle uint64
+	var withheld, whole, excepted, ofPeriod, idle uint64
+	var exceptions []*fleet.Exception
 	for _, m := range f.Machines {
 		switch {
 		case m.Reason == audit.Withheld:
 			withheld++
 		case m.OK && len(m.Exceptions) > 0:
 			excepted++
+			exceptions = append(exceptions, m.Exceptions...)
+		case m.OK && m.Omitted > 0:
+			ofPeriod++
 		case m.OK && isIdle(m):
 			idle++
 		case m.OK:
@@ -153,7 +162,8 @@ func (f FleetAudit) openingOfMachines(others []string) (sentences []string) {
 	say(withheld, "Records that were registered by %s were not handed over.")
 	say(t.open, "For %s, the check could not settle the question, which accuses nobody.")
 	sentences = append(sentences, others...)
-	say(excepted, "For %s, the organisation had declared records lost; what could still be checked is unchanged.")
+	say(excepted, "For %s, the organisation had declared records "+declaredAs(exceptions)+"; what could still be checked is unchanged.")
+	say(ofPeriod, "For %s, whatever had been registered in the period is there, and unchanged; older records are not shown.")
 	say(whole, "For %s, the records that had been registered are all there, and unchanged.")
 	say(idle, "No record had been registered by %s, so nothing is known of what was done there.")
 	return append(sentences, unprovedSentences(f.Unanchored, t.later)...)
@@ -185,6 +195,7 @@ func (f FleetAudit) steps() (steps []string) {
 	add(t.open > 0, "Treat what is not established as open, take the step given for it, and have the audit repeated.")
 	add(f.RosterProved && f.Enrolled == 0, "Confirm the fleet's id. If it is right, ask the organisation why it has enrolled no machine.")
 	add(f.Exceptions > 0, stepAskAboutLoss)
+	add(f.Omitted > 0 && !f.Since.IsZero(), stepAskForOlder)
 	add(f.Unanchored > 0, stepLeaveUnanchored)
 	add(t.later > 0, "If the records that were anchored since matter, ask for new packs.")
 	add(t.idle > 0, "If a machine that has anchored nothing was at work, ask where its records are.")
@@ -196,15 +207,20 @@ func (f FleetAudit) steps() (steps []string) {
 func machineOpening(m *fleet.Machine) string {
 	switch {
 	case m.Reason.Wrong():
-		return explainOfMachine(m.Findings[0]).meaning
+		return explainOfMachine(m, m.Findings[0]).meaning
 	case !m.OK:
-		return explainOfMachine(m.Findings[0]).meaning + " " + accusesNobody
+		return explainOfMachine(m, m.Findings[0]).meaning + " " + accusesNobody
 	}
 	var sentences []string
 	switch {
 	case len(m.Exceptions) > 0:
-		sentences = append(sentences, "The organisation had declared some of this machine's records lost, and those could not be checked.",
-			fmt.Sprintf("Proved unchanged: %s.", display.Count(m.Proved, "record")))
+		const format = "The organisation had declared some of this machine's records %s, and those could not be checked. Proved unchanged: %s."
+		sentences = append(sentences, fmt.Sprintf(format, declaredAs(m.Exceptions), display.Count(m.Proved, "record")))
+		if m.Omitted > 0 {
+			sentences = append(sentences, fmt.Sprintf("Not shown: %s.", display.Count(m.Omitted, "record")))
+		}
+	case m.Omitted > 0:
+		sentences = append(sentences, openingOfPeriod(m.Proved, m.Omitted))
 	case isIdle(m):
 		sentences = append(sentences, "This machine had registered no records, so there was nothing to check.")
 	default:
@@ -218,7 +234,7 @@ func machineOpening(m *fleet.Machine) string {
 // machineSteps is never empty.
 func machineSteps(m *fleet.Machine) (steps []string) {
 	for _, finding := range m.Findings {
-		steps = appendOnce(steps, explainOfMachine(finding).step)
+		steps = appendOnce(steps, explainOfMachine(m, finding).step)
 	}
 	if !m.OK {
 		return steps

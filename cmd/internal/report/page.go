@@ -36,12 +36,15 @@ type Page struct {
 	Report   *audit.Report
 	Timeline *timelinePicture
 	Ranges   []audit.Range
+	Gaps     []listedGap
 
 	// Groups is set for a fleet.
 	Groups []pageGroup
 	// These are set for a fleet with an anchored roster.
 	OfAnchoredFleet bool
-	Exceptions      []pageException
+	Exceptions      []listedException
+	// Caution says how little the exceptions prove.
+	Caution string
 
 	glossary []pageTerm
 	// explainOwn, if it is set, explains the page's own findings, which are then about no machine.
@@ -87,6 +90,9 @@ func startPage(subject string, v pageVerdict) *Page {
 // addDemands adds what the auditor demanded and trusted, without which a verdict means little.
 func (p *Page) addDemands(o audit.Options) {
 	demands := []string{"A lookup as of " + display.Time(o.AsOf) + " or later"}
+	if !o.Since.IsZero() {
+		demands = append(demands, fmt.Sprintf("only the records anchored from %s on (--since)", display.Time(o.Since)))
+	}
 	if o.MaxLag > 0 {
 		demands = append(demands, fmt.Sprintf("every record anchored within %v", o.MaxLag))
 	}
@@ -151,7 +157,6 @@ func (p *Page) Write(w io.Writer, version string) error {
 		"holds":    anchorHolds,
 		"fileRead": fileRead,
 		"verdict":  Verdict,
-		"caution":  func() string { return restoreOrRewrite },
 	}
 	t, err := template.New("").Funcs(functions).Parse(pageTemplate)
 	if err != nil {

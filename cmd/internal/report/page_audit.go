@@ -3,7 +3,6 @@ package report
 import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
-	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 // maxRangesOnPage is the most rows that the table of when records existed may have.
@@ -16,7 +15,7 @@ func NewPage(r *audit.Report, ids []anchor.ID, o audit.Options) *Page {
 		Reason:   r.Reason,
 		Opening:  openingSentences(r),
 		Further:  provedRecords(r),
-		Summary:  Activity(r),
+		Summary:  scopeAndActivity(r),
 		Findings: r.Findings,
 		Steps:    nextSteps(r),
 		Advice:   adviceOf(r),
@@ -25,18 +24,21 @@ func NewPage(r *audit.Report, ids []anchor.ID, o audit.Options) *Page {
 		v.Summary = summaryOf(r)
 	}
 	p := startPage(r.Evidence.Path, v)
+	p.Heading += inBrackets(gapLimits(r.Omitted, r.Since))
 	p.Report = r
+	p.Gaps = listGaps(r.Gaps, maxGapsOnPage)
 	p.NotProved = notChecked(r)
 	p.Timeline = drawTimeline(r)
 	p.Ranges = joinRanges(r.Ranges, maxRangesOnPage)
 
 	p.Facts = append(p.Facts, pageFact{Name: "Evidence", Text: "The " + r.Evidence.Kind, Code: r.Evidence.Path})
 	p.Facts = append(p.Facts, fileFacts(r.Evidence)...)
+	p.Facts = append(p.Facts, rotatedFileFacts(r)...)
 	for _, id := range ids {
 		p.Facts = append(p.Facts, pageFact{Name: "Install id", Code: id.String()})
 	}
 	if !isDisclosure(r.Evidence) {
-		p.Facts = append(p.Facts, pageFact{Name: "Records", Text: countsOf(r, display.Number).String()})
+		p.Facts = append(p.Facts, pageFact{Name: "Records", Text: describeCounts(r)})
 	}
 	if !isDisclosure(r.Evidence) && r.Records > 0 {
 		p.Facts = append(p.Facts, pageFact{Name: "Records' root", Code: r.Evidence.Root.String()})

@@ -43,6 +43,8 @@ func NewFleetPage(f *fleet.Fleet, rosterPath string, o audit.Options) *Page {
 		p.Heading = fmt.Sprintf("OK for %s of %s only", display.Number(f.Audited), display.Number(len(f.Rows)))
 		p.Tone = "open"
 	}
+	_, omitted, since := fleetScope(f)
+	p.Heading += inBrackets(gapLimits(omitted, since))
 	for _, warning := range f.Warnings {
 		p.Warnings = append(p.Warnings, "In the roster, "+warning+".")
 	}
@@ -67,6 +69,7 @@ func NewFleetPage(f *fleet.Fleet, rosterPath string, o audit.Options) *Page {
 	}
 	p.Facts = append(p.Facts, witnessFacts(reports)...)
 	p.NotProved = []string{"The records of an install that was only looked up, and any records after a last anchor.", neverChecked}
+	p.NotProved = append(notProvedOfGaps(omitted, since), p.NotProved...)
 	if o.Offline {
 		p.NotProved = append(p.NotProved, "What has been anchored since each pack was made: the log was not asked.")
 	}
@@ -99,6 +102,9 @@ func newPageRow(row *fleet.Row) pageRow {
 		Counts:   countsOf(row.Report, display.Number),
 		Activity: Activity(row.Report),
 	}
+	if row.Omitted > 0 {
+		shown.Counts.Records = fmt.Sprintf("%s (%s not shown)", display.Number(shownRecords(row.Report)), display.Number(row.Omitted))
+	}
 	shown.pageVerdict = pageVerdict{
 		Verdict:  rowVerdict(row),
 		Reason:   row.Reason,
@@ -112,8 +118,9 @@ func newPageRow(row *fleet.Row) pageRow {
 	}
 	// The summary of a row that passes has its counts.
 	if row.Outcome() != fleet.Passed {
-		shown.Facts = append(shown.Facts, pageFact{Name: "Records", Text: shown.Counts.String()})
+		shown.Facts = append(shown.Facts, pageFact{Name: "Records", Text: describeCounts(row.Report)})
 	}
+	shown.Facts = append(shown.Facts, gapFacts(row.Gaps, maxGapsInText)...)
 	for _, id := range row.Installs {
 		shown.Facts = append(shown.Facts, pageFact{Name: idFactName(row.Report, id), Code: id.String()})
 	}
@@ -121,6 +128,7 @@ func newPageRow(row *fleet.Row) pageRow {
 		return shown
 	}
 	shown.Facts = append(shown.Facts, fileFacts(row.Evidence)...)
+	shown.Facts = append(shown.Facts, rotatedFileFacts(row.Report)...)
 	if row.Evidence.NamedBy != "" {
 		shown.Facts = append(shown.Facts, pageFact{Name: "Chosen by", Text: "The owner, not the auditor, in", Code: row.Evidence.NamedBy})
 	}

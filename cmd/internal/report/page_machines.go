@@ -10,12 +10,6 @@ import (
 	"github.com/anchorlog/anchorlog/internal/fleet"
 )
 
-// A pageException is a declared loss, under the name of its machine.
-type pageException struct {
-	Machine string
-	Fact    pageFact
-}
-
 // Page returns the report as a page.
 func (f FleetAudit) Page() *Page {
 	sentences := f.opening()
@@ -64,10 +58,7 @@ func (f FleetAudit) limitsInHeading() string {
 	if f.Exceptions > 0 {
 		limits = append(limits, display.Count(f.Exceptions, "exception"))
 	}
-	if len(limits) == 0 {
-		return ""
-	}
-	return " (" + strings.Join(limits, "; ") + ")"
+	return inBrackets(append(limits, gapLimits(f.Omitted, f.Since)...))
 }
 
 func (f FleetAudit) subject() string {
@@ -102,10 +93,8 @@ func (p *Page) addMachines(f FleetAudit) {
 	for _, m := range f.inOrder() {
 		group := &p.Groups[slices.Index([]bool{m.Reason.Wrong(), !m.OK, m.OK}, true)]
 		group.Rows = append(group.Rows, newMachineRow(m))
-		for _, e := range m.Exceptions {
-			p.Exceptions = append(p.Exceptions, pageException{m.Name, f.exceptionFact(m, e)})
-		}
 	}
+	p.Exceptions, p.Caution = f.listExceptions()
 }
 
 func newMachineRow(m *fleet.Machine) pageRow {
@@ -116,7 +105,7 @@ func newMachineRow(m *fleet.Machine) pageRow {
 	row := pageRow{
 		Label:    m.Name,
 		Installs: m.Chains[0].Installs,
-		Facts:    facts,
+		Facts:    append(listedGaps(m), facts...),
 		Notes:    slices.Concat(moreFindings, notes, moreNotes, moreFiles),
 		Counts:   recordCounts{Matched: machineCount(m, m.Proved, display.Number)},
 		Activity: lastAnchorOf(m),
@@ -144,6 +133,7 @@ func newMachineRow(m *fleet.Machine) pageRow {
 			row.Facts = append(row.Facts, pageFact{Name: "Chosen by", Text: "The owner, not the auditor, in", Code: file.NamedBy})
 		}
 	}
+	row.Facts = append(row.Facts, rotatedFilesOf(m)...)
 	return row
 }
 
@@ -169,7 +159,7 @@ func (p *Page) addTimeline(f FleetAudit) {
 	if r.LongestLag != nil {
 		p.Facts = append(p.Facts, pageFact{Name: "Longest lag", Text: describeLag(r.LongestLag)})
 	}
-	if p.Timeline == nil || f.Exceptions == 0 {
+	if p.Timeline == nil || !slices.ContainsFunc(f.Machines[0].Exceptions, isLoss) {
 		return
 	}
 	// The survivors of a loss follow the last anchor that could be checked, but they are not unanchored.

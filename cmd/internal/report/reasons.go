@@ -69,6 +69,10 @@ var explanations = map[audit.Reason]explanation{
 		"The result rests on something that the organisation said, and nothing shows that it said so before it knew of the audit.",
 		"Ask the organisation for other evidence of what it said.",
 	},
+	audit.Partial: {
+		"What was handed over was made for a shorter period than this audit asks about, so older records are left out.",
+		"Ask the owner for the older records too. If the shorter period is all that matters, have the audit repeated for that period.",
+	},
 	fleet.NoVerdict: {
 		"The records could not be read, so none was checked.",
 		"Get a readable copy of this machine's records, and have the audit repeated.",

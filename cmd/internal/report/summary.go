@@ -13,8 +13,8 @@ import (
 
 // summaryOf says what a report that is OK proves. It may hold a stranger's text.
 func summaryOf(r *audit.Report) string {
-	text := fmt.Sprintf("as of %s: %s as anchored, %s unanchored",
-		display.Time(r.AsOf), display.Count(r.Anchored, "record"), display.Number(r.Unanchored))
+	text := fmt.Sprintf("as of %s%s: %s as anchored, %s unanchored",
+		display.Time(r.AsOf), forPeriod(r.Since), display.Count(r.Anchored, "record"), display.Number(r.Unanchored))
 	switch {
 	case r.Selection != nil:
 		text = fmt.Sprintf("these are %s of the %s records anchored as of %s, a selection that is not proved complete",
@@ -22,6 +22,9 @@ func summaryOf(r *audit.Report) string {
 	case r.Disclosed != nil:
 		text = fmt.Sprintf("this is record %d of the %s anchored as of %s",
 			r.Disclosed.Number, display.Number(r.Anchored), display.Time(r.AsOf))
+	case r.Omitted > 0:
+		text = fmt.Sprintf("as of %s%s: %s shown as anchored, %s not shown, %s unanchored", display.Time(r.AsOf), forPeriod(r.Since),
+			display.Count(r.Anchored-r.Omitted, "record"), display.Number(r.Omitted), display.Number(r.Unanchored))
 	case r.Unanchored == 0:
 		text = "complete " + text
 	}
@@ -125,6 +128,23 @@ func countsOf(r *audit.Report, format func(uint64) string) recordCounts {
 		counts.Unanchored = format(r.Unanchored)
 	}
 	return counts
+}
+
+// describeCounts takes care that no record in a gap counts as in the evidence, or as proved.
+func describeCounts(r *audit.Report) string {
+	c := countsOf(r, display.Number)
+	if r.Omitted == 0 {
+		return c.String()
+	}
+	if c.Matched != unknownValue {
+		c.Matched = display.Number(r.Matched - omittedUpTo(r, r.Matched))
+	}
+	text := fmt.Sprintf("In the evidence: %s. Not shown: %s. Anchored: %s. Proved unchanged: %s.",
+		display.Number(shownRecords(r)), display.Number(r.Omitted), c.Anchored, c.Matched)
+	if r.Matched != r.Anchored {
+		return text
+	}
+	return fmt.Sprintf("%s Unanchored: %s.", text, c.Unanchored)
 }
 
 func (c recordCounts) String() string {

@@ -58,7 +58,7 @@ func Print(w io.Writer, r *audit.Report) {
 	}
 	for i, f := range r.Findings {
 		if i == 0 {
-			f.Detail += "; " + Activity(r)
+			f.Detail += "; " + scopeAndActivity(r)
 		}
 		printFinding(w, f)
 	}
@@ -70,6 +70,7 @@ func Print(w io.Writer, r *audit.Report) {
 			fmt.Fprintf(w, "  %d: %s\n", record.Number, display.Text(record.Text))
 		}
 	}
+	PrintSection(w, "Records not shown", gapLines(r.Gaps, maxGapsInText))
 	PrintSection(w, "Checked", checked(r))
 	PrintSection(w, "Not checked", notChecked(r))
 	PrintSection(w, "Notes", r.Notes)
@@ -82,14 +83,18 @@ const maxRangesInText = 8
 // checked lists what a verdict rests on.
 func checked(r *audit.Report) (lines []string) {
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
-	add("The %s %s, with %s.", r.Evidence.Kind, r.Evidence.Path, display.Count(r.Records, "record"))
+	add("The %s %s, with %s.", r.Evidence.Kind, r.Evidence.Path, display.Count(shownRecords(r), "record"))
 	if r.Evidence.Gzip {
 		add("The records were read from %s, which is compressed. Unpacked, its SHA-256 is %s.", r.Evidence.File, r.Evidence.FileSHA256)
 	} else if r.Evidence.File != "" {
 		add("The records were read from %s, whose SHA-256 is %s.", r.Evidence.File, r.Evidence.FileSHA256)
 	}
+	lines = append(lines, linesOf(rotatedFileFacts(r))...)
 	if r.Evidence.NamedBy != "" {
 		add("That file is the one that the owner's %s names. Make sure that it is the one that you mean.", r.Evidence.NamedBy)
+	}
+	if !r.Since.IsZero() {
+		add("The period starts at %s, as the auditor chose (--since). It goes by when records were anchored.", display.Time(r.Since))
 	}
 	for _, a := range r.Anchors {
 		var names []string
@@ -123,6 +128,7 @@ func checked(r *audit.Report) (lines []string) {
 // notChecked lists what a reader might wrongly take the verdict to cover.
 func notChecked(r *audit.Report) (lines []string) {
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+	lines = notProvedOfGaps(r.Omitted, r.Since)
 	disclosure := isDisclosure(r.Evidence)
 	lastAnchored := min(r.Records, r.Anchored)
 	if !disclosure && r.Matched < lastAnchored {

@@ -25,7 +25,10 @@ type timelinePicture struct {
 	Bands []plotBand
 	// Times and Counts are the ticks of the two axes.
 	Times, Counts []plotPoint
-	AsOf          *plotPoint
+	AsOf, Since   *plotPoint
+	Gaps          []plotGaps
+	// AxisStart is the number at the foot of the picture, unless that is 0.
+	AxisStart string
 }
 
 type plotPoint struct {
@@ -45,7 +48,7 @@ type plotBand struct {
 func bandsOf(r *audit.Report) []plotBand {
 	var bands []plotBand
 	for _, f := range r.Findings {
-		if f.Reason.Wrong() && f.First > 0 && f.First <= r.Matched {
+		if f.Reason.Wrong() && f.First > 0 && f.First <= r.Matched && !isGapFinding(r, f) {
 			last := min(max(f.First, f.Last), r.Matched)
 			bands = append(bands, plotBand{First: f.First, Last: last, Class: "finding", Label: string(f.Reason)})
 		}
@@ -82,9 +85,19 @@ func drawTimeline(r *audit.Report) *timelinePicture {
 		share := (unixSeconds(t) - unixSeconds(start)) / (unixSeconds(end) - unixSeconds(start))
 		return plotLeft + (plotRight-plotLeft)*min(1, max(0, share))
 	}
-	y := func(n uint64) float64 { return plotBottom - (plotBottom-plotTop)*float64(n)/float64(records) }
+	foot := axisStart(r, records)
+	y := func(n uint64) float64 {
+		return plotBottom - (plotBottom-plotTop)*float64(max(n, foot)-foot)/float64(records-foot)
+	}
 
 	p := &timelinePicture{}
+	if foot > 0 {
+		p.AxisStart = display.Number(foot)
+	}
+	if r.Since.After(start) && r.Since.Before(end) {
+		p.Since = &plotPoint{X: x(r.Since), Label: "the period starts"}
+	}
+	p.drawGaps(r.Gaps, y)
 	p.drawRanges(r.Ranges, x, y)
 	if !r.AsOf.IsZero() {
 		p.AsOf = &plotPoint{X: x(r.AsOf), Label: "as of " + display.Time(r.AsOf)}
@@ -94,13 +107,13 @@ func drawTimeline(r *audit.Report) *timelinePicture {
 	}
 	for _, band := range bandsOf(r) {
 		band.Y = y(band.Last)
-		band.Height = max(2, y(band.First-1)-band.Y)
+		band.Height = max(minBandHeight, y(band.First-1)-band.Y)
 		p.Bands = append(p.Bands, band)
 	}
 	for quarter := range uint64(5) {
-		n := records * quarter / 4
+		n := foot + (records-foot)*quarter/4
 		// With few records, two quarters round to the same number.
-		if quarter == 0 || n > records*(quarter-1)/4 {
+		if quarter == 0 || n > foot+(records-foot)*(quarter-1)/4 {
 			p.Counts = append(p.Counts, plotPoint{Y: y(n), Label: display.Number(n)})
 		}
 	}

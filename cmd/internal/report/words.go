@@ -11,15 +11,18 @@ import (
 // This file puts a report into words for a reader who is no engineer. A page's first
 // sentence uses none of our terms, and so says "registered" for "anchored".
 
-const stepFile = "File this report with the evidence and the policy."
+const (
+	stepFile        = "File this report with the evidence and the policy."
+	stepAskForOlder = "If the records from before the period matter, ask for those too, and have the audit repeated with an earlier start."
+)
 
 // openingSentences say what a report comes to.
 func openingSentences(r *audit.Report) string {
 	switch {
 	case r.Reason.Wrong():
-		return explainFinding(r.Findings[0]).meaning
+		return explainIn(r, r.Findings[0]).meaning
 	case !r.OK:
-		return explainFinding(r.Findings[0]).meaning + " This accuses nobody."
+		return explainIn(r, r.Findings[0]).meaning + " This accuses nobody."
 	case r.Selection != nil:
 		return "The " + display.Count(r.Records, "record") + " shown below have not been changed since they were registered. " +
 			"Their owner chose them, and the selection is not proved complete. No other record was checked."
@@ -28,10 +31,12 @@ func openingSentences(r *audit.Report) string {
 	}
 	var text string
 	proved := r.Anchored + r.MatchedSince
-	switch proved {
-	case 0:
+	switch {
+	case r.Omitted > 0:
+		text = openingOfPeriod(proved-r.Omitted, r.Omitted)
+	case proved == 0:
 		text = "This machine had registered no records, and none was handed over."
-	case 1:
+	case proved == 1:
 		text = "The one record that this machine had registered is here, and has not been changed since."
 	default:
 		text = fmt.Sprintf("The %s records that this machine had registered are all here, and have not been changed since.",
@@ -52,13 +57,18 @@ func provedRecords(r *audit.Report) string {
 		return ""
 	}
 	proved := r.Matched + r.MatchedSince
-	switch {
-	case proved == 0:
+	omitted := omittedUpTo(r, proved)
+	if proved == omitted {
 		return "No record that was handed over is proved unchanged."
-	case proved < r.Records:
-		return fmt.Sprintf("%s: proved unchanged. %s: not proved.", recordSpan(1, proved), recordSpan(proved+1, r.Records))
 	}
-	return recordSpan(1, proved) + ": proved unchanged."
+	text := recordSpan(1, proved) + ": proved unchanged"
+	if omitted > 0 {
+		text += fmt.Sprintf(", apart from %s not shown", display.Count(omitted, "record"))
+	}
+	if proved < r.Records {
+		return fmt.Sprintf("%s. %s: not proved.", text, recordSpan(proved+1, r.Records))
+	}
+	return text + "."
 }
 
 // unprovedTail is how many records at the end of the evidence no anchor is known to cover.
@@ -76,7 +86,7 @@ func missingSince(r *audit.Report) uint64 {
 func nextSteps(r *audit.Report) []string {
 	var steps []string
 	for _, f := range r.Findings {
-		step := explainFinding(f).step
+		step := explainIn(r, f).step
 		if !slices.Contains(steps, step) {
 			steps = append(steps, step)
 		}
@@ -89,6 +99,9 @@ func nextSteps(r *audit.Report) []string {
 		return steps
 	case r.Disclosed != nil || r.Selection != nil:
 		return append(steps, "If the other records matter, ask the owner for a pack.", stepFile)
+	}
+	if r.Omitted > 0 {
+		steps = append(steps, stepAskForOlder)
 	}
 	if unprovedTail(r) > 0 {
 		steps = append(steps, "Do not rely on the unanchored records yet. "+
