@@ -26,7 +26,9 @@ import (
 // A conformanceCase is a folder of docs/spec/conformance.
 type conformanceCase struct {
 	*testing.T
-	dir   string
+	dir string
+	// ran has the arguments of the last command.
+	ran   []string
 	Given struct {
 		Installs, Fleets   []string
 		Now                time.Time
@@ -124,6 +126,7 @@ func (c *conformanceCase) verdict(kind string) map[string]any {
 }
 
 func (c *conformanceCase) command(args ...string) (verdict map[string]any) {
+	c.ran = args
 	var stdout bytes.Buffer
 	root := newRoot()
 	root.SetArgs(append(args, "--json"))

@@ -142,7 +142,7 @@ func ruleOn(g audit.Gap) listedGap {
 	case g.Reason == audit.Partial:
 		ruling.Why = "the pack was made for a shorter period than this audit asks about"
 	case g.Reason == audit.Withheld:
-		ruling.Why = "not shown to be part of a start that lies before the period, and covered by no exception"
+		ruling.Why = "neither a period nor an exception accounts for it"
 		ruling.Tone = "failed"
 	case g.Reason != "":
 		ruling.Why = "there may be an excuse, but it could not be checked"
