@@ -11,6 +11,10 @@ import (
 func rotatedFileFacts(r *audit.Report) (facts []pageFact) {
 	const atEachEnd = maxListed / 2
 	total := len(r.Files)
+	if total > 0 {
+		text := fmt.Sprintf("The records are in %s. The SHA-256 is that of their lines, joined oldest first.", display.Count(total, "file"))
+		facts = append(facts, pageFact{Name: "Rotation", Text: text})
+	}
 	for i, path := range r.Files {
 		switch {
 		case i < atEachEnd || i >= total-atEachEnd:

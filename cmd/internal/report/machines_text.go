@@ -115,7 +115,8 @@ func printMachineSections(w io.Writer, machines []*fleet.Machine) {
 		PrintSection(w, "About "+display.Text(m.Name), slices.Concat(lines, more, linesOf(rotatedFilesOf(m)), noteLines(m.Notes)))
 	}
 	if len(shown) < len(machines) {
-		fmt.Fprintf(w, "\nNot shown: the gaps, keys, files, findings and notes of %s. %s\n", display.Count(len(machines)-len(shown), "machine"), seeAll)
+		fmt.Fprintf(w, "\nNot shown: the gaps, keys, files, findings and notes of %s. %s\n",
+			display.Count(len(machines)-len(shown), "machine"), seeAll)
 	}
 }
 
