@@ -87,7 +87,7 @@ func describeGap(g audit.Gap) listedGap {
 	listed.Records = recordSpan(g.First, g.Last)
 	listed.Anchored = timeOrUnknown(g.By)
 	if g.Exception != nil {
-		listed.Why += fmt.Sprintf(" (by %s), for the reason", timeOrUnknown(g.Exception.Declared))
+		listed.Why += fmt.Sprintf(". That was declared by %s, for the reason", timeOrUnknown(g.Exception.Declared))
 		listed.Quote = startOf(g.Exception.Reason)
 	} else {
 		listed.Why += "."
@@ -128,17 +128,17 @@ func ruleOn(g audit.Gap) listedGap {
 	if !isExcused(g) {
 		ruling = listedGap{Ruling: fmt.Sprintf("Not excused (%s)", g.Reason), Tone: "open"}
 	}
-	declared := "declared erased"
+	gone := "erased"
 	if g.Excuse == audit.ExcuseRetention {
-		declared = "expired under a retention that was declared"
+		gone = "expired"
 	}
 	switch {
 	case g.Excuse == audit.ExcusePeriod:
 		ruling.Why = "from before the period"
 	case isExcused(g):
-		ruling.Why = declared + " before the audit was announced"
+		ruling.Why = gone + " under an exception from before the audit was announced"
 	case g.Reason == audit.Declared:
-		ruling.Why = declared + " at a time not shown to be before the audit was announced"
+		ruling.Why = gone + " under an exception that is not shown to be from before the audit was announced"
 	case g.Reason == audit.Partial:
 		ruling.Why = "the pack was made for a shorter period than this audit asks about"
 	case g.Reason == audit.Withheld:
@@ -193,7 +193,7 @@ func scopeAndActivity(r *audit.Report) string {
 // gapLimits are for a page's heading.
 func gapLimits(omitted uint64, since time.Time) (limits []string) {
 	if !since.IsZero() {
-		limits = append(limits, "from "+display.Time(since))
+		limits = append(limits, "period from "+display.Time(since))
 	}
 	if omitted > 0 {
 		limits = append(limits, display.Count(omitted, "record")+" not shown")
