@@ -36,9 +36,8 @@ func adviceStaleEvidence(asOf time.Time) string {
 const (
 	adviceRestore = "Check that this is the right evidence for the id. " +
 		"If so, keep it as it is and ask its owner for the anchored records: a true copy will pass."
-	adviceRotated = "If the file was rotated away, audit the rotated file. " +
-		"If its lines are spread over several files, join them, oldest first, and audit that. " +
-		"Otherwise keep it as it is, and ask its owner for the anchored lines."
+	adviceRotated = "If the file was rotated away, audit the rotated file or, if the install follows its rotated files, " +
+		"the install's folder, which stands for them all. Otherwise keep it as it is, and ask its owner for the anchored lines."
 	adviceEarlyCopy = "A copy that was taken while the install went on anchoring looks like this too; " +
 		`"anchorlog pack" makes one that does not.`
 	adviceDamaged = "Tools damage files in this way, so it need not be tampering, but it may hide some. " +

@@ -100,8 +100,10 @@ func newChainScan(a *audit) *chainScan {
 func (c *chainScan) run(ctx context.Context) error {
 	// The seal comes first, since a recorder appends and then seals.
 	c.seal = c.readSeal()
+	c.evidence.Anchored = c.report.Anchored
 	return c.evidence.ReadChain(func(content *source.Content) error {
 		c.report.Files = content.Files
+		c.report.Notes = append(c.report.Notes, content.Notes...)
 		if err := c.expectGaps(content.Gaps); err != nil {
 			return err
 		}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/source"
+	"github.com/anchorlog/anchorlog/internal/statedir"
 )
 
 // alarm returns an error that says that the chain cannot be anchored until somebody acts.
@@ -26,7 +28,10 @@ func (p *pass) notAnExtension() error {
 	want := p.anchored.Seq
 
 	advice := "A restored backup, a cloned machine or tampering does that. Put the anchored chain back"
-	if p.source.Rotates() {
+	if _, ok := p.source.(source.Rotating); ok {
+		advice = "The install's list of the rotated files, " + statedir.LedgerFile + ", is lost or out of date, and a file " +
+			"that it lacks is gone or changed. Put the list or the file back"
+	} else if p.source.Rotates() {
 		startsDifferently := p.saved.First != anchor.Hash{} && p.saved.First != p.found.end.First
 		if have == 0 || startsDifferently {
 			return rotatedAway(path, want)
@@ -44,7 +49,7 @@ func (p *pass) notAnExtension() error {
 
 func rotatedAway(path string, anchored uint64) error {
 	return alarm("rotated", "%s was rotated away: the file there now, if any, does not start with the %d anchored lines. "+
-		"Keep the old file, which audits under this id, and keep the id in the roster", path, anchored)
+		"Keep the old file", path, anchored)
 }
 
 // grewAfterClose is the alarm for a chain that has more records than its closed series.

@@ -12,10 +12,11 @@
 //	receipt.tlog-proof    the latest statement with its receipt
 //	frontier.json         where the anchored records end; a cache that is checked before use
 //	lookups/              a lookup a day from each log, at which a pack for a period can end
+//	rotation.json         if the log rotates, its files and the hashes of their records
 //	retired/              the keys and last receipts of earlier series
 //
-// The log is the only source of truth, so nothing is written before a statement
-// is sent. After a lost answer or a crash, the next statement is refused as not
+// The log is the only source of truth, so nothing but rotation.json is written before
+// a statement is sent. After a lost answer or a crash, the next statement is refused as not
 // following the latest, and the install looks that up and builds on it. For the
 // same reason anchoring goes on, with a warning, while the folder cannot be written.
 //
@@ -29,7 +30,7 @@
 // (read.go), and then either reports (status.go) or sends the next statement
 // (send.go). submit.go locks and retries around that, close.go adds what only a
 // close needs, and watch.go and watch_home.go repeat it for many homes.
-// lookups.go keeps the daily lookups beside all three.
+// lookups.go keeps the daily lookups beside all three, and rotation.go the ledger of a log that rotates.
 //
 // Package internal/source knows how a home and a plain log differ, and package
 // internal/statedir the formats of the state folder's files.

@@ -23,6 +23,9 @@ type InitOptions struct {
 	State string
 	// File is a plain log to anchor in place of the home's chain.
 	File string
+	// Rotated is a pattern for the plain log's rotated files, such as "app.log.*". The chain is then all the files in order.
+	// A pattern without a folder is for that of File.
+	Rotated string
 	// Private leaves the last record's hash out of statements.
 	Private bool
 	// NewKey retires the key and starts a new series.
@@ -70,8 +73,17 @@ func (in *Install) init(ctx context.Context, opts InitOptions) error {
 	if err := in.mergeConfig(opts, absHome, plainLog); err != nil {
 		return err
 	}
+	rotatedBefore := in.config.Rotated != ""
+	if err := in.setRotated(opts.Rotated); err != nil {
+		return err
+	}
 	if err := in.initKey(opts.NewKey); err != nil {
 		return err
+	}
+	if opts.Rotated != "" && !rotatedBefore {
+		if err := in.adoptRotation(ctx); err != nil {
+			return err
+		}
 	}
 	if err := in.state.WritePolicy(in.policy); err != nil {
 		return err
@@ -122,7 +134,7 @@ func (in *Install) mergeConfig(opts InitOptions, absHome, plainLog string) error
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	in.config = saved
+	in.config = saved.In(in.state)
 	if opts.State != "" {
 		if existsApartFrom(saved.Home, absHome) {
 			return remedy.Errorf(remedy.StateShared, "%s is the state of %s", opts.State, saved.Home)

@@ -2,6 +2,7 @@ package install
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
@@ -20,6 +21,9 @@ const (
 	sealDelay = 2 * time.Second
 	// stampInterval is how often the files are looked at during those waits.
 	stampInterval = 5 * time.Millisecond
+
+	// maxDisturbed is how often a reading starts again because the files were rotated under it.
+	maxDisturbed = 5
 
 	maxBrokenLinks = 20
 	// progressInterval is the number of records between two calls of Progress.
@@ -51,6 +55,8 @@ type reading struct {
 	dropped uint64
 	// gapBeyondAnchor says that the reading stopped at a gap over records that the latest statement lacks.
 	gapBeyondAnchor bool
+	// cuts has the numbers of records at which a gap has to end, if the log rotates.
+	cuts map[uint64]source.Cut
 
 	sealVerified bool // the seal's HMAC was checked
 	whole        bool // no record was skipped
@@ -58,7 +64,7 @@ type reading struct {
 
 // readChain holds the chain against the latest statement.
 func (s *session) readChain(ctx context.Context, whole bool, purpose purpose) (reading, error) {
-	p := pass{source: s.source(), anchored: s.anchored(), saved: s.saved, purpose: purpose, progress: s.Progress}
+	p := pass{source: s.source(), anchored: s.anchored(), saved: s.saved, purpose: purpose, progress: s.Progress, cuts: s.cuts()}
 	err := p.readSettled(ctx, whole)
 	if p.found.gapBeyondAnchor && s.learnsOfLater(ctx) {
 		return s.readChain(ctx, whole, purpose)
@@ -102,6 +108,9 @@ type pass struct {
 	saved    statedir.Frontier // where an earlier pass ended
 	purpose  purpose
 	progress func(done, total int64) // may be nil
+	cuts     map[uint64]source.Cut
+	// quick lets a log that rotates take its unchanged files on trust.
+	quick bool
 
 	// found is the result. After an error, only its number of records means anything.
 	found reading
@@ -111,11 +120,16 @@ type pass struct {
 // So a recorder that is caught in mid-write raises no alarm.
 func (p *pass) readSettled(ctx context.Context, whole bool) error {
 	deadline := time.Now().Add(maxSettle)
+	disturbed := 0
 	for {
 		before := p.source.Stamps()
 		err := p.readOnce(ctx, whole)
 		if err == nil && p.found.Unsealed > 0 && !p.staysUnsealed(ctx, before) {
 			p.found.Unsealed = 0
+		}
+		if errors.Is(err, source.ErrRotating) && disturbed < maxDisturbed {
+			disturbed++
+			continue
 		}
 		if !isAlarm(err) || !p.changesSoon(before, deadline) {
 			return err
@@ -181,6 +195,8 @@ func (p *pass) readOnce(ctx context.Context, whole bool) error {
 	}
 	defer chain.Close()
 
+	_, rotates := p.source.(source.Rotating)
+	p.quick = rotates && !whole
 	resumed := !whole && p.saved.Records <= p.anchored.Seq && chain.CanResume(p.saved.Records, p.saved.Bookmark)
 	if resumed {
 		err = p.scan(ctx, chain, p.saved)
@@ -194,7 +210,7 @@ func (p *pass) readOnce(ctx context.Context, whole bool) error {
 		return err
 	}
 	p.found.sealVerified = chain.SealVerified()
-	p.found.whole = fromStart
+	p.found.whole = fromStart && !p.quick
 
 	willAnchorMore := p.purpose != toReport && p.found.end.Records > p.anchored.Seq
 	if willAnchorMore {
@@ -211,7 +227,7 @@ func (p *pass) scan(ctx context.Context, chain source.Snapshot, from statedir.Fr
 	if err != nil {
 		return alarm("rewritten", "%v", err)
 	}
-	p.found = reading{end: from}
+	p.found = reading{end: from, cuts: p.cuts}
 	found := &p.found
 	startProverAtAnchor := func() {
 		if tree.Size() == p.anchored.Seq {
@@ -221,7 +237,7 @@ func (p *pass) scan(ctx context.Context, chain source.Snapshot, from statedir.Fr
 	startProverAtAnchor()
 
 	stamp := chain.Stamp()
-	opts := source.ReadOptions{From: from.Position(), Closing: p.purpose == toClose}
+	opts := source.ReadOptions{From: from.Position(), Closing: p.purpose == toClose, Quick: p.quick, Root: p.anchored.Root, Cuts: p.cuts}
 	opts.OnGap = func(g gap.Gap) error {
 		switch {
 		case found.prover == nil && g.Last <= p.anchored.Seq:
@@ -268,6 +284,10 @@ func (p *pass) scan(ctx context.Context, chain source.Snapshot, from statedir.Fr
 		return ending.SealMismatch
 	}
 	found.Ending = ending
+	if ending.Rotation != nil {
+		found.end.Head = ending.Rotation.Head
+		found.dropped = ending.Rotation.Gone // files that are there were given as gaps too
+	}
 	found.end.Hashes = found.prover.Frontier()
 	found.end.File = stamp
 	return nil

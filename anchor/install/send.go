@@ -91,7 +91,7 @@ func (s *session) send(ctx context.Context, key statedir.Key, req request) error
 		return err
 	}
 	s.status.Records = found.end.Records
-	if err := s.sendNext(ctx, key, req, &found); err != nil {
+	if err := s.sendWithLedger(ctx, key, req, &found); err != nil {
 		return err
 	}
 	s.status.include(found)

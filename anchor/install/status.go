@@ -102,6 +102,13 @@ func (s *Status) include(found reading) {
 		s.warn("unsealed", found.end.Records+1, "from here on the chain is not sealed, so it cannot be anchored: "+
 			"the recorder crashed or could not write, or somebody else added to it")
 	}
+	if found.Rotation != nil {
+		s.Warnings = append(s.Warnings, found.Rotation.Warnings...)
+	}
+	if found.Rotation != nil && found.Rotation.Ledger == nil {
+		s.warn("rotation-under-way", 0, "a new rotated file is a copy of the live file's start, so new lines wait "+
+			"until the live file is truncated, or for a minute")
+	}
 	if found.SealBehind {
 		s.warn("seal-behind", 0, "the seal counts fewer records than are anchored, as a power cut can leave it; "+
 			"the chain still holds them all")

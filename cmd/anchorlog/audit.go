@@ -103,6 +103,7 @@ machine that it has ever enrolled. PATH is a folder of their packs or, with --ma
 		"the `TIME` at which the audit or the dispute was announced; what the fleet declared later excuses nothing")
 	flags.Var(cli.TimeValue(&c.options.Since), "since",
 		"ask only about the records that were anchored from this `TIME` on; earlier ones may be left out")
+	flags.StringVar(&c.options.State, "state", "", "the `DIR` that init was given as --state, whose settings name the log's files")
 	flags.StringVar(&c.pagePath, "html", "", "also write the report to this `FILE`, as one page that prints well")
 	flags.BoolVar(&c.options.Offline, "offline", false, "judge a pack or a disclosure without the log")
 	flags.Var(cli.DurationValue(&c.options.MaxLag), "max-lag",
@@ -160,6 +161,8 @@ func (c *auditCall) checkUsage(cmd *cobra.Command, args []string) error {
 		return cli.Usagef(cmd, "give either PATH and --install ID, or --roster FILE, or PATH and --fleet ID")
 	case ofFleet && args[0] == "-":
 		return cli.Usagef(cmd, "a fleet's evidence cannot come from stdin; save it to a file or a folder")
+	case c.options.State != "" && (!ofOnePath || args[0] == "-"):
+		return cli.Usagef(cmd, "--state is about one install; give its folder as PATH, and --install")
 	case needsFleet && !ofFleet:
 		return cli.Usagef(cmd, "--machine, --declared-before and --fleet-as-of are about a fleet, and need --fleet")
 	case cmd.Flags().Changed("machine") && c.machine == "":

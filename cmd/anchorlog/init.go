@@ -24,13 +24,16 @@ func newInitCommand() *cobra.Command {
 It uses no network and leaves the recorder's files alone. Run it again to take a
 new policy, or to rebuild the state around a key: the key and the settings stay.`,
 		Example: `  anchorlog init ~/agent --policy policy
-  anchorlog init ~/app-anchor --policy policy --file /var/log/app/audit.log`,
+  anchorlog init ~/app-anchor --policy policy --file /var/log/app/audit.log
+  anchorlog init ~/app-anchor --policy policy --file /var/log/app/audit.log --rotated 'audit.log.*'`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	policyPath := cli.AddPolicyFlag(cmd)
 	cmd.Flags().StringVar(&opts.State, "state", "", "keep the install's key and state in `DIR`, not in HOME/anchor")
 	cmd.Flags().StringVar(&opts.File, "file", "",
 		"anchor the complete lines of the append-only log at `PATH`, with no seal and no links")
+	cmd.Flags().StringVar(&opts.Rotated, "rotated", "",
+		"follow the log through its rotated files, which match `PATTERN` in its folder, and keep one id for them all")
 	cmd.Flags().BoolVar(&opts.Private, "private", false, "never publish the last record's hash")
 	cmd.Flags().BoolVar(&opts.NewKey, "new-key", false, "retire the key and start a new series under a new id")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -77,6 +77,8 @@ type Evidence struct {
 	NamedBy string
 	// Shortcut, unless nil, lets a chain on disk give its first records as a gap, without reading them.
 	Shortcut *source.Shortcut
+	// Anchored is how many records the reader knows to be anchored. Only for those is a rotated file that is gone a gap.
+	Anchored uint64
 
 	// One of these holds the content.
 	source     source.Source
@@ -134,6 +136,9 @@ func (e *Evidence) streamChain() (*source.Content, error) {
 	}
 	if e.Gzip {
 		return source.StreamGzip(e.Path, e.gzipHash)
+	}
+	if log, ok := e.source.(source.Rotating); ok {
+		e.source = log.AnchoredUpTo(e.Anchored)
 	}
 	skipper, canSkip := e.source.(source.Skipper)
 	if canSkip && e.Shortcut != nil {

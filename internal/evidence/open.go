@@ -110,11 +110,15 @@ func openFolder(dir string) (*Evidence, error) {
 	if root != "" {
 		return openUnzippedPack(root)
 	}
+	state := statedir.Of(dir, "")
+	settings, err := state.ReadConfig()
+	if err == nil && settings.Rotated != "" && settings.File != "" && !hasOtherChain(dir, settings) {
+		return openRotating(dir, state, settings)
+	}
 	home := fromSource(KindHome, dir, source.Home(dir))
 	if exists(home.source.Path()) {
 		return home, nil
 	}
-	state := statedir.Of(dir, "")
 	config, _, err := state.Load()
 	if err != nil {
 		return home, nil
@@ -134,6 +138,29 @@ func openFolder(dir string) (*Evidence, error) {
 	return chain, nil
 }
 
+// hasOtherChain reports whether a folder has a home's chain that is not the plain log of its settings. That chain comes first.
+func hasOtherChain(dir string, config statedir.Config) bool {
+	return exists(dir, oatr.ChainFile) && filepath.Base(config.File) != oatr.ChainFile
+}
+
+// openRotating opens a log whose files rotate. If the folder holds any of them, it is taken for a copy with them all,
+// since on another machine the settings' path leads nowhere, or to that machine's own log.
+func openRotating(dir string, state statedir.Dir, config statedir.Config) (*Evidence, error) {
+	log, _ := config.Source(dir).(source.Rotating)
+	copied := log.CopiedTo(dir)
+	isElsewhere := filepath.IsAbs(config.File) || !log.HasFiles()
+	if isElsewhere && copied.HasFiles() {
+		log = copied
+	}
+	if !log.HasFiles() {
+		return nil, fmt.Errorf("%s anchors the file %s, but neither that nor a rotated file is there. If this is a copy, put the files in it; "+
+			"if they are really gone, audit an empty folder to put that on record", dir, log.Path())
+	}
+	chain := fromSource(KindChain, log.Path(), log)
+	chain.NamedBy = state.File(statedir.ConfigFile)
+	return chain, nil
+}
+
 // OpenInstall opens the chain that an install anchors, given its home and its state folder.
 func OpenInstall(home string, state statedir.Dir) (*Evidence, error) {
 	config, err := state.ReadConfig()
@@ -143,6 +170,9 @@ func OpenInstall(home string, state statedir.Dir) (*Evidence, error) {
 	anchored := config.Source(home)
 	if anchored.Sealed() {
 		return Open(home)
+	}
+	if config.Rotated != "" {
+		return openRotating(home, state, config)
 	}
 	return fromSource(KindChain, anchored.Path(), anchored), nil
 }

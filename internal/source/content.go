@@ -24,6 +24,8 @@ type Content struct {
 	Gaps gap.List
 	// Files has the paths that are read, in order, if the chain is several files.
 	Files []string
+	// Notes are sentences for a report, about files that were not read.
+	Notes []string
 }
 
 // NoContent returns that of a chain whose file is missing.
@@ -58,9 +60,15 @@ func openChain(path string) (*os.File, gap.List, error) {
 }
 
 // Roots returns the root over a source's first n lines, for each n in counts at which it is known.
+// The counts are those of earlier keys' last statements.
 func Roots(ctx context.Context, s Source, counts map[uint64]bool) (map[uint64]anchor.Hash, error) {
 	roots := map[uint64]anchor.Hash{}
-	content, err := s.Stream()
+	stream := s.Stream
+	if log, ok := s.(Rotating); ok {
+		// Its ledger has a cut wherever a key's last statement ended, so old files need not be read.
+		stream = func() (*Content, error) { return log.StreamAfter(Shortcut{Records: everyRecord}) }
+	}
+	content, err := stream()
 	if errors.Is(err, fs.ErrNotExist) {
 		return roots, nil
 	}

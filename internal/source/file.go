@@ -27,7 +27,11 @@ type Stamp struct {
 }
 
 // Stamps are those of a source's files. Seal is zero if the source has none.
-type Stamps struct{ Chain, Seal Stamp }
+type Stamps struct {
+	Chain, Seal Stamp
+	// Rotated changes with any of a log's rotated files.
+	Rotated uint64
+}
 
 // StampOf returns the stamp that the file at path has now.
 func StampOf(path string) Stamp {

@@ -1,15 +1,15 @@
 // Package source knows how a chain's records lie on disk.
 //
-// There are two kinds of [Source]. A [Home] is a recorder's folder, whose
+// There are three kinds of [Source]. A [Home] is a recorder's folder, whose
 // records are linked and sealed. A [PlainFile] is any log of lines, with neither
-// links nor a seal. An install and an auditor both read through the interface,
-// so another way to store a chain, such as a set of rotated files, belongs here.
+// links nor a seal, and [Rotating] is such a log in many files. An install and an
+// auditor both read through the interface, so another way to store a chain belongs here.
 //
 // An auditor takes all the bytes, with [Source.Stream], and judges them itself.
 // An install opens a [Snapshot], which gives only the records that may be
 // anchored, and can go on from a [Bookmark] without reading the rest again.
 //
-// home.go and plain.go hold the two kinds, and file.go what they share.
+// home.go, plain.go and rotated.go hold the kinds, and file.go what they share.
 package source
 
 import (
@@ -89,6 +89,13 @@ type ReadOptions struct {
 	Closing bool
 	// OnGap gets each gap after From, at its place among the records.
 	OnGap func(gap.Gap) error
+
+	// The rest is for a log that rotates. Quick takes files that seem unchanged on trust.
+	Quick bool
+	// Root is that of the anchored records, by which their first file is found if there is no ledger.
+	Root anchor.Hash
+	// Cuts has the numbers of records after which the ledger's runs have to end.
+	Cuts map[uint64]Cut
 }
 
 // An Ending says what [Snapshot.Read] found after the last record that it gave.
@@ -102,6 +109,8 @@ type Ending struct {
 	// SealMismatch is set if the chain does not end as its seal says. Read does not fail
 	// with it, because a chain that lacks anchored records is the graver thing to report.
 	SealMismatch *oatr.Fault
+	// Rotation is set for a log that rotates.
+	Rotation *Rotation
 }
 
 // A Bookmark says where in a source a run of records ends. Installs store it.

@@ -24,19 +24,45 @@ type Config struct {
 	Private bool `json:"private,omitempty"`
 	// File is a plain log: relative to the home if it lies in it, so that the home can move.
 	File string `json:"file,omitempty"`
+	// Rotated is the pattern of the plain log's rotated files: relative to its folder if they lie in or below that.
+	Rotated string `json:"rotated,omitempty"`
 	// Home is set for a state folder that was named, to keep two homes from sharing it.
 	Home string `json:"home,omitempty"`
+
+	// ledger is the path of the ledger in the folder that the settings are from.
+	ledger string
+}
+
+// rotatingVersion is that of settings with Rotated. A release that knows no rotation must not act on them.
+const rotatingVersion = 2
+
+// In returns the settings as those of a state folder.
+func (c Config) In(d Dir) Config {
+	c.ledger = d.File(LedgerFile)
+	return c
+}
+
+// neededVersion returns the oldest version that can hold the settings.
+func (c Config) neededVersion() int {
+	if c.Rotated != "" {
+		return rotatingVersion
+	}
+	return version
 }
 
 // Source returns what an install in home anchors under these settings.
 func (c Config) Source(home string) source.Source {
-	switch {
-	case c.File == "":
+	if c.File == "" {
 		return source.Home(home)
-	case filepath.IsAbs(c.File):
-		return source.PlainFile(c.File)
 	}
-	return source.PlainFile(filepath.Join(home, filepath.FromSlash(c.File)))
+	path := c.File
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(home, filepath.FromSlash(c.File))
+	}
+	if c.Rotated != "" {
+		return source.RotatingLog(path, filepath.FromSlash(c.Rotated), c.ledger)
+	}
+	return source.PlainFile(path)
 }
 
 // Load reads the settings and the policy, which every install has.
@@ -63,17 +89,17 @@ func (d Dir) ReadConfig() (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", d.File(ConfigFile), err)
 	}
-	return config, nil
+	return config.In(d), nil
 }
 
 func parseConfig(text []byte) (Config, error) {
 	var config Config
 	err := json.Unmarshal(text, &config)
 	// The version comes before any error, since a newer format may not fit today's types.
-	if config.Version > version {
+	if config.Version > config.neededVersion() {
 		return Config{}, fmt.Errorf("version %d was written by a newer anchorlog; upgrade this one", config.Version)
 	}
-	complete := config.Version == version && config.ID != anchor.ID{}
+	complete := config.Version >= version && config.ID != anchor.ID{}
 	if err == nil && !complete {
 		err = errors.New("the version or the id is missing")
 	}
@@ -95,9 +121,9 @@ func lineOf(err error, text []byte) int {
 	return 1 + bytes.Count(text[:lastRead], []byte("\n"))
 }
 
-// WriteConfig saves the settings, with today's version.
+// WriteConfig saves the settings, with the oldest version that can hold them.
 func (d Dir) WriteConfig(config Config) error {
-	config.Version = version
+	config.Version = config.neededVersion()
 	doc, err := json.MarshalIndent(config, "", "  ")
 	if err != nil {
 		return err

@@ -7,12 +7,13 @@
 //	policy                the policy, as it was given (config.go)
 //	receipt.tlog-proof    the latest statement with its receipt (receipt.go)
 //	frontier.json         where the anchored records end (frontier.go)
+//	rotation.json         the files of a log that rotates, and their hashes (ledger.go)
 //	retired/              the keys and last receipts of earlier series (retired.go)
 //	lookups/              lookups from earlier days, at which a period can end (lookups.go)
 //	lock                  held by whoever changes the others
 //
 // This package knows the files' formats. Package install decides what to write
-// and in which order. An auditor reads only the settings, to find a plain log.
+// and in which order. An auditor reads only the settings and the ledger, to find a plain log.
 package statedir
 
 import (

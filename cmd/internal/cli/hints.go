@@ -125,9 +125,9 @@ var alarmHints = map[string]string{
 	"erased":    hintNewSeries + ". If this install anchored a plain log, run init with --file again",
 	"truncated": hintNewSeries,
 	"rewritten": hintNewSeries,
-	"rotated": `. End the series with "anchorlog init --file OLD" and "anchorlog close" or, if the old file is gone, ` +
-		`with "anchorlog close --at-anchor". Then start another with "anchorlog init --file NEW --new-key". ` +
-		"In a fleet, enrol the new id with --new-chain",
+	"rotated": `. To go on under this id through every rotation, run "anchorlog init --rotated PATTERN", such as 'app.log.*'. ` +
+		`If the old file is gone, end the series with "anchorlog close --at-anchor", and start another with ` +
+		`"anchorlog init --rotated PATTERN --new-key". In a fleet, enrol the new id with --new-chain`,
 	"closed": `; start a new series with "anchorlog init --new-key", and keep both ids in the roster (in a fleet, enrol the new one). ` +
 		"If you did not close it, somebody else holds the key",
 	"unsealed": `. Run "anchorlog record" with no input as the recorder's user, and close again; ` +
