@@ -13,6 +13,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/evidence/disclosure"
 	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/recordset"
@@ -205,5 +206,15 @@ func TestRecordsBeyondTheLastReceiptAreDatedByTheLookup(t *testing.T) {
 	r := expect(t, "ok", out, o.ids(), offline(options(l)))
 	if !timeInReport(r, count-2).Equal(times[count-3]) || !timeInReport(r, count-1).Equal(l.now) {
 		t.Errorf("%+v", r.Ranges[len(r.Ranges)-2:])
+	}
+}
+
+func TestAStoredSelectionStillAudits(t *testing.T) {
+	t.Parallel()
+	id := must(anchor.ParseID("cb123ff6fe6a0acff17572824e68e23bf5223c7ad93be4e664de84d1d6f33ab5"))
+	opts := Options{Policy: must(policy.Parse(must(os.ReadFile("testdata/selection/policy")))), AsOf: time.Unix(1, 0)}
+	r := expect(t, "ok", "testdata/selection/disclosure", []anchor.ID{id}, offline(opts))
+	if len(r.Selection) != 3 || r.Selection[2].Number != 5 || len(r.Ranges) != 3 {
+		t.Errorf("%+v", r)
 	}
 }
