@@ -333,6 +333,7 @@ func TestANewKeyAndAPackAfterRotation(t *testing.T) {
 	l.anchorAll()
 	l.init(theLog.Policy, InitOptions{NewKey: true})
 	l.anchorAll()
+	// These are enough statements for the ledger to join the first ones.
 	for range 20 {
 		l.log("d")
 		l.anchorAll()
@@ -340,12 +341,14 @@ func TestANewKeyAndAPackAfterRotation(t *testing.T) {
 	l.rename("app.log", "app.log.1")
 	l.anchorAll()
 	l.remove("app.log.1")
-	since := time.Now().Truncate(time.Second).Add(time.Second) // receipts' times are whole seconds
-	for time.Now().Before(since) {
+	// Receipts' times are whole seconds, and the one that the log serves may be from its next checkpoint.
+	var since time.Time
+	for _, line := range []string{"e", "f"} {
+		since = time.Now().Truncate(time.Second).Add(time.Second)
 		time.Sleep(time.Until(since))
+		l.log(line)
+		l.anchorAll()
 	}
-	l.log("e")
-	l.anchorAll()
 	if len(l.ids()) != 2 {
 		t.Fatal(l.ids())
 	}
@@ -359,7 +362,7 @@ func TestANewKeyAndAPackAfterRotation(t *testing.T) {
 	}
 	opts.Offline = true
 	r, err := audit.Audit(t.Context(), out, l.ids(), opts)
-	if err != nil || !r.OK || r.Omitted != 23 {
+	if err != nil || !r.OK || r.Omitted < 23 || r.Omitted > 24 || r.Matched != 25 {
 		t.Fatalf("%+v, %v", r, err)
 	}
 }
