@@ -162,13 +162,20 @@ func faultsOfWording(verdict object) (found []string) {
 	require(shown.Next != "", "no next step")
 	require(!strings.Contains(strings.ToLower(shown.Summary+shown.Next), "accept"), "an invitation to accept a fault")
 	require(!scriptLeak.MatchString(shown.Prose), "a value that is not text")
-	for _, term := range strings.Fields("Anchor Chain Exception Fleet Install Lookup Pack Policy Receipt Roster Statement Witness") {
+	const terms = "Anchor Chain Erasure Exception Fleet Gap Install Lookup Pack Period Policy Receipt Retention Roster Statement Witness"
+	for _, term := range strings.Fields(terms) {
 		used := regexp.MustCompile(`(?i)\b` + term + `(s|es|ed)?\b`).MatchString(shown.Prose)
 		require(!used || strings.Contains(shown.Glossary, term), "no explanation of "+term)
 	}
 	exceptions, isFleet := verdict["exceptions"]
 	if isFleet && exceptions != 0.0 {
 		require(strings.Contains(shown.Heading, fmt.Sprint(exceptions, " exception")), "no count of the exceptions")
+	}
+	if verdict["omitted"] != nil {
+		require(strings.Contains(shown.Heading, " not shown"), "no count of the records that are not shown")
+	}
+	if verdict["since"] != nil {
+		require(strings.Contains(shown.Heading, fmt.Sprint(verdict["since"])), "no period")
 	}
 	unanchored, isAudit := verdict["unanchored"]
 	if isAudit {

@@ -116,6 +116,7 @@ func damagePack(rng *rand.Rand, pack []byte) (damaged []byte, where string) {
 // A question is what both verifiers are asked, under the names of the suite's "given".
 type question struct {
 	Installs   []anchor.ID `json:"installs"`
+	Since      time.Time   `json:"since,omitzero"`
 	AsOf       time.Time   `json:"asOf"`
 	MaxLag     int         `json:"maxLag"`
 	MaxSilence int         `json:"maxSilence"`
@@ -133,6 +134,13 @@ type essence struct {
 	AsOf, LastStatement                    string
 	Closed                                 bool
 	Evidence                               struct{ SHA256, File, FileSHA256 string }
+	Since                                  string
+	Omitted                                uint64
+	Gaps                                   []struct {
+		First, Last        uint64
+		By, Excuse, Reason string
+	}
+	LongestLag struct{ Record uint64 }
 }
 
 func convert[T any](from any) (to T) {
@@ -145,7 +153,7 @@ func convert[T any](from any) (to T) {
 // auditInGo returns what the command's verifier makes of evidence, and why.
 func auditInGo(t *testing.T, path string, policyFile []byte, q question) (essence, any) {
 	report, err := audit.Audit(t.Context(), path, q.Installs, audit.Options{
-		Policy: must(policy.Parse(policyFile)), Offline: true, AsOf: q.AsOf, Strict: q.Strict,
+		Policy: must(policy.Parse(policyFile)), Offline: true, Since: q.Since, AsOf: q.AsOf, Strict: q.Strict,
 		MaxLag: time.Duration(q.MaxLag) * time.Second, MaxSilence: time.Duration(q.MaxSilence) * time.Second,
 	})
 	if err != nil {

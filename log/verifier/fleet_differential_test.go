@@ -27,6 +27,7 @@ import (
 type fleetQuestion struct {
 	Fleets         []string `json:"fleets"`
 	Machine        string   `json:"machine"`
+	Since          string   `json:"since"`
 	AsOf           string   `json:"asOf"`
 	FleetAsOf      string   `json:"fleetAsOf"`
 	DeclaredBefore string   `json:"declaredBefore"`
@@ -43,6 +44,9 @@ func (q fleetQuestion) flags() []string {
 	}
 	if q.Machine != "" {
 		flags = append(flags, "--machine="+q.Machine)
+	}
+	if q.Since != "" {
+		flags = append(flags, "--since="+q.Since)
 	}
 	if q.DeclaredBefore != "" {
 		flags = append(flags, "--declared-before="+q.DeclaredBefore)
@@ -66,8 +70,8 @@ type fleetEssence struct {
 		Findings     []findingEssence `json:",omitempty"`
 		Keys         []struct{ ID, Enrolled string }
 		Exceptions   []struct {
-			Install, Reason, Declared string
-			After, Records, Proved    uint64
+			Kind, Install, Reason, Declared          string
+			After, Records, Proved, Omitted, Seconds uint64
 		} `json:",omitempty"`
 	} `json:",omitempty"`
 }
@@ -142,7 +146,7 @@ func hasChain(pack []byte) bool {
 // so a pack from another case is a genuine pack of the same machine with another history.
 func meddle(rng *rand.Rand, files, otherCase map[string][]byte) string {
 	own, others := packsAmong(files, "packs/"), packsAmong(otherCase, "packs/")
-	way := rng.IntN(6)
+	way := rng.IntN(8)
 	switch {
 	case way == 0 && len(own) > 0:
 		name := pick(rng, own...)
@@ -158,6 +162,11 @@ func meddle(rng *rand.Rand, files, otherCase map[string][]byte) string {
 	name := pick(rng, slices.Concat(own, packsAmong(files, ""))...)
 	if !hasChain(files[name]) {
 		return "nothing changed"
+	}
+	if way >= 6 && strings.HasPrefix(name, "packs/") {
+		var gaps string
+		files[name], gaps = withRandomGaps(rng, files[name])
+		return gaps + " in " + name
 	}
 	var where string
 	files[name], where = damagePack(rng, files[name])
@@ -178,7 +187,6 @@ func TestBothVerifiersAgreeOnFleets(t *testing.T) {
 func testBothVerifiersAgreeOnFleets(t *testing.T, tab *browser.Tab, program string) {
 	openSuite(t, tab)
 	cases := must(filepath.Glob(suite + "/fleet/*"))
-	start := must(time.Parse(time.RFC3339, suiteAsOf))
 	// Each browser gets other mutants.
 	stream := uint64(crc32.ChecksumIEEE([]byte(tab.Browser)))
 	seen := map[string]int{}
@@ -191,8 +199,9 @@ func testBothVerifiersAgreeOnFleets(t *testing.T, tab *browser.Tab, program stri
 
 		q := convert[fleetQuestion](expect["given"])
 		q.AsOf, q.FleetAsOf = suiteAsOf, suiteAsOf
-		someTime := start.Add(time.Duration(rng.IntN(60)) * 10 * time.Second).Format(time.RFC3339)
+		someTime := someSuiteTime(rng).Format(time.RFC3339)
 		q.DeclaredBefore = pick(rng, q.DeclaredBefore, someTime, someTime, "")
+		q.Since = pick(rng, q.Since, q.Since, q.Since, someSuiteTime(rng).Format(time.RFC3339))
 		q.Machine = pick(rng, q.Machine, q.Machine, q.Machine, "Ana's laptop")
 		q.MaxLag = pick(rng, 0, 0, 0, 60, 1800)
 		q.MaxSilence = pick(rng, q.MaxSilence, q.MaxSilence, 200, 400)

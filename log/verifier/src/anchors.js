@@ -1,6 +1,7 @@
 // What an audit is given, what it reports (7.1), and its lookups (7.2).
 
 /** @import { Cosigner } from './checkpoint.js' */
+/** @import { GapReport } from './gaps.js' */
 /** @import { Answer, Latest, Lookup } from './lookup.js' */
 /** @import { Policy } from './policy.js' */
 /** @import { Finding } from './verdict.js' */
@@ -17,6 +18,7 @@ import { findingOf } from './verdict.js';
  * @property {string[]} ids every id that the chain has had
  * @property {number} now in seconds
  * @property {number} asOf the oldest as-of time that will do, in seconds
+ * @property {number | null} since the start of the period that the auditor asks about, in seconds
  * @property {bigint | null} maxLag the longest that a record may have waited for its anchor, in nanoseconds
  * @property {string} [timeMember] the member that has a record's time, in place of ts
  * @property {bigint | null} maxSilence the longest time without a statement, in nanoseconds
@@ -46,6 +48,9 @@ import { findingOf } from './verdict.js';
  * @property {number} matched how many records, from the first, are shown to be as anchored
  * @property {string} [asOf] the oldest as-of time, if every lookup verified
  * @property {string} [timeMember] the member that the auditor named for the records' times
+ * @property {string} [since] the start of the period, if the auditor named one
+ * @property {number} [omitted] how many records the gaps hold
+ * @property {GapReport[]} [gaps]
  * @property {boolean} closed whether every series is closed
  * @property {string} [lastStatement] a time by which the most recent statement was in its log
  * @property {{file: string, fileSha256: string}} [chain] the file in a pack that was read
@@ -144,8 +149,9 @@ function missingLookup(id, origin, ids, installs) {
  * @param {(stale: Answer) => Promise<Answer>} [renew] may give an answer that is too old a later as-of time
  * @returns {Promise<VerifiedLookups>}
  */
-export async function verifyLookups({ policy, ids, now, asOf }, find, installs, renew) {
+export async function verifyLookups({ policy, ids, now, asOf, since }, find, installs, renew) {
   const report = emptyReport();
+  if (since !== null) report.since = formatTime(since);
   /** @type {Answer[]} */
   const answers = [];
   for (const id of ids) {

@@ -4,15 +4,20 @@
 /** @import { Bytes } from './bytes.js' */
 /** @import { Fault } from './form.js' */
 /** @import { Answer, Latest } from './lookup.js' */
+/** @import { Erasure, Retention } from './machines.js' */
 /** @import { Pack } from './pack.js' */
 /** @import { Series } from './series.js' */
 /** @import { Finding } from './verdict.js' */
-import { concludeLookups, describeSeries, verifyLookups } from './anchors.js';
+import { concludeLookups, verifyLookups } from './anchors.js';
 import { toHex, toRaw } from './bytes.js';
 import { parseEntry } from './entries.js';
 import { Refusal, refuseUnless } from './errors.js';
-import { formFaults, lineLimit, parseSeal, sealLimit } from './form.js';
+import { runsOf, withMoments } from './excuses.js';
+import { lineLimit, parseSeal, sealLimit } from './form.js';
+import { prefixEnd } from './gapfile.js';
+import { horizonOf, reportRuns, reportUnjudged } from './gaps.js';
 import { lookupLimit, parseLookup } from './lookup.js';
+import { judgeSeries } from './mismatch.js';
 import { anchorName } from './pack.js';
 import { ChainReader } from './reading.js';
 import { readSeries } from './series.js';
@@ -32,7 +37,10 @@ import { formatCount, formatNumber, formatRecords } from './verdict.js';
  * @property {boolean} [goesOn] whether the records after the last anchor are left to a later chain
  * @property {(allSeries: Series[]) => number | null} [start] gives the time from which statements are expected
  * @property {boolean} [atRest] whether nobody expects a further statement
- * @property {(line: Bytes, claimed: boolean) => void} [onRecord] is given each record
+ * @property {Erasure[]} [erasures] those that count for this audit (10.5)
+ * @property {Retention[]} [retentions]
+ * @property {number | null} [declaredBefore] after which no record expires
+ * @property {(line: Bytes, claimed: boolean, record: number) => void} [onRecord] is given each record that is shown
  */
 
 /**
@@ -40,66 +48,6 @@ import { formatCount, formatNumber, formatRecords } from './verdict.js';
  * @param {Series} series
  */
 const holds = (series) => series.lastMatch?.final === true;
-
-/**
- * Says which records a short chain lacks, as far as that is known. A chain that lost its start is as short as
- * one that lost its end, so the loss is placed at the end only if every record that is left is proved.
- * @param {number} records
- * @param {number} proved
- * @param {number} anchored
- */
-function describeLoss(records, proved, anchored) {
-  if (proved === records) {
-    return `The chain ends at record ${formatNumber(records)} of the ${formatNumber(anchored)} that were anchored`;
-  }
-  const loss = `The chain has ${formatCount(records, 'record')}, but ${formatNumber(anchored)} were anchored.`;
-  if (proved === 0) return `${loss} None of them is proved, and nothing shows which are missing`;
-  return `${loss} The proof reaches only ${formatRecords(1, proved)}, and nothing shows which of the later ones are missing`;
-}
-
-/**
- * Step 1: adds the findings for a series that does not hold.
- * @param {Report} report
- * @param {Series} series
- * @param {Fault | null} damage the first fault in the file's form, such as a changed line end
- * @returns {boolean} whether that damage explains the failure
- */
-function judgeSeries(report, { id, origin, latest, lastMatch, firstMismatch }, damage) {
-  const { records, findings } = report;
-  const anchored = latest.seq;
-  const whose = describeSeries(id, origin);
-  // The series does not hold, so its last record is unproved whatever else matched.
-  const proved = Math.min(lastMatch?.seq ?? 0, anchored - 1);
-  report.matched = Math.min(report.matched, proved);
-
-  if (damage) {
-    const inUnprovedPart = damage.line > proved && damage.line <= (firstMismatch?.seq ?? anchored);
-    // A chain that matches as far as it can be compared, and then ends, has lost records. Damage cannot explain that.
-    const onlyShort = !firstMismatch && proved !== 0 && damage.reason !== 'record-too-large';
-    if (inUnprovedPart && !onlyShort) {
-      const fault = `Line ${formatNumber(damage.line)} ${formFaults[damage.reason]}.`;
-      const detail = `The chain is not as anchored, from ${formatRecords(proved + 1, anchored)} (${whose}). ${fault}`;
-      findings.push({ reason: 'rewritten', cause: 'damaged', first: proved + 1, last: anchored, detail });
-      return true;
-    }
-  }
-  if (records === 0) {
-    const detail = `There are no records, but the log holds an anchor for ${formatRecords(1, anchored)} (${whose}).`;
-    findings.push({ reason: 'erased', first: 1, last: anchored, detail });
-  } else if (records < anchored) {
-    const detail = `${describeLoss(records, proved, anchored)} (${whose}).`;
-    findings.push({ reason: 'truncated', first: proved + 1, last: anchored, detail });
-  }
-  if (firstMismatch) {
-    const first = Math.min(proved + 1, firstMismatch.seq);
-    const last = firstMismatch.seq;
-    const detail =
-      `The first change is in ${formatRecords(first, last)}: ` +
-      `the chain does not match the statement at index ${firstMismatch.index} (${whose}).`;
-    findings.push({ reason: 'rewritten', first, last, detail });
-  }
-  return false;
-}
 
 /**
  * Step 3: adds a finding for each broken link.
@@ -208,9 +156,10 @@ async function readAnchors(pack, options, { find = (id, origin) => findLookup(pa
     shortened.push(series);
   }
   const lookups = concludeLookups(options.ids, verified);
+  const lastOfPrefix = prefixEnd(pack.gaps);
   const allSeries = [];
   for (const [i, answer] of lookups.series.entries()) {
-    allSeries.push(shortened[i] ?? (await readSeries(receiptsOf(pack, answer), answer, options.policy, findings)));
+    allSeries.push(shortened[i] ?? (await readSeries(receiptsOf(pack, answer), answer, options.policy, findings, lastOfPrefix)));
   }
   return { lookups, allSeries };
 }
@@ -260,6 +209,41 @@ async function hasSeal(pack) {
 }
 
 /**
+ * Refuses a pack that leaves out records which nobody anchored (10.4).
+ * @param {Pack} pack
+ * @param {number} anchored
+ */
+function refuseUnanchoredGap({ gaps }, anchored) {
+  const last = gaps.at(-1)?.last ?? 0;
+  refuseUnless(
+    last <= anchored,
+    `The pack has a gap up to record ${formatNumber(last)}, but the anchors cover only ${formatCount(anchored, 'record')}. ` +
+      'Check that you gave every id that the machine has had. If you did, ask for a new pack.',
+  );
+}
+
+/**
+ * Reports the gaps that were taken, and judges them (10.5) if the anchors allow that. It returns their runs.
+ * @param {Pack} pack
+ * @param {ChainReader} reader
+ * @param {{lookups: CheckedLookups, allSeries: Series[]}} anchors
+ * @param {number | null} since
+ * @param {Changes} changes
+ */
+function judgeGaps(pack, reader, { lookups, allSeries }, since, { erasures = [], retentions = [], declaredBefore = null }) {
+  const { report, allVerified, oldest } = lookups;
+  const gaps = pack.gaps.slice(0, reader.gapsTaken).filter(({ last }) => last <= report.anchored);
+  if (gaps.length === 0 || !allVerified || !allSeries.every(holds)) {
+    reportUnjudged(report, gaps);
+    return [];
+  }
+  const grounds = { since, packStart: pack.start, erasures, retentions: withMoments(retentions, oldest, declaredBefore) };
+  const runs = runsOf(gaps, allSeries, reader.roots, grounds);
+  reportRuns(report, runs);
+  return runs;
+}
+
+/**
  * Tells the reader of the report which lines the audit passed over, or counted in an unusual way.
  * @param {Report} report
  * @param {ChainReader} reader
@@ -291,15 +275,18 @@ export function notesOnUnread(pack) {
  * @param {Changes} changes
  */
 export async function examinePack(pack, options, changes) {
-  const { now, strict, maxLag, maxSilence } = options;
+  const { now, since, strict, maxLag, maxSilence } = options;
   const { lookups, allSeries } = await readAnchors(pack, options, changes);
   const { report, current, allVerified } = lookups;
   const hasSeries = allSeries.length > 0;
   const wholeSeries = allSeries.filter(({ shortened }) => !shortened);
   const allShortened = hasSeries && wholeSeries.length === 0;
   const ownsTail = !allShortened && !changes.goesOn;
+  if (ownsTail && current && hasSeries) refuseUnanchoredGap(pack, report.anchored);
 
-  const reader = new ChainReader(allSeries, report.anchored, options, changes.onRecord);
+  const rootsWanted = (changes.erasures ?? []).map(({ statement }) => statement.records);
+  const extras = { gaps: pack.gaps, allowsGaps: pack.allowsGaps, rootsWanted, onRecord: changes.onRecord };
+  const reader = new ChainReader(allSeries, report.anchored, options, extras);
   const fileSha256 = await readChain(pack, reader);
   const file = pack.pathOf('audit.jsonl');
   if (file) report.chain = { file, fileSha256 };
@@ -323,6 +310,7 @@ export async function examinePack(pack, options, changes) {
     const openIDs = allSeries.filter(({ latest }) => !latest.closed).map(({ id }) => id);
     if (hasEnded(allSeries)) judgeAfterClose(report, [...openIDs, ...lookups.unused], reader);
   }
+  const runs = judgeGaps(pack, reader, { lookups, allSeries }, since, changes);
 
   report.ranges = reader.timeline.ranges(report.matched);
   const lastStatement = lastStatementOf(wholeSeries);
@@ -333,10 +321,11 @@ export async function examinePack(pack, options, changes) {
   }
   if (maxLag !== null) judgeLag(report, reader, lookups, { maxLag, now, allHold, ownsTail });
   if (maxSilence !== null && allVerified && wholeSeries.length > 0 && allHold) {
-    judgeSilence(report, wholeSeries, lookups.oldest, maxSilence, changes.atRest ?? false, changes.start?.(allSeries) ?? null);
+    const expected = { atRest: changes.atRest ?? false, start: changes.start?.(allSeries) ?? null, horizon: horizonOf(since, runs) };
+    judgeSilence(report, wholeSeries, lookups.oldest, maxSilence, expected);
   }
   addNotes(report, reader);
-  return { report, lookups, allSeries, allShortened, timeline: reader.timeline };
+  return { report, lookups, allSeries, allShortened, runs, timeline: reader.timeline };
 }
 
 /**

@@ -3,6 +3,7 @@
 /** @import { Outcome } from './check.js' */
 /** @import { Finding } from './verdict.js' */
 import { html, list } from './dom.js';
+import { gapHeadline } from './gapshow.js';
 import { formatCount, formatNumber } from './verdict.js';
 import { wordingOf } from './wording.js';
 
@@ -14,14 +15,35 @@ export const stylesByExit = [
   ['slow', 'Not established'],
 ];
 
+/** After this many findings, the top of a report leaves those on gaps to their table. */
+const mostGapFindings = 3;
+
 /** @param {Outcome} outcome */
 const isAudit = ({ evidence }) => evidence?.kind === 'pack' || evidence?.kind === 'disclosure';
+
+/** @param {number} matched */
+function heldInFull(matched) {
+  if (matched === 1) return 'The one record that this machine had registered is here, and has not been changed since.';
+  return `The ${formatNumber(matched)} records that this machine had registered are all here, and have not been changed since.`;
+}
+
+/**
+ * Outside a fleet, only a period excuses a gap.
+ * @param {number} shown
+ * @param {number} omitted
+ * @param {string | undefined} since
+ */
+function heldInPeriod(shown, omitted, since) {
+  const older = `${formatCount(omitted, 'older record')} ${omitted === 1 ? 'is' : 'are'} not shown.`;
+  if (shown === 0) return `This machine registered no records from ${since} on. ${older}`;
+  return `Every record that this machine registered from ${since} on is here, and has not been changed. ${older}`;
+}
 
 /**
  * Says what was proved, using none of our terms.
  * @param {Outcome} outcome that is ok
  */
-function whatHoldsPlainly({ evidence, disclosed, selection, statement, isRoster, matched = 0, unanchored = 0 }) {
+function whatHoldsPlainly({ evidence, disclosed, selection, statement, isRoster, since, matched = 0, omitted = 0, unanchored = 0 }) {
   if (isRoster) return "This is only a roster: an organisation's list of its machines. No machine was checked.";
   if (selection) {
     return (
@@ -39,10 +61,7 @@ function whatHoldsPlainly({ evidence, disclosed, selection, statement, isRoster,
     return `This proof is genuine: ${what}. No record was checked.`;
   }
   if (matched === 0) return 'This machine had registered no records, and none was handed over.';
-  const held =
-    matched === 1
-      ? 'The one record that this machine had registered is here, and has not been changed since.'
-      : `The ${formatNumber(matched)} records that this machine had registered are all here, and have not been changed since.`;
+  const held = omitted > 0 ? heldInPeriod(matched - omitted, omitted, since) : heldInFull(matched);
   return unanchored > 0 ? `${held} Nothing vouches for the ${formatCount(unanchored, 'record')} after that.` : held;
 }
 
@@ -74,14 +93,15 @@ function activity({ asOf, closed, anchored, anchors = [], lastStatement }) {
  * Says what was proved, with the figures and times.
  * @param {Outcome} outcome that is ok
  */
-function whatHolds({ evidence, statement, index, time, disclosed, ranges = [], asOf, matched = 0, unanchored = 0 }) {
+function whatHolds({ evidence, statement, index, time, disclosed, ranges = [], asOf, matched = 0, omitted = 0, unanchored = 0 }) {
   if (evidence?.kind === 'disclosure' && !disclosed) {
     return `${formatCount(matched, 'selected record')} are as anchored, and existed by ${ranges.at(-1)?.by}.`;
   }
   if (disclosed) return `Record ${formatNumber(disclosed.number)} is as anchored, and existed by ${ranges[0].by}.`;
   if (evidence?.kind === 'pack') {
-    const lead = unanchored ? 'As' : 'Complete as';
-    return `${lead} of ${asOf}: ${formatCount(matched, 'record')} as anchored, ${formatNumber(unanchored)} unanchored.`;
+    const complete = omitted ? 'Complete for the period as' : 'Complete as';
+    const held = `${formatCount(matched - omitted, 'record')} as anchored${omitted ? `, ${formatNumber(omitted)} not shown` : ''}`;
+    return `${unanchored ? 'As' : complete} of ${asOf}: ${held}, ${formatNumber(unanchored)} unanchored.`;
   }
   const what = statement ? `A statement of ${formatCount(statement.records, 'record')}` : 'The leaf';
   const when = time ? `witnessed by ${time}` : 'with no witnessed time';
@@ -116,14 +136,18 @@ function nextSteps({ ok, findings, evidence, unanchored, closed, isRoster }) {
 export function banner(outcome) {
   const { ok, exit, findings } = outcome;
   const [cssClass, heading] = stylesByExit[exit];
+  const limits = outcome.evidence?.kind === 'pack' && gapHeadline(outcome.since, outcome.omitted ?? 0);
+  const gapStarts = new Set(outcome.gaps?.map(({ reason, first }) => `${reason} ${first}`));
+  const others = findings.slice(1).filter(({ reason, first }, i) => i < mostGapFindings || !gapStarts.has(`${reason} ${first}`));
   const summary = ok ? whatHolds(outcome) : findingText(findings[0]);
   return html(
     'section',
     { id: 'verdict', class: `card ${cssClass}` },
-    html('h2', {}, heading, outcome.isRoster && ': a roster, and no machine checked'),
+    html('h2', {}, heading, outcome.isRoster && ': a roster, and no machine checked', limits),
     html('p', { id: 'opening' }, opening(outcome)),
     html('p', { id: 'summary' }, summary, isAudit(outcome) && ' ' + activity(outcome)),
-    findings.length > 1 && list(findings.slice(1).map(findingText)),
+    others.length > 0 && list(others.map(findingText)),
+    others.length < findings.length - 1 && html('p', {}, 'The table of gaps below has more.'),
     html('div', { id: 'next' }, html('h3', {}, 'What to do'), list(nextSteps(outcome))),
   );
 }

@@ -2,9 +2,11 @@
 
 /** @import { VerifiedLookups } from './anchors.js' */
 /** @import { LostEntry } from './entries.js' */
+/** @import { Run } from './excuses.js' */
 /** @import { FleetOptions } from './fleet.js' */
+/** @import { GapReport } from './gaps.js' */
 /** @import { Answer, Latest } from './lookup.js' */
-/** @import { Chain, MachineKey } from './machines.js' */
+/** @import { Chain, GapEntry, MachineKey, Retention, Roster } from './machines.js' */
 /** @import { Pack } from './pack.js' */
 /** @import { Policy } from './policy.js' */
 /** @import { AnchorPoint, Series } from './series.js' */
@@ -13,6 +15,9 @@
 import { describeSeries, verifyLookups } from './anchors.js';
 import { examinePack, receiptsOf } from './audit.js';
 import { toBase64 } from './bytes.js';
+import { rows, ruleOnAge, withMoments } from './excuses.js';
+import { prefixEnd } from './gapfile.js';
+import { findingOn, omittedByEntry, reportRun } from './gaps.js';
 import { isAtRest } from './machines.js';
 import { emptyRoot } from './merkle.js';
 import { readSeries } from './series.js';
@@ -29,7 +34,7 @@ import { formatRecords } from './verdict.js';
  * @property {number} seq that of its latest statement, before any shortening
  * @property {boolean} closed whether that statement has "close"
  * @property {number | null} shortenedTo the seq that took its place, if an exception applied
- * @property {AnchorPoint | null} first its first mark with records, if the series is complete
+ * @property {AnchorPoint | null} first its first mark with records, if the series is complete from its start
  */
 
 /**
@@ -39,6 +44,8 @@ import { formatRecords } from './verdict.js';
  * @property {SeriesFacts[]} series
  * @property {number | null} asOf the oldest as-of time, if every lookup verified
  * @property {Reading} [reading] if a pack was read
+ * @property {Map<GapEntry, number>} [excused] how many records lie in the runs of each entry
+ * @property {GapReport} [tooOld] the records that nobody has to hand over, if no pack was read
  */
 
 /**
@@ -48,6 +55,8 @@ import { formatRecords } from './verdict.js';
  * @property {number} anchored
  * @property {number} matched
  * @property {number} unanchored
+ * @property {number} [omitted]
+ * @property {GapReport[]} [gaps]
  * @property {boolean} goesOn whether the tail was left to a later chain
  * @property {boolean} allShortened whether every series is shortened, in which case the tail was not judged either
  * @property {boolean} linksChecked
@@ -80,12 +89,13 @@ function exceptionFor(key, { seq, root }) {
  */
 async function readShortened(pack, answer, { after }, policy, findings) {
   const findingsBefore = findings.length;
-  const series = await readSeries(after === 0 ? [] : receiptsOf(pack, answer), answer, policy, findings);
-  if (after > 0 && !series.complete && findings.length === findingsBefore) {
+  const series = await readSeries(after === 0 ? [] : receiptsOf(pack, answer), answer, policy, findings, prefixEnd(pack.gaps));
+  const reachesLoss = series.fromStart || (series.complete && series.points[0].seq <= after);
+  if (after > 0 && !reachesLoss && findings.length === findingsBefore) {
     const detail = `The pack lacks receipts for ${describeSeries(answer.id, answer.origin)}, so nothing shows what came before the loss.`;
     findings.push({ reason: 'untrusted', cause: 'lost-history', detail });
   }
-  const kept = series.complete ? series.points.filter(({ seq }) => seq <= after) : [];
+  const kept = reachesLoss ? series.points.filter(({ seq }) => seq <= after) : [];
   const { seq, root, head, index } = kept.at(-1) ?? { seq: 0, root: emptyRoot, head: null, index: 0n };
   const final = { seq, root, head, index, time: answer.time, size: 0n, ts: null, final: true };
   const latest = { ...answer.latest, seq, root, head, index, closed: false };
@@ -120,21 +130,37 @@ function startOf({ keys }, allSeries) {
 }
 
 /**
+ * Returns the erasures that count for the audit of a pack for a chain (10.5), the oldest first.
+ * @param {Pack} pack
+ * @param {Chain} chain
+ * @param {Roster} roster
+ */
+function erasuresFor(pack, chain, roster) {
+  const heldKeys = [...pack.ids()].flatMap((id) => roster.keys.get(id) ?? []);
+  const keys = new Set([...chain.keys, ...heldKeys]);
+  return [...keys].flatMap(({ erasures }) => erasures).sort((a, b) => a.order - b.order);
+}
+
+/**
  * Audits a pack for a chain.
  * @param {Pack} pack
  * @param {Chain} chain
  * @param {boolean} goesOn whether the pack holds a key of a later chain
+ * @param {Roster} roster
  * @param {Spares} spares
  * @param {FleetOptions} fleetOptions
  * @returns {Promise<ChainAudit>}
  */
-export async function auditChain(pack, chain, goesOn, spares, fleetOptions) {
+export async function auditChain(pack, chain, goesOn, roster, spares, fleetOptions) {
   const keys = new Map(chain.keys.map((key) => [key.id, key]));
   const options = { ...fleetOptions, ids: [...keys.keys()], maxSilence: chain.job ? null : fleetOptions.maxSilence };
   /** @type {Latest[]} each series' latest statement, before any shortening */
   const originals = [];
-  const { report, lookups, allSeries, allShortened } = await examinePack(pack, options, {
+  const { report, lookups, allSeries, allShortened, runs } = await examinePack(pack, options, {
     goesOn,
+    erasures: erasuresFor(pack, chain, roster),
+    retentions: roster.retentions,
+    declaredBefore: options.declaredBefore,
     atRest: isAtRest(chain),
     start: (allSeries) => startOf(chain, allSeries),
     find: ownOrSpare(pack, spares, options),
@@ -146,34 +172,72 @@ export async function auditChain(pack, chain, goesOn, spares, fleetOptions) {
     },
   });
 
-  const { records, anchored, matched, unanchored, linksChecked = false, closed, notes } = report;
-  const counts = { records, anchored, matched, unanchored };
+  const { records, anchored, matched, unanchored, omitted, gaps, linksChecked = false, closed, notes } = report;
+  const counts = { records, anchored, matched, unanchored, omitted };
   const lastTime = lastStatementOf(allSeries);
   const lastAnchor = lastTime === null ? undefined : formatTime(lastTime);
   const findings = report.findings.filter(({ reason }) => records > 0 || reason !== 'never-anchored');
   return {
     findings: findings.map((finding) => reworded(finding, 'key-left-out')),
     asOf: asOfOf(lookups),
-    series: allSeries.map(({ id, origin, latest, shortened, complete, firstWithRecords }, i) => ({
+    series: allSeries.map(({ id, origin, latest, shortened, fromStart, firstWithRecords }, i) => ({
       id,
       origin,
       seq: originals[i].seq,
       closed: originals[i].closed,
       shortenedTo: shortened ? latest.seq : null,
-      first: complete ? firstWithRecords : null,
+      first: fromStart ? firstWithRecords : null,
     })),
-    reading: { ...counts, goesOn, allShortened, linksChecked, closed, lastAnchor, ...report.chain, notes },
+    excused: omittedByEntry(runs),
+    reading: { ...counts, gaps, goesOn, allShortened, linksChecked, closed, lastAnchor, ...report.chain, notes },
   };
+}
+
+/**
+ * Takes all the records of a series as one gap at the chain's start, and rules on that by its spare receipt (10.7).
+ * @param {Answer & {latest: Latest}} answer
+ * @param {{entry: Retention, moment: number}[]} retentions
+ * @param {Spares} spares
+ * @param {FleetOptions} options
+ * @returns {Promise<Run & {id: string}>}
+ */
+async function runOfSeries(answer, retentions, spares, { policy, since }) {
+  const time = (await spares.dateOf(answer, policy)) ?? Infinity;
+  const cover = { time, hasUntimed: false, lowestIndex: new Map() };
+  return { id: answer.id, first: 1, last: answer.latest.seq, cover, ...ruleOnAge(time, { since, packStart: null, retentions }) };
+}
+
+/**
+ * Returns the run with the most records, if there is any.
+ * @param {Run[]} runs which all start at record 1
+ */
+const longestOf = (runs) => [...runs].sort((a, b) => b.last - a.last).at(0);
+
+/**
+ * Returns the finding for a key of which nothing was handed over, if it has one.
+ * @param {string} id
+ * @param {Run[]} runs one for each of its demanded series
+ * @returns {Finding[]}
+ */
+function demandKey(id, runs) {
+  const withheld = longestOf(runs.filter(({ row }) => row === rows.withheld));
+  if (withheld) {
+    const detail = `The key ${id.slice(0, 8)}… anchored ${formatRecords(1, withheld.last)}, which no pack hands over.`;
+    return [{ reason: 'withheld', first: 1, last: withheld.last, detail }];
+  }
+  const declared = longestOf(runs.filter(({ row }) => row === rows.expiredNotEarly));
+  return declared ? [findingOn(declared)] : [];
 }
 
 /**
  * Judges a chain of which nothing was handed over, and demands the records that its spare lookups prove.
  * @param {Chain} chain
+ * @param {Roster} roster
  * @param {Spares} spares
  * @param {FleetOptions} options
  * @returns {Promise<ChainAudit>}
  */
-export async function demandChain(chain, spares, options) {
+export async function demandChain(chain, roster, spares, options) {
   const keys = new Map(chain.keys.map((key) => [key.id, key]));
   const lookups = await verifyLookups({ ...options, ids: [...keys.keys()] }, async (id, origin) => spares.get(id, origin), []);
   const findings = lookups.report.findings.map((finding) => reworded(finding, 'no-spare'));
@@ -181,12 +245,19 @@ export async function demandChain(chain, spares, options) {
     const allLost = exceptionFor(keys.get(id), latest)?.after === 0;
     return { id, origin, seq: latest.seq, closed: latest.closed, shortenedTo: allLost ? 0 : null, first: null };
   });
+  const demanded = lookups.series.filter((_, i) => series[i].seq > 0 && series[i].shortenedTo === null);
+  const retentions = withMoments(roster.retentions, lookups.oldest, options.declaredBefore);
+  const runs = await Promise.all(demanded.map((answer) => runOfSeries(answer, retentions, spares, options)));
   for (const id of keys.keys()) {
-    const demanded = series.filter((one) => one.id === id && one.shortenedTo === null);
-    const last = Math.max(0, ...demanded.map(({ seq }) => seq));
-    if (last === 0) continue;
-    const detail = `The key ${id.slice(0, 8)}… anchored ${formatRecords(1, last)}, which no pack hands over.`;
-    findings.push({ reason: 'withheld', first: 1, last, detail });
+    const ofKey = runs.filter((run) => run.id === id);
+    findings.push(...demandKey(id, ofKey));
   }
-  return { findings, series, asOf: asOfOf(lookups) };
+
+  /** @type {Map<GapEntry, number>} */
+  const excused = new Map();
+  for (const { entry, last } of runs) {
+    if (entry) excused.set(entry, Math.max(last, excused.get(entry) ?? 0));
+  }
+  const tooOld = longestOf(runs.filter(({ row }) => row !== rows.withheld));
+  return { findings, series, asOf: asOfOf(lookups), excused, tooOld: tooOld && reportRun(tooOld) };
 }

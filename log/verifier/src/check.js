@@ -26,6 +26,7 @@ import { wordingOf } from './wording.js';
  * The form's fields, as the auditor typed them.
  * @typedef {object} Typed
  * @property {string} installs
+ * @property {string} since
  * @property {string} asOf
  * @property {string} maxLag
  * @property {string} [timeMember]
@@ -80,7 +81,7 @@ export const words = (text) => text.split(/[\s,;]+/).filter(Boolean);
  * @param {string} field its label
  * @param {number} now
  */
-export function parseTimeField(text, field, now) {
+function parseTimeField(text, field, now) {
   const time = parseTime(text, now);
   refuseUnless(
     time !== null,
@@ -100,6 +101,14 @@ export function parseAsOf(text, field, now) {
   const time = parseTimeField(text.trim() || '15m', field, now);
   return Number((time + second - 1n) / second);
 }
+
+/**
+ * Reads a field that takes a time or stays empty, and rounds the time down to a second.
+ * @param {string} text
+ * @param {string} field its label
+ * @param {number} now
+ */
+export const parseOptionalTime = (text, field, now) => (text.trim() ? Number(parseTimeField(text, field, now) / second) : null);
 
 /**
  * @param {string} text
@@ -141,7 +150,7 @@ function parseTimeMember(typed = '') {
  * @param {number} now
  * @returns {AuditOptions}
  */
-export function parseOptions(policy, { installs, asOf, maxLag, timeMember, maxSilence, acceptBreaks, strict, plain }, now) {
+export function parseOptions(policy, { installs, since, asOf, maxLag, timeMember, maxSilence, acceptBreaks, strict, plain }, now) {
   refuseUnless(policy.logs.size > 0, 'The policy names no log.');
   const ids = parseIDs(installs);
   refuseUnless(ids.length > 0, "Give the install's id. Take it from your own records, and not from the evidence.");
@@ -158,6 +167,7 @@ export function parseOptions(policy, { installs, asOf, maxLag, timeMember, maxSi
     now,
     strict,
     plain,
+    since: parseOptionalTime(since, 'Since', now),
     asOf: parseAsOf(asOf, 'As of', now),
     maxLag: parseLimit(maxLag, 'Longest lag'),
     timeMember: parseTimeMember(timeMember),
@@ -174,7 +184,7 @@ export function parseOptions(policy, { installs, asOf, maxLag, timeMember, maxSi
  * @param {Typed} typed
  * @returns {Promise<Outcome>}
  */
-async function judgeReceiptAsAsked(file, policy, { installs, asOf, maxLag, maxSilence, strict }) {
+async function judgeReceiptAsAsked(file, policy, { installs, since, asOf, maxLag, maxSilence, strict }) {
   const ids = parseIDs(installs);
   const outcome = await judgeReceipt(await readBlob(file.slice(0, receiptLimit + 1)), policy);
   if (!outcome.ok) return outcome;
@@ -188,6 +198,7 @@ async function judgeReceiptAsAsked(file, policy, { installs, asOf, maxLag, maxSi
     findings.push({ reason: 'untrusted', cause: 'other-install', detail });
   }
   const demands = {
+    Since: since.trim(),
     'As of': asOf.trim(),
     'Longest lag': maxLag.trim(),
     'Longest silence': maxSilence.trim(),
@@ -199,6 +210,16 @@ async function judgeReceiptAsAsked(file, policy, { installs, asOf, maxLag, maxSi
     findings.push({ reason: 'untrusted', cause: 'needs-pack', detail });
   }
   return { ...outcome, ...verdict(findings) };
+}
+
+/**
+ * Warns of a period that the evidence does not reach, since no record has to be shown for it.
+ * @param {string | undefined} since
+ * @param {string | undefined} asOf
+ */
+export function notesOnPeriod(since, asOf) {
+  if (!since || !asOf || Date.parse(since) <= Date.parse(asOf)) return [];
+  return [`"Since" is later than ${asOf}, up to which the evidence speaks. So this says nothing of any record in your period.`];
 }
 
 /**
@@ -221,6 +242,8 @@ async function judge(file, kind, policy, typed, now, progress) {
     report = await auditDisclosure(await readBlob(file), options);
   }
   if (options.timeMember) report.timeMember = options.timeMember;
+  report.notes.push(...notesOnPeriod(report.since, report.asOf));
+  if (report.since && kind === 'disclosure') report.notes.push('"Since" has no effect on a disclosure, which proves no period complete.');
   // The empty verdict only puts its members first in the saved report.
   return { ...verdict([]), ...report, ...verdict(report.findings) };
 }

@@ -1,15 +1,18 @@
 // What the organisation said of a chain, and when (9.7).
 
 /** @import { ChainAudit, SeriesFacts } from './chain.js' */
-/** @import { Chain, MachineKey } from './machines.js' */
+/** @import { Chain, GapEntry, MachineKey } from './machines.js' */
 /** @import { DatedEntry } from './roster.js' */
 /** @import { Finding } from './verdict.js' */
+import { exceptionFacts } from './gaps.js';
 import { isAtRest, restingEntryOf } from './machines.js';
+import { notBefore } from './silence.js';
 import { formatDuration, formatTime, toNanoseconds, toSeconds } from './time.js';
 
 /**
- * An exception in force, as the report gives it (9.8).
- * @typedef {object} Exception
+ * A lost tail that is in force, as the report gives it (9.8).
+ * @typedef {object} Loss
+ * @property {'lost'} kind
  * @property {string} install
  * @property {string} reason
  * @property {string | null} declared the entry's time
@@ -17,6 +20,19 @@ import { formatDuration, formatTime, toNanoseconds, toSeconds } from './time.js'
  * @property {number} records the last of those
  * @property {number} proved the records up to this one were held against a statement
  */
+
+/**
+ * An erasure or a retention that is in force, as the report gives it (10.7).
+ * @typedef {object} GapException
+ * @property {'erased' | 'retain'} kind
+ * @property {string} reason
+ * @property {string | null} declared the entry's time
+ * @property {number} omitted how many records lie in its runs
+ * @property {string} [install] of an erasure
+ * @property {number} [seconds] of a retention
+ */
+
+/** @typedef {Loss | GapException} Exception */
 
 /** @param {DatedEntry} entry */
 export const timeOf = ({ anchoring }) => anchoring && formatTime(anchoring.time);
@@ -35,14 +51,32 @@ const seriesWithRecords = (key, audit) => audit.series.filter(({ id, seq }) => i
  * Returns a key's exception, if it is in force.
  * @param {MachineKey} key
  * @param {ChainAudit[]} audits of its chain, without those that were set aside
- * @returns {Exception | null}
+ * @returns {Loss | null}
  */
 export function exceptionOf(key, audits) {
   const { id, lost } = key;
   const shortenedTo = audits.flatMap((audit) => seriesWithRecords(key, audit)).flatMap((series) => series.shortenedTo ?? []);
   if (!lost || shortenedTo.length === 0) return null;
   const records = Math.max(...lost.statements.map((named) => named.records));
-  return { install: id, reason: lost.reason, declared: timeOf(lost), after: lost.after, records, proved: Math.max(...shortenedTo) };
+  const { reason, after } = lost;
+  return { kind: 'lost', install: id, reason, declared: timeOf(lost), after, records, proved: Math.max(...shortenedTo) };
+}
+
+/**
+ * Returns the erasures and retentions that are in force for a machine, in the order of their entries.
+ * @param {ChainAudit[][]} auditsByChain without those that were set aside
+ * @returns {Map<GapEntry, GapException>}
+ */
+export function gapExceptionsOf(auditsByChain) {
+  const entries = new Set(auditsByChain.flat().flatMap(({ excused }) => [...(excused?.keys() ?? [])]));
+  const exceptions = new Map();
+  for (const entry of [...entries].sort((a, b) => a.order - b.order)) {
+    const byChain = auditsByChain.map((audits) => Math.max(...audits.map(({ excused }) => excused?.get(entry) ?? 0)));
+    const omitted = byChain.reduce((sum, count) => sum + count, 0);
+    const install = entry.entry === 'erased' ? entry.id : undefined;
+    exceptions.set(entry, { kind: entry.entry, install, ...exceptionFacts(entry), omitted });
+  }
+  return exceptions;
 }
 
 /**
@@ -133,16 +167,17 @@ function silentSince({ keys }, audits) {
  * @param {ChainAudit[]} audits
  * @param {boolean} hasPack whether those are audits of packs
  * @param {bigint | null} maxSilence
+ * @param {number | null} periodStart
  * @returns {Finding[]}
  */
-function judgeHeardFrom(chain, audits, hasPack, maxSilence) {
+function judgeHeardFrom(chain, audits, hasPack, maxSilence, periodStart) {
   if (maxSilence === null || chain.job || isAtRest(chain)) return [];
   if (isHeard(chain, audits)) {
     const detail = 'The machine has made statements, but no pack has their receipts.';
     return hasPack ? [] : [{ reason: 'untrusted', cause: 'silence-unknown', detail }];
   }
 
-  const since = silentSince(chain, audits);
+  const since = notBefore(silentSince(chain, audits), periodStart);
   const asOfTimes = audits.flatMap(({ asOf }) => asOf ?? []);
   const asOf = Math.min(...asOfTimes);
   if (since === null || asOfTimes.length < audits.length || toNanoseconds(asOf - since) <= maxSilence) {
@@ -174,13 +209,13 @@ function judgeRest(chain, audits, maxSilence) {
  * @param {Chain} chain
  * @param {ChainAudit[]} audits those that were not set aside or, if there is none, that of the spare lookups
  * @param {boolean} hasPack whether those are audits of packs
- * @param {{declaredBefore: number | null, maxSilence: bigint | null}} options
+ * @param {{declaredBefore: number | null, maxSilence: bigint | null, since: number | null}} options
  */
-export function judgeDeclarations(chain, audits, hasPack, { declaredBefore, maxSilence }) {
+export function judgeDeclarations(chain, audits, hasPack, { declaredBefore, maxSilence, since }) {
   return [
     ...chain.keys.flatMap((key) => judgeException(key, audits)),
     ...chain.keys.flatMap((key) => judgeEnrolment(key, hasPack ? audits : [], declaredBefore)),
-    ...judgeHeardFrom(chain, audits, hasPack, maxSilence),
+    ...judgeHeardFrom(chain, audits, hasPack, maxSilence, since),
     ...judgeRest(chain, audits, maxSilence),
   ];
 }

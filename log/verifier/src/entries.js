@@ -1,4 +1,4 @@
-// The entries of a fleet's chain (9.1).
+// The entries of a fleet's chain (9.1, 10.7).
 
 /** @import { Bytes } from './bytes.js' */
 import { KiB, fromBase64, fromText, isUTF8, toBase64, toText } from './bytes.js';
@@ -9,7 +9,9 @@ import { isJSONObject } from './json.js';
  * @typedef {{entry: 'enrol', id: string, machine: string, job?: true, newChain?: true, did?: string, with?: string}} EnrolEntry
  * @typedef {{entry: 'retire', id: string, reason: string}} RetireEntry
  * @typedef {{entry: 'lost', id: string, reason: string, after: number, statements: {records: number, root: string}[]}} LostEntry
- * @typedef {FleetEntry | EnrolEntry | RetireEntry | LostEntry} FleetRecord
+ * @typedef {{entry: 'erased', id: string, reason: string, records: string, statement: {records: number, root: string}}} ErasedEntry
+ * @typedef {{entry: 'retain', reason: string, seconds: number}} RetainEntry
+ * @typedef {FleetEntry | EnrolEntry | RetireEntry | LostEntry | ErasedEntry | RetainEntry} FleetRecord
  */
 
 /**
@@ -18,7 +20,9 @@ import { isJSONObject } from './json.js';
  */
 
 /** No entry that is understood comes near this length, even with every character escaped. */
-const longestEntry = 8 * KiB;
+const longestEntry = 128 * KiB;
+
+const hundredYears = 3_153_600_000;
 
 /** @param {unknown} value */
 const isID = (value) => typeof value === 'string' && /^[0-9a-f]{64}$/.test(value);
@@ -64,6 +68,29 @@ function areStatements(list, { after }) {
   return Array.isArray(list) && list.length >= 1 && list.length <= 16 && list.every((item) => hasMembers(item, rules));
 }
 
+/**
+ * Reads a list such as "7,12-40".
+ * @param {string} records
+ */
+export function rangesOf(records) {
+  return records.split(',').map((item) => {
+    const [first, last = first] = item.split('-').map(Number);
+    return { first, last };
+  });
+}
+
+/**
+ * Whether a list of records has its one exact form, and stays within the entry's statement.
+ * @type {Rule}
+ */
+function areRecords(records, { statement }) {
+  if (!isText(records, 100_000)) return false;
+  const ranges = rangesOf(records);
+  const respelled = ranges.map(({ first, last }) => (last > first ? `${first}-${last}` : `${first}`)).join(',');
+  const inOrder = ranges.every(({ first }, i) => first >= (i === 0 ? 1 : ranges[i - 1].last + 2));
+  return respelled === records && inOrder && ranges.every(({ first, last }) => [first, last].every(isNumber) && last <= statement?.records);
+}
+
 /** @type {Record<string, Rule>} */
 const everyEntry = { entry: () => true, id: isID };
 
@@ -88,6 +115,17 @@ const kinds = {
   },
   retire: { ...everyEntry, reason: (reason) => isText(reason, 1000) },
   lost: { ...everyEntry, reason: (reason) => isText(reason, 1000), after: isNumber, statements: areStatements },
+  erased: {
+    ...everyEntry,
+    reason: (reason) => isText(reason, 1000),
+    statement: (statement) => hasMembers(statement, { records: isNumber, root: isHash }),
+    records: areRecords,
+  },
+  retain: {
+    entry: () => true,
+    reason: (reason) => isText(reason, 1000),
+    seconds: (seconds) => isNumber(seconds) && seconds >= 1 && seconds <= hundredYears,
+  },
 };
 
 /** Given these names, JSON.stringify writes the members of every object in their order, as RFC 8785 asks. */

@@ -3,14 +3,16 @@
 /** @import { AuditOptions } from './anchors.js' */
 /** @import { ChainAudit, Reading } from './chain.js' */
 /** @import { Exception } from './declared.js' */
-/** @import { Chain, Machine, MachineKey } from './machines.js' */
+/** @import { GapReport } from './gaps.js' */
+/** @import { Chain, GapEntry, Machine, MachineKey } from './machines.js' */
 /** @import { PackAudit } from './matching.js' */
 /** @import { Fleet, FleetFacts } from './roster.js' */
 /** @import { Progress } from './stream.js' */
 /** @import { Finding, Verdict } from './verdict.js' */
 import { demandChain } from './chain.js';
-import { exceptionOf, judgeDeclarations, timeOf, whichCameFirst } from './declared.js';
+import { exceptionOf, gapExceptionsOf, judgeDeclarations, timeOf, whichCameFirst } from './declared.js';
 import { refuseUnless } from './errors.js';
+import { countRecords } from './gaps.js';
 import { Roster, isAtRest } from './machines.js';
 import { Matcher } from './matching.js';
 import { openPack } from './pack.js';
@@ -46,6 +48,8 @@ import { verdict } from './verdict.js';
  * @property {string} [with] the counterparty whose calls it holds
  * @property {'open' | 'closed' | 'unused' | 'unknown'} state unused if no log has a statement, and unknown if a lookup is not proved
  * @property {number} anchored the most records that a latest statement covers, lost or not
+ * @property {number} omitted the most records that one of its audits found not to be shown
+ * @property {GapReport} [tooOld] the records that were not demanded because of their age, if no pack was handed over
  * @property {string} [lastAnchor]
  * @property {string} [asOf]
  * @property {(PackFacts & Partial<Reading> & {setAside: boolean})[]} packs
@@ -99,12 +103,15 @@ function reportChain(chain, audits, matcher) {
     const unanchored = matcher.isTailTakenOver(audit) ? 0 : audit.reading?.unanchored;
     return { ...audit.pack, ...audit.reading, unanchored, notes, setAside: matcher.isSetAside(audit) };
   };
+  const { tooOld } = audits[0];
   return {
     job: chain.job,
     atRest: isAtRest(chain),
     with: chain.keys[0].enrol.with,
     state,
     anchored: audits.flatMap(({ series }) => series).reduce((most, { seq }) => Math.max(most, seq), 0),
+    omitted: tooOld ? countRecords([tooOld]) : Math.max(...audits.map(({ reading }) => reading?.omitted ?? 0)),
+    tooOld,
     lastAnchor: lastAnchors.sort().at(-1),
     asOf: state === 'unknown' ? undefined : formatTime(asOf),
     packs: matcher.allAudits(chain).map(reportPack),
@@ -115,11 +122,12 @@ function reportChain(chain, audits, matcher) {
  * Judges each chain of a machine: by its audits (9.6 step 3) or by its spare lookups (step 4), and then by its entries (9.7).
  * @param {Machine} machine
  * @param {Matcher} matcher
+ * @param {Roster} roster
  * @param {Spares} spares
  * @param {FleetOptions} options
- * @returns {Promise<MachineFacts>}
+ * @returns {Promise<MachineFacts & {gapEntries: GapEntry[]}>}
  */
-async function judgeMachine({ name, chains, keys }, matcher, spares, options) {
+async function judgeMachine({ name, chains, keys }, matcher, roster, spares, options) {
   /** @type {Finding[][]} */
   const findings = [];
   /** @type {ChainAudit[][]} for each chain, the audits that count */
@@ -127,17 +135,19 @@ async function judgeMachine({ name, chains, keys }, matcher, spares, options) {
   for (const chain of chains) {
     const ofPacks = matcher.countedAudits(chain);
     const hasPack = ofPacks.length > 0;
-    const audits = hasPack ? ofPacks : [await demandChain(chain, spares, options)];
+    const audits = hasPack ? ofPacks : [await demandChain(chain, roster, spares, options)];
     findings.push(matcher.doubtsAboutSetAside(chain));
     findings.push(...audits.map((audit) => audit.findings), judgeDeclarations(chain, audits, hasPack, options));
     counted.push(audits);
   }
   const auditsOf = (/** @type {Chain} */ chain) => counted[chain.number - 1];
+  const gapExceptions = gapExceptionsOf(counted);
   return {
     name,
+    gapEntries: [...gapExceptions.keys()],
     findings: findings.flat().map((finding) => ({ ...finding, machine: name })),
     keys: keys.map((key) => reportKey(key, auditsOf(key.chain))),
-    exceptions: keys.flatMap((key) => exceptionOf(key, auditsOf(key.chain)) ?? []),
+    exceptions: [...keys.flatMap((key) => exceptionOf(key, auditsOf(key.chain)) ?? []), ...gapExceptions.values()],
     chains: chains.map((chain) => reportChain(chain, auditsOf(chain), matcher)),
   };
 }
@@ -177,13 +187,14 @@ async function readSpares(line, roster, { policy }, progress) {
  * @param {Fleet[]} fleets
  * @param {Finding[]} findings those that are not about a machine
  * @param {MachineFacts[] | null} machines null if the audit ended before any was judged
+ * @param {number} [gapEntries] how many erasures and retentions are in force, for one machine or for several
  * @returns {FleetReport}
  */
-function reportFleet(fleets, findings, machines) {
+function reportFleet(fleets, findings, machines, gapEntries = 0) {
   const all = (machines ?? []).map((machine) => ({ ...machine, ...verdict(machine.findings) }));
   return {
     ...verdict([...findings, ...all.flatMap((machine) => machine.findings)]),
-    exceptions: all.reduce((count, { exceptions }) => count + exceptions.length, 0),
+    exceptions: gapEntries + all.flatMap(({ exceptions }) => exceptions).filter(({ kind }) => kind === 'lost').length,
     judged: machines !== null,
     fleets: fleets.map(({ facts }) => facts),
     machines: all,
@@ -221,10 +232,13 @@ export async function auditFleet(fleetPacks, machinePacks, options, progress) {
 
   const toJudge = onlyMachine ? [onlyMachine] : [...roster.machines.values()];
   const machines = [];
+  const inForce = new Set();
   for (const machine of toJudge) {
     progress('Judging the machines', machines.length / toJudge.length);
     await yieldToBrowser();
-    machines.push(await judgeMachine(machine, matcher, spares, options));
+    const { gapEntries, ...facts } = await judgeMachine(machine, matcher, roster, spares, options);
+    machines.push(facts);
+    for (const entry of gapEntries) inForce.add(entry);
   }
-  return reportFleet(line, [...findings, ...matcher.findings], allowForDamage(machines, matcher.refused));
+  return reportFleet(line, [...findings, ...matcher.findings], allowForDamage(machines, matcher.refused), inForce.size);
 }

@@ -8,14 +8,14 @@
 /** @import { Verdict } from './verdict.js' */
 import { checkBrowser } from './browser.js';
 import { toHex } from './bytes.js';
-import { explain, kindOf, openPolicy, parseAsOf, parseIDs, parseOptions, parseTimeField, withAdvice } from './check.js';
+import { explain, kindOf, notesOnPeriod, openPolicy, parseAsOf, parseIDs, parseOptionalTime, parseOptions, withAdvice } from './check.js';
 import { Refusal, orRefusal, refuseUnless } from './errors.js';
 import { auditFleet } from './fleet.js';
 import { idsInZip } from './pack.js';
 import { policyWarnings } from './policy.js';
 import { sha256 } from './sha256.js';
 import { yieldToBrowser } from './stream.js';
-import { formatTime, second } from './time.js';
+import { formatTime } from './time.js';
 import { formatCount, noVerdict } from './verdict.js';
 
 /**
@@ -25,7 +25,7 @@ import { formatCount, noVerdict } from './verdict.js';
 
 /**
  * All that the page shows and saves of the audit of a fleet.
- * @typedef {FleetReport & {notes: string[], policySha256: string, checkedAt: string, given: FleetTyped}} FleetOutcome
+ * @typedef {FleetReport & {since?: string, notes: string[], policySha256: string, checkedAt: string, given: FleetTyped}} FleetOutcome
  */
 
 /** @typedef {{fleetPacks: File[], machinePacks: File[], notes: string[]}} SortedPacks */
@@ -47,7 +47,7 @@ function parseFleetOptions(policy, typed, now) {
     machine: machine === '' ? null : machine,
     // An earlier "As of" does not make an old roster do, since that would hide the entries that came later.
     fleetAsOf: fleetAsOf.trim() ? typedAsOf : Math.max(typedAsOf, options.asOf),
-    declaredBefore: declaredBefore.trim() ? Number(parseTimeField(declaredBefore, 'Declared before', now) / second) : null,
+    declaredBefore: parseOptionalTime(declaredBefore, 'Declared before', now),
   };
 }
 
@@ -122,10 +122,12 @@ export async function checkFleet(files, policyBytes, typed, now, progress) {
     const report = await auditFleet(fleetPacks, machinePacks, options, progress);
     const isAhead = options.declaredBefore !== null && options.declaredBefore > now;
     const aheadNote = '"Declared before" is in the future, so even what the organisation declares today counts as made in time.';
+    const since = options.since === null ? undefined : formatTime(options.since);
     return {
       ...report,
+      since,
       findings: report.findings.map(withAdvice),
-      notes: [...policyWarnings(policy), ...notes, ...(isAhead ? [aheadNote] : [])],
+      notes: [...policyWarnings(policy), ...notes, ...notesOnPeriod(since, report.fleets.at(-1)?.asOf), ...(isAhead ? [aheadNote] : [])],
       policySha256: toHex(sha256(policyBytes)),
       checkedAt: formatTime(Math.floor(now)),
       given: typed,

@@ -1,11 +1,14 @@
 // One machine's row in the report on a fleet.
 
-/** @import { Exception } from './declared.js' */
+/** @import { GapException, Loss } from './declared.js' */
 /** @import { Child } from './dom.js' */
 /** @import { ChainReport, KeyReport, MachineReport } from './fleet.js' */
 /** @import { Finding } from './verdict.js' */
 import { stylesByExit } from './banner.js';
 import { code, facts, html, list, theirs } from './dom.js';
+import { countRecords } from './gaps.js';
+import { declaration, gapTable } from './gapshow.js';
+import { formatDuration } from './time.js';
 import { formatCount, formatNumber, formatRecords } from './verdict.js';
 import { wordingOf } from './wording.js';
 
@@ -28,6 +31,9 @@ const countedPacks = ({ packs }) => packs.filter(({ setAside }) => !setAside);
 /** @param {MachineReport} machine */
 export const hasUnanchored = ({ chains }) => chains.flatMap(countedPacks).some(({ unanchored }) => unanchored);
 
+/** @param {MachineReport} machine */
+export const omittedOf = ({ chains }) => chains.reduce((sum, { omitted }) => sum + omitted, 0);
+
 /**
  * Returns what a reader should know of a machine even if it passes.
  * @param {MachineReport} machine
@@ -37,6 +43,7 @@ export function remarksOn(machine) {
   const { exceptions, keys, chains } = machine;
   const remarks = [
     exceptions.length > 0 && formatCount(exceptions.length, 'exception'),
+    omittedOf(machine) > 0 && `${formatCount(omittedOf(machine), 'record')} not shown`,
     hasUnanchored(machine) && 'unanchored records',
     ...new Set(keys.map(markOf)),
     chains.some(isOpenJob) && 'a job is still open',
@@ -57,8 +64,18 @@ export function findingLine(finding) {
   return html('span', {}, wordingOf(finding).meaning, html('small', {}, html('strong', {}, reason + ': '), detail, file));
 }
 
-/** @param {Exception} exception */
-function exceptionLine({ install, reason, declared, after, records, proved }) {
+/** @param {GapException} exception */
+function gapExceptionLine(exception) {
+  const { install = '', seconds, omitted } = exception;
+  const what = seconds ? `Expired, under a retention of ${formatDuration(seconds)}` : `Erased, under the key ${install.slice(0, 8)}…`;
+  return html('span', {}, html('mark', {}, `${what}: ${formatCount(omitted, 'record')}.`), ' Declared ', ...declaration(exception));
+}
+
+/** @param {Loss | GapException} exception */
+const exceptionLine = (exception) => (exception.kind === 'lost' ? lossLine(exception) : gapExceptionLine(exception));
+
+/** @param {Loss} exception */
+function lossLine({ install, reason, declared, after, records, proved }) {
   const lost = `Lost or replaced, under the key ${install.slice(0, 8)}…: ${formatRecords(after + 1, records)}.`;
   const unproved = proved < after && ` Not proved, though not declared lost: ${formatRecords(proved + 1, after)}.`;
   return html(
@@ -66,9 +83,8 @@ function exceptionLine({ install, reason, declared, after, records, proved }) {
     {},
     html('mark', {}, lost),
     unproved,
-    ` Declared ${byTime(declared)}, with the reason “`,
-    theirs(reason),
-    '”.',
+    ' Declared ',
+    ...declaration({ reason, declared }),
     html('small', {}, 'A restored backup and a rewrite look alike.'),
   );
 }
@@ -95,11 +111,15 @@ function describeLastAnchor({ state, anchored, lastAnchor, asOf }) {
 }
 
 /** @param {ChainReport['packs'][number]} pack */
-function packLine({ name, sha256, file, fileSha256, records, matched = 0, unanchored, linksChecked, setAside, notes = [] }) {
+function packLine(pack) {
+  const { name, sha256, file, fileSha256, linksChecked, setAside, notes = [] } = pack;
+  const { records, matched = 0, omitted = 0, unanchored, gaps = [] } = pack;
   if (setAside) return html('span', {}, theirs(name), ': set aside, because it holds the records of another chain.');
   const tail = unanchored ? `, ${formatNumber(unanchored)} unanchored` : '';
   const links = records && !linksChecked ? ' No links were checked.' : '';
-  const counts = `${formatCount(records ?? 0, 'record')}, ${formatNumber(matched)} as anchored${tail}.${links}`;
+  const inGaps = gaps.filter(({ first }) => first <= matched).map(({ first, last }) => ({ first, last: Math.min(last, matched) }));
+  const held = `${formatNumber(matched - countRecords(inGaps))} as anchored${omitted ? `, ${formatNumber(omitted)} not shown` : ''}`;
+  const counts = `${formatCount(records ?? 0, 'record')}, ${held}${tail}.${links}`;
   return html(
     'span',
     {},
@@ -109,6 +129,17 @@ function packLine({ name, sha256, file, fileSha256, records, matched = 0, unanch
     file && html('small', {}, 'Records in ', code(file), ', SHA-256 ', code(fileSha256)),
     ...notes.map((note) => html('small', {}, note)),
   );
+}
+
+/**
+ * Lists a chain's gaps: those of each pack that counts or, without one, the records that were too old to be demanded.
+ * @param {ChainReport} chain
+ */
+function gapTables(chain) {
+  const packs = countedPacks(chain);
+  const titleOf = (/** @type {string} */ name) => html('h4', {}, 'Gaps', packs.length > 1 && html('span', {}, ' in ', theirs(name)));
+  if (chain.tooOld) return [html('h4', {}, 'Not handed over'), gapTable([chain.tooOld])];
+  return packs.flatMap(({ name, gaps }) => (gaps ? [titleOf(name), gapTable(gaps)] : []));
 }
 
 /**
@@ -169,6 +200,7 @@ export function machineRow(machine, unfolded) {
         ['Last anchor', describeLastAnchor(chain)],
         ['File read', chain.packs.length > 0 ? list(chain.packs.map(packLine)) : 'None was handed over.'],
       ]),
+      ...gapTables(chain),
     );
   }
   return row;

@@ -6,7 +6,8 @@
 import { stylesByExit } from './banner.js';
 import { words } from './check.js';
 import { card, code, facts, html, list, theirs } from './dom.js';
-import { findingLine, hasUnanchored, machineRow, remarksOn } from './fleetrow.js';
+import { findingLine, hasUnanchored, machineRow, omittedOf, remarksOn } from './fleetrow.js';
+import { gapHeadline } from './gapshow.js';
 import { glossaryCard } from './glossary.js';
 import { cosignerList, describeDemands } from './show.js';
 import { formatCount, formatNumber, rankOf } from './verdict.js';
@@ -28,16 +29,26 @@ function headline({ exit, judged, machines, exceptions }) {
   return `${heading}: ${formatNumber(passing)} of ${formatCount(machines.length, 'machine')} ${pass}, with ${counted}`;
 }
 
+/** @param {MachineReport[]} machines */
+const omittedInAll = (machines) => machines.reduce((sum, machine) => sum + omittedOf(machine), 0);
+
 /**
  * The first sentence, for a reader who is no engineer.
  * @param {FleetOutcome} outcome
  */
-function opening({ ok, exit, findings, machines, exceptions, given }) {
+function opening({ ok, exit, findings, machines, since, given }) {
   if (!ok) return wordingOf(findings[0]).meaning + (exit === 3 ? ' This accuses nobody.' : '');
   if (machines.length === 0) return "The organisation's list has no machines, so there were no records to check.";
   const whose = given.machine ? 'this one machine' : "the machines on the organisation's list";
-  const apart = exceptions > 0 ? ', apart from those that it declared lost and those that a loss left unproved' : '';
-  return `The records that ${whose} had registered are all here, and have not been changed since${apart}.`;
+  const kinds = new Set(machines.flatMap(({ exceptions }) => exceptions.map(({ kind }) => kind)));
+  const excepted = [
+    kinds.has('erased') && 'those that it declared erased',
+    kinds.has('retain') && 'those that are older than it keeps records',
+    kinds.has('lost') && 'those that it declared lost and those that a loss left unproved',
+  ].filter(Boolean);
+  const apart = excepted.length > 0 ? `, apart from ${excepted.join(', and ')}` : '';
+  const registered = since ? `registered from ${since} on` : 'had registered';
+  return `The records that ${whose} ${registered} are all here, and have not been changed since${apart}.`;
 }
 
 /**
@@ -78,7 +89,7 @@ function fleetBanner(outcome) {
   return html(
     'section',
     { id: 'verdict', class: `card ${cssClass}` },
-    html('h2', {}, headline(outcome)),
+    html('h2', {}, headline(outcome), gapHeadline(outcome.since, omittedInAll(outcome.machines))),
     html('p', { id: 'opening' }, opening(outcome)),
     html('p', { id: 'summary' }, scope(outcome)),
     others.length > 0 && list(others.map(findingLine)),
@@ -121,7 +132,7 @@ function rosterFacts({ id, name, sha256, entries, anchors }) {
  * Lists what a reader might wrongly take this report to prove.
  * @param {FleetOutcome} outcome
  */
-function notProved({ judged, given }) {
+function notProved({ judged, machines, given }) {
   if (!judged) return card('Not proved', list(['Anything about any machine.']));
   const breaks = words(given.acceptBreaks);
   return card(
@@ -130,6 +141,7 @@ function notProved({ judged, given }) {
       'That the organisation enrolled every machine that it has.',
       !given.declaredBefore.trim() && 'That it chose which ids to enrol before it had a motive. "Declared before" checks that.',
       'That it has no other fleet. That rests on your having had each id of this one before there was a motive.',
+      omittedInAll(machines) > 0 && 'What the records in the gaps held.',
       'That nothing was enrolled or anchored after the times above.',
       "That no records were made after a machine's last anchor, and deleted.",
       breaks.length > 0 && `In every machine, the links of the records that you accepted as broken: ${breaks.join(', ')}.`,

@@ -61,6 +61,18 @@ export class Form {
   fault = null;
   /** Blank lines are a fault only if a record follows them. */
   #sawBlank = false;
+  /** @type {Map<number, number>} the last record of each gap, by its first */
+  #gapEnds;
+
+  /** @param {{first: number, last: number}[]} [gaps] which count as records, and have no lines (10.4) */
+  constructor(gaps = []) {
+    this.#gapEnds = new Map(gaps.map(({ first, last }) => [first, last]));
+    this.#skipGaps();
+  }
+
+  #skipGaps() {
+    while (this.#gapEnds.has(this.records + 1)) this.records = Number(this.#gapEnds.get(this.records + 1));
+  }
 
   /**
    * Takes the file's next line.
@@ -90,6 +102,7 @@ export class Form {
       if (isLoneBrace || firstLineGoesOn) return this.#fail('pretty-printed');
     }
     this.records++;
+    this.#skipGaps();
     return true;
   }
 

@@ -1,7 +1,14 @@
 // What a fleet's entries mean (9.4): its machines, their chains and their keys.
 
-/** @import { EnrolEntry, LostEntry } from './entries.js' */
+/** @import { EnrolEntry, ErasedEntry, LostEntry, RetainEntry } from './entries.js' */
 /** @import { DatedEntry, Fleet } from './roster.js' */
+
+/**
+ * The exceptions that excuse gaps (10.7). The order of one is how many of either kind came before it.
+ * @typedef {DatedEntry & ErasedEntry & {order: number}} Erasure
+ * @typedef {DatedEntry & RetainEntry & {order: number}} Retention
+ * @typedef {Erasure | Retention} GapEntry
+ */
 
 /**
  * @typedef {object} MachineKey
@@ -10,6 +17,7 @@
  * @property {DatedEntry & EnrolEntry} enrol
  * @property {DatedEntry | null} retire
  * @property {(DatedEntry & LostEntry) | null} lost
+ * @property {Erasure[]} erasures
  */
 
 /**
@@ -54,6 +62,9 @@ export class Roster {
   machines = new Map();
   /** @type {Map<string, MachineKey>} by id */
   keys = new Map();
+  /** @type {Retention[]} the oldest first */
+  retentions = [];
+  #gapEntries = 0;
 
   /** @param {Fleet[]} line the oldest fleet first */
   constructor(line) {
@@ -67,6 +78,10 @@ export class Roster {
    * @param {boolean} disowned
    */
   #take(entry, disowned) {
+    if (entry.entry === 'retain') {
+      if (!disowned) this.retentions.push({ ...entry, order: this.#gapEntries++ });
+      return;
+    }
     const key = this.keys.get(entry.id);
     if (entry.entry === 'enrol' && !key) this.#enrol(entry, disowned);
     if (!key || disowned) return;
@@ -75,6 +90,7 @@ export class Roster {
       key.chain.lastRetire = entry;
     }
     if (entry.entry === 'lost') key.lost = entry;
+    if (entry.entry === 'erased') key.erasures.push({ ...entry, order: this.#gapEntries++ });
   }
 
   /**
@@ -94,7 +110,7 @@ export class Roster {
       machine.chains.push(chain);
       if (!entry.job) machine.current.set(entry.with, chain);
     }
-    const key = { id: entry.id, chain, enrol: entry, retire: null, lost: null };
+    const key = { id: entry.id, chain, enrol: entry, retire: null, lost: null, erasures: [] };
     chain.keys.push(key);
     machine.keys.push(key);
     this.keys.set(key.id, key);

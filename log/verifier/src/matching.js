@@ -108,7 +108,7 @@ export class Matcher {
     const siblings = [];
     for (const chain of chains) {
       const goesOn = chains.some((other) => other.order > chain.order);
-      const result = await orRefusal(() => auditChain(pack, chain, goesOn, this.#spares, this.#options));
+      const result = await orRefusal(() => auditChain(pack, chain, goesOn, this.#roster, this.#spares, this.#options));
       /** @type {ChainAudit} */
       const audit = result instanceof Refusal ? { findings: [unreadable(file, result)], series: [], asOf: null } : result;
       const findings = audit.findings.map((finding) => ({ ...finding, pack: file.name }));

@@ -29,14 +29,22 @@ export class Tree {
 
   /** @param {Bytes} leaf */
   add(leaf) {
-    let hash = leafHash(leaf);
-    // Each 1 at the low end of the old size stands for a full subtree that the new leaf merges with.
-    for (let size = this.size; size % 2 === 1; size = (size - 1) / 2) {
+    this.addSubtree(leafHash(leaf), 1);
+  }
+
+  /**
+   * @param {Bytes} root that of a full subtree
+   * @param {number} leaves how many it has: a power of two that divides the tree's size
+   */
+  addSubtree(root, leaves) {
+    let hash = root;
+    // Each 1 at the low end of the old size, counted in such subtrees, stands for a full subtree that the new one merges with.
+    for (let size = this.size / leaves; size % 2 === 1; size = (size - 1) / 2) {
       const left = /** @type {Bytes} */ (this.#peaks.pop());
       hash = nodeHash(left, hash);
     }
     this.#peaks.push(hash);
-    this.size++;
+    this.size += leaves;
   }
 
   root() {

@@ -1,14 +1,17 @@
 // The files of a pack, and the rules on names that make every tool find the same chain in it (6.1, 6.2).
 
 /** @import { Bytes } from './bytes.js' */
+/** @import { Gap } from './gapfile.js' */
 /** @import { Progress } from './stream.js' */
 /** @import { ZipEntry } from './zip.js' */
 import { MiB, fromRaw, rawToText, toHex } from './bytes.js';
 import { refuseUnless } from './errors.js';
+import { gapFileLimit, gapFileName, parseGaps } from './gapfile.js';
 import { isJSONObject, members, stringOf } from './json.js';
 import { ambiguous, flagDescriptor, flagEncrypted } from './ziplayout.js';
 import { sha256 } from './sha256.js';
 import { gather, yieldToBrowser } from './stream.js';
+import { parseTimestamp, toSeconds } from './time.js';
 import { listZip, readEntry } from './zip.js';
 
 /** The numbers of the systems whose zips have MS-DOS attributes. */
@@ -180,6 +183,13 @@ export const idsInZip = async (file) => idsAmong(listPack(await listZip(file), f
 
 /** The files of a zip that has passed the rules. Get one from openPack. */
 export class Pack {
+  /** Whether the pack has the format that can leave records out (10.2). */
+  allowsGaps = false;
+  /** @type {Gap[]} */
+  gaps = [];
+  /** @type {number | null} from when its maker says that the pack is, in seconds */
+  start = null;
+
   #file;
   #entries;
   #progress;
@@ -275,6 +285,16 @@ async function checkEntriesWithDescriptors(file, entries, progress) {
 }
 
 /**
+ * Returns the pack's start (10.2), if the manifest gives one.
+ * @param {Bytes} manifest
+ */
+function startIn(manifest) {
+  const text = stringOf(members(manifest, 'since', Infinity).at(-1)) ?? '';
+  const start = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$/.test(text) ? parseTimestamp(text) : null;
+  return start === null ? null : toSeconds(start);
+}
+
+/**
  * Opens a zip as a pack, or throws a Refusal.
  * @param {Blob} file
  * @param {Progress} progress
@@ -288,10 +308,15 @@ export async function openPack(file, progress) {
   const pack = new Pack(file, files, progress);
   const manifest = await pack.whole('manifest.json', 16 * MiB);
   const format = manifest && isJSONObject(manifest) && stringOf(members(manifest, 'format', Infinity).at(-1));
+  if (format === 'anchorlog/pack/v1') return pack;
   refuseUnless(
-    format === 'anchorlog/pack/v1',
-    'The manifest is not that of an anchorlog/pack/v1. A newer pack needs a newer verifier.',
+    manifest && format === 'anchorlog/pack/v2',
+    'The manifest is not that of an anchorlog/pack/v1 or v2. A newer pack needs a newer verifier.',
   );
+  refuseUnless(pack.has(gapFileName), `The pack lacks its file ${gapFileName}. Ask for the pack as "anchorlog pack" wrote it.`);
+  pack.allowsGaps = true;
+  pack.gaps = await parseGaps(await pack.whole(gapFileName, gapFileLimit));
+  pack.start = startIn(manifest);
   return pack;
 }
 

@@ -173,6 +173,7 @@ function progressBar(signal) {
 /** Reads the fields that a machine and a fleet share. */
 function typedDemands() {
   return {
+    since: input('since').value,
     asOf: input('as-of').value,
     maxLag: input('max-lag').value,
     timeMember: input('time-member').value,

@@ -2,7 +2,10 @@
 
 /** @import { Range } from './anchors.js' */
 /** @import { Outcome } from './check.js' */
+/** @import { GapReport } from './gaps.js' */
 import { card, html, svg } from './dom.js';
+import { countRecords } from './gaps.js';
+import { byStanding, countGaps, standingOf, standings } from './gapshow.js';
 import { formatCount, formatNumber, formatRecords } from './verdict.js';
 
 /**
@@ -14,6 +17,9 @@ import { formatCount, formatNumber, formatRecords } from './verdict.js';
  * @property {string} meaning
  * @property {string} [name] what the legend calls records whose numbers are not known
  */
+
+/** The gaps in a piece of the bar are drawn in at most this many columns, however many they are. */
+const mostColumns = 200;
 
 /**
  * @param {Outcome} outcome
@@ -97,36 +103,116 @@ function table(ranges) {
 }
 
 /**
+ * Returns the gaps that lie in a part, cut off at its ends.
+ * @param {Part} part
+ * @param {GapReport[]} gaps
+ */
+function gapsIn({ first, last }, gaps) {
+  const inside = gaps.filter((gap) => gap.last >= first && gap.first <= last);
+  return inside.map((gap) => ({ ...gap, first: Math.max(gap.first, first), last: Math.min(gap.last, last) }));
+}
+
+/**
+ * Divides a part into columns. For each it says how much of it is in gaps, and the place of the gravest of those in standings.
+ * @param {Part} part
+ * @param {GapReport[]} gaps those in the part
+ */
+function columnsOf(part, gaps) {
+  const records = countRecords([part]);
+  const count = Math.min(records, mostColumns);
+  const startOf = (/** @type {number} */ i) => part.first + Math.floor((i * records) / count);
+  const columns = Array.from({ length: count }, (_, i) => ({ first: startOf(i), last: startOf(i + 1) - 1, omitted: 0, rank: Infinity }));
+  let at = 0;
+  for (const gap of gaps) {
+    while (columns[at].last < gap.first) at++;
+    for (let i = at; i < count && columns[i].first <= gap.last; i++) {
+      const column = columns[i];
+      column.omitted += Math.min(gap.last, column.last) - Math.max(gap.first, column.first) + 1;
+      column.rank = Math.min(column.rank, standings.indexOf(standingOf(gap)));
+    }
+  }
+  return columns;
+}
+
+/**
+ * Draws the gaps over a piece of the bar. A column that is partly shown is partly covered, so that neither side is too small to see.
+ * @param {Part} part
+ * @param {GapReport[]} gaps those in the part
+ */
+function gapMarks(part, gaps) {
+  /** @type {{first: number, last: number, rank: number, height: number}[]} */
+  const marks = [];
+  for (const column of columnsOf(part, gaps).filter(({ omitted }) => omitted > 0)) {
+    const { first, last, omitted, rank } = column;
+    const share = omitted / countRecords([column]);
+    const height = share === 1 ? 100 : 40 + 10 * Math.round(3 * share);
+    const previous = marks.at(-1);
+    if (previous?.last === first - 1 && previous.rank === rank && previous.height === height) previous.last = last;
+    else marks.push({ first, last, rank, height });
+  }
+  const percent = (/** @type {number} */ records) => `${(100 * records) / countRecords([part])}%`;
+  return marks.map((mark) => {
+    const element = /** @type {HTMLElement} */ (html('i', { class: standings[mark.rank].cssClass }));
+    element.style.left = percent(mark.first - part.first);
+    element.style.width = percent(countRecords([mark]));
+    element.style.height = `${mark.height}%`;
+    return element;
+  });
+}
+
+/**
  * A piece of the bar, as wide as its share of the records.
  * @param {Part} part
+ * @param {GapReport[]} gaps
  */
-function barSegment({ first, last, cssClass }) {
-  const segment = /** @type {HTMLElement} */ (html('span', { class: cssClass }));
-  segment.style.flexGrow = String(last - first + 1);
+function barSegment(part, gaps) {
+  const segment = /** @type {HTMLElement} */ (html('span', { class: part.cssClass }, ...gapMarks(part, gapsIn(part, gaps))));
+  segment.style.flexGrow = String(countRecords([part]));
   return segment;
 }
 
-/** @param {Part} part */
-const legendLine = ({ first, last, cssClass, meaning, name = formatRecords(first, last) }) =>
-  html('li', {}, html('span', { class: cssClass }), `${name}: ${meaning}`);
+/**
+ * @param {string} cssClass
+ * @param {string} text
+ */
+const legendLine = (cssClass, text) => html('li', {}, html('span', { class: cssClass }), text);
+
+/**
+ * Explains the bar. Records in gaps are counted under their gaps only.
+ * @param {Part[]} parts
+ * @param {GapReport[]} gaps
+ */
+function legend(parts, gaps) {
+  const ofParts = parts.map((part) => {
+    const { first, last, cssClass, meaning, name = formatRecords(first, last) } = part;
+    const omitted = countRecords(gapsIn(part, gaps));
+    const shown = countRecords([part]) - omitted;
+    return shown > 0 && legendLine(cssClass, `${omitted > 0 ? formatCount(shown, 'record') : name}: ${meaning}`);
+  });
+  const ofGaps = byStanding(gaps).map(({ standing, members }) => {
+    const name = members.length === 1 ? formatRecords(members[0].first, members[0].last) : countGaps(members);
+    return legendLine(standing.cssClass, `${name}: not shown, and ${standing.label.toLowerCase()}`);
+  });
+  return html('ul', { id: 'legend' }, ...ofParts, ...ofGaps);
+}
 
 /** @param {Outcome} outcome of a pack */
 export function timelineCard(outcome) {
   const parts = partsOf(outcome);
   const total = parts.at(-1)?.last;
-  const { ranges = [] } = outcome;
+  const { ranges = [], gaps = [] } = outcome;
   if (!total) return null;
   return card(
     'Timeline',
     ...(ranges.length > 0 ? stairs(ranges, total) : []),
-    html('div', { class: 'bar', 'aria-hidden': 'true' }, ...parts.map(barSegment)),
+    html('div', { class: 'bar', 'aria-hidden': 'true' }, ...parts.map((part) => barSegment(part, gaps))),
     html(
       'p',
       { class: 'axis ends', 'aria-hidden': 'true' },
       html('span', {}, 'record 1'),
       html('span', {}, formatNumber(total)),
     ),
-    html('ul', { id: 'legend' }, ...parts.map(legendLine)),
+    legend(parts, gaps),
     ranges.length > 0 && table(ranges),
   );
 }

@@ -1,15 +1,25 @@
-// One pass over a chain, against the anchor points of every series (7.4).
+// One pass over a chain, against the anchor points of every series (7.4), with its gaps (10.4).
 
 /** @import { AuditOptions } from './anchors.js' */
 /** @import { Bytes } from './bytes.js' */
+/** @import { Gap } from './gapfile.js' */
 /** @import { Series } from './series.js' */
 /** @import { Line } from './stream.js' */
-import { equal, isWhiteSpace } from './bytes.js';
+import { equal, isWhiteSpace, toBase64 } from './bytes.js';
 import { Form, firstLink, prevHashOf } from './form.js';
 import { countObjects, isTorn, recordTimeOf } from './lines.js';
 import { Tree } from './merkle.js';
 import { sha256 } from './sha256.js';
 import { Timeline } from './timeline.js';
+
+/**
+ * What a reader is told beside the lines.
+ * @typedef {object} Extras
+ * @property {Gap[]} gaps
+ * @property {boolean} allowsGaps whether the pack has the format in which empty lines at the end can be records
+ * @property {number[]} rootsWanted the numbers of records over which the root is to be kept
+ * @property {(line: Bytes, claimed: boolean, record: number) => void} [onRecord] is given each line that is taken as a record
+ */
 
 const emptyLine = new Uint8Array(0);
 
@@ -20,10 +30,10 @@ const mostBreaks = 20;
  * line is "claimed" if it comes before the last anchor, so that a statement should cover it.
  */
 export class ChainReader {
-  /** The records tree, whose size is the number of lines that were taken as records. */
+  /** The records tree, whose size is the number of records that were taken, shown or not. */
   tree = new Tree();
   /** Reads the same lines by the stricter rules of 2.3, to find damage. */
-  form = new Form();
+  form;
   timeline;
   /** Whether some record has a prevHash, and the auditor wants links checked. */
   linked = false;
@@ -39,31 +49,39 @@ export class ChainReader {
   hiddenRecords = 0;
   /** @type {number[]} the first records whose link is broken */
   breaks = [];
+  /** How many of the gaps were taken. */
+  gapsTaken = 0;
+  /** @type {Map<number, string>} those of the wanted roots that are known, in base64 */
+  roots = new Map();
 
   /** Empty lines that are held back, since they count only if something follows them. */
   #pendingEmptyLines = 0;
-  /** The hash of the last record. */
+  /** @type {Bytes | null} the hash of the last record, or null if that is in a gap */
   #head = firstLink;
   /** @type {bigint | null} the ts of the last record */
   #ts = null;
   #series;
   #anchored;
   #options;
-  #onRecord;
+  #extras;
+  #rootsWanted;
 
   /**
    * @param {Series[]} series
    * @param {number} anchored
    * @param {AuditOptions} options
-   * @param {(line: Bytes, claimed: boolean) => void} [onRecord] is given each line that is taken as a record
+   * @param {Extras} extras
    */
-  constructor(series, anchored, options, onRecord) {
-    this.#onRecord = onRecord;
+  constructor(series, anchored, options, extras) {
+    this.#extras = extras;
+    this.#rootsWanted = new Set(extras.rootsWanted);
     this.#series = series;
     this.#anchored = anchored;
     this.#options = options;
-    this.timeline = new Timeline(options.maxLag);
+    this.form = new Form(extras.gaps);
+    this.timeline = new Timeline(options.maxLag, options.since);
     this.#reachPoints();
+    this.#takeGaps();
   }
 
   /**
@@ -74,7 +92,8 @@ export class ChainReader {
     const { bytes, terminated } = line;
     const prevHash = bytes && prevHashOf(bytes);
     this.form.take(line, prevHash);
-    if (bytes?.length === 0) {
+    const countsEvenIfLast = this.#extras.allowsGaps && this.tree.size < this.#anchored;
+    if (bytes?.length === 0 && !countsEvenIfLast) {
       this.#pendingEmptyLines++;
       return;
     }
@@ -109,8 +128,8 @@ export class ChainReader {
     }
 
     this.tree.add(hash);
-    this.#onRecord?.(line, claimed);
     const record = this.tree.size;
+    this.#extras.onRecord?.(line, claimed, record);
     if (!this.#options.plain) this.#checkLink(record, prevHash);
     this.endsTorn = torn;
     this.endsUnfinished = !terminated && !this.linked;
@@ -119,6 +138,27 @@ export class ChainReader {
     this.timeline.add(record, this.#ts, claimed);
     if (!claimed) this.hiddenRecords += Math.max(0, countObjects(line) - 1);
     this.#reachPoints();
+    this.#takeGaps();
+  }
+
+  /** Takes gaps for as long as one starts at the next record. */
+  #takeGaps() {
+    const { gaps } = this.#extras;
+    while (gaps.at(this.gapsTaken)?.first === this.tree.size + 1) {
+      const { first, last, subtrees } = gaps[this.gapsTaken];
+      this.gapsTaken++;
+      for (const series of this.#series) {
+        while (series.points[series.reached]?.seq < last) {
+          series.endsInGap = series.points[series.reached].final;
+          series.reached++;
+        }
+      }
+      for (const { root, size } of subtrees) this.tree.addSubtree(root, size);
+      if (first <= this.#anchored) this.timeline.addGap(Math.min(last, this.#anchored));
+      this.#head = null;
+      this.#ts = null;
+      this.#reachPoints();
+    }
   }
 
   /**
@@ -128,7 +168,7 @@ export class ChainReader {
    */
   #checkLink(record, prevHash) {
     this.linked ||= prevHash !== null;
-    const broken = !prevHash || !equal(prevHash, this.#head);
+    const broken = this.#head !== null && (!prevHash || !equal(prevHash, this.#head));
     if (broken && this.breaks.length < mostBreaks && !this.#options.acceptBreaks.has(record)) this.breaks.push(record);
   }
 
@@ -143,6 +183,7 @@ export class ChainReader {
 
   /** Compares the records so far with each point that covers just so many. */
   #reachPoints() {
+    if (this.#rootsWanted.has(this.tree.size)) this.roots.set(this.tree.size, toBase64(this.tree.root()));
     // Most records reach no point, so the root is computed only when one does.
     let root;
     for (const series of this.#series) {
@@ -163,8 +204,9 @@ export class ChainReader {
     point.ts = this.#ts;
 
     const { head } = series.latest;
-    const headMatches = !point.final || !head || equal(head, this.#head);
+    const headMatches = !point.final || !head || !this.#head || equal(head, this.#head);
     const matches = equal(point.root, root) && headMatches;
+    point.matched = matches;
     // Unless the receipts link up, one could be of a statement that the log holds but never accepted.
     const isKnownAccepted = series.complete || point.final;
     if (isKnownAccepted && matches) {

@@ -14,8 +14,8 @@ import { fingerprint } from './stream.js';
 import { formatCount, formatNumber } from './verdict.js';
 
 /**
- * When an entry was anchored, and by which statement.
- * @typedef {{time: number, origin: string, index: bigint}} Anchoring
+ * When an entry was anchored, and by which statement. No statement below the earliest index (10.5) anchored it.
+ * @typedef {{time: number, origin: string, index: bigint, earliestIndex: bigint}} Anchoring
  */
 
 /**
@@ -83,6 +83,7 @@ function dateEntries(entries, ranges, declaredBefore) {
 function aboutRoster(finding) {
   const worded = { ...finding, detail: `In the fleet's own records: ${finding.detail}` };
   if (finding.reason === 'stale') return { ...worded, cause: 'roster-stale' };
+  if (['withheld', 'partial'].includes(finding.reason)) return { ...worded, cause: 'roster-gap' };
   if (['erased', 'truncated', 'rewritten'].includes(finding.reason)) return { ...worded, cause: 'roster-changed' };
   return worded;
 }
@@ -102,15 +103,18 @@ async function auditFleetPack(id, file, { policy, now, fleetAsOf, declaredBefore
   /**
    * @param {Bytes} line
    * @param {boolean} claimed
+   * @param {number} record
    */
-  function onRecord(line, claimed) {
+  function onRecord(line, claimed, record) {
+    // An entry in a gap cannot be understood.
+    stopped ||= record !== understood.length + 1;
     if (stopped || !claimed || understood.length === mostEntries) return;
     const entry = parseEntry(line);
     const isInPlace = understood.length === 0 ? entry?.entry === 'fleet' && entry.id === id : entry?.entry !== 'fleet';
     if (entry && isInPlace) understood.push(entry);
     else stopped = true;
   }
-  const noDemands = { maxLag: null, maxSilence: null, strict: false, acceptBreaks: new Set() };
+  const noDemands = { since: null, maxLag: null, maxSilence: null, strict: false, acceptBreaks: new Set() };
   const options = { policy, now, ids: [id], asOf: fleetAsOf, plain: true, ...noDemands };
   const { report, timeline } = await examinePack(await openPack(file, progress), options, { onRecord });
   const { anchored, matched, asOf, anchors } = report;

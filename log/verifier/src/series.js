@@ -24,21 +24,24 @@ import { linesOf, yieldToBrowser } from './stream.js';
  * @property {number | null} time by which the statement was in the log, if the policy vouches for that
  * @property {bigint} size of the checkpoint that gave the time, for a point that is not final
  * @property {bigint | null} ts of record seq, which the ChainReader sets when it reaches the point
+ * @property {boolean} [matched] whether the chain matches it, which the ChainReader sets too
  * @property {boolean} final whether the point comes from the lookup, and not from a receipt
  */
 
 /**
- * A series, and how the chain compares with it. The ChainReader updates the last three members as it reads.
+ * A series, and how the chain compares with it. The ChainReader updates the last four members as it reads.
  * @typedef {object} Series
  * @property {string} id
  * @property {string} origin
  * @property {Latest} latest
  * @property {AnchorPoint[]} points one for each receipt, and then the final one
- * @property {boolean} complete whether the receipts link up, from the install's first statement to its latest
+ * @property {boolean} complete whether the receipts link up to the latest statement, from the first or from one about the prefix
+ * @property {boolean} fromStart whether they do so from the install's first statement (10.4)
  * @property {number | null} lastTime by which the latest statement was in the log, if the pack has its receipt
  * @property {AnchorPoint | null} firstWithRecords the first point from a receipt whose seq is not 0
  * @property {boolean} shortened whether an exception has put an earlier statement in the place of the latest (9.5)
  * @property {number} reached how many points the reader has reached
+ * @property {boolean} endsInGap whether the final point lies inside a gap, and so was passed over
  * @property {AnchorPoint | null} lastMatch the last point that the chain matched (the "good mark")
  * @property {AnchorPoint | null} firstMismatch the first point after that one which the chain did not match (the "bad mark")
  */
@@ -95,12 +98,13 @@ function isInOrder(next, previous, latest) {
 }
 
 /**
- * Whether a statement names the previous one, or is a first statement if there is none.
+ * Whether a statement names the previous one or, if there is none, may start a complete series.
  * @param {Latest} next
  * @param {Latest | null} previous
+ * @param {number} lastOfPrefix
  */
-function linksTo(next, previous) {
-  if (!previous) return next.log !== null;
+function linksTo(next, previous, lastOfPrefix) {
+  if (!previous) return next.log !== null || (lastOfPrefix > 0 && next.seq <= lastOfPrefix);
   return next.prev !== null && equal(next.prev, previous.hash);
 }
 
@@ -111,15 +115,17 @@ function linksTo(next, previous) {
  * @param {Answer & {latest: Latest}} answer the series' lookup
  * @param {Policy} policy
  * @param {Finding[]} findings
+ * @param {number} lastOfPrefix the last record of the gaps at the chain's start, or 0
  * @returns {Promise<Series>}
  */
-export async function readSeries(receipts, answer, policy, findings) {
+export async function readSeries(receipts, answer, policy, findings, lastOfPrefix) {
   const { id, origin, latest } = answer;
   /** @type {AnchorPoint[]} */
   const points = [];
   /** @type {Latest | null} */
   let previous = null;
   let linked = true;
+  let hasFirstStatement = false;
   let failed = false;
   let linesRead = 0;
   for await (const lines of linesOf(receipts, receiptLineLimit)) {
@@ -138,7 +144,8 @@ export async function readSeries(receipts, answer, policy, findings) {
         failed = true;
         break;
       }
-      linked &&= linksTo(next, previous);
+      linked &&= linksTo(next, previous, lastOfPrefix);
+      if (!previous) hasFirstStatement = next.log !== null;
       const { seq, root, head, index, time, size } = next;
       points.push({ seq, root, head, index, time, size, ts: null, final: false });
       previous = next;
@@ -153,6 +160,7 @@ export async function readSeries(receipts, answer, policy, findings) {
   const firstWithRecords = points.find(({ seq }) => seq > 0) ?? null;
   const { seq, root, head, index } = latest;
   points.push({ seq, root, head, index, time: answer.time, size: 0n, ts: null, final: true });
-  const uncompared = { reached: 0, lastMatch: null, firstMismatch: null };
-  return { id, origin, latest, points, complete, lastTime, firstWithRecords, shortened: false, ...uncompared };
+  const uncompared = { reached: 0, endsInGap: false, lastMatch: null, firstMismatch: null };
+  const fromStart = complete && hasFirstStatement;
+  return { id, origin, latest, points, complete, fromStart, lastTime, firstWithRecords, shortened: false, ...uncompared };
 }

@@ -6,6 +6,7 @@
 import { banner } from './banner.js';
 import { words } from './check.js';
 import { card, code, facts, html, list } from './dom.js';
+import { gapTable } from './gapshow.js';
 import { glossaryCard } from './glossary.js';
 import { timelineCard } from './picture.js';
 import { formatDuration } from './time.js';
@@ -99,6 +100,7 @@ function notProved({
   records = 0,
   anchored = 0,
   unanchored,
+  omitted,
   linksChecked,
   lastStatement,
   closed,
@@ -114,6 +116,7 @@ function notProved({
       isRoster && "Anything about the records of the fleet's machines.",
       kind === 'disclosure' && 'Anything about the other records of the chain.',
       !!unanchored && `Anything about ${formatRecords(anchored + 1, records)}, which no verified anchor covers.`,
+      !!omitted && `What the gaps held: ${formatCount(omitted, 'record')}.`,
       kind === 'pack' && asOf && `That nothing was anchored after ${asOf}.`,
       kind === 'pack' && asOf && !closed && 'That no records were made after the last statement, and deleted.',
       kind === 'pack' && !linksChecked && 'The links between records: none were checked.',
@@ -134,8 +137,9 @@ function notProved({
  * @param {Omit<Typed, 'installs'>} given
  * @param {Kind} kind
  */
-export function describeDemands({ asOf, maxLag, timeMember, maxSilence, strict, plain }, kind) {
+export function describeDemands({ since, asOf, maxLag, timeMember, maxSilence, strict, plain }, kind) {
   const demands = [
+    since.trim() && `since ${since}`,
     asOf.trim() ? `as of ${asOf}` : kind !== 'receipt' && 'as of 15 minutes before the check',
     maxLag.trim() && `longest lag ${maxLag}`,
     timeMember?.trim() && `times from the member "${timeMember.trim()}"`,
@@ -176,13 +180,14 @@ function inputCard({ evidence, policySha256, checkedAt, given, longestLag }) {
  * @param {Outcome} outcome
  */
 export function show(outcome) {
-  const { evidence, disclosed, notes = [] } = outcome;
+  const { evidence, disclosed, gaps, notes = [] } = outcome;
   const report = [
     banner(outcome),
     ...notes.map((note) => html('p', { class: 'notice' }, note)),
     disclosed && recordCard(disclosed),
     outcome.selection && selectionCard(outcome.selection, outcome),
     evidence?.kind === 'pack' && timelineCard(outcome),
+    gaps && card('Gaps: records that are not shown', gapTable(gaps)),
     anchorCard(outcome),
     evidence && notProved(outcome),
     inputCard(outcome),

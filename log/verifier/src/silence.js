@@ -13,6 +13,21 @@ import { formatDuration, formatTime, minute, toNanoseconds, toSeconds } from './
  */
 
 /**
+ * When statements are expected. Times are in seconds.
+ * @typedef {object} Expected
+ * @property {boolean} atRest whether a fleet expects no further statement, so that the chain counts as ended (9.5)
+ * @property {number | null} start from when a fleet expects statements (9.5)
+ * @property {number | null} horizon before which no silence counts (10.4)
+ */
+
+/**
+ * Returns a time, or the horizon if that is later. A time that is missing stays so.
+ * @param {number | null} time
+ * @param {number | null} horizon
+ */
+export const notBefore = (time, horizon) => (time === null ? null : Math.max(time, horizon ?? time));
+
+/**
  * Returns the later of two times, either of which can be missing.
  * @param {bigint | null} a
  * @param {bigint | null} b
@@ -92,20 +107,32 @@ function startOf({ from, by, ts }) {
 /**
  * Returns the first time before which a longer silence could lie, or null.
  * @param {Series[]} allSeries
- * @param {number | null} start from when a fleet expects statements
+ * @param {Expected} expected
  * @param {number | null} asOf null if the chain has ended
  * @param {bigint} maxSilence
  */
-function firstDoubt(allSeries, start, asOf, maxSilence) {
+function firstDoubt(allSeries, expected, asOf, maxSilence) {
+  const { horizon } = expected;
+  const start = notBefore(expected.start, horizon);
   const statements = allSeries.flatMap(boundsOf).sort((a, b) => Number(a.by - b.by));
   if (start !== null && statements[0].by - toNanoseconds(start) > maxSilence) return toSeconds(statements[0].by);
   if (asOf !== null) statements.push({ from: null, by: toNanoseconds(asOf), ts: null });
-  let lastKnownAlive = startOf(statements[0]);
+  let lastKnownAlive = later(startOf(statements[0]), horizon === null ? null : toNanoseconds(horizon));
   for (const { from, by } of statements.slice(1)) {
     if (lastKnownAlive === null || by - lastKnownAlive > maxSilence) return toSeconds(by);
     lastKnownAlive = later(lastKnownAlive, from);
   }
   return null;
+}
+
+/**
+ * Whether the receipts are those of every statement since the horizon.
+ * @param {Series} series
+ * @param {number | null} horizon
+ */
+function reachesBack(series, horizon) {
+  if (series.fromStart) return true;
+  return series.complete && horizon !== null && boundsOf(series)[0].by <= toNanoseconds(horizon);
 }
 
 /**
@@ -115,11 +142,11 @@ function firstDoubt(allSeries, start, asOf, maxSilence) {
  * @param {Series[]} allSeries
  * @param {number} asOf
  * @param {bigint} maxSilence
- * @param {boolean} atRest whether a fleet expects no further statement, so that the chain counts as ended (9.5)
- * @param {number | null} start from when a fleet expects statements (9.5)
+ * @param {Expected} expected
  */
-export function judgeSilence({ findings }, allSeries, asOf, maxSilence, atRest, start) {
-  const last = lastStatementOf(allSeries);
+export function judgeSilence({ findings }, allSeries, asOf, maxSilence, expected) {
+  const { atRest, horizon } = expected;
+  const last = notBefore(lastStatementOf(allSeries), horizon);
   const allowed = formatDuration(toSeconds(maxSilence));
   const ended = atRest || hasEnded(allSeries);
   if (!ended && last !== null && toNanoseconds(asOf - last) > maxSilence) {
@@ -129,12 +156,12 @@ export function judgeSilence({ findings }, allSeries, asOf, maxSilence, atRest, 
     findings.push({ reason: 'silent', detail });
     return;
   }
-  if (!allSeries.every((series) => series.complete)) {
+  if (!allSeries.every((series) => reachesBack(series, horizon))) {
     const detail = 'The pack does not have the receipt of every statement.';
     findings.push({ reason: 'untrusted', cause: 'silence-unknown', detail });
     return;
   }
-  const doubt = firstDoubt(allSeries, start, ended ? null : asOf, maxSilence);
+  const doubt = firstDoubt(allSeries, expected, ended ? null : asOf, maxSilence);
   if (doubt !== null) {
     const detail = `The receipts do not rule out a silence of more than ${allowed} before ${formatTime(doubt)}, and do not prove one.`;
     findings.push({ reason: 'untrusted', cause: 'silence-unknown', detail });

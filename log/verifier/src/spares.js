@@ -1,43 +1,91 @@
 // The spare lookups in a fleet's pack (9.2), and when one may stand in for a pack's own (9.5).
+// The spare receipts beside them date the records of a machine that hands nothing over (10.7).
 
 /** @import { AuditOptions, FindLookup } from './anchors.js' */
-/** @import { Answer, Lookup } from './lookup.js' */
+/** @import { Answer, Latest, Lookup } from './lookup.js' */
 /** @import { Pack } from './pack.js' */
+/** @import { Policy } from './policy.js' */
 import { findLookup } from './audit.js';
-import { MiB, toBase64 } from './bytes.js';
+import { MiB, equal, toBase64, toRaw } from './bytes.js';
 import { Failure, attempt, refuseUnless } from './errors.js';
 import { parseLookup, verifyLookup } from './lookup.js';
+import { leafOf, openReceipt, parseReceipt } from './receipt.js';
 import { stringOnLine } from './series.js';
+import { openStatement, statementStart } from './statement.js';
 import { linesOf } from './stream.js';
 
-/** The first lookup of each id from each log. None is verified yet. */
+/**
+ * Gives a function the string on each line of a file in a fleet's pack. A line on which it fails is ignored.
+ * @param {Pack} pack
+ * @param {string} name
+ * @param {(raw: string) => void | Promise<void>} take
+ */
+async function forEachString(pack, name, take) {
+  for await (const lines of linesOf(pack.pieces(name, 'Reading the lookups'), MiB)) {
+    for (const { bytes } of lines) {
+      refuseUnless(bytes, `A line of ${name} is over the limit of 1 MiB. Ask for the pack as "anchorlog fleet pack" wrote it.`);
+      await attempt(() => take(stringOnLine(bytes)));
+    }
+  }
+}
+
+/** The first lookup and the first receipt of each id from each log. None is verified yet. */
 export class Spares {
   /** @type {Map<string, string>} as raw strings, which take less memory than parsed lookups */
   #lookups = new Map();
+  /** @type {Map<string, string>} */
+  #receipts = new Map();
 
   /**
-   * Adds the lookups of a fleet's pack. Call it for the newest fleet first.
+   * Adds the lookups and the receipts of a fleet's pack. Call it for the newest fleet first.
    * @param {Pack} pack
    * @param {(id: string, origin: string) => boolean} isWanted
    */
   async read(pack, isWanted) {
-    for await (const lines of linesOf(pack.pieces('fleet.lookups', 'Reading the lookups'), MiB)) {
-      for (const { bytes } of lines) {
-        refuseUnless(bytes, 'A line of fleet.lookups is over the limit of 1 MiB. Ask for the pack as "anchorlog fleet pack" wrote it.');
-        // A line that is no lookup is ignored.
-        await attempt(() => this.#add(stringOnLine(bytes), isWanted));
-      }
-    }
+    await forEachString(pack, 'fleet.lookups', (raw) => this.#addLookup(raw, isWanted));
+    await forEachString(pack, 'fleet.receipts', (raw) => this.#addReceipt(raw, isWanted));
   }
 
   /**
    * @param {string} raw
    * @param {(id: string, origin: string) => boolean} isWanted
    */
-  #add(raw, isWanted) {
+  #addLookup(raw, isWanted) {
     const { id, receipt } = parseLookup(raw);
     const { origin } = receipt.checkpoint;
     if (isWanted(id, origin) && !this.#lookups.has(id + origin)) this.#lookups.set(id + origin, raw);
+  }
+
+  /**
+   * @param {string} raw
+   * @param {(id: string, origin: string) => boolean} isWanted
+   */
+  async #addReceipt(raw, isWanted) {
+    const receipt = parseReceipt(raw);
+    const leaf = leafOf(receipt);
+    const id = toRaw(leaf.subarray(statementStart.length, statementStart.length + 64));
+    const { origin } = receipt.checkpoint;
+    if (!isWanted(id, origin) || this.#receipts.has(id + origin)) return;
+    const statement = await attempt(() => openStatement(leaf));
+    const isMalformed = statement instanceof Failure && statement.kind === 'malformed';
+    if (!isMalformed) this.#receipts.set(id + origin, raw);
+  }
+
+  /**
+   * Returns a time by which all the records of a series existed, or null if the spare receipt shows none.
+   * @param {Answer & {latest: Latest}} series
+   * @param {Policy} policy
+   */
+  async dateOf({ id, origin, latest }, policy) {
+    const raw = this.#receipts.get(id + origin);
+    if (raw === undefined) return null;
+    const time = await attempt(async () => {
+      const receipt = parseReceipt(raw);
+      const opened = await openReceipt(receipt, policy);
+      const { seq, root } = await openStatement(leafOf(receipt));
+      return seq === latest.seq && equal(root, latest.root) ? opened.time : null;
+    });
+    return time instanceof Failure ? null : time;
   }
 
   /**

@@ -75,24 +75,31 @@ class Dates {
  * The specification calls a range that is being built a stretch.
  */
 export class Timeline {
-  /** @type {{first: number, last: number, time: number, origin: string, index: bigint}[]} */
+  /** @type {{first: number, last: number, time: number, origin: string, index: bigint, earliestIndex: bigint}[]} */
   #closedRanges = [];
   /** The open range runs from #first to #last, and is empty if #last is the lower. */
   #first = 1;
   #last = 0;
   #openDates = new Dates();
+  /** @type {Map<Series, bigint>} the index of each series' first point that was reached while the open range had records */
+  #earliestIndexes = new Map();
   #unanchoredDates = new Dates();
-  /** The first claimed record with no ts, or 0. */
+  /** The first record with no ts in a closed range of the period, or 0. */
   #firstUndated = 0;
   /** @type {Finding | null} about the first range with a ts that is too far ahead */
   #postdated = null;
   /** @type {{record: number, lag: bigint} | null} the longest lag of any closed range */
   #longest = null;
   #tolerance;
+  #since;
 
-  /** @param {bigint | null} maxLag */
-  constructor(maxLag) {
+  /**
+   * @param {bigint | null} maxLag
+   * @param {number | null} since no lag counts in a range that is older (10.4)
+   */
+  constructor(maxLag, since) {
     this.#tolerance = toleranceOf(maxLag ?? 0n);
+    this.#since = since ?? -Infinity;
   }
 
   /**
@@ -108,7 +115,14 @@ export class Timeline {
     }
     this.#last = record;
     this.#openDates.add(record, ts);
-    this.#firstUndated ||= this.#openDates.firstUndated;
+  }
+
+  /**
+   * Takes claimed records that are not shown, and so need no ts.
+   * @param {number} last
+   */
+  addGap(last) {
+    this.#last = last;
   }
 
   /**
@@ -120,22 +134,31 @@ export class Timeline {
    */
   reach({ time, index }, matches, series, allSeries) {
     const isEmpty = this.#last < this.#first;
-    if (isEmpty || !matches || time === null) return;
+    if (isEmpty) return;
+    const earliestIndex = this.#earliestIndexes.get(series) ?? index;
+    this.#earliestIndexes.set(series, earliestIndex);
+    if (!matches || time === null) return;
     // The next point of another series covers these records too, and may be earlier.
     const otherSeries = allSeries.filter((other) => other !== series);
     const nextPoints = otherSeries.flatMap((other) => other.points.at(other.reached) ?? []);
     if (nextPoints.some((next) => next.time !== null && next.time < time)) return;
 
-    const { oldest, newest } = this.#openDates;
-    if (oldest && newest) {
-      const lag = lagOf(time, oldest.ts);
-      const existed = toNanoseconds(time);
-      if (!this.#longest || lag > this.#longest.lag) this.#longest = { record: oldest.record, lag };
-      if (newest.ts - existed > this.#tolerance) this.#postdated ??= postdated(newest, existed);
-    }
-    this.#closedRanges.push({ first: this.#first, last: this.#last, time, origin: series.origin, index });
+    if (time >= this.#since) this.#noteLag(time);
+    this.#closedRanges.push({ first: this.#first, last: this.#last, time, origin: series.origin, index, earliestIndex });
     this.#first = this.#last + 1;
     this.#openDates = new Dates();
+    this.#earliestIndexes.clear();
+  }
+
+  /** @param {number} time with which the open range closes */
+  #noteLag(time) {
+    const { oldest, newest, firstUndated } = this.#openDates;
+    this.#firstUndated ||= firstUndated;
+    if (!oldest || !newest) return;
+    const lag = lagOf(time, oldest.ts);
+    const existed = toNanoseconds(time);
+    if (!this.#longest || lag > this.#longest.lag) this.#longest = { record: oldest.record, lag };
+    if (newest.ts - existed > this.#tolerance) this.#postdated ??= postdated(newest, existed);
   }
 
   /**
@@ -177,7 +200,8 @@ export class Timeline {
    */
   judgeAnchored(findings, maxLag) {
     const longest = this.#longest;
-    if (this.#firstUndated) findings.push(undated(this.#firstUndated));
+    const firstUndated = this.#firstUndated || this.#openDates.firstUndated;
+    if (firstUndated) findings.push(undated(firstUndated));
     if (this.#postdated) findings.push(this.#postdated);
     if (longest && longest.lag > maxLag) {
       const what =

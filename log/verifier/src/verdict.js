@@ -38,7 +38,7 @@ const wrong = [
   'silent',
   'withheld',
 ];
-const notEstablished = ['stale', 'untrusted', 'unreachable', 'declared'];
+const notEstablished = ['stale', 'untrusted', 'unreachable', 'declared', 'partial'];
 /** The reasons of an audit, the gravest first. Only the audit of a fleet goes on after an error (9.8). */
 const gravity = [...wrong, 'error', ...notEstablished];
 

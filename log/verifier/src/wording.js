@@ -50,6 +50,10 @@ const reasons = {
     meaning: 'A machine registered records that were not handed over.',
     advice: 'Check that you gave every pack that you were sent. If you did, ask the organisation for the records that are missing.',
   },
+  partial: {
+    meaning: 'What was handed over is for a shorter time than you asked about: its older records are left out.',
+    advice: 'If the shorter period will do, enter its start under "Since". If not, ask the owner for a pack that goes further back.',
+  },
   stale: {
     meaning: 'What was handed over is too old to show that no records are missing.',
     advice: 'Ask the owner for newer evidence. If your question is about an earlier time, enter that under "As of".',
@@ -126,8 +130,36 @@ export const causes = {
     meaning: 'What was handed over does not show that the machine gave signs of life as often as you require.',
     advice: auditOnline,
   },
+  gap: {
+    meaning: 'Some records that were registered are left out of what was handed over, and nothing excuses that.',
+    advice:
+      'Ask the owner for the records that are left out. If they are older than the period that you ask about, enter its start under ' +
+      '"Since". An erasure or a retention counts only in the check of a whole fleet.',
+  },
+  'gap-in-doubt': {
+    meaning: 'Some records are left out of what was handed over, and its proofs do not settle whether that is excused.',
+    advice:
+      'If the logs or the witnesses have changed, check again with a policy that also names the earlier ones. ' +
+      'Otherwise ask the owner for the records that are left out.',
+  },
+  'ends-in-gap': {
+    meaning: 'Records are left out in such a way that some of what the machine registered cannot be compared.',
+    advice: 'Ask the owner for a new pack, made with every id that the machine has had and every log of your policy.',
+  },
 
   // These arise only in the audit of a fleet.
+  'roster-gap': {
+    meaning: "Part of the organisation's list of its machines is left out. It could name more machines.",
+    advice: askForFleetPack,
+  },
+  'undated-gap': {
+    meaning: 'Records are left out that the organisation declared erased or too old to keep. Only you can say if it had a motive by then.',
+    advice: 'Enter under "Declared before" when the audit or the dispute was announced, and check again.',
+  },
+  'late-gap': {
+    meaning: 'Records are left out as erased or too old to keep, but that is not shown to have been declared before there was a motive.',
+    advice: 'Ask the organisation why the records were removed, and for other evidence of what they held.',
+  },
   'no-fleet-pack': {
     meaning: "The organisation's list of its machines is not among the files.",
     advice:

@@ -20,7 +20,7 @@ import { replay } from './replay.js';
  * @typedef {{maxLag?: number, timeMember?: string, maxSilence?: number,
  *   strict?: boolean, acceptBreaks?: number[], plain?: boolean}} Demands
  * @typedef {{fleets?: string[], machine?: string, fleetAsOf?: string, declaredBefore?: string}} FleetGiven
- * @typedef {Demands & FleetGiven & {installs?: string[], now?: string, asOf?: string, origin?: string}} Given
+ * @typedef {Demands & FleetGiven & {installs?: string[], now?: string, since?: string, asOf?: string, origin?: string}} Given
  */
 
 /**
@@ -59,8 +59,9 @@ async function judge(kind, files, given) {
     const leaves = lines.map((line) => fromText(JSON.parse(line)));
     return replay(leaves, toRaw(fromText(given.origin ?? '')));
   }
-  const { installs = [], asOf = '', maxLag, maxSilence, strict = false, acceptBreaks = [], plain = false } = given;
+  const { installs = [], since = '', asOf = '', maxLag, maxSilence, strict = false, acceptBreaks = [], plain = false } = given;
   const typed = {
+    since,
     asOf,
     strict,
     plain,

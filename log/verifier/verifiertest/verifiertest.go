@@ -31,9 +31,9 @@ type Case struct {
 	Policy   string // the path of a policy
 	Installs []string
 
-	// These are typed into their fields, as they would be after --as-of, --max-lag, --max-silence and --accept-break.
-	AsOf, MaxLag, MaxSilence, AcceptBreaks string
-	Strict, Plain                          bool
+	// These are typed into their fields, as they would be after --since, --as-of, --max-lag, --max-silence and --accept-break.
+	Since, AsOf, MaxLag, MaxSilence, AcceptBreaks string
+	Strict, Plain                                 bool
 
 	// Now is the time on the browser's clock. If it is zero, the clock is the machine's.
 	Now time.Time
@@ -136,7 +136,7 @@ function savedReport() {
 func check(t *testing.T, tab *browser.Tab, c Case) Shown {
 	fields, err := json.Marshal(map[string]any{
 		"installs": strings.Join(c.Installs, "\n"), "as-of": c.AsOf, "max-lag": c.MaxLag, "max-silence": c.MaxSilence,
-		"accept-breaks": c.AcceptBreaks, "strict": c.Strict, "plain": c.Plain,
+		"since": c.Since, "accept-breaks": c.AcceptBreaks, "strict": c.Strict, "plain": c.Plain,
 	})
 	if err != nil {
 		t.Fatal(err)
