@@ -29,7 +29,8 @@ import { formatCount, formatNumber } from './verdict.js';
  * @property {string} id
  * @property {File} file
  * @property {Finding[]} findings
- * @property {DatedEntry[]} entries up to the first that is not understood
+ * @property {DatedEntry[]} entries up to the first that is not shown, or not understood
+ * @property {boolean} hasGap whether some of the matched entries are not shown
  * @property {number} anchored
  * @property {number} matched
  * @property {number} last the number of the last entry that is not disowned, or Infinity
@@ -99,20 +100,19 @@ function aboutRoster(finding) {
 async function auditFleetPack(id, file, { policy, now, fleetAsOf, declaredBefore }, progress) {
   /** @type {FleetRecord[]} */
   const understood = [];
-  let stopped = false;
+  /** The first record that is shown and is not understood. */
+  let unknown = Infinity;
   /**
    * @param {Bytes} line
    * @param {boolean} claimed
    * @param {number} record
    */
   function onRecord(line, claimed, record) {
-    // An entry in a gap cannot be understood.
-    stopped ||= record !== understood.length + 1;
-    if (stopped || !claimed || understood.length === mostEntries) return;
+    if (record > unknown || !claimed || record > mostEntries) return;
     const entry = parseEntry(line);
-    const isInPlace = understood.length === 0 ? entry?.entry === 'fleet' && entry.id === id : entry?.entry !== 'fleet';
-    if (entry && isInPlace) understood.push(entry);
-    else stopped = true;
+    const isInPlace = record === 1 ? entry?.entry === 'fleet' && entry.id === id : entry?.entry !== 'fleet';
+    if (!entry || !isInPlace) unknown = record;
+    else if (record === understood.length + 1) understood.push(entry);
   }
   const noDemands = { since: null, maxLag: null, maxSilence: null, strict: false, acceptBreaks: new Set() };
   const options = { policy, now, ids: [id], asOf: fleetAsOf, plain: true, ...noDemands };
@@ -127,15 +127,15 @@ async function auditFleetPack(id, file, { policy, now, fleetAsOf, declaredBefore
     const detail = `The pack does not have the receipt of every statement of ${describeFleet(id)}.`;
     findings.push({ reason: 'untrusted', cause: 'roster-undated', detail });
   }
-  if (understood.length < matched) {
-    const number = understood.length + 1;
-    const detail = `Record ${formatNumber(number)} of ${describeFleet(id)} is not an entry that this verifier understands.`;
-    findings.push({ reason: 'untrusted', cause: number === 1 ? 'no-fleet' : 'unknown-entry', first: number, last: number, detail });
+  if (unknown <= matched) {
+    const detail = `Record ${formatNumber(unknown)} of ${describeFleet(id)} is not an entry that this verifier understands.`;
+    findings.push({ reason: 'untrusted', cause: unknown === 1 ? 'no-fleet' : 'unknown-entry', first: unknown, last: unknown, detail });
   }
   const entries = dateEntries(understood.slice(0, matched), timeline.allRanges(), declaredBefore);
   const packFacts = { name: file.name, sha256: await fingerprint(file, progress), ...report.chain };
   const facts = { id, ...packFacts, entries: matched, asOf, anchors };
-  return { id, file, findings, entries, anchored, matched, last: Infinity, facts };
+  const hasGap = (report.gaps ?? []).some(({ first }) => first <= matched);
+  return { id, file, findings, entries, hasGap, anchored, matched, last: Infinity, facts };
 }
 
 /**
@@ -176,6 +176,9 @@ function judgeSuccession(successor, fleets, ids) {
       `The organisation disowns what ${describeFleet(olderID)} anchored after entry ${formatNumber(last)}, ` +
       `and does not show what it anchored after entry ${formatNumber(older.matched)}.`;
     older.findings = [...others, { reason: 'declared', cause: 'unseen-entries', detail }];
+    // The gaps of a chain that does not hold were not judged, and any gap in a fleet's chain has to be a finding (10.7).
+    const leftOut = `The pack of ${describeFleet(olderID)} leaves out some of its entries.`;
+    if (older.hasGap) older.findings.push({ reason: 'untrusted', cause: 'roster-gap', detail: leftOut });
   }
 }
 
