@@ -2,6 +2,7 @@
 
 /** @import { AuditOptions, CheckedLookups, FindLookup, Report } from './anchors.js' */
 /** @import { Bytes } from './bytes.js' */
+/** @import { Grounds } from './excuses.js' */
 /** @import { Fault } from './form.js' */
 /** @import { Answer, Latest } from './lookup.js' */
 /** @import { Erasure, Retention } from './machines.js' */
@@ -41,6 +42,12 @@ import { formatCount, formatNumber, formatRecords } from './verdict.js';
  * @property {Retention[]} [retentions]
  * @property {number | null} [declaredBefore] after which no record expires
  * @property {(line: Bytes, claimed: boolean, record: number) => void} [onRecord] is given each record that is shown
+ */
+
+/**
+ * A pack's audit up to the end of 7.5. In a fleet, all the audits of a pack get this far before any judges its gaps (10.7).
+ * @typedef {Awaited<ReturnType<typeof startAudit>>} Started
+ * @typedef {Pick<Grounds, 'erasures' | 'covering'>} Shared what those audits together give to one
  */
 
 /**
@@ -224,20 +231,18 @@ function refuseUnanchoredGap({ gaps }, anchored) {
 
 /**
  * Reports the gaps that were taken, and judges them (10.5) if the anchors allow that. It returns their runs.
- * @param {Pack} pack
- * @param {ChainReader} reader
- * @param {{lookups: CheckedLookups, allSeries: Series[]}} anchors
- * @param {number | null} since
- * @param {Changes} changes
+ * @param {Started} started
+ * @param {Shared} shared
  */
-function judgeGaps(pack, reader, { lookups, allSeries }, since, { erasures = [], retentions = [], declaredBefore = null }) {
+function judgeGaps({ pack, reader, lookups, allSeries, options: { since }, changes }, shared) {
+  const { retentions = [], declaredBefore = null } = changes;
   const { report, allVerified, oldest } = lookups;
   const gaps = pack.gaps.slice(0, reader.gapsTaken).filter(({ last }) => last <= report.anchored);
   if (gaps.length === 0 || !allVerified || !allSeries.every(holds)) {
     reportUnjudged(report, gaps);
     return [];
   }
-  const grounds = { since, packStart: pack.start, erasures, retentions: withMoments(retentions, oldest, declaredBefore) };
+  const grounds = { ...shared, since, packStart: pack.start, retentions: withMoments(retentions, oldest, declaredBefore) };
   const runs = runsOf(gaps, allSeries, reader.roots, grounds);
   reportRuns(report, runs);
   return runs;
@@ -268,16 +273,14 @@ export function notesOnUnread(pack) {
 }
 
 /**
- * Verifies a pack's lookups and receipts, reads its chain against them, and judges what the reading found.
- * Beside the report it returns what the audit of a fleet goes on from.
+ * Verifies a pack's lookups and receipts, reads its chain against them, and judges what the reading found, up to the end of 7.5.
  * @param {Pack} pack
  * @param {AuditOptions} options
  * @param {Changes} changes
  */
-export async function examinePack(pack, options, changes) {
-  const { now, since, strict, maxLag, maxSilence } = options;
+export async function startAudit(pack, options, changes) {
   const { lookups, allSeries } = await readAnchors(pack, options, changes);
-  const { report, current, allVerified } = lookups;
+  const { report, current } = lookups;
   const hasSeries = allSeries.length > 0;
   const wholeSeries = allSeries.filter(({ shortened }) => !shortened);
   const allShortened = hasSeries && wholeSeries.length === 0;
@@ -306,11 +309,23 @@ export async function examinePack(pack, options, changes) {
   }
   if (reader.linked && !explainedByDamage) judgeLinks(report, reader.breaks);
   if (ownsTail && current && hasSeries && report.unanchored > 0) {
-    judgeUnanchored(report, strict);
+    judgeUnanchored(report, options.strict);
     const openIDs = allSeries.filter(({ latest }) => !latest.closed).map(({ id }) => id);
     if (hasEnded(allSeries)) judgeAfterClose(report, [...openIDs, ...lookups.unused], reader);
   }
-  const runs = judgeGaps(pack, reader, { lookups, allSeries }, since, changes);
+  return { pack, options, changes, lookups, allSeries, wholeSeries, allShortened, allHold, ownsTail, reader };
+}
+
+/**
+ * Judges the gaps, the lags and the silences. Beside the report it returns what the audit of a fleet goes on from.
+ * @param {Started} started
+ * @param {Shared} shared
+ */
+export function finishAudit(started, shared) {
+  const { options, changes, lookups, allSeries, wholeSeries, allShortened, allHold, ownsTail, reader } = started;
+  const { now, since, maxLag, maxSilence } = options;
+  const { report, allVerified } = lookups;
+  const runs = judgeGaps(started, shared);
 
   report.ranges = reader.timeline.ranges(report.matched);
   const lastStatement = lastStatementOf(wholeSeries);
@@ -326,6 +341,17 @@ export async function examinePack(pack, options, changes) {
   }
   addNotes(report, reader);
   return { report, lookups, allSeries, allShortened, runs, timeline: reader.timeline };
+}
+
+/**
+ * Audits a pack on which no other audit bears.
+ * @param {Pack} pack
+ * @param {AuditOptions} options
+ * @param {Changes} changes
+ */
+export async function examinePack(pack, options, changes) {
+  const started = await startAudit(pack, options, changes);
+  return finishAudit(started, { erasures: [], covering: started.allSeries });
 }
 
 /**

@@ -1,6 +1,7 @@
 // The audit of one chain of a fleet: in a pack (9.5), or by its spare lookups alone (9.6 step 4).
 
 /** @import { VerifiedLookups } from './anchors.js' */
+/** @import { Started } from './audit.js' */
 /** @import { LostEntry } from './entries.js' */
 /** @import { Run } from './excuses.js' */
 /** @import { FleetOptions } from './fleet.js' */
@@ -13,7 +14,7 @@
 /** @import { Spares } from './spares.js' */
 /** @import { Cause, Finding } from './verdict.js' */
 import { describeSeries, verifyLookups } from './anchors.js';
-import { examinePack, receiptsOf } from './audit.js';
+import { finishAudit, receiptsOf, startAudit } from './audit.js';
 import { toBase64 } from './bytes.js';
 import { rows, ruleOnAge, withMoments } from './excuses.js';
 import { prefixEnd } from './gapfile.js';
@@ -65,6 +66,12 @@ import { formatRecords } from './verdict.js';
  * @property {string} [file]
  * @property {string} [fileSha256]
  * @property {string[]} notes
+ */
+
+/**
+ * An audit of a pack for a chain, which waits for the pack's other audits.
+ * The originals are each series' latest statement, before any shortening.
+ * @typedef {{chain: Chain, started: Started, originals: Latest[]}} StartedChain
  */
 
 /**
@@ -142,21 +149,21 @@ function erasuresFor(pack, chain, roster) {
 }
 
 /**
- * Audits a pack for a chain.
+ * Starts the audit of a pack for a chain.
  * @param {Pack} pack
  * @param {Chain} chain
  * @param {boolean} goesOn whether the pack holds a key of a later chain
  * @param {Roster} roster
  * @param {Spares} spares
  * @param {FleetOptions} fleetOptions
- * @returns {Promise<ChainAudit>}
+ * @returns {Promise<StartedChain>}
  */
-export async function auditChain(pack, chain, goesOn, roster, spares, fleetOptions) {
+export async function startChain(pack, chain, goesOn, roster, spares, fleetOptions) {
   const keys = new Map(chain.keys.map((key) => [key.id, key]));
   const options = { ...fleetOptions, ids: [...keys.keys()], maxSilence: chain.job ? null : fleetOptions.maxSilence };
-  /** @type {Latest[]} each series' latest statement, before any shortening */
+  /** @type {Latest[]} */
   const originals = [];
-  const { report, lookups, allSeries, allShortened, runs } = await examinePack(pack, options, {
+  const started = await startAudit(pack, options, {
     goesOn,
     erasures: erasuresFor(pack, chain, roster),
     retentions: roster.retentions,
@@ -170,6 +177,26 @@ export async function auditChain(pack, chain, goesOn, roster, spares, fleetOptio
       const lost = exceptionFor(keys.get(answer.id), answer.latest);
       return lost ? readShortened(pack, answer, lost, options.policy, findings) : null;
     },
+  });
+  return { chain, started, originals };
+}
+
+/**
+ * Finishes the audit of a pack for a chain, with what the pack's other audits show (10.7).
+ * @param {StartedChain} audit
+ * @param {StartedChain[]} siblings all the audits of the pack, this one included
+ * @returns {ChainAudit}
+ */
+export function finishChain({ chain, started, originals }, siblings) {
+  const { goesOn = false, erasures = [] } = started.changes;
+  /** @param {string} id */
+  function lastRecordOf(id) {
+    const owner = siblings.find((other) => other.chain.keys.some((key) => key.id === id));
+    return owner?.chain === chain ? Infinity : (owner?.started.lookups.report.matched ?? 0);
+  }
+  const { report, lookups, allSeries, allShortened, runs } = finishAudit(started, {
+    erasures: erasures.map((entry) => ({ entry, upTo: lastRecordOf(entry.id) })),
+    covering: siblings.flatMap((other) => other.started.allSeries),
   });
 
   const { records, anchored, matched, unanchored, omitted, gaps, linksChecked = false, closed, notes } = report;

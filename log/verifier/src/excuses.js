@@ -24,7 +24,8 @@ export const rows = {
  * @property {number | null} since
  * @property {number | null} packStart
  * @property {{entry: Retention, moment: number}[]} retentions the oldest first
- * @property {Erasure[]} erasures those that count for this audit, the oldest first
+ * @property {{entry: Erasure, upTo: number}[]} erasures the oldest first, each with the last record for which it counts
+ * @property {Series[]} covering those whose marks can cover a gap: in a fleet, those of all the audits of the pack
  */
 
 /**
@@ -58,7 +59,7 @@ export function withMoments(entries, asOf, declaredBefore) {
 /**
  * Rules on a gap of the prefix by its age alone: rows 1, 2, 4 and 5, or else row 8.
  * @param {number} time
- * @param {Omit<Grounds, 'erasures'>} grounds
+ * @param {Omit<Grounds, 'erasures' | 'covering'>} grounds
  * @returns {Ruling}
  */
 export function ruleOnAge(time, { since, packStart, retentions }) {
@@ -109,16 +110,24 @@ function coversOf(gaps, allSeries) {
 }
 
 /**
+ * Returns the ranges of the records for which an erasure counts.
+ * @param {Grounds['erasures'][number]} erasure
+ */
+function countedRanges({ entry, upTo }) {
+  const ranges = rangesOf(entry.records).filter(({ first }) => first <= upTo);
+  return ranges.map(({ first, last }) => ({ first, last: Math.min(last, upTo) }));
+}
+
+/**
  * Cuts the gaps wherever a range of an erasure starts or ends, so that all the records of a piece get one ruling.
  * Each piece starts with the ruling that it would get without erasures.
  * @param {Gap[]} gaps
- * @param {Series[]} allSeries
  * @param {Grounds} grounds
  */
-function cutUp(gaps, allSeries, grounds) {
-  const ranges = grounds.erasures.flatMap(({ records }) => rangesOf(records));
+function cutUp(gaps, grounds) {
+  const ranges = grounds.erasures.flatMap(countedRanges);
   const cutsAfter = ranges.flatMap(({ first, last }) => [first - 1, last]).sort((a, b) => a - b);
-  const covers = coversOf(gaps, allSeries);
+  const covers = coversOf(gaps, grounds.covering);
   const lastOfPrefix = prefixEnd(gaps);
   /** @type {Run[]} */
   const pieces = [];
@@ -193,11 +202,12 @@ function joined(pieces) {
  * @param {Grounds} grounds
  */
 export function runsOf(gaps, allSeries, roots, grounds) {
-  const pieces = cutUp(gaps, allSeries, grounds);
-  for (const entry of grounds.erasures) {
+  const pieces = cutUp(gaps, grounds);
+  for (const erasure of grounds.erasures) {
+    const { entry } = erasure;
     const root = roots.get(entry.statement.records);
     const sharesLog = allSeries.some(({ origin }) => origin === entry.anchoring?.origin);
-    for (const { first, last } of rangesOf(entry.records)) {
+    for (const { first, last } of countedRanges(erasure)) {
       for (const piece of pieces.slice(firstPieceFrom(pieces, first), firstPieceFrom(pieces, last + 1))) {
         const ruling = ruleOnErasure(entry, piece.cover, root, sharesLog);
         // In the same row, the older entry stays.

@@ -159,7 +159,8 @@ async function judgeMachine({ name, chains, keys }, matcher, roster, spares, opt
  * @returns {MachineFacts[]}
  */
 function allowForDamage(machines, refused) {
-  const isWithheld = (/** @type {Finding} */ { reason }) => reason === 'withheld';
+  // A gap is in a pack that was read, so no unreadable pack explains it.
+  const isWithheld = (/** @type {Finding} */ { reason, cause }) => reason === 'withheld' && cause !== 'gap';
   if (machines.filter(({ findings }) => findings.some(isWithheld)).length > refused) return machines;
   /** @type {(finding: Finding) => Finding} */
   const softened = (finding) => (isWithheld(finding) ? { ...finding, reason: 'untrusted', cause: 'maybe-unreadable' } : finding);

@@ -7,7 +7,7 @@
 /** @import { Progress } from './stream.js' */
 /** @import { Finding } from './verdict.js' */
 import { notesOnUnread } from './audit.js';
-import { auditChain } from './chain.js';
+import { finishChain, startChain } from './chain.js';
 import { Refusal, orRefusal } from './errors.js';
 import { openPack } from './pack.js';
 import { fingerprint, yieldToBrowser } from './stream.js';
@@ -24,6 +24,13 @@ import { formatNumber, formatRecords } from './verdict.js';
  * @returns {Finding}
  */
 const unreadable = (file, refusal) => ({ reason: 'error', cause: 'unreadable-pack', pack: file.name, detail: refusal.message });
+
+/**
+ * @param {File} file
+ * @param {Refusal} refusal
+ * @returns {ChainAudit}
+ */
+const refusedAudit = (file, refusal) => ({ findings: [unreadable(file, refusal)], series: [], asOf: null });
 
 /** The reasons that say that a pack does not have a chain's records. */
 const mismatches = ['erased', 'truncated', 'rewritten', 'never-anchored', 'bad-proof'];
@@ -104,13 +111,17 @@ export class Matcher {
     if (machine !== null && !chains.some((chain) => chain.machine.name === machine)) return;
 
     const facts = { name: file.name, sha256: await fingerprint(file, progress), notes: /** @type {string[]} */ ([]) };
-    /** @type {PackAudit[]} */
-    const siblings = [];
+    const results = [];
     for (const chain of chains) {
       const goesOn = chains.some((other) => other.order > chain.order);
-      const result = await orRefusal(() => auditChain(pack, chain, goesOn, this.#roster, this.#spares, this.#options));
-      /** @type {ChainAudit} */
-      const audit = result instanceof Refusal ? { findings: [unreadable(file, result)], series: [], asOf: null } : result;
+      results.push(await orRefusal(() => startChain(pack, chain, goesOn, this.#roster, this.#spares, this.#options)));
+    }
+    const started = results.flatMap((result) => (result instanceof Refusal ? [] : [result]));
+    /** @type {PackAudit[]} */
+    const siblings = [];
+    for (const [i, result] of results.entries()) {
+      const chain = chains[i];
+      const audit = result instanceof Refusal ? refusedAudit(file, result) : finishChain(result, started);
       const findings = audit.findings.map((finding) => ({ ...finding, pack: file.name }));
       const packAudit = { ...audit, findings, chain, pack: facts, siblings };
       siblings.push(packAudit);

@@ -30,7 +30,6 @@ import { formatCount, formatNumber } from './verdict.js';
  * @property {File} file
  * @property {Finding[]} findings
  * @property {DatedEntry[]} entries up to the first that is not shown, or not understood
- * @property {boolean} hasGap whether some of the matched entries are not shown
  * @property {number} anchored
  * @property {number} matched
  * @property {number} last the number of the last entry that is not disowned, or Infinity
@@ -100,7 +99,7 @@ function aboutRoster(finding) {
 async function auditFleetPack(id, file, { policy, now, fleetAsOf, declaredBefore }, progress) {
   /** @type {FleetRecord[]} */
   const understood = [];
-  /** The first record that is shown and is not understood. */
+  /** The first record that is not understood. */
   let unknown = Infinity;
   /**
    * @param {Bytes} line
@@ -127,6 +126,8 @@ async function auditFleetPack(id, file, { policy, now, fleetAsOf, declaredBefore
     const detail = `The pack does not have the receipt of every statement of ${describeFleet(id)}.`;
     findings.push({ reason: 'untrusted', cause: 'roster-undated', detail });
   }
+  // A gap that was judged is a finding already. Any other hides an entry (10.7).
+  unknown = Math.min(unknown, report.gaps?.find(({ reason }) => !reason)?.first ?? Infinity);
   if (unknown <= matched) {
     const detail = `Record ${formatNumber(unknown)} of ${describeFleet(id)} is not an entry that this verifier understands.`;
     findings.push({ reason: 'untrusted', cause: unknown === 1 ? 'no-fleet' : 'unknown-entry', first: unknown, last: unknown, detail });
@@ -134,8 +135,7 @@ async function auditFleetPack(id, file, { policy, now, fleetAsOf, declaredBefore
   const entries = dateEntries(understood.slice(0, matched), timeline.allRanges(), declaredBefore);
   const packFacts = { name: file.name, sha256: await fingerprint(file, progress), ...report.chain };
   const facts = { id, ...packFacts, entries: matched, asOf, anchors };
-  const hasGap = (report.gaps ?? []).some(({ first }) => first <= matched);
-  return { id, file, findings, entries, hasGap, anchored, matched, last: Infinity, facts };
+  return { id, file, findings, entries, anchored, matched, last: Infinity, facts };
 }
 
 /**
@@ -176,9 +176,6 @@ function judgeSuccession(successor, fleets, ids) {
       `The organisation disowns what ${describeFleet(olderID)} anchored after entry ${formatNumber(last)}, ` +
       `and does not show what it anchored after entry ${formatNumber(older.matched)}.`;
     older.findings = [...others, { reason: 'declared', cause: 'unseen-entries', detail }];
-    // The gaps of a chain that does not hold were not judged, and any gap in a fleet's chain has to be a finding (10.7).
-    const leftOut = `The pack of ${describeFleet(olderID)} leaves out some of its entries.`;
-    if (older.hasGap) older.findings.push({ reason: 'untrusted', cause: 'roster-gap', detail: leftOut });
   }
 }
 
