@@ -136,7 +136,7 @@ function nextSteps({ ok, findings, evidence, unanchored, closed, isRoster }) {
 export function banner(outcome) {
   const { ok, exit, findings } = outcome;
   const [cssClass, heading] = stylesByExit[exit];
-  const limits = outcome.evidence?.kind === 'pack' && gapHeadline(outcome.since, outcome.omitted ?? 0);
+  const limits = gapHeadline(outcome.since, outcome.omitted ?? 0);
   const gapStarts = new Set(outcome.gaps?.map(({ reason, first }) => `${reason} ${first}`));
   const others = findings.slice(1).filter(({ reason, first }, i) => i < mostGapFindings || !gapStarts.has(`${reason} ${first}`));
   const summary = ok ? whatHolds(outcome) : findingText(findings[0]);

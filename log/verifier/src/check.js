@@ -243,7 +243,6 @@ async function judge(file, kind, policy, typed, now, progress) {
   }
   if (options.timeMember) report.timeMember = options.timeMember;
   report.notes.push(...notesOnPeriod(report.since, report.asOf));
-  if (report.since && kind === 'disclosure') report.notes.push('"Since" has no effect on a disclosure, which proves no period complete.');
   // The empty verdict only puts its members first in the saved report.
   return { ...verdict([]), ...report, ...verdict(report.findings) };
 }
