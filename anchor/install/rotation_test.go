@@ -32,8 +32,8 @@ var logrotateStyles = [][]string{
 func gzipped(text string) string {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
-	w.Write([]byte(text))
-	w.Close()
+	_, _ = w.Write([]byte(text))
+	_ = w.Close()
 	return out.String()
 }
 

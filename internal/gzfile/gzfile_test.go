@@ -13,8 +13,8 @@ import (
 func compress(text []byte) []byte {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
-	w.Write(text)
-	w.Close()
+	_, _ = w.Write(text)
+	_ = w.Close()
 	return out.Bytes()
 }
 
