@@ -9,6 +9,7 @@ func (s suite) homeCases() {
 	s.homesWithBrokenLinks()
 	s.homesWithDamagedChains()
 	s.homesWithWrongSeals()
+	s.homesWithGaps()
 }
 
 // linksIntact says that the local check finds no broken link.
