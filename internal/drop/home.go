@@ -97,7 +97,8 @@ func (j *job) checkOpen() error {
 	if !j.status.Closed {
 		return nil
 	}
-	return remedy.Errorf(remedy.ClosedNotDropped, "the series of %s is closed, so it cannot anchor the event that says which records go", j.home)
+	return remedy.Errorf(remedy.ClosedNotDropped,
+		"the series of %s is closed, so it cannot anchor the event that says which records go", j.home)
 }
 
 func (j *job) lock() (unlock func(), err error) {
