@@ -9,12 +9,14 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/owner"
 	"github.com/anchorlog/anchorlog/internal/recorder"
+	"github.com/anchorlog/anchorlog/internal/retry"
 )
 
 // copyFile is the shorter chain until it is whole. It has one name, so that the next run finds what a crash left.
@@ -37,7 +39,9 @@ func (j *job) replace(ctx context.Context, chain *os.File, p *plan) error {
 		return fmt.Errorf("the records are gone and the home is sound, but %w; run the same command again to tidy up", settleErr)
 	}
 	j.result.Event = p.recorded.Records
-	// This only spares the next submit a reading of the whole chain.
+	// This only spares the next submit a reading of the whole chain, so it is not worth a long wait.
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
 	_, _ = j.install.Submit(ctx, j.Client)
 	return nil
 }
@@ -149,23 +153,38 @@ func (r *replacement) recordEvent(ctx context.Context) error {
 	return nil
 }
 
-// anchor makes sure that so many records are anchored, and that the install knows it.
+// anchor makes sure that so many records are anchored, and that the install has the receipt.
+// With an older one, it would take the new gaps for ones over records that are not anchored.
 func (j *job) anchor(ctx context.Context, records uint64) error {
-	status, err := j.install.Submit(ctx, j.Client)
+	hasReceipt := func() bool {
+		latest, err := j.state.ReadReceipt(j.install.ID(), j.install.Policy())
+		return err == nil && latest.Seq >= records
+	}
+	// A busy watcher hardly ever lets go of the install's lock, but then it anchors the records itself.
+	submitting, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		defer stop()
+		for retry.Sleep(submitting, 50*time.Millisecond) {
+			if hasReceipt() {
+				return
+			}
+		}
+	}()
+	status, err := j.install.Submit(submitting, j.Client)
+	if hasReceipt() {
+		j.status.Anchored = max(j.status.Anchored, records)
+		return nil
+	}
 	if err != nil {
 		return err
 	}
 	for _, warning := range status.Warnings {
-		// With an older receipt, the install would take the new gaps for ones over records that are not anchored.
 		if warning.Reason == "receipt-not-saved" {
 			return fmt.Errorf("nothing was dropped, since the receipt could not be saved: %s", warning.Detail)
 		}
 	}
-	if status.Anchored < records {
-		return fmt.Errorf("nothing was dropped, since record %d is not sealed and so could not be anchored; try again", records)
-	}
-	j.status.Anchored = status.Anchored
-	return nil
+	return fmt.Errorf("nothing was dropped, since the install has no receipt that covers record %d; try again", records)
 }
 
 func (r *replacement) writePending(context.Context) error {

@@ -70,7 +70,9 @@ func (s suite) homesWithGaps() {
 		expect: unrecorded,
 	})
 
-	repair := func(sealed int) string { return ownEvent("anchorlog.repair", fmt.Sprintf(`{"sealedRecords":%d}`, sealed)) }
+	repair := func(sealed int) string {
+		return ownEvent("anchorlog.repair", fmt.Sprintf(`{"sealedRecords":%d}`, sealed))
+	}
 	s.addHome("gaps-then-repair", "2.10", filesCase{
 		about:  "A crash after the event was sealed left half a line.",
 		input:  homeWithGaps(fiveAnd(erasure, repair(6)), gaps...),
