@@ -16,6 +16,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/cmd/internal/report"
 	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/internal/gzfile"
 	"github.com/anchorlog/anchorlog/internal/receiptcheck"
@@ -203,7 +204,7 @@ func (v *receiptVerdict) print(w io.Writer) {
 	if v.Statement != nil {
 		what = "a statement of " + display.Count(v.Statement.Records, "record")
 	}
-	when := "by " + display.Time(v.Time)
+	when := "by " + display.Time(v.Time) + report.UnderPolicy(v.Policy)
 	if v.Time.IsZero() {
 		when = "at some time, for which this policy asks no witness"
 	}

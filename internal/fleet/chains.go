@@ -90,11 +90,8 @@ func (a *fleetAudit) try(ctx context.Context, t *trial) {
 	if o.Offline {
 		a.noteGrowth(ctx, r)
 	}
-	// Thousands of timelines would fill the memory. The last statement covers all earlier records, so its time stays true.
-	if a.Machine == "" && len(r.Ranges) > 1 {
-		whole := r.Ranges[len(r.Ranges)-1]
-		whole.First = r.Ranges[0].First
-		r.Ranges = []audit.Range{whole}
+	if a.Machine == "" {
+		r.Ranges = joinByPolicy(r.Ranges)
 	}
 	t.report = r
 	t.series = terms.Series
@@ -127,4 +124,19 @@ func (a *fleetAudit) noteGrowth(ctx context.Context, r *audit.Report) {
 
 func hasReason(reason audit.Reason) func(audit.Finding) bool {
 	return func(f audit.Finding) bool { return f.Reason == reason }
+}
+
+// joinByPolicy joins neighbouring ranges that have their times under the same policy, since thousands of
+// timelines would fill the memory. The last statement covers all earlier records, so its time stays true.
+func joinByPolicy(ranges []audit.Range) []audit.Range {
+	joined := []audit.Range{}
+	for _, span := range ranges {
+		last := len(joined) - 1
+		if last >= 0 && joined[last].Policy == span.Policy {
+			span.First = joined[last].First
+			joined = joined[:last]
+		}
+		joined = append(joined, span)
+	}
+	return joined
 }

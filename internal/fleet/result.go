@@ -168,7 +168,7 @@ type Chain struct {
 	// AsOf is the time of its oldest lookup, or zero if one is missing.
 	AsOf time.Time `json:"asOf,omitzero"`
 	// Reports has one for each pack or home that was held against the chain: usually one, and none if
-	// nothing was handed over. In a whole fleet's audit, each has its ranges joined into one.
+	// nothing was handed over. In a whole fleet's audit, each has its ranges joined into one for each policy.
 	Reports []*audit.Report `json:"reports"`
 	// Gaps is for a chain of which nothing was handed over. It has one, from record 1, for each key whose records are all old.
 	// The gaps of any other chain are in its Reports.

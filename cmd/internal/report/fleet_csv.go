@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -68,7 +69,7 @@ func rowCells(row *fleet.Row) []string {
 		display.Cell(evidence.FileSHA256),
 		display.Cell(evidence.NamedBy),
 		display.Cell(strings.Join(findings, " | ")),
-		display.Cell(strings.Join(row.Notes, " | ")),
+		display.Cell(strings.Join(slices.Concat(row.Notes, historyLines(row.Report)), " | ")),
 		display.Cell(strings.Join(steps, " ")),
 		omitted,
 		timeOrEmpty(row.Since),

@@ -100,7 +100,9 @@ func PrintFleet(w io.Writer, f *fleet.Fleet) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "LABEL\tINSTALL\tRESULT\tANCHORED\tDETAIL")
 	var files []string
+	var reports []*audit.Report
 	for _, row := range rows {
+		reports = append(reports, row.Report)
 		anchored := countsOf(row.Report, plainNumber).Anchored
 		fmt.Fprintf(table, "%.100s\t%.8s\t%s\t%s\t%s\n",
 			display.Text(rowLabel(row)), row.Installs[0], rowResult(row), anchored, display.Text(rowSummary(row)))
@@ -118,6 +120,7 @@ func PrintFleet(w io.Writer, f *fleet.Fleet) error {
 		PrintSection(out, fmt.Sprintf("About %.100s (%.8s)", display.Text(rowLabel(row)), row.Installs[0]), rowDetails(row))
 	}
 	PrintSection(out, "Files read", files)
+	PrintSection(out, "From the history of policies", historyLines(reports...))
 	PrintSection(out, "What to do", fleetSteps(f))
 	return out.Flush()
 }

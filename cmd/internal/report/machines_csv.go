@@ -40,7 +40,7 @@ func (f FleetAudit) rowsOfFleet() [][]string {
 		ids = append(ids, own.ID.String())
 	}
 	demands := &Page{}
-	demands.addDemands(f.Options)
+	f.addDemandsTo(demands)
 	notes := slices.Concat(f.Notes, linesOf(f.choiceFacts()), linesOf(demands.Facts), demands.Warnings)
 	for _, line := range f.notProved() {
 		notes = append(notes, "Not proved: "+line)

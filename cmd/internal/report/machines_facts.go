@@ -96,6 +96,12 @@ func (f FleetAudit) choiceFacts() []pageFact {
 	return append(facts, pageFact{Name: "Audit announced", Text: announced}, pageFact{Name: "Roster demanded", Text: roster})
 }
 
+// addDemandsTo adds what the auditor demanded and trusted, and which earlier policies the result is known to use.
+func (f FleetAudit) addDemandsTo(p *Page) {
+	p.addDemands(f.Options)
+	p.Facts = append(p.Facts, earlierPolicyFacts(f.reports()...)...)
+}
+
 // keyFacts describe one of a machine's keys.
 func keyFacts(m *fleet.Machine, key *fleet.Key) []pageFact {
 	parts := []string{"enrolled by " + timeOrUnknown(key.Enrolled)}
@@ -241,6 +247,7 @@ func (f FleetAudit) notProved() []string {
 	add(f.Exceptions > 0, "What the records that an exception excuses once said, or that the reason given for it is true.")
 	add(f.Unanchored > 0, fmt.Sprintf("%s: no anchor was there to compare with.", display.Count(f.Unanchored, "unanchored record")))
 	add(!f.Request.Fleets.AsOf.IsZero(), "That no machine was enrolled after the roster's as-of time.")
+	add(len(f.Options.Policy.Earlier) > 0, notProvedOfHistory)
 	add(f.Options.Offline, "What has been anchored since each pack was made: the log was not asked.")
 	return append(lines, "Whether records were made after a machine's last anchor, and deleted.", neverChecked, notProvedOfWitnesses)
 }

@@ -31,7 +31,7 @@ func (f FleetAudit) Print(w io.Writer) error {
 
 	// The text says what was demanded in the page's words.
 	demands := &Page{}
-	demands.addDemands(f.Options)
+	f.addDemandsTo(demands)
 	PrintSection(out, "Checked", append(linesOf(slices.Concat(f.rosterFacts(), f.choiceFacts(), demands.Facts)), demands.Warnings...))
 	PrintSection(out, "Not proved", f.notProved())
 	advice, more := firstFew(f.advice(), "step")

@@ -120,6 +120,7 @@ func (p *Page) addDemands(o audit.Options) {
 	for _, warning := range o.Policy.Warnings() {
 		p.Warnings = append(p.Warnings, "The policy is weak: "+warning+".")
 	}
+	p.addHistory(o.Policy)
 	p.NotProved = append(p.NotProved,
 		"That an id belongs to a given machine, or that the machine has had no other id. The auditor supplied the ids.",
 		notProvedOfWitnesses)
@@ -156,6 +157,7 @@ func (p *Page) Write(w io.Writer, version string) error {
 		"span":     recordSpan,
 		"holds":    anchorHolds,
 		"fileRead": fileRead,
+		"under":    UnderPolicy,
 		"verdict":  Verdict,
 	}
 	t, err := template.New("").Funcs(functions).Parse(pageTemplate)

@@ -47,5 +47,6 @@ func NewPage(r *audit.Report, ids []anchor.ID, o audit.Options) *Page {
 		p.Facts = append(p.Facts, pageFact{Name: "Longest lag", Text: describeLag(r.LongestLag)})
 	}
 	p.addDemands(o)
+	p.Facts = append(p.Facts, earlierPolicyFacts(r)...)
 	return p
 }

@@ -64,9 +64,7 @@ func NewFleetPage(f *fleet.Fleet, rosterPath string, o audit.Options) *Page {
 	}
 
 	p.Facts = append(p.Facts, pageFact{Name: "Roster", Code: rosterPath})
-	for _, log := range o.Policy.Logs {
-		p.Facts = append(p.Facts, pageFact{Name: "Log", Code: log.Origin})
-	}
+	p.Facts = append(p.Facts, liveLogFacts(o.Policy)...)
 	p.Facts = append(p.Facts, witnessFacts(reports)...)
 	p.NotProved = []string{"The records of an install that was only looked up, and any records after a last anchor.", neverChecked}
 	p.NotProved = append(notProvedOfGaps(omitted, since), p.NotProved...)
@@ -74,6 +72,7 @@ func NewFleetPage(f *fleet.Fleet, rosterPath string, o audit.Options) *Page {
 		p.NotProved = append(p.NotProved, "What has been anchored since each pack was made: the log was not asked.")
 	}
 	p.addDemands(o)
+	p.Facts = append(p.Facts, earlierPolicyFacts(reports...)...)
 	return p
 }
 
@@ -84,9 +83,11 @@ func witnessFacts(reports []*audit.Report) []pageFact {
 	for _, r := range reports {
 		for _, a := range r.Anchors {
 			for _, cosigner := range a.Cosigners {
-				if !seen[cosigner.Name] {
-					seen[cosigner.Name] = true
-					facts = append(facts, pageFact{Name: "Witness", Code: fmt.Sprintf("%s (%s)", cosigner.Name, cosigner.Key)})
+				// An earlier policy may have used the same name for another witness.
+				witness := fmt.Sprintf("%s (%s)%s", cosigner.Name, cosigner.Key, UnderPolicy(a.Policy))
+				if !seen[witness] {
+					seen[witness] = true
+					facts = append(facts, pageFact{Name: "Witness", Code: witness})
 				}
 			}
 		}

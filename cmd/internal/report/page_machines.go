@@ -39,12 +39,10 @@ func (f FleetAudit) Page() *Page {
 	for _, note := range f.Notes {
 		p.Facts = append(p.Facts, pageFact{Name: "Note", Text: note})
 	}
-	for _, log := range f.Options.Policy.Logs {
-		p.Facts = append(p.Facts, pageFact{Name: "Log", Code: log.Origin})
-	}
+	p.Facts = append(p.Facts, liveLogFacts(f.Options.Policy)...)
 	p.Facts = append(p.Facts, witnessFacts(f.reports())...)
 	p.addTimeline(f)
-	p.addDemands(f.Options)
+	f.addDemandsTo(p)
 	p.NotProved = f.notProved()
 	return p
 }

@@ -38,6 +38,8 @@ var pageTerms = []pageTerm{
 	newTerm("Fleet", `fleets?`, "Several machines that are audited together."),
 	newTerm("Gap", `gaps?`,
 		"Registered records that were left out of the evidence. Their fingerprints stand in for them, so the others can still be checked."),
+	newTerm("History of policies", `history of policies|earlier polic(y|ies)`,
+		"The auditor's file with today's policy, the earlier ones and the logs that have ended. With it, old records keep their times."),
 	newTerm("Home", `homes?`, "The folder in which a machine keeps its records."),
 	newTerm("Id", `ids?`, "The long code under which a machine registers its records. A machine may have had several."),
 	newTerm("Index", `index`, "The position of an entry in a log, by which it can be found again."),

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
@@ -97,16 +96,12 @@ func checked(r *audit.Report) (lines []string) {
 		add("The period starts at %s, as the auditor chose (--since). It goes by when records were anchored.", display.Time(r.Since))
 	}
 	for _, a := range r.Anchors {
-		var names []string
-		for _, c := range a.Cosigners {
-			names = append(names, c.Name)
-		}
-		add("%s has %s of %.8s… as of %s, cosigned by %s.",
-			a.Log, anchorHolds(a), a.Install, display.Time(a.AsOf), strings.Join(names, ", "))
+		lines = append(lines, anchorInOneLine(a))
 	}
 	for _, span := range joinRanges(r.Ranges, maxRangesInText) {
-		add("%s existed by %s (index %d).", recordSpan(span.First, span.Last), display.Time(span.By), span.Index)
+		add("%s existed by %s (index %d)%s.", recordSpan(span.First, span.Last), display.Time(span.By), span.Index, UnderPolicy(span.Policy))
 	}
+	lines = append(lines, linesOf(earlierPolicyFacts(r))...)
 	if r.MatchedSince > 0 {
 		add("%s: as anchored since the pack was made.", recordSpan(r.Anchored+1, r.Anchored+r.MatchedSince))
 	}

@@ -150,7 +150,7 @@ func unixSeconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
 func timeRange(r *audit.Report) (start, end time.Time) {
 	var witnessed, claimed []time.Time
 	for _, a := range r.Anchors {
-		witnessed = append(witnessed, a.AsOf)
+		witnessed = append(witnessed, witnessedTime(a))
 	}
 	for _, g := range r.Ranges {
 		witnessed = append(witnessed, g.By)
