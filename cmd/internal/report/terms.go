@@ -83,6 +83,7 @@ var pageTerms = []pageTerm{
 		"Without any statement. What a machine records in such a time can be changed or deleted unseen."),
 	newTerm("Statement", `statements?`,
 		"A machine's signed message to a log, with the number of its records and their fingerprint."),
+	newTerm("Succeed", `policy succeed`, "The command that adds a new policy to a history of policies."),
 	newTerm("Times", `\d{4}-\d\d-\d\dT[\d:]+Z|UTC`,
 		"All are in Coordinated Universal Time (UTC), and read year-month-day, the letter T, the time of day, and Z for UTC."),
 	newTerm("ts", `ts|timestamps?`, "A record's own timestamp. The machine chose it, so it proves nothing."),
