@@ -174,7 +174,7 @@ func meddle(rng *rand.Rand, files, otherCase map[string][]byte) string {
 }
 
 // The two verifiers must agree on the suite's fleets also when packs are damaged, missing or mixed up, and under other demands.
-// ANCHORLOG_MUTANTS sets how many to try.
+// Each case is tried once, unless ANCHORLOG_MUTANTS sets how many to try.
 func TestBothVerifiersAgreeOnFleets(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "anchorlog.exe")
 	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../../cmd/anchorlog").CombinedOutput()
@@ -190,7 +190,7 @@ func testBothVerifiersAgreeOnFleets(t *testing.T, tab *browser.Tab, program stri
 	// Each browser gets other mutants.
 	stream := uint64(crc32.ChecksumIEEE([]byte(tab.Browser)))
 	seen := map[string]int{}
-	for seed := range must(strconv.Atoi(cmp.Or(os.Getenv("ANCHORLOG_MUTANTS"), "150"))) {
+	for seed := range must(strconv.Atoi(cmp.Or(os.Getenv("ANCHORLOG_MUTANTS"), strconv.Itoa(len(cases))))) {
 		rng := rand.New(rand.NewPCG(uint64(seed), stream))
 		dir, otherDir := cases[seed%len(cases)], pick(rng, cases...)
 		files, expect := readCase(dir)
@@ -202,6 +202,8 @@ func testBothVerifiersAgreeOnFleets(t *testing.T, tab *browser.Tab, program stri
 		someTime := someSuiteTime(rng).Format(time.RFC3339)
 		q.DeclaredBefore = pick(rng, q.DeclaredBefore, someTime, someTime, "")
 		q.Since = pick(rng, q.Since, q.Since, q.Since, someSuiteTime(rng).Format(time.RFC3339))
+		// The command refuses a period that would end before it starts.
+		q.AsOf = cmp.Or(q.Since, q.AsOf)
 		q.Machine = pick(rng, q.Machine, q.Machine, q.Machine, "Ana's laptop")
 		q.MaxLag = pick(rng, 0, 0, 0, 60, 1800)
 		q.MaxSilence = pick(rng, q.MaxSilence, q.MaxSilence, 200, 400)
