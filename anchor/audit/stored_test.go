@@ -33,6 +33,22 @@ func TestStoredEvidenceStillAudits(t *testing.T) {
 	}
 }
 
+// testdata/gaps has a pack for a period, of a home that was pruned of two records and then had two erased. Never write it again.
+func TestAStoredPackWithGapsStillAudits(t *testing.T) {
+	read := func(name string) []byte { return must(os.ReadFile(filepath.Join("testdata", "gaps", name))) }
+	ids := []anchor.ID{must(anchor.ParseID(string(read("install"))))}
+	opts := offline(Options{Policy: must(policy.Parse(read("policy"))), AsOf: time.Unix(1, 0)})
+	opts.Since = time.Date(2026, time.December, 27, 14, 11, 18, 0, time.UTC)
+	r := must(Audit(t.Context(), "testdata/gaps/pack.zip", ids, opts))
+	for i := range r.Gaps {
+		r.Gaps[i].By = time.Time{}
+	}
+	want := []Gap{{First: 1, Last: 2, Excuse: ExcusePeriod}, {First: 4, Last: 4, Reason: Withheld}, {First: 6, Last: 6, Reason: Withheld}}
+	if r.Matched != 7 || r.Omitted != 4 || len(r.Findings) != 2 || !slices.Equal(r.Gaps, want) {
+		t.Errorf("%+v", r)
+	}
+}
+
 // Whatever parses has one encoding, and whatever passes is the stored record.
 func FuzzDisclosure(f *testing.F) {
 	ids, opts := storedAudit()

@@ -23,23 +23,31 @@ func init() {
 		}
 		typeBlock(ts, "docs/"+args[0]+".md", args[1], lastCode)
 	}
+	// manualfile PAGE TEXT FILE saves the one block of any kind on docs/PAGE.md that holds TEXT.
+	scriptCommands["manualfile"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		block := findBlock(ts, anyBlock, "docs/"+args[0]+".md", args[1])
+		ts.Check(os.WriteFile(ts.MkAbs(args[2]), []byte(block[2]), 0o600))
+	}
+	// instead OLD NEW... has later blocks read with NEW in the place of OLD, for the dates and paths that a test cannot use.
+	scriptCommands["instead"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		ts.Setenv("INSTEAD", strings.Join(args, "\t"))
+	}
 }
 
 var (
 	readmeBlock      = regexp.MustCompile("(?ms)^```(sh|console)\n(.*?)^```")
+	anyBlock         = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```")
 	readmeAssignment = regexp.MustCompile(`^(\w+)=\$\(`)
 	// readmeVaries is what differs between two runs: times, the dev log's name and a leaf's index.
 	readmeVaries = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:]+Z|invalid/\w+|index \d+`)
 )
 
-// typeBlock types in a page's one block of commands that holds text, in which \n stands for a line
-// end. Where the block shows output, the commands must print it, with "…" for any
-// lines. A watch goes on in the background, until "halt watch".
-func typeBlock(ts *testscript.TestScript, path, text string, lastCode int) {
+// findBlock returns the match of a page's one block that holds text: all of it, its language and its content.
+func findBlock(ts *testscript.TestScript, pattern *regexp.Regexp, path, text string) []string {
 	page, err := os.ReadFile("../../" + path)
 	ts.Check(err)
 	var blocks [][]string
-	for _, block := range readmeBlock.FindAllStringSubmatch(string(page), -1) {
+	for _, block := range pattern.FindAllStringSubmatch(string(page), -1) {
 		if strings.Contains(block[2], strings.ReplaceAll(text, `\n`, "\n")) {
 			blocks = append(blocks, block)
 		}
@@ -47,8 +55,21 @@ func typeBlock(ts *testscript.TestScript, path, text string, lastCode int) {
 	if len(blocks) != 1 {
 		ts.Fatalf("%d blocks of %s hold %q, want 1", len(blocks), path, text)
 	}
-	typed := strings.TrimSpace(strings.ReplaceAll(blocks[0][2], "\\\n", ""))
-	transcript, steps := blocks[0][1] == "console", strings.Split(typed, "\n")
+	block := blocks[0]
+	pairs := ts.Getenv("INSTEAD")
+	if pairs != "" {
+		block[2] = strings.NewReplacer(strings.Split(pairs, "\t")...).Replace(block[2])
+	}
+	return block
+}
+
+// typeBlock types in a page's one block of commands that holds text, in which \n stands for a line
+// end. Where the block shows output, the commands must print it, with "…" for any
+// lines. A watch goes on in the background, until "halt watch".
+func typeBlock(ts *testscript.TestScript, path, text string, lastCode int) {
+	block := findBlock(ts, readmeBlock, path, text)
+	typed := strings.TrimSpace(strings.ReplaceAll(block[2], "\\\n", ""))
+	transcript, steps := block[1] == "console", strings.Split(typed, "\n")
 	if transcript {
 		steps = strings.Split("\n"+typed, "\n$ ")
 	}

@@ -3,12 +3,25 @@
 package main
 
 import (
+	"archive/zip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
 )
+
+func init() {
+	// unpack ZIP DIR extracts a zip.
+	scriptCommands["unpack"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		z, err := zip.OpenReader(ts.MkAbs(args[0]))
+		ts.Check(err)
+		defer z.Close()
+		ts.Check(os.CopyFS(ts.MkAbs(args[1]), z))
+	}
+}
 
 // TestReleases builds each commit that was released, and runs the scripts in
 // testdata/released, in which that program is $RELEASED and today's is "anchorlog".
