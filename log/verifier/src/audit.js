@@ -279,6 +279,7 @@ export function notesOnUnread(pack) {
  * @param {Changes} changes
  */
 export async function startAudit(pack, options, changes) {
+  await pack.readGaps();
   const { lookups, allSeries } = await readAnchors(pack, options, changes);
   const { report, current } = lookups;
   const hasSeries = allSeries.length > 0;

@@ -185,7 +185,7 @@ export const idsInZip = async (file) => idsAmong(listPack(await listZip(file), f
 export class Pack {
   /** Whether the pack has the format that can leave records out (10.2). */
   allowsGaps = false;
-  /** @type {Gap[]} */
+  /** @type {Gap[]} empty until readGaps is called */
   gaps = [];
   /** @type {number | null} from when its maker says that the pack is, in seconds */
   start = null;
@@ -260,6 +260,11 @@ export class Pack {
     return gather(this.pieces(name, 'Opening the pack'), limit);
   }
 
+  /** Reads the gaps, if the format has any. Like the chain, a faulty file refuses an audit, and not the opening of the pack (9.6). */
+  async readGaps() {
+    if (this.allowsGaps && this.gaps.length === 0) this.gaps = await parseGaps(await this.whole(gapFileName, gapFileLimit));
+  }
+
   /** The files at which the audit has not looked. */
   unread() {
     return [...this.#entries.keys()].filter((name) => !this.#read.has(name));
@@ -315,7 +320,6 @@ export async function openPack(file, progress) {
   );
   refuseUnless(pack.has(gapFileName), `The pack lacks its file ${gapFileName}. Ask for the pack as "anchorlog pack" wrote it.`);
   pack.allowsGaps = true;
-  pack.gaps = await parseGaps(await pack.whole(gapFileName, gapFileLimit));
   pack.start = startIn(manifest);
   return pack;
 }
