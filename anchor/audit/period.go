@@ -105,6 +105,11 @@ func (a *audit) firstNeeded(ctx context.Context, s *series, gaps gap.List) (*cli
 		})
 	}
 	firstEnd := a.firstGapToDate(s, gaps).Last
+	// A prune cuts its gaps at the last statement of an earlier key that the chain matches. After a loss, that one is needed.
+	wasOvertaken := a.anySeries(func(other *series) bool { return other.id != s.id && other.latest.Seq > s.latest.Seq })
+	if firstEnd < min(prefix, s.latest.Seq) && (wasOvertaken || s.latest.Close) {
+		return lastUpTo(firstEnd, 0)
+	}
 	start, err := lastUpTo(firstEnd, prefix)
 	if err != nil || start == nil || start.Statement.Seq < firstEnd || !gaps.Hides(start.Statement.Seq) {
 		return start, err
