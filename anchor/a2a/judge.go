@@ -134,7 +134,14 @@ func (j *judge) judgeSequence(e *Entry) {
 	if e.Missing == 1 {
 		missing = fmt.Sprintf("number %d is", r.Sequence()-1)
 	}
-	j.add(SequenceGap, e, nil, "the %s's %s missing before %s", r.Role(), missing, placeOf(e))
+	detail := fmt.Sprintf("the %s's %s missing before %s", r.Role(), missing, placeOf(e))
+	gap, inGap := j.gapWithNumbers(e)
+	switch {
+	case !inGap:
+		j.add(SequenceGap, e, nil, "%s", detail)
+	case !gap.ExcusedBefore(j.Before):
+		j.addDoubt(Unverified, causeGap, e, "%s, perhaps among records that %s", detail, gap.Why(j.Before))
+	}
 }
 
 // judgeEntry finds what one record shows about its own party.
@@ -239,7 +246,7 @@ func (j *judge) compareSides(c *claim) {
 		f := &j.findings[i]
 		f.Detail = fmt.Sprintf("%s; that is %s unless the callee has another record of this call, which is %s",
 			f.Detail, f.Reason, s.describe())
-		f.Reason, f.Cause = Unverified, causeMayBeSentAgain
+		f.Reason, f.Cause = Unverified, cmp.Or(s.cause, causeMayBeSentAgain)
 	}
 }
 

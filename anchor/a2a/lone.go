@@ -19,6 +19,8 @@ type search struct {
 	places []string
 	// complete says that there is nowhere else that the record could be.
 	complete bool
+	// cause is set if there is a more likely one for that doubt than a missing import.
+	cause string
 }
 
 // describe returns words that go on from "the record is".
@@ -47,7 +49,7 @@ func (j *judge) judgeLoneRecords(caller, callee *Entry) {
 		case j.awaitsKey(s):
 			// The other side is among the entries, and has a finding of its own.
 		case !allComplete:
-			j.addDoubt(Unverified, causeNotImported, nil, "%s", detail)
+			j.addDoubt(Unverified, cmp.Or(s.cause, causeNotImported), nil, "%s", detail)
 		case s.role == Callee:
 			j.add(CallerOnly, nil, nil, "%s", detail)
 		default:
@@ -77,6 +79,11 @@ func (j *judge) searchFor(c *claim) search {
 	s.complete = !j.awaitsKey(s)
 	for _, chain := range chains {
 		place, searched := j.searchIn(chain, c)
+		if gap, ok := j.gapThatMayHold(chain, c); ok {
+			place = "perhaps among records that the store lacks, and that " + gap.Why(j.Before) + "; otherwise it is " + place
+			searched = false
+			s.cause = causeGap
+		}
 		s.places = append(s.places, place)
 		s.complete = s.complete && searched
 	}

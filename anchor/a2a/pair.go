@@ -33,6 +33,8 @@ type Entry struct {
 	// lack. NumberAlsoIn is another call that has the record's number there.
 	Missing      uint64 `json:"-"`
 	NumberAlsoIn string `json:"-"`
+	// LineBefore is the line of the record whose number comes before the missing ones. It is needed only in a chain with gaps.
+	LineBefore uint64 `json:"-"`
 	// MoreUnread says that the install has further records with this callId, which were left out.
 	MoreUnread bool `json:"-"`
 }
@@ -67,6 +69,8 @@ type Chain struct {
 	RosterAsOf time.Time `json:"-"`
 	// Lost says that the party has declared records lost that are not among the first Records.
 	Lost bool `json:"lost,omitempty"`
+	// Gaps is nil unless some of the first Records were not searched.
+	Gaps *Gaps `json:"gaps,omitempty"`
 	// Logged, if the log was asked, is how many are anchored now, and
 	// NextAnchoredBy is when the first of those beyond Records was.
 	Logged         uint64    `json:"logged,omitempty"`

@@ -127,6 +127,7 @@ func (j *judge) recordedBeforeDispute(e *Entry, c *claim) bool {
 func (j *judge) mayHaveEarlierAnchor(e *Entry) bool {
 	return slices.ContainsFunc(j.chains[e.Party], func(chain Chain) bool {
 		importedTooSoon := chain.Install != e.Install && chain.AsOf.Before(j.Before)
-		return importedTooSoon || chain.rosterEndsBefore(j.Before)
+		lacksIt := chain.Install != e.Install && chain.mayLack(e.Line)
+		return importedTooSoon || lacksIt || chain.rosterEndsBefore(j.Before)
 	})
 }

@@ -68,8 +68,8 @@ func printChecked(w io.Writer, checked *store.Checked) {
 	for _, chain := range checked.Chains {
 		held := "nothing imported"
 		if !chain.AsOf.IsZero() {
-			held = fmt.Sprintf("the first %s, complete as of %s",
-				display.Count(chain.Records, "record"), display.Time(chain.AsOf))
+			held = fmt.Sprintf("the first %s%s, complete as of %s",
+				display.Count(chain.Records, "record"), butForGaps(chain), display.Time(chain.AsOf))
 		}
 		if chain.Logged > chain.Records {
 			held += fmt.Sprintf("; %d more anchored since", chain.Logged-chain.Records)

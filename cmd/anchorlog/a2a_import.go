@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +33,7 @@ type a2aImportFlags struct {
 	installs      []string
 	documentPaths []string
 	noPayloads    bool
+	since         time.Time
 }
 
 func newA2AImportCommand() *cobra.Command {
@@ -62,6 +64,7 @@ anchorlog a2a import URL HOME`,
 	cmd.Flags().StringArrayVar(&flags.documentPaths, "did-document", nil,
 		"also trust this did:web document `FILE`, such as one with a key that was rotated out")
 	cmd.Flags().BoolVar(&flags.noPayloads, "no-payloads", false, "leave the homes' payloads where they are")
+	cmd.Flags().Var(cli.TimeValue(&flags.since), "since", "accept evidence that leaves out the records anchored before this `TIME`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0], args[1:]) }
 	return cmd
 }
@@ -77,6 +80,10 @@ func (f *a2aImportFlags) run(cmd *cobra.Command, storeName string, paths []strin
 		return cli.Usagef(cmd, "--fleet-as-of goes with --fleet")
 	case remote && len(f.documentPaths) > 0:
 		return cli.Usagef(cmd, "only the store's operator can give it a DID document, in its folder")
+	case remote && !f.since.IsZero():
+		return cli.Usagef(cmd, "only the store's operator can accept a period, in its folder")
+	case f.since.After(time.Now()):
+		return cli.Usagef(cmd, "--since is in the future, so the period would hold nothing")
 	case len(f.installs) > 0 && len(paths) != 1:
 		return cli.Usagef(cmd, "--install goes with exactly one PATH")
 	}
@@ -121,6 +128,7 @@ func (f *a2aImportFlags) run(cmd *cobra.Command, storeName string, paths []strin
 func (f *a2aImportFlags) read(cmd *cobra.Command, remote bool) (*callimport.Import, error) {
 	imp := &callimport.Import{
 		NoPayloads: f.noPayloads,
+		Since:      f.since,
 		Warnf:      func(format string, args ...any) { cli.Warnf(cmd, format, args...) },
 		Explain:    cli.Explain,
 	}
@@ -222,9 +230,9 @@ func printImported(w io.Writer, job *callimport.Job) {
 	case job.Refused:
 		fmt.Fprintf(w, "%s: nothing taken, as it does not pass the audit of install %s\n", path, job.Install)
 	default:
-		fmt.Fprintf(w, "%s: took %s and %s; the store has the first %s of install %.8s…, complete as of %s\n",
+		fmt.Fprintf(w, "%s: took %s and %s; the store has the first %s of install %.8s…%s, complete as of %s\n",
 			path, display.Count(job.Added, "new call record"), display.Count(job.Payloads, "payload"),
-			display.Count(job.Chain.Records, "record"), job.Install, display.Time(job.Chain.AsOf))
+			display.Count(job.Chain.Records, "record"), job.Install, butForGaps(job.Chain), display.Time(job.Chain.AsOf))
 	}
 	if job.Unanchored > 0 {
 		fmt.Fprintf(w, "  Left out: %s that no anchor covers yet. "+

@@ -82,6 +82,18 @@ func printCalls(out io.Writer, calls []store.Summary) error {
 	return table.Flush()
 }
 
+// butForGaps says how many of a chain's records the store lacks. It is empty if there are none.
+func butForGaps(chain a2a.Chain) string {
+	var lacking uint64
+	for _, g := range chain.Gaps.All() {
+		lacking += g.Last - g.First + 1
+	}
+	if lacking == 0 {
+		return ""
+	}
+	return " but for " + display.Number(lacking) + " in gaps"
+}
+
 // joinReasons separates reasons with spaces.
 func joinReasons(reasons []a2a.Reason) string { return strings.Trim(fmt.Sprint(reasons), "[]") }
 

@@ -12,6 +12,7 @@ package callimport
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
@@ -30,6 +31,8 @@ type Import struct {
 	Installs []anchor.ID
 	// Documents are DID documents that the store is to trust on the user's word.
 	Documents []*a2a.Document
+	// Since, unless zero, lets evidence leave out what was anchored before it.
+	Since time.Time
 	// NoPayloads leaves the homes' payloads where they are.
 	NoPayloads bool
 	// Warnf is told of what the user should know, and stops nothing. It must be set.

@@ -85,6 +85,7 @@ func (pf *PartyFleet) Prove(ctx context.Context, o audit.Options, warnf func(str
 		return nil, err
 	}
 	party := &roster.Party{DID: own[0], Vouched: pf.DID != "", AsOf: proved.Chains[0].AsOf, Keys: proved.KeysOf(own[0], own)}
+	party.Retentions = proved.Retentions
 	for _, chain := range proved.Chains {
 		party.Fleets = append(party.Fleets, roster.FleetExtent{ID: chain.ID, Entries: chain.Report.Anchored})
 		party.Growing = party.Growing || chain.Report.Unanchored > 0

@@ -96,6 +96,7 @@ func (imp *Import) runJob(ctx context.Context, to Destination, logs client.Optio
 	imported, err := to.Import(ctx, job.Path, job.Install, store.ImportOptions{
 		Client:   logs,
 		Policy:   job.policy,
+		Since:    imp.Since,
 		Progress: func(done, total int64) { job.percent.Store(100 * done / max(1, total)) },
 	})
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/anchorlog/anchorlog/internal/recordset"
 	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
@@ -42,18 +41,12 @@ func (a *fleetAudit) shareGaps(trials []*trial) []*trial {
 		for i, erasure := range t.erasures {
 			chain := a.roster.Key(erasure.ID).Chain
 			if chain != t.chain.Chain {
-				t.erasures[i] = limitErasure(*erasure, matched[chain])
+				t.erasures[i] = erasure.UpTo(matched[chain])
 			}
 		}
 		repeated = append(repeated, t)
 	}
 	return repeated
-}
-
-// limitErasure leaves out the records after number last.
-func limitErasure(erasure roster.Erasure, last uint64) *roster.Erasure {
-	erasure.Records, _ = erasure.Records.Split(recordset.Span{First: 1, Last: last})
-	return &erasure
 }
 
 // exceptionsIn returns the entries that account for gaps in the audit that had these terms.

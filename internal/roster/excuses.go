@@ -23,6 +23,13 @@ type Erasure struct {
 	Order int
 }
 
+// UpTo returns a copy without the records after number last.
+func (e *Erasure) UpTo(last uint64) *Erasure {
+	limited := *e
+	limited.Records, _ = e.Records.Split(recordset.Span{First: 1, Last: last})
+	return &limited
+}
+
 // A Retention says that every machine's records expire at an age.
 type Retention struct {
 	Place

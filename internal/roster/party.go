@@ -21,6 +21,8 @@ type Party struct {
 	Growing bool
 	// Keys are the party's installs.
 	Keys []*Key
+	// Retentions are the fleet's, oldest first.
+	Retentions []*Retention
 }
 
 // A FleetExtent says how many entries a fleet had anchored.

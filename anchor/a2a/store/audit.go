@@ -79,10 +79,10 @@ func needsOtherInstalls(f audit.Finding) bool {
 }
 
 // faults returns the findings that keep a store from taking records.
-// A broken link is not one: among the anchored bytes, it must not hide a party's records.
+// A broken link is not one: among the anchored bytes, it must not hide a party's records. Gaps are judged apart.
 func (a *audited) faults() []audit.Finding {
 	return slices.DeleteFunc(slices.Clone(a.Findings), func(f audit.Finding) bool {
-		return f.Reason == audit.BrokenLink || needsOtherInstalls(f)
+		return f.Reason == audit.BrokenLink || needsOtherInstalls(f) || a.isAboutGap(f)
 	})
 }
 
@@ -95,6 +95,9 @@ func (imp *importer) judge(ctx context.Context, pack *stagedPack) (*audited, err
 	}
 	if !isPack {
 		return nil, pack.unusable(errors.New(`it is not a pack; hand over the output of "anchorlog pack"`))
+	}
+	if err := imp.prepareGaps(ctx, pack, inPack); err != nil {
+		return nil, err
 	}
 	evidence, err := imp.auditOffline(ctx, pack)
 	if err != nil {
@@ -110,13 +113,16 @@ func (imp *importer) judge(ctx context.Context, pack *stagedPack) (*audited, err
 		}
 	}
 	for _, f := range evidence.Findings {
-		if !needsOtherInstalls(f) {
+		if !needsOtherInstalls(f) && !evidence.isAboutGap(f) {
 			imp.result.addAudit(f)
 		}
 	}
 	allMatched := evidence.Matched >= evidence.Anchored
 	hasEveryLookup := !evidence.AsOf.IsZero()
 	imp.result.Refused = !allMatched || !hasEveryLookup || len(evidence.faults()) > 0
+	if !imp.result.Refused {
+		imp.judgeGaps(evidence)
+	}
 	if imp.result.Refused {
 		return evidence, nil
 	}
@@ -133,6 +139,7 @@ func (imp *importer) auditOffline(ctx context.Context, pack *stagedPack) (*audit
 	}
 	opts := imp.auditOptions()
 	opts.Offline = true
+	opts.Fleet = pack.newTerms()
 	opts.AsOf = anyAge
 	opts.Record = func(n uint64, line []byte) error {
 		search.take(n, line)
@@ -160,7 +167,11 @@ func (imp *importer) auditOnline(ctx context.Context, pack *stagedPack) (*audite
 	online := &audited{}
 	opts := imp.auditOptions()
 	opts.AsOf = anyAge
+	opts.Fleet = pack.newTerms()
 	opts.Range = func(r audit.Range) error {
+		// The statements about a gap at the start may not have been read, so its records may have earlier receipts.
+		r.First = max(r.First, pack.gaps.Prefix()+1)
+		r.Exact = r.Exact && r.First <= r.Last
 		online.ranges = append(online.ranges, r)
 		return nil
 	}
@@ -173,7 +184,7 @@ func (imp *importer) auditOnline(ctx context.Context, pack *stagedPack) (*audite
 }
 
 func (imp *importer) auditOptions() audit.Options {
-	return audit.Options{Policy: imp.policy, Client: imp.opts.Client}
+	return audit.Options{Policy: imp.policy, Client: imp.opts.Client, Since: imp.opts.Since}
 }
 
 // holdAgainstLogs adds what the logs say to the audit of a pack that holds by itself. They may show that it is wrong

@@ -69,6 +69,11 @@ func (snap *snapshot) chains(party string) ([]a2a.Chain, error) {
 		if err != nil {
 			return err
 		}
+		gaps, err := readKeptGaps(snap.ctx, snap, key)
+		if err != nil {
+			return err
+		}
+		chain.Gaps = gaps.forPairing()
 		if snap.viewer == operatorID || snap.viewer == owner {
 			id, err := anchor.ParseID(key)
 			chain.Install = id
@@ -79,12 +84,14 @@ func (snap *snapshot) chains(party string) ([]a2a.Chain, error) {
 		i, seen := mergedAt[owner]
 		if !seen {
 			mergedAt[owner] = len(all)
+			chain.Gaps = withoutNumbers(chain.Gaps)
 			all = append(all, chain)
 			return nil
 		}
 		all[i].AsOf = earlier(all[i].AsOf, chain.AsOf)
 		all[i].SearchedUntil = earlier(all[i].SearchedUntil, chain.SearchedUntil)
 		all[i].Lost = all[i].Lost || chain.Lost
+		all[i].Gaps = withoutNumbers(all[i].Gaps, chain.Gaps)
 		return nil
 	})
 	return all, err

@@ -82,6 +82,7 @@ func (s *Store) Check(ctx context.Context, opts CheckOptions) (*Checked, error) 
 		for _, f := range slices.Concat(earlierForks, fromLogs, aboutFleets, declared) {
 			result.add(f, limit)
 		}
+		result.judgeGaps(opts.Rules.Before, limit)
 		return snap.pairAll(result, chains, opts.Rules, limit)
 	})
 	if err != nil {

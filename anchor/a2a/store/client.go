@@ -218,6 +218,9 @@ func (c *Client) Payload(ctx context.Context, callID, hash string) ([]byte, erro
 
 // Import is [Store.Import]. It sends the whole chain, as a pack.
 func (c *Client) Import(ctx context.Context, path string, id anchor.ID, opts ImportOptions) (*Imported, error) {
+	if !opts.Since.IsZero() {
+		return nil, errors.New("only the store's operator can accept a period, in its folder")
+	}
 	dir, err := os.MkdirTemp("", "anchorlog-")
 	if err != nil {
 		return nil, err
@@ -286,6 +289,10 @@ func (c *Client) holdings(ctx context.Context, party string) (*holdings, error) 
 	return fetchJSON[holdings](ctx, c, endpoint{http.MethodGet, path, queryTimeout}, nil)
 }
 
-func (c *Client) openPack(ctx context.Context, id anchor.ID) (io.ReadCloser, error) {
-	return c.send(ctx, endpoint{http.MethodGet, "/v1/chains/" + id.String(), slowTimeout}, nil)
+func (c *Client) openPack(ctx context.Context, id anchor.ID, earlier int) (io.ReadCloser, error) {
+	path := "/v1/chains/" + id.String()
+	if earlier > 0 {
+		path += fmt.Sprint("?earlier=", earlier)
+	}
+	return c.send(ctx, endpoint{http.MethodGet, path, slowTimeout}, nil)
 }

@@ -42,6 +42,9 @@ func (s *Store) ConfigureFleets(
 	}
 	for _, id := range c.dropped {
 		_ = os.Remove(s.packPath(id)) // nothing refers to it any more
+		for number := 1; os.Remove(s.earlierPackPath(id, number)) == nil; {
+			number++
+		}
 	}
 	return c.dropped, nil
 }
@@ -137,6 +140,9 @@ func (c *configurer) keepFleet(ctx context.Context, party *roster.Party, lines [
 			return err
 		}
 	}
+	if err := keepExcuses(ctx, c.tx, party); err != nil {
+		return err
+	}
 	return writeSetting(ctx, c.tx, fleetSetting+party.DID, keptFleet{party.DID, party.Fleets, party.AsOf, party.Unseen})
 }
 
@@ -202,7 +208,7 @@ const dropInstall = `
 		AND record IN (SELECT r.id FROM installs i JOIN records r ON r.install = i.id WHERE key = ?1);
 	DELETE FROM records WHERE install = (SELECT id FROM installs WHERE key = ?1);
 	DELETE FROM anchors WHERE install = (SELECT id FROM installs WHERE key = ?1);
-	DELETE FROM settings WHERE name = '` + enrolmentSetting + `' || ?1;
+	DELETE FROM settings WHERE name IN ('` + enrolmentSetting + `' || ?1, '` + gapsSetting + `' || ?1);
 	DELETE FROM installs WHERE key = ?1`
 
 // drop forgets an install that only a fleet gave to a party. What the party has signed is evidence, and is never dropped.

@@ -70,9 +70,18 @@ func (imp *importer) confirm(ctx context.Context, id anchor.ID) error {
 	defer unlock()
 	// While the lock is held the kept pack cannot change, so it needs no copy.
 	pack := &stagedPack{path: imp.keptPack()}
+	if err := imp.prepareGaps(ctx, pack, nil); err != nil {
+		return err
+	}
 	evidence, err := imp.auditOffline(ctx, pack)
-	usable := err == nil && len(evidence.faults()) == 0 && bytes.Equal(evidence.digest, imp.digest)
-	if !usable {
+	if err != nil || len(evidence.faults()) > 0 {
+		return ctx.Err()
+	}
+	if imp.gaps != nil {
+		root := evidence.root()
+		evidence.digest = root[:]
+	}
+	if !bytes.Equal(evidence.digest, imp.digest) {
 		return ctx.Err()
 	}
 	err = imp.holdAgainstLogs(ctx, pack, evidence)

@@ -3,6 +3,7 @@
 //
 //	store.db          SQLite: the roster, the policy, records, their anchor times, DID documents
 //	chains/<id>.zip   each install's latest pack, from which its records can be built again
+//	chains/<id>-N.zip an earlier pack, with records that the latest leaves out
 //	payloads/         payloads, pacts and attestations, by hash
 //
 // [Store.Configure] says whose chains are expected, and [Store.Import] takes them in.
@@ -32,6 +33,8 @@
 //
 // Fleets: fleets.go keeps what a party's anchored roster says. declared.go has what
 // that changes in a check, and excuse.go what it changes in an import.
+//
+// Gaps: gaps_audit.go judges them, gaps_import.go takes the records around them, and gaps.go remembers what is lacking.
 //
 // Payloads: push.go hands them over, payloads.go keeps them, and replay.go checks them.
 //

@@ -23,6 +23,7 @@ const entriesQuery = `
 		coalesce(d.sha256, ''), coalesce(d.first_seen, 0), coalesce(d.supplied, 0),
 		` + documentReplacedColumn + `,
 		` + missingNumbersColumn + `,
+		` + lineBeforeColumn + `,
 		` + numberAlsoInColumn + `
 	FROM %s records r INDEXED BY records_call
 	CROSS JOIN installs i ON i.id = r.install
@@ -43,6 +44,17 @@ const missingNumbersColumn = `
 		r.number - 1 - coalesce((
 			SELECT max(number) FROM records INDEXED BY records_number
 			WHERE install = r.install AND is_callee = r.is_callee AND number < r.number
+		), 0),
+		0)`
+
+// lineBeforeColumn gives the line of the record with that next lower number. A store without gaps is spared the search.
+const lineBeforeColumn = `
+	iif(EXISTS (SELECT 1 FROM settings WHERE name GLOB '` + gapsSetting + `*') AND ?1 IN (0, i.party),
+		coalesce((
+			SELECT line FROM records INDEXED BY records_number
+			WHERE install = r.install AND is_callee = r.is_callee AND number < r.number
+			ORDER BY number DESC
+			LIMIT 1
 		), 0),
 		0)`
 
@@ -106,6 +118,7 @@ func (row *entryRow) columns() []any {
 		&row.document.SHA256, &row.fetchedAt, &row.document.Supplied,
 		&row.document.Replaced,
 		&row.Missing,
+		&row.LineBefore,
 		&row.NumberAlsoIn,
 	}
 }

@@ -81,7 +81,8 @@ func (imp *importer) servesAnotherChain(ctx context.Context, pack *stagedPack, e
 		if !enrolled.isApartFrom(other) || imp.hides(other.Party) {
 			continue
 		}
-		report, err := audit.Audit(ctx, pack.path, []anchor.ID{id}, audit.Options{Policy: imp.policy, Offline: true, AsOf: anyAge})
+		opts := audit.Options{Policy: imp.policy, Offline: true, AsOf: anyAge, Fleet: pack.newTerms()}
+		report, err := audit.Audit(ctx, pack.path, []anchor.ID{id}, opts)
 		if err != nil {
 			return false, pack.unusable(err)
 		}

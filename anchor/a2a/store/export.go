@@ -21,6 +21,8 @@ const maxExportSize int64 = 256 << 30
 type holdings struct {
 	// Chains are those that have been imported.
 	Chains []a2a.Chain `json:"chains"`
+	// EarlierPacks counts, by install, the packs that show records which its latest leaves out.
+	EarlierPacks map[string]int `json:"earlierPacks,omitempty"`
 	// Documents are the party's DID documents, as they were published.
 	Documents [][]byte `json:"didDocuments"`
 }
@@ -28,12 +30,13 @@ type holdings struct {
 // An exporter is a [Store] or a [Client].
 type exporter interface {
 	holdings(ctx context.Context, party string) (*holdings, error)
-	openPack(ctx context.Context, id anchor.ID) (io.ReadCloser, error)
+	// openPack opens the latest pack, or the earlier one with a number from 1.
+	openPack(ctx context.Context, id anchor.ID, earlier int) (io.ReadCloser, error)
 }
 
 // holdings gives the same error for a party that is out of view as for one that has no chain here.
 func (s *Store) holdings(ctx context.Context, party string) (*holdings, error) {
-	held := &holdings{}
+	held := &holdings{EarlierPacks: map[string]int{}}
 	err := s.read(ctx, func(snap *snapshot) error {
 		if party == "" || s.hides(party) {
 			return nil
@@ -50,6 +53,15 @@ func (s *Store) holdings(ctx context.Context, party string) (*holdings, error) {
 			held.Documents = append(held.Documents, doc.Source)
 		}
 		held.Chains, err = snap.chains(party)
+		for _, chain := range held.Chains {
+			gaps, err := readKeptGaps(ctx, snap, chain.Install.String())
+			if err != nil {
+				return err
+			}
+			if gaps != nil {
+				held.EarlierPacks[chain.Install.String()] = gaps.EarlierPacks
+			}
+		}
 		return err
 	})
 	if err != nil {
@@ -63,7 +75,7 @@ func (s *Store) holdings(ctx context.Context, party string) (*holdings, error) {
 }
 
 // openPack opens the pack of an install that has been imported, and is in view.
-func (s *Store) openPack(ctx context.Context, id anchor.ID) (io.ReadCloser, error) {
+func (s *Store) openPack(ctx context.Context, id anchor.ID, earlier int) (io.ReadCloser, error) {
 	const query = `
 		SELECT 1 FROM installs i JOIN parties p ON p.id = i.party
 		WHERE key = ?1 AND as_of > 0 AND ?2 IN ('', did)`
@@ -74,7 +86,17 @@ func (s *Store) openPack(ctx context.Context, id anchor.ID) (io.ReadCloser, erro
 	if !found {
 		return nil, fmt.Errorf("the chain of install %s: %w", id, ErrNotFound)
 	}
-	return os.Open(s.packPath(id))
+	if earlier == 0 {
+		return os.Open(s.packPath(id))
+	}
+	gaps, err := readKeptGaps(ctx, s.db, id.String())
+	if err != nil {
+		return nil, err
+	}
+	if gaps == nil || earlier < 0 || earlier > gaps.EarlierPacks {
+		return nil, fmt.Errorf("earlier pack %d of install %s: %w", earlier, id, ErrNotFound)
+	}
+	return os.Open(s.earlierPackPath(id, earlier))
 }
 
 // Export writes a party's packs and DID documents into dir, and returns their paths. A pack holds the lookup
@@ -94,11 +116,13 @@ func export(ctx context.Context, from exporter, party, dir string) ([]string, er
 	}
 	var paths []string
 	for _, chain := range held.Chains {
-		path := filepath.Join(dir, chain.Install.String()+".zip")
-		if err := exportPack(ctx, from, chain.Install, path); err != nil {
-			return paths, err
+		for earlier := range held.EarlierPacks[chain.Install.String()] + 1 {
+			path := filepath.Join(dir, packName(chain.Install, earlier))
+			if err := exportPack(ctx, from, chain.Install, earlier, path); err != nil {
+				return paths, err
+			}
+			paths = append(paths, path)
 		}
-		paths = append(paths, path)
 	}
 	for _, source := range held.Documents {
 		path := filepath.Join(dir, fmt.Sprintf("did-%x.json", sha256.Sum256(source)))
@@ -110,9 +134,9 @@ func export(ctx context.Context, from exporter, party, dir string) ([]string, er
 	return paths, nil
 }
 
-func exportPack(ctx context.Context, from exporter, id anchor.ID, path string) error {
+func exportPack(ctx context.Context, from exporter, id anchor.ID, earlier int, path string) error {
 	return durable.Write(path, 0o600, func(w io.Writer) error {
-		pack, err := from.openPack(ctx, id)
+		pack, err := from.openPack(ctx, id, earlier)
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,8 @@ type hiddenSearch struct {
 	// unsearched is the number of lines that the first release took.
 	unsearched uint64
 	found      []hiddenRecord
+	// last is the number of the line before.
+	last uint64
 }
 
 // A hiddenRecord is the line in which such a record ends, and the callId that it seems to have.
@@ -27,6 +29,11 @@ type hiddenRecord struct {
 
 // take searches line n. It is called for each line in turn.
 func (h *hiddenSearch) take(n uint64, line []byte) {
+	// The lines on the two sides of a gap do not continue each other.
+	if n != h.last+1 {
+		h.stream = hidden.Stream{}
+	}
+	h.last = n
 	callIDs := h.stream.Spanning(line)
 	if n <= h.unsearched {
 		callIDs = append(callIDs, hidden.InLine(line)...)

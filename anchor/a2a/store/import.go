@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
@@ -14,6 +15,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/recordset"
 )
 
 // ImportOptions are an import's optional settings.
@@ -23,6 +25,8 @@ type ImportOptions struct {
 	Client client.Options
 	// Policy is for a [Client] that has to pack a home. A store uses its own.
 	Policy *policy.Policy
+	// Since, unless zero, lets the evidence leave out what was anchored before it. It is for a [Store] only.
+	Since time.Time
 	// Progress is told how many of a chain's records have been taken.
 	Progress func(done, total int64)
 }
@@ -99,6 +103,13 @@ type importer struct {
 	// lines counts the chain's records that the store has taken, and digest is their running hash.
 	lines  uint64
 	digest []byte
+	// root is that of the first result.Chain.Records records, or empty if no import has noted it.
+	root []byte
+	// gaps is nil unless some evidence of the install has had gaps. filling then has the records that this import takes.
+	gaps    *keptGaps
+	filling recordset.Set
+	// reached is the last record that this import has written.
+	reached uint64
 	// timed counts the records whose times the logs have given.
 	timed uint64
 	// byFirstRelease says that no release after the first has finished an import of the install.
@@ -164,13 +175,13 @@ func (imp *importer) lock(ctx context.Context, id anchor.ID) (unlock func(), err
 // load reads the install's row. To a party, another's install is one that is not on the roster.
 func (imp *importer) load(ctx context.Context, id anchor.ID) error {
 	const query = `
-		SELECT i.id, party, did, lines, timed, digest, covered, as_of, looked_up = 0
+		SELECT i.id, party, did, lines, timed, digest, root, covered, as_of, looked_up = 0
 		FROM installs i JOIN parties p ON p.id = party
 		WHERE key = ?`
 	chain := &imp.result.Chain
 	var asOf int64
 	found, err := firstRow(ctx, imp.db, query, []any{id.String()},
-		&imp.installRow, &imp.partyRow, &chain.Party, &imp.lines, &imp.timed, &imp.digest,
+		&imp.installRow, &imp.partyRow, &chain.Party, &imp.lines, &imp.timed, &imp.digest, &imp.root,
 		&chain.Records, &asOf, &imp.byFirstRelease)
 	if err != nil {
 		return err
@@ -180,7 +191,9 @@ func (imp *importer) load(ctx context.Context, id anchor.ID) error {
 	}
 	chain.Install = id
 	chain.AsOf = fromMicros(asOf)
-	return nil
+	imp.gaps, err = readKeptGaps(ctx, imp.db, id.String())
+	chain.Gaps = imp.gaps.forPairing()
+	return err
 }
 
 // keptPack returns the path of the store's pack of the install.
@@ -201,6 +214,8 @@ func (imp *importer) run(ctx context.Context, staged *stagedPack) error {
 	switch {
 	case err != nil || imp.result.Refused:
 		return err
+	case imp.gaps != nil || len(staged.gaps) > 0:
+		return imp.runWithGaps(ctx, staged, evidence)
 	case evidence.Anchored < imp.lines:
 		return imp.takeOlder(ctx, evidence)
 	case !bytes.Equal(evidence.digest, imp.digest):
@@ -216,17 +231,11 @@ func (imp *importer) run(ctx context.Context, staged *stagedPack) error {
 			return err
 		}
 	}
-	if err := imp.keepTimes(ctx, evidence); err != nil {
-		return err
-	}
-	if err := imp.keepHidden(ctx, evidence.hidden); err != nil {
-		return err
-	}
-	if err := imp.fetchDocument(ctx); err != nil {
+	if err := imp.keepProofs(ctx, evidence); err != nil {
 		return err
 	}
 	if evidence.Anchored > imp.lines {
-		if err := imp.takeRecords(ctx, evidence.Anchored); err != nil {
+		if err := imp.takeRecords(ctx, staged, recordset.Set{{First: imp.lines + 1, Last: evidence.Anchored}}); err != nil {
 			return err
 		}
 	}
@@ -237,6 +246,17 @@ func (imp *importer) run(ctx context.Context, staged *stagedPack) error {
 		return err
 	}
 	return imp.confirmRoster(ctx)
+}
+
+// keepProofs keeps all that has to be in the store before the records are.
+func (imp *importer) keepProofs(ctx context.Context, evidence *audited) error {
+	if err := imp.keepTimes(ctx, evidence); err != nil {
+		return err
+	}
+	if err := imp.keepHidden(ctx, evidence.hidden); err != nil {
+		return err
+	}
+	return imp.fetchDocument(ctx)
 }
 
 // takeOlder takes only the times from evidence that covers fewer records than the store has. They may be earlier ones.

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
+	"github.com/anchorlog/anchorlog/internal/recordset"
 )
 
 // writeBatches commits the queue's batches until it is closed.
@@ -15,7 +16,7 @@ func (imp *importer) writeBatches(ctx context.Context, queue <-chan *batch, tota
 			return err
 		}
 		if imp.opts.Progress != nil {
-			imp.opts.Progress(int64(imp.lines), int64(total))
+			imp.opts.Progress(int64(imp.reached), int64(total))
 		}
 	}
 	return nil
@@ -47,6 +48,12 @@ func (imp *importer) insertBatches(ctx context.Context, tx *sql.Tx, current *bat
 			break
 		}
 		current = next
+	}
+	imp.reached = current.last
+	if imp.gaps != nil {
+		taken, _ := imp.filling.Split(recordset.Span{First: 1, Last: current.last})
+		imp.gaps.markTaken(taken)
+		return imp.gaps.save(ctx, tx, imp.result.Chain.Install)
 	}
 	imp.lines = current.last
 	_, err = tx.Exec(`UPDATE installs SET lines = ?, digest = ? WHERE id = ?`, current.last, current.digest, imp.installRow)

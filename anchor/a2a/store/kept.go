@@ -13,11 +13,12 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 // readKept visits the records of a pack that an import has audited and kept. It does not
-// audit the pack again, as the policy that it was imported under may have been replaced.
-func readKept(pack string, visit func(*oatr.Record) error) error {
+// audit the pack again, as the policy that it was imported under may have been replaced. onGap may be nil.
+func readKept(pack string, onGap func(gap.Gap) error, visit func(*oatr.Record) error) error {
 	archive, err := zip.OpenReader(pack)
 	if err != nil {
 		return err
@@ -33,16 +34,17 @@ func readKept(pack string, visit func(*oatr.Record) error) error {
 		if err != nil {
 			return err
 		}
-		_, err = oatr.Read(chain, oatr.ReadOptions{Plain: true}, visit)
+		gaps := &gap.Reading{List: readPackGaps(pack), Visit: onGap}
+		_, err = oatr.Read(chain, oatr.ReadOptions{Plain: true, Gaps: gaps}, visit)
 		return errors.Join(err, chain.Close())
 	}
 	return nil
 }
 
-// readFirstLeaf returns the leaf hash of a kept pack's first record, or zero if it has none.
+// readFirstLeaf returns the leaf hash of the first record that a kept pack shows, or zero if it has none.
 func readFirstLeaf(pack string) (anchor.Hash, error) {
 	var first anchor.Hash
-	err := readKept(pack, func(r *oatr.Record) error {
+	err := readKept(pack, nil, func(r *oatr.Record) error {
 		first = r.Leaf
 		return oatr.SkipRest
 	})
@@ -53,26 +55,37 @@ func readFirstLeaf(pack string) (anchor.Hash, error) {
 	return first, err
 }
 
-// readRoots returns the roots of a kept pack's chain at some sizes up to lines.
-// The digest shows that the first so many records are the ones that the store took.
+// readRoots returns the roots of a kept pack's chain at some sizes up to lines, but for those inside a gap.
+// The digest, which is a root for an install with gaps, shows that the first so many records are the ones that the store took.
 func readRoots(
 	ctx context.Context, pack string, lines uint64, digest []byte, sizes []uint64,
 ) (map[uint64]anchor.Hash, error) {
 	roots := map[uint64]anchor.Hash{}
 	var tree anchor.Tree
 	var packDigest []byte
-	err := readKept(pack, func(r *oatr.Record) error {
-		tree.Append(r.Leaf)
-		packDigest = extendDigest(packDigest, r.Line)
+	noteRoot := func() error {
 		if slices.Contains(sizes, tree.Size()) {
 			roots[tree.Size()] = tree.Root()
 		}
-		if tree.Size() == lines {
+		if tree.Size() >= lines {
 			return oatr.SkipRest
 		}
 		return ctx.Err()
+	}
+	onGap := func(g gap.Gap) error {
+		g.AppendTo(&tree)
+		return noteRoot()
+	}
+	err := readKept(pack, onGap, func(r *oatr.Record) error {
+		tree.Append(r.Leaf)
+		packDigest = extendDigest(packDigest, r.Line)
+		return noteRoot()
 	})
-	if err == nil && !bytes.Equal(packDigest, digest) {
+	if errors.Is(err, oatr.SkipRest) {
+		err = nil
+	}
+	root := tree.Root()
+	if err == nil && !bytes.Equal(packDigest, digest) && !bytes.Equal(root[:], digest) {
 		err = errors.New("it does not hold the records that were taken")
 	}
 	return roots, err

@@ -210,7 +210,11 @@ func (held *heldChain) compareRoots(ctx context.Context, roots []anchoredRoot) {
 		return
 	}
 	for _, r := range roots {
-		if inStore[r.records] != r.root {
+		root, isKnown := inStore[r.records]
+		if !isKnown {
+			held.add(a2a.Unverified, "The install anchors in several logs. Import its chain again.", fmt.Sprintf(
+				"the log %s holds an anchor for %d records of install %s, which end inside a gap", r.log, r.records, held.Install))
+		} else if root != r.root {
 			held.add(reasonFork, causeFork, fmt.Sprintf(
 				"the first %d records that install %s anchored in the log %s are not those in the store, which it anchored too",
 				r.records, held.Install, r.log))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -101,7 +102,11 @@ func getChain(view *Store, _ http.ResponseWriter, r *http.Request) (any, error) 
 	if err != nil {
 		return nil, badRequest(err)
 	}
-	return view.openPack(r.Context(), id)
+	earlier, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("earlier"), "0"))
+	if err != nil {
+		return nil, badRequest(err)
+	}
+	return view.openPack(r.Context(), id, earlier)
 }
 
 func (srv *server) putChain(view *Store, w http.ResponseWriter, r *http.Request) (any, error) {

@@ -14,7 +14,7 @@ const applicationID = 0x61326173
 // migrations[n] takes the schema from version n to the next. A change to the schema is a new
 // element, with a sample under testdata/. Those that have been released are never edited.
 //
-// The table settings has the policy, and what fleets.go keeps.
+// The table settings has the policy, and what fleets.go, gaps.go and gaps_audit.go keep.
 //
 // Times are Unix microseconds, and 0 stands for none. The columns party, caller and callee hold
 // an id in parties, and install holds one in installs, whose key is the install's id in hex.
@@ -92,6 +92,10 @@ ALTER TABLE installs ADD COLUMN timed INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE installs ADD COLUMN fork TEXT NOT NULL DEFAULT '';
 `}
 
+// versionWithGaps has the tables of version 3. A store gets it only with its first gap, so that
+// the releases that know no gaps can open every other store. The next migration starts from both.
+const versionWithGaps = 4
+
 // A schemaState is what a database says about itself.
 type schemaState struct {
 	version       int
@@ -116,7 +120,8 @@ func (s *Store) migrate() error {
 	if err != nil {
 		return err
 	}
-	if state.version == len(migrations) && state.applicationID == applicationID {
+	isCurrent := state.version == len(migrations) || state.version == versionWithGaps
+	if isCurrent && state.applicationID == applicationID {
 		return nil
 	}
 	return s.write(context.Background(), func(tx *sql.Tx) error {
@@ -129,9 +134,12 @@ func (s *Store) migrate() error {
 		if foreign || state.version < 0 {
 			return errors.New("not the database of an anchorlog store")
 		}
+		if state.version == versionWithGaps {
+			return nil
+		}
 		if state.version > len(migrations) {
 			return fmt.Errorf("its schema has version %d, and this release reads up to %d; upgrade anchorlog",
-				state.version, len(migrations))
+				state.version, versionWithGaps)
 		}
 		steps := strings.Join(migrations[state.version:], "")
 		label := fmt.Sprintf("PRAGMA user_version = %d; PRAGMA application_id = %d", len(migrations), applicationID)

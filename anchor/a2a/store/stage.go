@@ -15,7 +15,9 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/remedy"
+	"github.com/anchorlog/anchorlog/internal/roster"
 )
 
 // stagedPrefix starts the name of a pack that has not been audited yet.
@@ -39,7 +41,7 @@ func writePack(
 		return nil, remedy.Errorf(remedy.PackNeedsPolicy, "%s is not a pack, and making one needs a policy", path)
 	}
 	opts := audit.Options{Policy: p, Client: logs, AsOf: anyAge}
-	report, written, err := audit.Pack(ctx, out, path, []anchor.ID{id}, opts)
+	report, written, err := audit.Pack(ctx, out, path, idsToPack(path, id), opts)
 	if err != nil || written {
 		return nil, err
 	}
@@ -76,6 +78,9 @@ type stagedPack struct {
 	file *os.File
 	// path opens it again.
 	path string
+	// gaps are the pack's, and terms say what can excuse them. Both are nil if it has none.
+	gaps  gap.List
+	terms *roster.Terms
 }
 
 // openStaged takes over the file at name. The caller removes name afterwards, in case it is still there.
@@ -89,10 +94,10 @@ func openStaged(name string) (*stagedPack, error) {
 	opened, _ := file.Stat()
 	found, _ := os.Stat(byDescriptor)
 	if !os.SameFile(opened, found) {
-		return &stagedPack{file, name}, nil
+		return &stagedPack{file: file, path: name}, nil
 	}
 	_ = os.Remove(name)
-	return &stagedPack{file, byDescriptor}, nil
+	return &stagedPack{file: file, path: byDescriptor}, nil
 }
 
 // unusable keeps the copy's path, which means nothing to whoever handed the pack over, out of an error.

@@ -15,6 +15,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/a2a/internal/hidden"
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/internal/recordset"
 )
 
 // Records are taken in three stages, which run at once:
@@ -54,6 +55,8 @@ type batch struct {
 	// lines are dropped once they have been checked. size is the sum of their lengths.
 	lines [][]byte
 	size  int
+	// numbers has each line's number in the chain.
+	numbers []uint64
 	// last is the number of the last line, and digest is the chain's running hash up to there.
 	last   uint64
 	digest []byte
@@ -62,15 +65,14 @@ type batch struct {
 	checked chan struct{}
 }
 
-// takeRecords takes the kept pack's records up to the total that its audit found anchored.
-func (imp *importer) takeRecords(ctx context.Context, total uint64) error {
+// takeRecords takes some of the records that a pack's audit found anchored.
+func (imp *importer) takeRecords(ctx context.Context, pack *stagedPack, wanted recordset.Set) error {
+	total := wanted.Last()
 	group, ctx := errgroup.WithContext(ctx)
 	queue := make(chan *batch, maxQueued)
-	// The writer moves imp.lines on, so the reader gets its starting point now.
-	taken := imp.lines
 	group.Go(func() error {
 		defer close(queue)
-		return imp.readBatches(ctx, taken, total, func(b *batch) error {
+		return imp.readBatches(ctx, pack, wanted, func(b *batch) error {
 			select {
 			case queue <- b:
 			case <-ctx.Done():
@@ -89,26 +91,27 @@ func (imp *importer) takeRecords(ctx context.Context, total uint64) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if imp.lines != total {
-		return fmt.Errorf("%s changed while it was read; import again", imp.keptPack())
+	if imp.reached != total {
+		return errors.New("the store's copy of the evidence changed while it was read; import again")
 	}
 	return nil
 }
 
-// readBatches divides the lines that follow those already taken into batches, and hands each to emit.
-func (imp *importer) readBatches(ctx context.Context, taken, total uint64, emit func(*batch) error) error {
+// readBatches divides the wanted lines into batches, and hands each to emit.
+func (imp *importer) readBatches(ctx context.Context, pack *stagedPack, wanted recordset.Set, emit func(*batch) error) error {
 	filling := &batch{}
 	digest := imp.digest
-	opts := audit.Options{Policy: imp.policy, Offline: true, AsOf: anyAge}
+	opts := audit.Options{Policy: imp.policy, Offline: true, AsOf: anyAge, Fleet: pack.newTerms()}
 	opts.Record = func(n uint64, line []byte) error {
-		if n <= taken {
+		if !wanted.Contains(n) {
 			return nil
 		}
 		digest = extendDigest(digest, line)
 		filling.lines = append(filling.lines, bytes.Clone(line))
+		filling.numbers = append(filling.numbers, n)
 		filling.size += len(line)
 		hasRoom := len(filling.lines) < batchSize && filling.size < maxBatchBytes
-		if hasRoom && n < total {
+		if hasRoom && n < wanted.Last() {
 			return nil
 		}
 		full := filling
@@ -118,16 +121,15 @@ func (imp *importer) readBatches(ctx context.Context, taken, total uint64, emit 
 		filling = &batch{}
 		return emit(full)
 	}
-	_, err := audit.Audit(ctx, imp.keptPack(), []anchor.ID{imp.result.Chain.Install}, opts)
+	_, err := audit.Audit(ctx, pack.path, []anchor.ID{imp.result.Chain.Install}, opts)
 	return err
 }
 
 // checkBatch turns a batch's lines into records. Lines of other events give none.
 func (imp *importer) checkBatch(b *batch) {
 	defer close(b.checked)
-	first := b.last - uint64(len(b.lines)) + 1
 	for i, line := range b.lines {
-		n := first + uint64(i)
+		n := b.numbers[i]
 		r, err := a2a.ParseLine(line)
 		switch {
 		case err != nil:
