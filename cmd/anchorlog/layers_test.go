@@ -28,7 +28,8 @@ var layers = []struct{ name, packages string }{
 	{"installs and audits", "anchor/install anchor/audit"},
 	{"call records", "anchor/a2a/..."},
 	{"servers", "internal/keeping log/... witness/..."},
-	{"what commands do", "internal/calldraft internal/callimport internal/callserver internal/fleet/... internal/hook " +
+	{"what commands do", "internal/policyfile " +
+		"internal/calldraft internal/callimport internal/callserver internal/fleet/... internal/hook " +
 		"internal/listing internal/drop internal/receiptcheck internal/recorder internal/watchboard"},
 	{"commands", "cmd/..."},
 }

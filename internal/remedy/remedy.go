@@ -27,6 +27,12 @@ const (
 	OtherRecorder
 	ClosedNotDropped
 
+	// Trouble with making a policy or a history.
+	UnsafeQuorum
+	LogDropped
+	LogStillOpen
+	MirrorMayBeShort
+
 	// Trouble with evidence.
 	NoLookups
 	ReceiptForEvidence

@@ -33,6 +33,18 @@ func ReadPolicy(cmd *cobra.Command, path string) (*policy.Policy, error) {
 	if path == "" {
 		return nil, Usagef(cmd, "--policy FILE is required")
 	}
+	p, err := ParsePolicyFile(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range p.Warnings() {
+		Warnf(cmd, "%s: %s", path, warning)
+	}
+	return p, nil
+}
+
+// ParsePolicyFile is [ReadPolicy] without the warnings.
+func ParsePolicyFile(path string) (*policy.Policy, error) {
 	file, err := durable.ReadFile(path, policy.MaxHistorySize)
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
@@ -40,9 +52,6 @@ func ReadPolicy(cmd *cobra.Command, path string) (*policy.Policy, error) {
 	p, err := policy.Parse(file)
 	if err != nil {
 		return nil, fmt.Errorf("policy %s: %w", path, err)
-	}
-	for _, warning := range p.Warnings() {
-		Warnf(cmd, "%s: %s", path, warning)
 	}
 	return p, nil
 }
