@@ -30,5 +30,6 @@
 //   - guard keeps the log's key from signing a fork, and cosign is the client of the witnesses.
 //   - holdings finds out what the witnesses hold, and fetches it for a restore.
 //   - derived keeps the snapshot and the other files that can be rebuilt from the leaves.
+//   - notary has checkpoints stamped by an RFC 3161 authority, and finds the stamps; stamps.go joins it to the log.
 //   - receipts proves leaves, pages makes the web pages, and limit bounds what clients can ask.
 package log

@@ -176,6 +176,8 @@ func (s *state) writeOfLocked(leaf *registry.Leaf) *write {
 	switch {
 	case leaf.Statement != nil:
 		w = s.writes[leaf.Statement.ID]
+	case s.stamp != nil && s.stamp.hash == leaf.Hash:
+		w = s.stamp
 	case s.epoch != nil:
 		w = s.epoch.write
 	}

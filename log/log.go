@@ -24,6 +24,7 @@ import (
 	"github.com/anchorlog/anchorlog/log/internal/guard"
 	"github.com/anchorlog/anchorlog/log/internal/limit"
 	"github.com/anchorlog/anchorlog/log/internal/logdir"
+	"github.com/anchorlog/anchorlog/log/internal/notary"
 	"github.com/anchorlog/anchorlog/log/internal/pages"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
 	"github.com/anchorlog/anchorlog/log/internal/wake"
@@ -56,7 +57,12 @@ type Config struct {
 	WitnessBudget  int
 	WitnessBudgets map[string]int
 
-	// HTTP reaches the witnesses.
+	// TSA, unless empty, is the URL of an RFC 3161 authority that is to stamp checkpoints.
+	// TSAInterval is the least time between two stamps: at most an hour, and five minutes if it is zero.
+	TSA         string
+	TSAInterval time.Duration
+
+	// HTTP reaches the witnesses and the authority.
 	HTTP    *http.Client
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
@@ -76,6 +82,7 @@ type Log struct {
 	guard     *guard.Guard
 	witnesses *cosign.Witnesses
 	derived   *derived.Files
+	stamper   *notary.Stamper // nil without an authority
 
 	// Only the follower receives from these.
 	publishing wake.Signal // a checkpoint is about to appear
@@ -171,6 +178,9 @@ func (l *Log) load(dir string) error {
 		return err
 	}
 
+	if err := l.loadStamps(); err != nil {
+		return err
+	}
 	l.metrics, err = newMetrics(l.cfg.Metrics, l.state, l.witnesses)
 	if err != nil {
 		return err
@@ -234,6 +244,9 @@ func (l *Log) Run(ctx context.Context) error {
 	} else {
 		workers.Go(func() { l.sequence(l.life) })
 		workers.Go(func() { l.watchStorage(l.life) })
+		if l.stamper != nil {
+			workers.Go(func() { l.stamper.Run(l.life) })
+		}
 		l.follow(l.life)
 	}
 	workers.Wait()

@@ -95,6 +95,8 @@ type Summary struct {
 	Accepted uint64 `json:"accepted"`
 	Epochs   uint64 `json:"epochs"`
 	Inert    uint64 `json:"inert"`
+	// Stamps counts those of the inert leaves that are time stamps.
+	Stamps uint64 `json:"stamps,omitempty"`
 }
 
 // Check verifies the stopped log in dir: its checkpoint under p, every tile,

@@ -67,6 +67,7 @@ func (l *Log) newRoutes() http.Handler {
 		{"GET", "/v1/receipts/{index}", "receipt", l.gates.queries, l.serveReceipt},
 		{"GET", "/v1/installs/{id}", "lookup", l.gates.queries, l.serveLookup},
 		{"GET", "/v1/installs/{id}/statements", "statements", l.gates.queries, l.serveStatements},
+		{"GET", "/v1/stamps/{index}", "stamp", l.gates.queries, l.serveStamp},
 		{"GET", "/checkpoint", "checkpoint", l.gates.tiles, l.serveCheckpoint},
 		{"GET", "/tile/{level}/{index...}", "tile", l.gates.tiles, l.serveTile},
 		{"GET", "/{$}", "page", l.gates.pages, l.pages.ServeOverview},

@@ -53,6 +53,7 @@ type state struct {
 	// Handlers add to these. The sequencer empties the queue, and a write leaves writes once it is settled.
 	writes map[anchor.ID]*write // each install's one write under way
 	queue  []*write             // statements and epochs that Tessera has not been given
+	stamp  *write               // the last time stamp that this front end queued, or nil
 	rates  *limit.Rates
 
 	// Whoever meets the trouble, or sees it end, changes these.

@@ -140,6 +140,8 @@ type logServeFlags struct {
 	installsPerHour     int
 	checkpointInterval  time.Duration
 	witnessBudgets      []string
+	tsa                 string
+	tsaInterval         time.Duration
 }
 
 func newLogServeCommand() *cobra.Command {
@@ -188,6 +190,8 @@ func (f *logServeFlags) add(cmd *cobra.Command) {
 		"allow each address or token `N` new installs an hour; 0 for no limit")
 	cli.AddDurationFlag(cmd, &f.checkpointInterval, "checkpoint-interval", 0,
 		"leave at least this `DURATION`, up to 5s, between checkpoints (default: the least that storage and budgets allow)")
+	flags.StringVar(&f.tsa, "tsa", "", "have checkpoints stamped by the RFC 3161 time-stamping authority at this `URL`")
+	cli.AddDurationFlag(cmd, &f.tsaInterval, "tsa-interval", 5*time.Minute, "leave at least this `DURATION`, up to 1h, between time stamps")
 	flags.StringArrayVar(&f.witnessBudgets, "witness-budget", nil,
 		"send each witness at most `N` requests a day, retries included, or with NAME=N that one witness; may repeat; 0 for no limit")
 }
@@ -196,6 +200,10 @@ func (f *logServeFlags) add(cmd *cobra.Command) {
 func (f *logServeFlags) config(cmd *cobra.Command, dir string) (log.Config, error) {
 	if f.statementsPerMinute < 0 || f.installsPerHour < 0 {
 		return log.Config{}, cli.Usagef(cmd, "a limit cannot be negative")
+	}
+	wantsStamps := cmd.Flags().Changed("tsa") || cmd.Flags().Changed("tsa-interval")
+	if wantsStamps && (f.tsa == "" || f.tsaInterval <= 0) {
+		return log.Config{}, cli.Usagef(cmd, "time stamps need the authority's URL in --tsa, and a --tsa-interval above zero")
 	}
 	proxies, err := parseProxies(f.trustedProxies)
 	if err != nil {
@@ -226,6 +234,8 @@ func (f *logServeFlags) config(cmd *cobra.Command, dir string) (log.Config, erro
 		CheckpointInterval:  f.checkpointInterval,
 		WitnessBudget:       budget,
 		WitnessBudgets:      budgets,
+		TSA:                 f.tsa,
+		TSAInterval:         f.tsaInterval,
 		Logger:              logger,
 		Metrics:             f.server.Metrics,
 	}

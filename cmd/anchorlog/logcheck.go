@@ -86,6 +86,10 @@ func printLogVerdict(cmd *cobra.Command, asJSON bool, summary *log.Summary, err 
 }
 
 func describeLog(s *log.Summary) string {
+	others := display.Count(s.Epochs, "epoch")
+	if s.Stamps > 0 {
+		others += ", " + display.Count(s.Stamps, "time stamp")
+	}
 	return fmt.Sprintf("size %d (%d published), with %s from %s, %s and %d inert", s.Leaves, s.Published,
-		display.Count(s.Accepted, "statement"), display.Count(s.Installs, "install"), display.Count(s.Epochs, "epoch"), s.Inert)
+		display.Count(s.Accepted, "statement"), display.Count(s.Installs, "install"), others, s.Inert-s.Stamps)
 }

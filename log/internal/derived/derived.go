@@ -4,9 +4,10 @@
 //   - The snapshot (this file) is the registry at some size.
 //   - The history (history.go) has a record for each leaf, which leads to an install's earlier statements.
 //   - The archive (archive.go) has a record for each epoch, which leads to the earliest checkpoint that holds a leaf.
+//   - The stamps (stamps.go) have a record for each time stamp, which leads to the earliest that covers a leaf.
 //
-// The last two are arrays of checksummed records (records.go). The snapshot is the
-// commit point: [Open] cuts the other two back to it, and the log folds the rest again.
+// The last three are arrays of checksummed records (records.go). The snapshot is the
+// commit point: [Open] cuts the others back to it, and the log folds the rest again.
 package derived
 
 import (
@@ -35,11 +36,16 @@ const (
 // Files are one front end's derived files. One goroutine at a time may append and save. Any may read.
 type Files struct {
 	dir        string
+	origin     string
 	logger     *slog.Logger
 	complaints complaint.Throttle // of failed writes
 	history    *recordFile
 	archive    *recordFile
+	stamps     *recordFile
 	broken     atomic.Bool // a record is damaged, so the next start must rebuild
+
+	// stampsKnown is how many leaves the file of stamps accounted for when it was opened.
+	stampsKnown uint64
 
 	// The goroutine that saves owns these two.
 	savedSize uint64
@@ -63,7 +69,11 @@ func Open(dir, origin string, logger *slog.Logger) (*Files, *registry.Registry, 
 	if err != nil {
 		return nil, nil, errors.Join(err, history.file.Close())
 	}
-	f := &Files{dir: dir, logger: logger, history: history, archive: archive, savedAt: time.Now()}
+	stamps, err := openRecordFile(filepath.Join(dir, "stamps"), stampSize)
+	if err != nil {
+		return nil, nil, errors.Join(err, history.file.Close(), archive.file.Close())
+	}
+	f := &Files{dir: dir, origin: origin, logger: logger, history: history, archive: archive, stamps: stamps, savedAt: time.Now()}
 	r, err := f.load(origin)
 	if err != nil {
 		f.Close()
@@ -75,6 +85,7 @@ func Open(dir, origin string, logger *slog.Logger) (*Files, *registry.Registry, 
 
 func (f *Files) load(origin string) (*registry.Registry, error) {
 	durable.Sweep(f.snapshotPath())
+	durable.Sweep(f.markPath())
 	r, err := registry.Load(f.snapshotPath(), origin)
 	if err == nil {
 		err = f.cutBack(r.Size())
@@ -98,6 +109,9 @@ func (f *Files) snapshotPath() string { return filepath.Join(f.dir, "snapshot") 
 // cutBack drops the records of all leaves but the first size.
 func (f *Files) cutBack(size uint64) error {
 	if err := f.history.keep(size); err != nil {
+		return err
+	}
+	if err := f.cutStampsBack(size); err != nil {
 		return err
 	}
 	if size == 0 {
@@ -125,6 +139,7 @@ func (f *Files) Append(leaf *registry.Leaf) {
 	if leaf.Epoch != nil {
 		f.archive.append(Epoch{Index: leaf.Index, CheckpointSize: leaf.EpochHead.Size}.bytes())
 	}
+	f.appendIfStamp(leaf.Index, leaf.Data)
 	link, err := f.newLink(leaf)
 	if err != nil {
 		f.history.appendDamaged()
@@ -136,7 +151,7 @@ func (f *Files) Append(leaf *registry.Leaf) {
 
 // Flush writes the appended records, without syncing them. If it fails, it only warns, and keeps them for the next call.
 func (f *Files) Flush() {
-	err := errors.Join(f.history.flush(), f.archive.flush())
+	err := errors.Join(f.history.flush(), f.archive.flush(), f.stamps.flush())
 	if err != nil && f.complaints.Due() {
 		f.logger.Warn("cannot write a derived file, and keeps its records in memory", "cause", err)
 	}
@@ -153,9 +168,10 @@ func (f *Files) SaveIfDue(r *registry.Registry) {
 	f.savedSize = r.Size()
 	f.savedAt = time.Now()
 	f.saving.Store(true)
+	size := r.Size() // r folds on while it is saved
 	f.saver.Go(func() {
 		defer f.saving.Store(false)
-		f.Save(r)
+		f.save(r, size)
 	})
 }
 
@@ -166,11 +182,13 @@ func (f *Files) Saving() bool { return f.saving.Load() }
 func (f *Files) Wait() { f.saver.Wait() }
 
 // Save writes a snapshot of r. It only warns of failure, which makes the next start slower and does no other harm.
-func (f *Files) Save(r *registry.Registry) {
+func (f *Files) Save(r *registry.Registry) { f.save(r, r.Size()) }
+
+func (f *Files) save(r *registry.Registry, size uint64) {
 	if f.broken.Load() {
 		return
 	}
-	err := errors.Join(f.history.sync(), f.archive.sync())
+	err := errors.Join(f.history.sync(), f.archive.sync(), f.saveStamps(size))
 	if err == nil {
 		err = r.Save(f.snapshotPath())
 	}
@@ -183,6 +201,7 @@ func (f *Files) Save(r *registry.Registry) {
 func (f *Files) Close() {
 	_ = f.history.file.Close()
 	_ = f.archive.file.Close()
+	_ = f.stamps.file.Close()
 }
 
 // WrapFiles lets a test put faults between the records and the disk. It must come before any other use.

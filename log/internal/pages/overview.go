@@ -94,7 +94,10 @@ func (o *overview) fill(past *reader, source Source) error {
 		return err
 	}
 	epochs := uint64(last.Epochs)
-	o.Statements = o.Leaves - epochs
+	o.Statements, err = past.derived.Statements(o.Leaves)
+	if err != nil {
+		return err
+	}
 	o.Recent, err = past.recent(o.Statements, o.Leaves, source.Latest)
 	if err != nil {
 		return err
@@ -122,15 +125,10 @@ func (r *reader) statementsAtEpoch(n uint64) (point, error) {
 	if err != nil {
 		return point{}, err
 	}
-	var statements uint64
 	// An epoch that claims a checkpoint from after itself is not believed.
-	size := min(epoch.CheckpointSize, epoch.Index)
-	if size > 0 {
-		last, err := r.derived.Link(size - 1)
-		if err != nil {
-			return point{}, err
-		}
-		statements = size - uint64(last.Epochs)
+	statements, err := r.derived.Statements(min(epoch.CheckpointSize, epoch.Index))
+	if err != nil {
+		return point{}, err
 	}
 	judged, err := r.judgeEpoch(epoch.Index)
 	return point{judged.Time, statements}, err

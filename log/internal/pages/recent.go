@@ -8,7 +8,7 @@ import (
 
 const recentStatements = 10
 
-// A recentRow is a leaf that is not an epoch.
+// A recentRow is a leaf that is neither an epoch nor a time stamp.
 type recentRow struct {
 	anchorRow
 	// Statement is nil for a leaf of an unknown kind.
@@ -17,14 +17,14 @@ type recentRow struct {
 	Accepted bool
 }
 
-// recent returns the last of the leaves that are not epochs, of which there are count, newest first.
+// recent returns the last of the leaves that are neither epochs nor stamps, of which there are count, newest first.
 // An idle log adds epochs for ever, so they are passed over by bisection and not one by one.
 func (r *reader) recent(count, leaves uint64, latestOf func(anchor.ID) *registry.Latest) ([]recentRow, error) {
 	var rows []recentRow
 	for back := range min(recentStatements, count) {
 		index, err := bisect(leaves, func(index uint64) (bool, error) {
-			link, err := r.derived.Link(index)
-			return index+1-uint64(link.Epochs) >= count-back, err
+			statements, err := r.derived.Statements(index + 1)
+			return statements >= count-back, err
 		})
 		if err != nil {
 			return nil, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/stamp"
 	"github.com/anchorlog/anchorlog/internal/tile"
 )
 
@@ -30,6 +31,7 @@ type Summary struct {
 	Accepted  uint64 // statements that the rules took
 	Epochs    uint64
 	Inert     uint64 // leaves that are neither an epoch nor an accepted statement
+	Stamps    uint64 // those of the inert leaves that are time stamps
 }
 
 func (s *Summary) count(leaf *registry.Leaf) {
@@ -43,6 +45,9 @@ func (s *Summary) count(leaf *registry.Leaf) {
 		}
 	default:
 		s.Inert++
+		if _, ok := stamp.Parse(leaf.Data); ok {
+			s.Stamps++
+		}
 	}
 }
 
