@@ -53,11 +53,11 @@ const (
 	adviceLatestInGap = `Ask for a pack that "anchorlog pack" made with all of the chain's ids, or for the records in that gap.`
 	adviceWithheld    = "Ask the owner for those records. If they were erased or have expired, the owner's fleet has to declare that, " +
 		"and the audit needs --fleet."
-	adviceWithheldPrefix  = "If you are asking only about a later period, add --since."
-	adviceDeclared        = "The organisation may have said this with a motive. Ask for other evidence of what happened."
-	adviceDeclaredBefore  = "Add --declared-before with the time at which the audit or the dispute was announced."
-	adviceGapUndated      = `If witnesses have been replaced, bring a history of the policy ("anchorlog policy succeed"), and audit online.`
-	adviceErasureUnproved = "Ask for a pack that reaches past the erasure."
+	adviceWithheldPrefix    = "If you are asking only about a later period, add --since."
+	adviceDeclared          = "The organisation may have said this with a motive. Ask for other evidence of what happened."
+	adviceDeclaredBefore    = "Add --declared-before with the time at which the audit or the dispute was announced."
+	adviceGapUndated        = `If witnesses have been replaced, bring a history of the policy ("anchorlog policy succeed"), and audit online.`
+	adviceExceptionUnproved = "Audit online, and with a pack that reaches up to today."
 )
 
 func advicePartial(since time.Time) string {

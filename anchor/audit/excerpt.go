@@ -61,6 +61,9 @@ func (e *excerpt) addGap(g gap.Gap) bool {
 	}
 	if g.Last <= e.skipped {
 		e.folded.AddGap(g)
+		if e.keepsCuts {
+			e.endFolding()
+		}
 		e.cutIfNeeded()
 		return true
 	}

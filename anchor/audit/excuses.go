@@ -23,8 +23,8 @@ type ruling struct {
 	// One of these is the entry behind the excuse, if it has one.
 	erasure   *roster.Erasure
 	retention *roster.Retention
-	// unprovedErasure tells the two kinds of doubt apart.
-	unprovedErasure bool
+	// doubt says what the evidence does not show, if the reason is Untrusted and that is not the gap's age.
+	doubt string
 }
 
 // A gapRun is consecutive records with the same ruling.
@@ -86,10 +86,12 @@ func (j *gapJudge) rule(g *takenGap) {
 	}
 	whole := recordset.Set{g.Span}
 	isBefore := func(t time.Time) bool { return g.Last <= j.gaps.prefix && g.by.Before(t) }
+	hasExpired := func(retention *roster.Retention) bool {
+		return j.Since.IsZero() && isBefore(retention.Moment(j.report.AsOf, j.terms.DeclaredBefore))
+	}
 	takeExceptions := func(early bool, reason Reason) {
 		for _, retention := range j.terms.Retentions {
-			expired := j.Since.IsZero() && isBefore(retention.Moment(j.report.AsOf, j.terms.DeclaredBefore))
-			if expired && retention.IsEarly(j.terms.DeclaredBefore) == early {
+			if hasExpired(retention) && !retention.MaybeReplacedSooner && retention.IsEarly(j.terms.DeclaredBefore) == early {
 				take(whole, ruling{excuse: ExcuseRetention, reason: reason, retention: retention})
 			}
 		}
@@ -111,9 +113,12 @@ func (j *gapJudge) rule(g *takenGap) {
 	if j.mayBeOlder(g) {
 		take(whole, ruling{reason: Untrusted})
 	}
+	if slices.ContainsFunc(j.terms.Retentions, hasExpired) {
+		take(whole, ruling{reason: Untrusted, doubt: "whether they expired before their retention was replaced"})
+	}
 	for _, erasure := range j.terms.Erasures {
-		if len(open) > 0 && j.cannotTell(erasure) {
-			take(erasure.Records, ruling{reason: Untrusted, unprovedErasure: true})
+		if len(open) > 0 && j.cannotTell(g, erasure) {
+			take(erasure.Records, ruling{reason: Untrusted, doubt: "whether their erasure was declared in advance"})
 		}
 	}
 	take(whole, ruling{reason: Withheld})
@@ -135,9 +140,10 @@ func (j *gapJudge) existedBefore(g *takenGap, erasure *roster.Erasure) bool {
 }
 
 // cannotTell reports whether the evidence offers neither of the proofs that existedBefore looks for.
-func (j *gapJudge) cannotTell(erasure *roster.Erasure) bool {
+func (j *gapJudge) cannotTell(g *takenGap, erasure *roster.Erasure) bool {
 	inSameLog := j.anySeries(func(s *series) bool { return s.log.Origin == erasure.Log })
-	return j.gaps.namedRoots[erasure.Statement.Records] == nil && !inSameLog
+	orderIsKnown := inSameLog && !g.undated && erasure.EarliestIndex > 0
+	return j.gaps.namedRoots[erasure.Statement.Records] == nil && !orderIsKnown
 }
 
 // mayBeOlder reports whether a gap's age could excuse it, and a receipt that cannot be used could show that age.
@@ -212,9 +218,9 @@ func (j *gapJudge) finding(run gapRun) Finding {
 		f.Advice = advicePartial(met)
 	case run.reason == Declared:
 		f.Detail, f.Advice = j.describeLateException(run, missing)
-	case run.unprovedErasure:
-		f.Detail = missing + ", and does not show whether their erasure was declared in advance"
-		f.Advice = adviceErasureUnproved
+	case run.doubt != "":
+		f.Detail = missing + ", and does not show " + run.doubt
+		f.Advice = adviceExceptionUnproved
 	case run.reason == Untrusted && j.unreadHistory() != nil:
 		s := j.unreadHistory()
 		f = s.failure(fmt.Errorf("%s, and an earlier time cannot be looked for: %w", missing, s.historyErr))

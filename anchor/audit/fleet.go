@@ -126,7 +126,7 @@ func (a *audit) describeSeries(ctx context.Context) {
 		return
 	}
 	for _, s := range a.series {
-		facts := roster.SeriesFacts{ID: s.id, Log: s.log.Origin, Records: s.reported.Records, Shortened: s.isShortened()}
+		facts := roster.SeriesFacts{ID: s.id, Log: s.log.Origin, Records: s.reported.Records, Shortened: s.isShortened(), LatestInGap: s.latestInGap}
 		if facts.Shortened {
 			facts.Proved = s.latest.Seq
 		}
@@ -153,7 +153,7 @@ func (s *series) describeFirst(ctx context.Context, facts *roster.SeriesFacts) {
 			fromLog = true
 		}
 	}
-	if first == nil {
+	if first == nil || first.provedIndex() != first.index {
 		return
 	}
 	facts.FirstKnown = true

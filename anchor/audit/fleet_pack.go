@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -120,7 +121,8 @@ func (a *audit) dateRecords(ctx context.Context) {
 	}
 }
 
-// timeOfRecords returns the time of the series' spare receipt, or zero if that does not date it. It fails only online.
+// timeOfRecords returns the time of the series' spare receipt, or zero if that does not date it. It fails if
+// there could be such a time all the same.
 func (a *audit) timeOfRecords(ctx context.Context, s *series) (time.Time, error) {
 	var spare *client.Logged
 	if a.Offline {
@@ -137,5 +139,9 @@ func (a *audit) timeOfRecords(ctx context.Context, s *series) (time.Time, error)
 	if spare == nil || spare.Statement.Seq != s.latest.Seq || spare.Statement.Root != s.latest.Root {
 		return time.Time{}, nil
 	}
-	return statementOf(spare).time, nil
+	anchoredBy := statementOf(spare).time
+	if anchoredBy.IsZero() {
+		return time.Time{}, errors.New("their receipt lacks the policy's quorum")
+	}
+	return anchoredBy, nil
 }

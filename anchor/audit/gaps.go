@@ -124,7 +124,8 @@ func (g *gapCheck) cover(s *series, statement *loggedStatement) {
 	last := &g.taken[len(g.taken)-1]
 	last.undated = last.undated || statement.time.IsZero()
 	last.lowerTime(statement.time)
-	if g.namedRoots != nil {
+	// Anybody can make a receipt that the policy does not vouch for, and choose its index.
+	if g.namedRoots != nil && !statement.time.IsZero() {
 		last.lowerIndex(s.log.Origin, statement.index)
 	}
 }

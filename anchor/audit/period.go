@@ -31,6 +31,8 @@ type period struct {
 	cuts      []uint64
 	// starts has each series' last statement before the period, if it has one.
 	starts map[*series]*client.Logged
+	// keepsCuts says that the chain's own gaps stay cut where they are, as one of those cuts may be for a lost tail.
+	keepsCuts bool
 	// hasEnd says that the lookups are the period's end, and no later record is to be revealed.
 	hasEnd bool
 }
@@ -45,7 +47,7 @@ func (s *series) name() seriesName { return seriesName{s.id, s.log.Origin} }
 
 // findPeriod works out the edges from the options. If a log fails, the report says why, and the result is nil.
 func (a *audit) findPeriod(ctx context.Context, lastMatches map[seriesName]uint64) *period {
-	p := &period{starts: map[*series]*client.Logged{}, hasEnd: !a.Until.IsZero()}
+	p := &period{starts: map[*series]*client.Logged{}, keepsCuts: lastMatches != nil, hasEnd: !a.Until.IsZero()}
 	for _, s := range a.series {
 		start, err := s.lastBefore(ctx, a.Since)
 		if matched, ok := lastMatches[s.name()]; ok {
@@ -105,11 +107,6 @@ func (a *audit) firstNeeded(ctx context.Context, s *series, gaps gap.List) (*cli
 		})
 	}
 	firstEnd := a.firstGapToDate(s, gaps).Last
-	// A prune cuts its gaps at the last statement of an earlier key that the chain matches. After a loss, that one is needed.
-	wasOvertaken := a.anySeries(func(other *series) bool { return other.id != s.id && other.latest.Seq > s.latest.Seq })
-	if firstEnd < min(prefix, s.latest.Seq) && (wasOvertaken || s.latest.Close) {
-		return lastUpTo(firstEnd, 0)
-	}
 	start, err := lastUpTo(firstEnd, prefix)
 	if err != nil || start == nil || start.Statement.Seq < firstEnd || !gaps.Hides(start.Statement.Seq) {
 		return start, err

@@ -207,8 +207,11 @@ type Range struct {
 	// Exact says that no earlier receipt covers the records, which only the log can tell. It is
 	// set only in the ranges that Options.Range gets, and counts only if the report has WholeHistory.
 	Exact bool `json:"-"`
-	// EarliestIndex is that of the first statement in Log that was seen to cover any of the records.
-	EarliestIndex uint64 `json:"-"`
+	// EarliestIndex is that of the first statement in Log that was seen to cover any of the records, or 0
+	// if that is not proved. EndsCheckpoint says that the statement at Index is the last leaf of its receipt's
+	// checkpoint, so that no receipt is earlier. Both are for the ranges that Options.Range gets.
+	EarliestIndex  uint64 `json:"-"`
+	EndsCheckpoint bool   `json:"-"`
 }
 
 // A Lag is how long after its own ts a record was anchored.

@@ -38,6 +38,14 @@ func newLoggedStatement(s *anchor.Statement, index uint64, checkpoint *policy.Ch
 	return logged
 }
 
+// provedIndex returns the statement's index, or 0 if the policy does not vouch for its receipt, whose maker then chose it.
+func (s *loggedStatement) provedIndex() uint64 {
+	if s.time.IsZero() {
+		return 0
+	}
+	return s.index
+}
+
 func statementOf(receipt *client.Logged) *loggedStatement {
 	return newLoggedStatement(receipt.Statement, receipt.Receipt.Index, receipt.Checkpoint)
 }

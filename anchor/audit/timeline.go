@@ -126,7 +126,7 @@ func (t *timeline) addStatement(s *series, statement *loggedStatement, matches b
 		return nil
 	}
 	if _, ok := t.firstIndexes[s]; !ok {
-		t.firstIndexes[s] = statement.index
+		t.firstIndexes[s] = statement.provedIndex()
 	}
 	if !givesTime {
 		t.pending.maybeEarlier = true
@@ -169,6 +169,7 @@ func (t *timeline) addRun(run anchoredRun) error {
 		return nil
 	}
 	r.Exact = !run.maybeEarlier
+	r.EndsCheckpoint = run.statement.checkpoint.Size == run.statement.index+1
 	return t.onRange(r)
 }
 

@@ -27,7 +27,7 @@ func (t *trial) serves() bool { return !t.differs() && t.report.Matched > 0 }
 // the ids of its earlier keys, so the pack of a clone, or of a chain that was started again, holds those too.
 func (t *trial) belongsElsewhere() bool {
 	if !t.differs() {
-		return false
+		return t.isHiddenByLaterChain()
 	}
 	hasSecondTrial := len(t.chain.trials) > 1
 	return slices.ContainsFunc(t.siblings, func(other *trial) bool {
@@ -40,6 +40,18 @@ func (t *trial) belongsElsewhere() bool {
 		isOwnOldChain := other.chain.Machine == t.chain.Machine && !isLater
 		return other.serves() && (!isOwnOldChain || hasSecondTrial || t.report.Anchored == 0)
 	})
+}
+
+// isHiddenByLaterChain reports whether the trial's pack is that of a clone, whose gap lies over the original's
+// latest statement. That says nothing of the original, as long as another pack answers for it.
+func (t *trial) isHiddenByLaterChain() bool {
+	servesLater := func(other *trial) bool { return other.serves() && other.chain.Compare(t.chain.Chain) > 0 }
+	isChecked := func(other *trial) bool { return other.serves() && !other.hasLatestInGap() }
+	return t.hasLatestInGap() && slices.ContainsFunc(t.siblings, servesLater) && slices.ContainsFunc(t.chain.trials, isChecked)
+}
+
+func (t *trial) hasLatestInGap() bool {
+	return slices.ContainsFunc(t.series, func(s roster.SeriesFacts) bool { return s.LatestInGap })
 }
 
 // allowForInheritance keeps a clone or a restored machine from being called late

@@ -80,6 +80,11 @@ func (a *fleetAudit) claimsOn(ctx context.Context, c *chainAudit, inFleetPack bo
 		}
 	}
 	for _, claim := range claims {
+		for i, s := range claim.owed {
+			if a.mayHaveExpired(s.RecordsBy, oldest(asOfTimes)) {
+				claim.owed[i].Unread = errors.New("they have expired only if a retention was replaced as late as its receipt says")
+			}
+		}
 		claim.owed = slices.DeleteFunc(claim.owed, func(s roster.SeriesFacts) bool {
 			retention, isOld := a.excuseByAge(s.RecordsBy, oldest(asOfTimes))
 			if isOld {
@@ -136,7 +141,7 @@ func (a *fleetAudit) excuseByAge(anchoredBy, asOf time.Time) (*roster.Retention,
 	var notEarly *roster.Retention
 	for _, retention := range a.roster.Retentions {
 		switch {
-		case !anchoredBy.Before(retention.Moment(asOf, a.DeclaredBefore)):
+		case retention.MaybeReplacedSooner || !anchoredBy.Before(retention.Moment(asOf, a.DeclaredBefore)):
 		case retention.IsEarly(a.DeclaredBefore):
 			return retention, true
 		case notEarly == nil:
@@ -144,6 +149,13 @@ func (a *fleetAudit) excuseByAge(anchoredBy, asOf time.Time) (*roster.Retention,
 		}
 	}
 	return notEarly, notEarly != nil
+}
+
+// mayHaveExpired reports whether such records have expired under a retention whose end is in doubt.
+func (a *fleetAudit) mayHaveExpired(anchoredBy, asOf time.Time) bool {
+	return !anchoredBy.IsZero() && a.opts.Audit.Since.IsZero() && slices.ContainsFunc(a.roster.Retentions, func(r *roster.Retention) bool {
+		return r.MaybeReplacedSooner && anchoredBy.Before(r.Moment(asOf, a.DeclaredBefore))
+	})
 }
 
 // takeOld gives the chain a gap for a key whose records are all old. It returns a finding if that rests on a retention that is not early.
@@ -209,7 +221,7 @@ func (c *chainAudit) withheld(claim *claim) audit.Finding {
 	if errors.Is(unread, client.ErrUnreachable) {
 		f.Reason = audit.Unreachable
 	}
-	f.Detail += fmt.Sprintf(", and the log did not say how old they are: %v", unread)
+	f.Detail += fmt.Sprintf(", and nothing shows whether they are old enough to be left out: %v", unread)
 	f.Advice = adviceUndatedRecords
 	return f
 }

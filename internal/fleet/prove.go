@@ -254,6 +254,7 @@ func (r *entryReader) takeRange(dated audit.Range) error {
 	for number := dated.First; number <= min(dated.Last, uint64(len(r.entries))); number++ {
 		r.entries[number-1].place = roster.Place{
 			Number: number, Time: dated.By, Log: dated.Log, Index: dated.Index, EarliestIndex: dated.EarliestIndex,
+			IsEarliest: dated.EarliestIndex == dated.Index && (dated.Exact || dated.EndsCheckpoint),
 		}
 	}
 	return nil

@@ -37,6 +37,8 @@ type Retention struct {
 	Age    time.Duration
 	// Replaced is the time of the next retention, or zero if there is none.
 	Replaced time.Time
+	// MaybeReplacedSooner says that the next one's receipt could have been swapped for a later one, to keep this one alive.
+	MaybeReplacedSooner bool
 	// Order is as in an [Erasure].
 	Order int
 }
@@ -107,10 +109,20 @@ func (f *Fleet) erase(key *Key, e Entry, place Place) {
 	key.Erasures = append(key.Erasures, erasure)
 }
 
-func (f *Fleet) retain(e Entry, place Place) {
-	if len(f.Retentions) > 0 {
-		f.Retentions[len(f.Retentions)-1].Replaced = place.Time
+// endRetention takes the place of an entry that replaces the present retention, if there is one.
+func (f *Fleet) endRetention(place Place) {
+	if len(f.Retentions) == 0 {
+		return
 	}
+	last := f.Retentions[len(f.Retentions)-1]
+	if last.Replaced.IsZero() {
+		last.Replaced = place.Time
+		last.MaybeReplacedSooner = !place.IsEarliest
+	}
+}
+
+func (f *Fleet) retain(e Entry, place Place) {
+	f.endRetention(place)
 	f.excuses++
 	age := time.Duration(e.Seconds) * time.Second
 	f.Retentions = append(f.Retentions, &Retention{Place: place, Reason: e.Reason, Age: age, Order: f.excuses})

@@ -72,6 +72,8 @@ type Place struct {
 	Index uint64
 	// EarliestIndex is one below which no statement in Log covers the entry.
 	EarliestIndex uint64
+	// IsEarliest says that no receipt gives the entry an earlier time.
+	IsEarliest bool
 }
 
 // A Retirement says that a key is no longer in use.
@@ -127,11 +129,14 @@ func (f *Fleet) Apply(e Entry, place Place) {
 }
 
 // ApplyDisowned takes an entry that a fleet made after the last one that its successor stands by.
-// Such an enrolment still binds, or succession would be a way to drop machines. Nothing else
-// counts, so it neither puts an earlier chain to rest, nor frees its own from heartbeats as a job.
+// Such an enrolment still binds, or succession would be a way to drop machines. A retention still ends the one
+// before it. Nothing else counts, so an enrolment neither puts an earlier chain to rest, nor frees its own from heartbeats as a job.
 func (f *Fleet) ApplyDisowned(e Entry, place Place) {
 	if e.Kind == KindEnrol && f.Key(e.ID) == nil {
 		f.enrol(e, place, true)
+	}
+	if e.Kind == KindRetain {
+		f.endRetention(place)
 	}
 }
 

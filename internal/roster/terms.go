@@ -61,6 +61,8 @@ type SeriesFacts struct {
 	// Shortened says that the key's loss applied. The chain was then held against the first Proved records only.
 	Shortened bool
 	Proved    uint64
+	// LatestInGap says that the latest statement ends inside a gap, and so could not be checked.
+	LatestInGap bool
 
 	// FirstKnown says that the series' first statement with records is known to be the one at FirstIndex.
 	// FirstNotBefore, unless it is zero, is a time before which that statement was not in the log.
@@ -68,8 +70,8 @@ type SeriesFacts struct {
 	FirstIndex     uint64
 	FirstNotBefore time.Time
 
-	// RecordsBy, unless it is zero, is a time by which all Records were anchored. Unread says why the log did not
-	// give the receipt for that, if it did not. Both are only for a lookup without evidence.
+	// RecordsBy, unless it is zero, is a time by which all Records were anchored. Unread says why a receipt
+	// for that could not be had or used. Both are only for a lookup without evidence.
 	RecordsBy time.Time
 	Unread    error
 }

@@ -69,6 +69,7 @@ func generate() suite {
 	s.periodCases()
 	s.retentionCases()
 	s.erasureCases()
+	s.doubtfulGapCases()
 	s.inheritedGapCases()
 	return s
 }
