@@ -153,7 +153,7 @@ func (s *series) describeFirst(ctx context.Context, facts *roster.SeriesFacts) {
 			fromLog = true
 		}
 	}
-	if first == nil || first.provedIndex() != first.index {
+	if first == nil || first.time.IsZero() {
 		return
 	}
 	facts.FirstKnown = true

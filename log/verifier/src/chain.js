@@ -16,7 +16,7 @@
 import { describeSeries, verifyLookups } from './anchors.js';
 import { finishAudit, receiptsOf, startAudit } from './audit.js';
 import { toBase64 } from './bytes.js';
-import { rows, ruleOnAge, withMoments } from './excuses.js';
+import { rows, ruleOnPrefix, withMoments } from './excuses.js';
 import { prefixEnd } from './gapfile.js';
 import { findingOn, omittedByEntry, reportRun } from './gaps.js';
 import { isAtRest } from './machines.js';
@@ -35,7 +35,8 @@ import { formatRecords } from './verdict.js';
  * @property {number} seq that of its latest statement, before any shortening
  * @property {boolean} closed whether that statement has "close"
  * @property {number | null} shortenedTo the seq that took its place, if an exception applied
- * @property {AnchorPoint | null} first its first mark with records, if the series is complete from its start
+ * @property {AnchorPoint | null} first its first mark with records, if the series is complete from its start and that has a time
+ * @property {boolean} [endsInGap] whether its final mark was passed over
  */
 
 /**
@@ -207,13 +208,14 @@ export function finishChain({ chain, started, originals }, siblings) {
   return {
     findings: findings.map((finding) => reworded(finding, 'key-left-out')),
     asOf: asOfOf(lookups),
-    series: allSeries.map(({ id, origin, latest, shortened, fromStart, firstWithRecords }, i) => ({
+    series: allSeries.map(({ id, origin, latest, shortened, fromStart, firstWithRecords, endsInGap }, i) => ({
       id,
       origin,
       seq: originals[i].seq,
       closed: originals[i].closed,
       shortenedTo: shortened ? latest.seq : null,
-      first: fromStart ? firstWithRecords : null,
+      first: fromStart && firstWithRecords?.time ? firstWithRecords : null,
+      endsInGap,
     })),
     excused: omittedByEntry(runs),
     reading: { ...counts, gaps, goesOn, allShortened, linksChecked, closed, lastAnchor, ...report.chain, notes },
@@ -229,9 +231,8 @@ export function finishChain({ chain, started, originals }, siblings) {
  * @returns {Promise<Run & {id: string}>}
  */
 async function runOfSeries(answer, retentions, spares, { policy, since }) {
-  const time = (await spares.dateOf(answer, policy)) ?? Infinity;
-  const cover = { time, hasUntimed: false, lowestIndex: new Map() };
-  return { id: answer.id, first: 1, last: answer.latest.seq, cover, ...ruleOnAge(time, { since, packStart: null, retentions }) };
+  const cover = { ...(await spares.dateOf(answer, policy)), lowestIndex: new Map() };
+  return { id: answer.id, first: 1, last: answer.latest.seq, cover, ...ruleOnPrefix(cover, { since, packStart: null, retentions }) };
 }
 
 /**
@@ -240,6 +241,9 @@ async function runOfSeries(answer, retentions, spares, { policy, since }) {
  */
 const longestOf = (runs) => [...runs].sort((a, b) => b.last - a.last).at(0);
 
+/** @param {Run} run */
+const isOwed = ({ row }) => row === rows.withheld || row === rows.inDoubt;
+
 /**
  * Returns the finding for a key of which nothing was handed over, if it has one.
  * @param {string} id
@@ -247,10 +251,11 @@ const longestOf = (runs) => [...runs].sort((a, b) => b.last - a.last).at(0);
  * @returns {Finding[]}
  */
 function demandKey(id, runs) {
-  const withheld = longestOf(runs.filter(({ row }) => row === rows.withheld));
-  if (withheld) {
-    const detail = `The key ${id.slice(0, 8)}… anchored ${formatRecords(1, withheld.last)}, which no pack hands over.`;
-    return [{ reason: 'withheld', first: 1, last: withheld.last, detail }];
+  const owed = longestOf(runs.filter(isOwed));
+  if (owed) {
+    const detail = `The key ${id.slice(0, 8)}… anchored ${formatRecords(1, owed.last)}, which no pack hands over.`;
+    const isSure = runs.some(({ row }) => row === rows.withheld);
+    return [isSure ? { reason: 'withheld', first: 1, last: owed.last, detail } : findingOn(owed)];
   }
   const declared = longestOf(runs.filter(({ row }) => row === rows.expiredNotEarly));
   return declared ? [findingOn(declared)] : [];
@@ -285,6 +290,6 @@ export async function demandChain(chain, roster, spares, options) {
   for (const { entry, last } of runs) {
     if (entry) excused.set(entry, Math.max(last, excused.get(entry) ?? 0));
   }
-  const tooOld = longestOf(runs.filter(({ row }) => row !== rows.withheld));
+  const tooOld = longestOf(runs.filter((run) => !isOwed(run)));
   return { findings, series, asOf: asOfOf(lookups), excused, tooOld: tooOld && reportRun(tooOld) };
 }

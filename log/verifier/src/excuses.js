@@ -33,7 +33,7 @@ export const rows = {
  * @typedef {object} Cover
  * @property {number} time by which its records existed, or Infinity if no mark says
  * @property {boolean} hasUntimed whether one of the marks has no time
- * @property {Map<string, bigint>} lowestIndex of the marks in each log
+ * @property {Map<string, bigint>} lowestIndex of the marks in each log that have a time
  */
 
 /** @typedef {{row: number, entry: GapEntry | null}} Ruling */
@@ -50,35 +50,37 @@ export const rows = {
  * @param {number | null} declaredBefore
  */
 export function withMoments(entries, asOf, declaredBefore) {
-  return entries.map((entry, i) => {
-    const replaced = entries.at(i + 1)?.anchoring?.time ?? Infinity;
+  return entries.map((entry) => {
+    const replaced = entry.next?.anchoring?.time ?? Infinity;
     return { entry, moment: Math.min(asOf, declaredBefore ?? Infinity, replaced) - entry.seconds };
   });
 }
 
 /**
- * Rules on a gap of the prefix by its age alone: rows 1, 2, 4 and 5, or else row 8.
+ * Rules on a gap of the prefix by its age alone: rows 1, 2, 4, 5 and 7, or else row 8.
  * @param {number} time
  * @param {Omit<Grounds, 'erasures' | 'covering'>} grounds
  * @returns {Ruling}
  */
-export function ruleOnAge(time, { since, packStart, retentions }) {
+function ruleOnAge(time, { since, packStart, retentions }) {
   if (since !== null && time < since) return { row: rows.beforePeriod, entry: null };
   const expiredUnder = since === null ? retentions.filter(({ moment }) => time < moment).map(({ entry }) => entry) : [];
-  const early = expiredUnder.find((entry) => entry.early);
+  // The next entry's receipt could have been swapped for a later one, to keep a retention alive.
+  const counted = expiredUnder.filter(({ next }) => !next || next.anchoring?.isCertain);
+  const early = counted.find((entry) => entry.early);
   if (early) return { row: rows.expired, entry: early };
   if (packStart !== null && time < packStart) return { row: rows.beforePack, entry: null };
-  if (expiredUnder.length > 0) return { row: rows.expiredNotEarly, entry: expiredUnder[0] };
-  return { row: rows.withheld, entry: null };
+  if (counted.length > 0) return { row: rows.expiredNotEarly, entry: counted[0] };
+  return { row: expiredUnder.length > 0 ? rows.inDoubt : rows.withheld, entry: null };
 }
 
 /**
  * Rules on a gap of the prefix, leaving erasures aside.
  * @param {Cover} cover
- * @param {Grounds} grounds
+ * @param {Omit<Grounds, 'erasures' | 'covering'>} grounds
  * @returns {Ruling}
  */
-function ruleOnPrefix({ time, hasUntimed }, grounds) {
+export function ruleOnPrefix({ time, hasUntimed }, grounds) {
   const ruling = ruleOnAge(time, grounds);
   const ageCouldExcuse = grounds.since !== null || grounds.packStart !== null || grounds.retentions.length > 0;
   return ruling.row === rows.withheld && ageCouldExcuse && hasUntimed ? { row: rows.inDoubt, entry: null } : ruling;
@@ -101,7 +103,7 @@ function coversOf(gaps, allSeries) {
       const { origin, point } = marks[next];
       const lowestIndex = new Map(cover.lowestIndex);
       const lowest = lowestIndex.get(origin);
-      if (lowest === undefined || point.index < lowest) lowestIndex.set(origin, point.index);
+      if (point.time !== null && (lowest === undefined || point.index < lowest)) lowestIndex.set(origin, point.index);
       cover = { time: Math.min(cover.time, point.time ?? Infinity), hasUntimed: cover.hasUntimed || point.time === null, lowestIndex };
     }
     covers.push(cover);
@@ -175,7 +177,8 @@ function ruleOnErasure(entry, cover, root, sharesLog) {
   const lowest = anchoring ? cover.lowestIndex.get(anchoring.origin) : undefined;
   const wasLoggedFirst = anchoring !== null && lowest !== undefined && lowest < anchoring.earliestIndex;
   if (root === statement.root || wasLoggedFirst) return { row: early ? rows.erased : rows.erasedNotEarly, entry };
-  return { row: root === undefined && !sharesLog ? rows.inDoubt : rows.withheld, entry: null };
+  const orderIsKnown = sharesLog && !cover.hasUntimed && anchoring?.earliestIndex !== 0n;
+  return { row: root === undefined && !orderIsKnown ? rows.inDoubt : rows.withheld, entry: null };
 }
 
 /**

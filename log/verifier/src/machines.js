@@ -6,7 +6,7 @@
 /**
  * The exceptions that excuse gaps (10.7). The order of one is how many of either kind came before it.
  * @typedef {DatedEntry & ErasedEntry & {order: number}} Erasure
- * @typedef {DatedEntry & RetainEntry & {order: number}} Retention
+ * @typedef {DatedEntry & RetainEntry & {order: number, next?: DatedEntry}} Retention
  * @typedef {Erasure | Retention} GapEntry
  */
 
@@ -79,6 +79,9 @@ export class Roster {
    */
   #take(entry, disowned) {
     if (entry.entry === 'retain') {
+      // Even a disowned one ends the one before it.
+      const present = this.retentions.at(-1);
+      if (present) present.next ??= entry;
       if (!disowned) this.retentions.push({ ...entry, order: this.#gapEntries++ });
       return;
     }

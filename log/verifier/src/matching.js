@@ -41,6 +41,9 @@ const differs = ({ findings }) => findings.some(({ reason }) => mismatches.inclu
 /** @param {ChainAudit} audit */
 const serves = (audit) => Boolean(audit.reading?.matched) && !differs(audit);
 
+/** @param {ChainAudit} audit */
+const endsInGap = (audit) => audit.series.some((series) => series.endsInGap);
+
 /** @param {PackAudit} audit */
 const skippedTail = ({ reading }) => Boolean(reading?.goesOn || reading?.allShortened);
 
@@ -147,7 +150,10 @@ export class Matcher {
     const servesAnother = siblings.some((other) => serves(other) && (earlierCounts || !isEarlier(other.chain)));
     const awaitsAnchor = (/** @type {PackAudit} */ other) =>
       other.chain.order > chain.order && other.findings.some(({ reason }) => reason === 'never-anchored');
-    return differs(audit) && (servesAnother || (hasSecondAudit && siblings.some(awaitsAnchor)));
+    if (differs(audit)) return servesAnother || (hasSecondAudit && siblings.some(awaitsAnchor));
+    // A clone's gap can lie over its original's latest statement (10.7).
+    const servesLater = siblings.some((other) => serves(other) && other.chain.order > chain.order);
+    return endsInGap(audit) && servesLater && this.allAudits(chain).some((other) => serves(other) && !endsInGap(other));
   }
 
   /**

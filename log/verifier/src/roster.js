@@ -15,7 +15,7 @@ import { formatCount, formatNumber } from './verdict.js';
 
 /**
  * When an entry was anchored, and by which statement. No statement below the earliest index (10.5) anchored it.
- * @typedef {{time: number, origin: string, index: bigint, earliestIndex: bigint}} Anchoring
+ * @typedef {{time: number, origin: string, index: bigint, earliestIndex: bigint, isCertain: boolean}} Anchoring
  */
 
 /**

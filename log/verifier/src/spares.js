@@ -72,20 +72,21 @@ export class Spares {
   }
 
   /**
-   * Returns a time by which all the records of a series existed, or null if the spare receipt shows none.
+   * Says by when all the records of a series existed. The time is Infinity if the spare receipt shows none.
    * @param {Answer & {latest: Latest}} series
    * @param {Policy} policy
+   * @returns {Promise<{time: number, hasUntimed: boolean}>} hasUntimed says that the receipt would show one, but is untrusted
    */
   async dateOf({ id, origin, latest }, policy) {
+    const undated = { time: Infinity, hasUntimed: false };
     const raw = this.#receipts.get(id + origin);
-    if (raw === undefined) return null;
-    const time = await attempt(async () => {
-      const receipt = parseReceipt(raw);
-      const opened = await openReceipt(receipt, policy);
-      const { seq, root } = await openStatement(leafOf(receipt));
-      return seq === latest.seq && equal(root, latest.root) ? opened.time : null;
-    });
-    return time instanceof Failure ? null : time;
+    if (raw === undefined) return undated;
+    const receipt = parseReceipt(raw);
+    const statement = await attempt(() => openStatement(leafOf(receipt)));
+    if (statement instanceof Failure || statement.seq !== latest.seq || !equal(statement.root, latest.root)) return undated;
+    const opened = await attempt(() => openReceipt(receipt, policy));
+    if (opened instanceof Failure) return { ...undated, hasUntimed: opened.kind === 'untrusted' };
+    return { time: opened.time ?? Infinity, hasUntimed: opened.time === null };
   }
 
   /**

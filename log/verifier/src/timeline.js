@@ -75,7 +75,7 @@ class Dates {
  * The specification calls a range that is being built a stretch.
  */
 export class Timeline {
-  /** @type {{first: number, last: number, time: number, origin: string, index: bigint, earliestIndex: bigint}[]} */
+  /** @type {{first: number, last: number, time: number, origin: string, index: bigint, earliestIndex: bigint, isCertain: boolean}[]} */
   #closedRanges = [];
   /** The open range runs from #first to #last, and is empty if #last is the lower. */
   #first = 1;
@@ -132,10 +132,11 @@ export class Timeline {
    * @param {Series} series the point's
    * @param {Series[]} allSeries
    */
-  reach({ time, index }, matches, series, allSeries) {
+  reach({ time, index, size }, matches, series, allSeries) {
     const isEmpty = this.#last < this.#first;
     if (isEmpty) return;
-    const earliestIndex = this.#earliestIndexes.get(series) ?? index;
+    // Anybody can make a receipt that gives no time, and choose its index.
+    const earliestIndex = this.#earliestIndexes.get(series) ?? (time === null ? 0n : index);
     this.#earliestIndexes.set(series, earliestIndex);
     if (!matches || time === null) return;
     // The next point of another series covers these records too, and may be earlier.
@@ -144,7 +145,8 @@ export class Timeline {
     if (nextPoints.some((next) => next.time !== null && next.time < time)) return;
 
     if (time >= this.#since) this.#noteLag(time);
-    this.#closedRanges.push({ first: this.#first, last: this.#last, time, origin: series.origin, index, earliestIndex });
+    const isCertain = earliestIndex === index && size === index + 1n;
+    this.#closedRanges.push({ first: this.#first, last: this.#last, time, origin: series.origin, index, earliestIndex, isCertain });
     this.#first = this.#last + 1;
     this.#openDates = new Dates();
     this.#earliestIndexes.clear();
