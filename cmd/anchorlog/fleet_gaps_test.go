@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,10 +25,14 @@ func scriptLeaveOut(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Check(err)
 		spans = append(spans, set...)
 	}
+	ts.Check(leaveOut(ts.ReadFile(args[0]), ts.MkAbs(args[1]), spans))
+}
+
+func leaveOut(chain, dir string, spans []recordset.Span) error {
 	var shown []byte
 	var gaps gap.List
 	var builder *gap.Builder
-	_, err := oatr.Read(strings.NewReader(ts.ReadFile(args[0])), oatr.ReadOptions{Plain: true}, func(r *oatr.Record) error {
+	_, err := oatr.Read(strings.NewReader(chain), oatr.ReadOptions{Plain: true}, func(r *oatr.Record) error {
 		i := slices.IndexFunc(spans, func(s recordset.Span) bool { return s.First <= r.Records && r.Records <= s.Last })
 		if i < 0 {
 			shown = append(append(shown, r.Line...), '\n')
@@ -42,10 +47,14 @@ func scriptLeaveOut(ts *testscript.TestScript, _ bool, args []string) {
 		}
 		return nil
 	})
-	ts.Check(err)
+	if err != nil {
+		return err
+	}
 	file, err := gaps.Format()
-	ts.Check(err)
-	dir := ts.MkAbs(args[1])
-	ts.Check(os.WriteFile(filepath.Join(dir, oatr.ChainFile), shown, 0o600))
-	ts.Check(os.WriteFile(filepath.Join(dir, "chain-gaps.txt"), file, 0o600))
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		os.WriteFile(filepath.Join(dir, oatr.ChainFile), shown, 0o600),
+		os.WriteFile(filepath.Join(dir, "chain-gaps.txt"), file, 0o600))
 }

@@ -26,6 +26,8 @@ type cheat struct {
 	demand question
 	// onPlain says that it needs a plain log, and blameless that it changes nothing that the owner answers for.
 	onPlain, blameless bool
+	// years says that it needs a life with days, and doomed that no such life lets it pass for the evidence's period.
+	years, doomed bool
 }
 
 var (

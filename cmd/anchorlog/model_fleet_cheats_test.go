@@ -28,32 +28,34 @@ type plot struct {
 type fleetCheat struct {
 	name string
 	do   func(*organisation, *disk) plot
+	// years says that it needs an organisation that prunes and erases.
+	years bool
 }
 
 var fleetCheats = []fleetCheat{
-	{"cuts its roster", cutRoster},
-	{"rewrites its roster", rewriteRoster},
-	{"replays its roster", replayRoster},
-	{"leaves a machine out", leaveMachineOut},
-	{"leaves a machine and its lookup out", leaveLookupOut},
-	{"leaves an old chain out", leaveOldChainOut},
-	{"enrols late", enrolLate},
-	{"enrols late, and swaps or drops receipts", withReceiptsSpoilt(enrolLate)},
-	{"rewrites behind a new key", rewriteBehindNewKey(true)},
-	{"rewrites behind a new key, without the old id", rewriteBehindNewKey(false)},
-	{"rewrites behind a new chain", rewriteBehindNewKey(true, "--new-chain")},
-	{"rewrites behind a new chain, without the old id", rewriteBehindNewKey(false, "--new-chain")},
-	{"rewrites below a loss", rewriteBelowLoss},
-	{"rewrites below a loss, and swaps or drops receipts", withReceiptsSpoilt(rewriteBelowLoss)},
-	{"rewrites the chain that follows a loss", rewriteAfterLoss},
-	{"declares in advance", declareInAdvance},
-	{"declares after the dispute", declareLate},
-	{"declares after the dispute, and swaps or drops receipts", withReceiptsSpoilt(declareLate)},
-	{"disowns an enrolment", disownEnrolment},
-	{"disowns a loss, and still leans on it", disownLoss},
-	{"puts a doctored pack beside a true one", addDoctoredPack},
-	{"puts a doctored pack beside a true one, after a loss", addDoctoredPackAfterLoss},
-	{"puts a doctored pack beside a true one, of a clone", addDoctoredPackOfClone},
+	{name: "cuts its roster", do: cutRoster},
+	{name: "rewrites its roster", do: rewriteRoster},
+	{name: "replays its roster", do: replayRoster},
+	{name: "leaves a machine out", do: leaveMachineOut},
+	{name: "leaves a machine and its lookup out", do: leaveLookupOut},
+	{name: "leaves an old chain out", do: leaveOldChainOut},
+	{name: "enrols late", do: enrolLate},
+	{name: "enrols late, and swaps or drops receipts", do: withReceiptsSpoilt(enrolLate)},
+	{name: "rewrites behind a new key", do: rewriteBehindNewKey(true)},
+	{name: "rewrites behind a new key, without the old id", do: rewriteBehindNewKey(false)},
+	{name: "rewrites behind a new chain", do: rewriteBehindNewKey(true, "--new-chain")},
+	{name: "rewrites behind a new chain, without the old id", do: rewriteBehindNewKey(false, "--new-chain")},
+	{name: "rewrites below a loss", do: rewriteBelowLoss},
+	{name: "rewrites below a loss, and swaps or drops receipts", do: withReceiptsSpoilt(rewriteBelowLoss)},
+	{name: "rewrites the chain that follows a loss", do: rewriteAfterLoss},
+	{name: "declares in advance", do: declareInAdvance},
+	{name: "declares after the dispute", do: declareLate},
+	{name: "declares after the dispute, and swaps or drops receipts", do: withReceiptsSpoilt(declareLate)},
+	{name: "disowns an enrolment", do: disownEnrolment},
+	{name: "disowns a loss, and still leans on it", do: disownLoss},
+	{name: "puts a doctored pack beside a true one", do: addDoctoredPack},
+	{name: "puts a doctored pack beside a true one, after a loss", do: addDoctoredPackAfterLoss},
+	{name: "puts a doctored pack beside a true one, of a clone", do: addDoctoredPackOfClone},
 }
 
 func (o *organisation) plotAbout(d *disk) plot {

@@ -40,7 +40,7 @@ func (h *handover) packOf(d *disk) string {
 
 func (o *organisation) packDisk(h *handover, d *disk) {
 	o.check(os.MkdirAll(filepath.Dir(h.packOf(d)), 0o700))
-	args := []string{"pack", d.home, "-o", h.packOf(d)}
+	args := append([]string{"pack", d.home, "-o", h.packOf(d)}, period{since: o.since}.packFlags()...)
 	// The fleet's pack makes up for a forgotten key, unless that key's own receipts are needed.
 	needsReceipts := func(k *machineKey) bool { return k.loss != nil || !k.enrolled.Before(o.dispute) }
 	if d.forgetful && slices.ContainsFunc(d.keys, needsReceipts) {

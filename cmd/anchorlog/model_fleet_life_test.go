@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -30,6 +31,13 @@ type organisation struct {
 	lastToAnchor string
 	// dispute is when the audit was announced, or zero before that.
 	dispute time.Time
+
+	// dayStart is when the latest day began, and since is the start of the period under audit, or zero.
+	dayStart, since time.Time
+	// retention is the last that was declared, or nil.
+	retention *retention
+	// anchoredAt and erasedAt have the earliest time at which each line can have been anchored, and declared erased.
+	anchoredAt, erasedAt map[string]time.Time
 }
 
 type fleetFolder struct{ id, dir string }
@@ -47,6 +55,9 @@ type disk struct {
 	forgetful bool
 	// restored says that the home, or the one that it is a clone of, has come from a backup.
 	restored bool
+	gone     gone
+	// remembered are the statements of the keys that the home's state knows.
+	remembered []promise
 }
 
 func (d *disk) key() *machineKey { return d.keys[len(d.keys)-1] }
@@ -80,7 +91,7 @@ type declaredLoss struct {
 func newOrganisation(t *testing.T, w *modelWorld, seed uint64) *organisation {
 	l := &life{T: t, modelWorld: w, dice: rand.New(rand.NewPCG(seed, 1)), dir: filepath.Join(w.dir, fmt.Sprint("organisation", seed))}
 	l.check(os.Mkdir(l.dir, 0o700))
-	o := &organisation{life: l, policy: w.policies[0]}
+	o := &organisation{life: l, policy: w.policies[0], anchoredAt: map[string]time.Time{}, erasedAt: map[string]time.Time{}}
 	o.startFleet()
 	return o
 }
@@ -170,7 +181,7 @@ func (o *organisation) newName() string {
 }
 
 func (o *organisation) newDisk(machine string) *disk {
-	d := &disk{machine: machine, home: o.newPath(".home"), inUse: true}
+	d := &disk{machine: machine, home: o.newPath(".home"), inUse: true, gone: gone{}}
 	o.disks = append(o.disks, d)
 	o.initKey(d)
 	return d
@@ -219,10 +230,10 @@ func (o *organisation) anchorOn(d *disk, command string) {
 		Anchored int
 		Logged   bool
 	}
+	from := time.Now()
 	o.check(json.Unmarshal([]byte(o.must("", command, d.home, "--json", "--retry-for", "1m")), &status))
 	if status.Logged {
-		o.lastToAnchor = d.key().id
-		d.key().statements = append(d.key().statements, o.linesOf(d.chain())[:status.Anchored])
+		o.noteStatement(d, o.recordsOf(d)[:status.Anchored], from)
 	}
 }
 
@@ -290,11 +301,12 @@ func (o *organisation) changeKey(d *disk) {
 func (o *organisation) loseState(d *disk) {
 	o.Log("lose the key and all the state")
 	o.check(os.RemoveAll(filepath.Join(d.home, "anchor")))
-	d.forgetful = true
+	d.forgetful, d.remembered = true, nil
 }
 
 func (o *organisation) clone(original *disk) {
 	d := &disk{machine: o.newName(), home: o.copyOf(original.home), inUse: true, restored: original.restored}
+	d.gone, d.remembered = maps.Clone(original.gone), slices.Clone(original.remembered)
 	o.Log("clone", original.machine, "as", d.machine)
 	o.disks = append(o.disks, d)
 	o.initKey(d, "--new-key")

@@ -7,12 +7,15 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/internal/fleet"
 )
 
@@ -27,13 +30,14 @@ func TestFleetModel(t *testing.T) {
 	w := newModelWorld(t)
 	// Each entry waits for an epoch, so a life is mostly idle.
 	var lives errgroup.Group
-	lives.SetLimit(len(fleetCheats))
+	all := slices.Concat(fleetCheats, fleetCheatsOverYears)
+	lives.SetLimit(len(all))
 	count := *fleetLives
 	if count == 0 {
-		count = len(fleetCheats)
+		count = len(all)
 	}
 	for seed := *firstLife; seed < *firstLife+count; seed++ {
-		c := fleetCheats[seed%len(fleetCheats)]
+		c := all[seed%len(all)]
 		lives.Go(func() error {
 			t.Run(fmt.Sprint(seed, " ", c.name), func(t *testing.T) { newOrganisation(t, w, uint64(seed)).playAndCheat(c) })
 			return nil
@@ -44,11 +48,20 @@ func TestFleetModel(t *testing.T) {
 }
 
 func (o *organisation) playAndCheat(c fleetCheat) {
-	o.play()
+	o.years = c.years
+	if o.years {
+		o.playYears()
+	} else {
+		o.play()
+	}
 	h := o.handOverAll()
 	for _, q := range o.questionsAbout(h, pick(o.life, o.keys...).machine) {
 		v := o.ask(q)
-		o.checkHonest(q, v)
+		if o.years {
+			o.checkHonestYears(q, v)
+		} else {
+			o.checkHonest(q, v)
+		}
 		o.countVerdict("honest", v)
 	}
 
@@ -129,14 +142,18 @@ func (o *organisation) countVerdict(kind string, v fleetVerdict) {
 // ask audits, and checks that an OK is true.
 func (o *organisation) ask(q fleetQuestion) fleetVerdict {
 	v := o.runAudit(q)
-	if v.exit == cli.ExitOK {
+	switch {
+	case v.exit != cli.ExitOK:
+	case o.years:
+		o.checkYearsOK(q, v)
+	default:
 		o.checkFleetOK(q, v)
 	}
 	return v
 }
 
 func (o *organisation) runAudit(q fleetQuestion) fleetVerdict {
-	args := []string{"audit", q.evidence, "--policy", o.policy, "--json"}
+	args := []string{"audit", q.evidence, "--policy", o.policy}
 	args = append(args, fmt.Sprint("--offline=", q.offline))
 	for i, id := range slices.Backward(q.fleetIDs) {
 		args = append(args, "--fleet", id, "--fleet-pack", q.fleetPaths[i])
@@ -150,7 +167,10 @@ func (o *organisation) runAudit(q fleetQuestion) fleetVerdict {
 	if !q.fleetAsOf.IsZero() {
 		args = append(args, "--fleet-as-of", q.fleetAsOf.Format(time.RFC3339))
 	}
-	exit, stdout := o.try("", args...)
+	if !o.since.IsZero() {
+		args = append(args, "--since", typedTime(o.since))
+	}
+	exit, stdout := o.try("", append(args, "--json")...)
 	v := fleetVerdict{exit: exit}
 	// A wrong call has no report, as when a roster that was cut lacks the machine.
 	if exit != cli.ExitUsage || stdout != "" {
@@ -162,5 +182,28 @@ func (o *organisation) runAudit(q fleetQuestion) fleetVerdict {
 	if v.OK != (exit == cli.ExitOK) {
 		o.Errorf("%+v: ok is %v, with exit %d", q, v.OK, exit)
 	}
+	if o.years && o.oneIn(4) {
+		o.checkOtherForms(args, v)
+	}
 	return v
+}
+
+// checkOtherForms fails unless the text, the page and the sheet say what the JSON does.
+func (o *organisation) checkOtherForms(args []string, v fleetVerdict) {
+	page := o.newPath(".html")
+	exit, text := o.try("", append(args, "--html", page)...)
+	headline, _, _ := strings.Cut(text, "\n")
+	opening := strings.TrimSpace(verdictWords[v.exit] + " " + string(v.Reason))
+	if exit != v.exit || !strings.HasPrefix(headline, opening+":") {
+		o.Errorf("the JSON has exit %d with %q, and the text exit %d with %q", v.exit, v.Reason, exit, headline)
+	}
+	if v.OK && v.Omitted > 0 && !strings.Contains(headline, display.Count(v.Omitted, "record")+" not shown") {
+		o.Errorf("%d records are not shown, and the text starts with %q", v.Omitted, headline)
+	}
+	o.checkPage(ruling{Report: &audit.Report{Reason: v.Reason}, exit: v.exit}, page)
+
+	exit, sheet := o.try("", append(args, "--csv")...)
+	if exit != v.exit || !strings.Contains(sheet, string(v.Reason)) {
+		o.Errorf("the JSON has exit %d with %q, and the CSV exit %d:\n%s", v.exit, v.Reason, exit, sheet)
+	}
 }

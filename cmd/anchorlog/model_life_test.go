@@ -36,6 +36,14 @@ type life struct {
 	promises []promise
 	packs    []exhibit
 	files    int
+
+	// auditorPolicy names the logs that packs and audits ask.
+	auditorPolicy string
+	// The rest is for a life that lasts for years. If it has a plain log, that rotates. The oldest file is first.
+	years   bool
+	days    []day
+	rotated []rotatedFile
+	gone    gone
 }
 
 // A promise is a statement that a log accepted.
@@ -56,13 +64,20 @@ type exhibit struct {
 	isPack bool
 	// promises is how many had been made when the evidence was.
 	promises int
+	period
+	// lastGone is the number of its last record that the machine no longer had, or 0.
+	lastGone int
 }
 
-func newLife(t *testing.T, w *modelWorld, seed uint64, plain bool) *life {
+func newLife(t *testing.T, w *modelWorld, seed uint64, c cheat) *life {
 	l := &life{T: t, modelWorld: w, dice: rand.New(rand.NewPCG(seed, 0)), dir: filepath.Join(w.dir, fmt.Sprint("life", seed))}
 	l.home = filepath.Join(l.dir, "home")
 	l.chain = filepath.Join(l.home, "audit.jsonl")
-	l.plain = plain || l.oneIn(2)
+	l.plain = c.onPlain || l.oneIn(2)
+	l.years, l.gone, l.auditorPolicy = c.years, gone{}, w.bothLogs
+	if l.years && (l.plain || !l.oneIn(3)) {
+		l.auditorPolicy = w.policies[0]
+	}
 	l.lineEnd = pick(l, "\n", "\n", "\r\n")
 	l.check(os.Mkdir(l.dir, 0o700))
 	if l.plain {
@@ -210,7 +225,7 @@ func (l *life) mustAnchor(command, state string) {
 func (l *life) anchor(command, state string) (ok bool) {
 	from := time.Now()
 	exit, stdout := l.try("", command, l.home, "--state", state, "--json", "--retry-for", "1m")
-	lines := slices.Collect(strings.Lines(l.read(l.chain))) // only now, since a close repairs what a crash left
+	lines := l.allLines() // only now, since a close repairs what a crash left
 	var status struct {
 		Install        string
 		Anchored       int
@@ -229,6 +244,9 @@ func (l *life) initState(state, policy string, more ...string) (id string) {
 	args := append([]string{"init", l.home, "--state", state, "--policy", policy}, more...)
 	if l.plain {
 		args = append(args, "--file", l.chain)
+	}
+	if l.plain && l.years {
+		args = append(args, "--rotated", "app.log.*")
 	}
 	return strings.TrimSpace(l.must("", args...))
 }
@@ -268,11 +286,20 @@ func (l *life) pack() {
 
 func (l *life) tryPack() (e exhibit, written bool) {
 	e = exhibit{path: l.newPath(".zip"), ids: slices.Clone(l.ids), isPack: true, promises: len(l.promises)}
-	exit, _ := l.try("", "pack", l.home, "--policy", l.bothLogs, "-o", e.path)
+	exit, _ := l.try("", "pack", l.home, "--policy", l.auditorPolicy, "-o", e.path)
 	return e, exit == cli.ExitOK
 }
 
 // live is the machine's own folder or file.
 func (l *life) live() exhibit {
-	return exhibit{path: pick(l, l.home, l.chain), ids: l.ids, chain: l.chain, promises: len(l.promises)}
+	e := exhibit{path: pick(l, l.home, l.chain), ids: l.ids, chain: l.chain, promises: len(l.promises)}
+	for i := range l.gone {
+		e.lastGone = max(e.lastGone, i+1)
+	}
+	if l.plain && l.years {
+		// A person reads the rotated files one after the other.
+		e.path, e.chain = l.home, l.newPath(".log")
+		l.write(e.chain, strings.Join(l.onDisk(), ""))
+	}
+	return e
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"flag"
@@ -19,12 +20,13 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/log/devlog"
 	"github.com/anchorlog/anchorlog/log/verifier/verifiertest"
 )
 
 var (
-	modelLives = flag.Int("lives", 0, "how many lives TestModel plays, if not two for each cheat")
+	modelLives = flag.Int("lives", 0, "how many lives TestModel plays, if not one or two for each cheat")
 	firstLife  = flag.Int("first-life", 0, "the seed of the first life of TestModel and TestFleetModel")
 )
 
@@ -38,18 +40,20 @@ func TestModel(t *testing.T) {
 	w := newModelWorld(t)
 	// Lives mostly wait for checkpoints, so more run at once than t.Parallel would allow.
 	var lives errgroup.Group
-	lives.SetLimit(12)
+	lives.SetLimit(12 + len(cheatsOverYears))
+	// The long lives go first, and wait while the others run.
+	all := slices.Concat(cheatsOverYears, cheats, cheats)
 	count := *modelLives
 	if count == 0 {
-		count = 2 * len(cheats)
+		count = len(all)
 		if testing.Short() {
-			count = len(cheats) / 2
+			count = len(all) / 3
 		}
 	}
 	for seed := *firstLife; seed < *firstLife+count; seed++ {
-		c := cheats[seed%len(cheats)]
+		c := all[seed%len(all)]
 		lives.Go(func() error {
-			t.Run(fmt.Sprint(seed, " ", c.name), func(t *testing.T) { newLife(t, w, uint64(seed), c.onPlain).playAndCheat(c) })
+			t.Run(fmt.Sprint(seed, " ", c.name), func(t *testing.T) { newLife(t, w, uint64(seed), c).playAndCheat(c) })
 			return nil
 		})
 	}
@@ -65,15 +69,23 @@ func closeIdleConnectionsSoon() {
 }
 
 func (l *life) playAndCheat(c cheat) {
-	l.play()
+	if l.years {
+		l.playYears()
+	} else {
+		l.play()
+	}
 	for _, e := range []exhibit{l.live(), pick(l, l.packs...)} {
 		l.examineHonest(e, l.randomQuestion(e))
 	}
 	l.Log("cheat:", c.name)
 	e := c.do(l)
 	c.demand.offline = c.demand.offline && e.isPack
+	c.demand.period = e.period
 	for _, q := range []question{c.demand, l.randomQuestion(e)} {
 		r := l.examine(e, q)
+		if c.doomed && q.period == e.period && r.exit == cli.ExitOK {
+			l.Error("the cheat gets exit 0")
+		}
 		if c.blameless {
 			l.checkNoAccusation(e, q, r.Report)
 		}
@@ -85,7 +97,7 @@ func (l *life) examineHonest(e exhibit, q question) {
 	r := l.examine(e, q)
 	l.count("honest", r)
 	l.checkNoAccusation(e, q, r.Report)
-	undecided := r.exit == cli.ExitUnknown && (q.maxLag > 0 || q.maxSilence > 0 || l.mayBeUndecided(e))
+	undecided := r.exit == cli.ExitUnknown && (q.maxLag > 0 || q.maxSilence > 0 || l.mayBeUndecided(e) || l.asksForMore(e, q))
 	if r.exit != cli.ExitOK && r.exit != cli.ExitWrong && !undecided {
 		l.Errorf("honest evidence gets exit %d: %+v", r.exit, r.Findings)
 	}
@@ -136,15 +148,24 @@ func (w *modelWorld) count(kind string, r ruling) {
 type question struct {
 	offline, strict    bool
 	maxLag, maxSilence time.Duration
+	period
 }
 
 func (l *life) randomQuestion(e exhibit) question {
-	return question{
+	q := question{
 		offline:    e.isPack && l.oneIn(2),
 		strict:     l.oneIn(3),
 		maxLag:     pick(l, 0, 0, 0, time.Hour, 2*time.Second),
 		maxSilence: pick(l, 0, 0, 0, time.Hour, 2*time.Second),
+		period:     e.period,
 	}
+	if l.years && (q.since.IsZero() || l.oneIn(4)) {
+		q.since = pick(l, time.Time{}, l.days[0].start, l.today().start, l.today().start)
+	}
+	if q.since.After(q.until) {
+		q.until = time.Time{}
+	}
+	return q
 }
 
 func typed(d time.Duration) string {
@@ -154,8 +175,20 @@ func typed(d time.Duration) string {
 	return d.String()
 }
 
+func typedTime(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return display.Time(t)
+}
+
+func (q question) asOf() string { return cmp.Or(typedTime(q.until), typedTime(q.since), "1h") }
+
 func (q question) flags() []string {
-	flags := []string{"--as-of=1h", fmt.Sprint("--offline=", q.offline), fmt.Sprint("--strict=", q.strict)}
+	flags := []string{"--as-of=" + q.asOf(), fmt.Sprint("--offline=", q.offline), fmt.Sprint("--strict=", q.strict)}
+	if !q.since.IsZero() {
+		flags = append(flags, "--since="+typedTime(q.since))
+	}
 	if q.maxLag > 0 {
 		flags = append(flags, "--max-lag="+typed(q.maxLag))
 	}
@@ -185,7 +218,7 @@ var (
 
 // examine audits evidence, and checks that an OK is true and that every form of the report says the same.
 func (l *life) examine(e exhibit, q question) ruling {
-	demands := append(q.flags(), "--policy", l.bothLogs)
+	demands := append(q.flags(), "--policy", l.auditorPolicy)
 	single := append([]string{"audit", e.path, "--install", strings.Join(e.ids, ",")}, demands...)
 	page := l.newPath(".html")
 	exit, stdout := l.try("", append(single, "--json", "--html", page)...)
@@ -207,7 +240,7 @@ func (l *life) examine(e exhibit, q question) ruling {
 		l.checkFleet(e, r, demands)
 	}
 	if q.offline && e.chain == "" {
-		l.keepForBrowsers(e, q, r)
+		l.keepForBrowsers(e, q, r, l.auditorPolicy)
 	}
 	return r
 }
@@ -250,6 +283,9 @@ func (l *life) checkFleet(e exhibit, r ruling, demands []string) {
 	if r.exit == cli.ExitOK {
 		want = map[string]any{"verdict": "OK", "anchored": r.Anchored, "unanchored": r.Unanchored, "fileSha256": r.Evidence.FileSHA256}
 	}
+	if r.exit == cli.ExitOK && r.Omitted > 0 {
+		want["omitted"] = r.Omitted
+	}
 	for column, value := range want {
 		if len(rows) != 2 || rows[1][slices.Index(rows[0], column)] != fmt.Sprint(value) {
 			l.Errorf("the CSV's %s is not %v:\n%s", column, value, sheet)
@@ -257,21 +293,28 @@ func (l *life) checkFleet(e exhibit, r ruling, demands []string) {
 	}
 }
 
-func (w *modelWorld) keepForBrowsers(e exhibit, q question, r ruling) {
+func (w *modelWorld) keepForBrowsers(e exhibit, q question, r ruling, policy string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.browserWants = append(w.browserWants, r)
 	w.browserCases = append(w.browserCases, verifiertest.Case{
-		Evidence: e.path, Policy: w.bothLogs, Installs: e.ids, Now: time.Now(),
-		AsOf: "1h", MaxLag: typed(q.maxLag), MaxSilence: typed(q.maxSilence), Strict: q.strict,
+		Evidence: e.path, Policy: policy, Installs: e.ids, Now: time.Now(),
+		Since: typedTime(q.since), AsOf: q.asOf(), MaxLag: typed(q.maxLag), MaxSilence: typed(q.maxSilence), Strict: q.strict,
 	})
+}
+
+func gapsOf(r *audit.Report) (gaps []string) {
+	for _, g := range r.Gaps {
+		gaps = append(gaps, fmt.Sprint(g.First, g.Last, g.By.Unix(), g.Excuse, g.Reason))
+	}
+	return gaps
 }
 
 // askBrowsers puts every zip that was audited offline to the page.
 func (w *modelWorld) askBrowsers(t *testing.T) {
 	colours := []verifiertest.Colour{cli.ExitOK: verifiertest.Green, cli.ExitWrong: verifiertest.Red, cli.ExitUsage: verifiertest.Grey, cli.ExitUnknown: verifiertest.Amber}
 	gist := func(r *audit.Report) string {
-		return fmt.Sprint(r.Reason, r.Records, r.Anchored, r.Matched, r.Unanchored, r.Closed, r.LastStatement.Unix(), len(r.Findings))
+		return fmt.Sprint(r.Reason, r.Records, r.Anchored, r.Matched, r.Unanchored, r.Closed, r.LastStatement.Unix(), len(r.Findings), gapsOf(r))
 	}
 	for _, shown := range verifiertest.Check(t, w.browserCases) {
 		want := w.browserWants[shown.Case]

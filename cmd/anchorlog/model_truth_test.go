@@ -84,7 +84,7 @@ func longestOf(promises []promise) []string {
 
 // checkOK fails if a report that is OK says anything untrue.
 func (l *life) checkOK(e exhibit, q question, r *audit.Report, headline string) {
-	if e.chain != "" && r.Evidence.NamedBy != "" && strings.Contains(headline, r.Evidence.File) {
+	if e.chain != "" && r.Evidence.NamedBy != "" && len(r.Files) == 0 && strings.Contains(headline, r.Evidence.File) {
 		e.chain = r.Evidence.File // the first line tells the auditor which file to read
 	}
 	then := l.promisesOf(e, e.promises)
@@ -94,6 +94,12 @@ func (l *life) checkOK(e exhibit, q question, r *audit.Report, headline string) 
 	if r.Unanchored > 0 && strings.Contains(headline, "complete") {
 		l.Error("false OK: it says complete over a tail")
 	}
+	if int(r.Anchored) < l.anchoredBefore(q.until) {
+		l.Errorf("false OK: %d records had been anchored by the period's end", l.anchoredBefore(q.until))
+	}
+	if r.Omitted > 0 && !strings.Contains(headline, fmt.Sprint(r.Omitted, " not shown")) {
+		l.Errorf("false OK: the first line does not say that %d records are not shown", r.Omitted)
+	}
 	last := then[len(then)-1]
 	if !r.LastStatement.IsZero() && r.LastStatement.Before(last.from.Truncate(time.Second)) {
 		l.Errorf("the last statement was not made by %v, but after %v", r.LastStatement, last.from)
@@ -102,15 +108,45 @@ func (l *life) checkOK(e exhibit, q question, r *audit.Report, headline string) 
 		if r.Evidence.FileSHA256 != fmt.Sprintf("%x", sha256.Sum256([]byte(chain))) {
 			l.Error("false OK: the report's hash is not that of the file that a person reads")
 		}
+		chain = l.fillGaps(q, r, chain)
 		l.checkRecords(e, q, r, chain)
 		if q.maxLag > 0 {
 			l.checkLags(q, r, then, chain)
 		}
 	}
-	least, _ := longestSilence(then, r.AsOf)
+	least, _ := longestSilence(startingAt(q.since, then), r.AsOf)
 	if q.maxSilence > 0 && least > q.maxSilence {
 		l.Errorf("false OK: the install was silent for at least %v", least)
 	}
+}
+
+func isInGap(gaps []audit.Gap, i int) bool {
+	return slices.ContainsFunc(gaps, func(g audit.Gap) bool { return int(g.First) <= i+1 && i+1 <= int(g.Last) })
+}
+
+// fillGaps puts the true records where a report that is OK has gaps. With no fleet, only those from before the period may be missing.
+func (l *life) fillGaps(q question, r *audit.Report, chain string) string {
+	omitted := gone{}
+	for i, line := range longestOf(l.promises) {
+		if isInGap(r.Gaps, i) {
+			omitted[i] = line
+		}
+	}
+	if len(omitted) != int(r.Omitted) || len(omitted) != omitted.prefix() || len(omitted) > l.anchoredBefore(q.since) {
+		l.Errorf("false OK: only the first %d records may be left out, and the gaps are %+v", l.anchoredBefore(q.since), r.Gaps)
+	}
+	return strings.Join(omitted.putBack(slices.Collect(strings.Lines(chain))), "")
+}
+
+// startingAt moves the statements from before a period to its start, since no silence counts before that.
+func startingAt(since time.Time, promises []promise) []promise {
+	promises = slices.Clone(promises)
+	for i, p := range promises {
+		if p.from.Before(since) {
+			promises[i].from, promises[i].to = since, since
+		}
+	}
+	return promises
 }
 
 func (l *life) checkRecords(e exhibit, q question, r *audit.Report, chain string) {
@@ -174,6 +210,9 @@ func waitedUntil(promises []promise, i int, end time.Time) (earliest, latest tim
 
 func (l *life) checkLags(q question, r *audit.Report, promises []promise, chain string) {
 	for i, line := range strings.Split(chain, "\n") {
+		if i < l.anchoredBefore(q.since) {
+			continue
+		}
 		earliest, _ := waitedUntil(promises, i, r.AsOf)
 		for _, read := range readers {
 			for _, record := range read(line) {
@@ -212,7 +251,13 @@ func (l *life) checkNoAccusation(e exhibit, q question, r *audit.Report) {
 func (l *life) broke(reason audit.Reason, e exhibit, q question) bool {
 	then := l.promisesOf(e, e.promises)
 	lines := slices.Collect(strings.Lines(l.chainsIn(e)[0]))
+	if l.years {
+		lines = longestOf(then) // such a life anchors all that it records
+	}
 	switch reason {
+	case audit.Withheld:
+		// A pack for a shorter period is only "partial".
+		return e.lastGone > l.anchoredBefore(q.since)
 	case audit.Unanchored:
 		return q.strict && len(lines) > len(longestOf(then))
 	case audit.Silent:
@@ -234,4 +279,9 @@ func (l *life) broke(reason audit.Reason, e exhibit, q question) bool {
 func (l *life) mayBeUndecided(e exhibit) bool {
 	then := l.promisesOf(e, e.promises)
 	return then[len(then)-1].closed && strings.Count(l.chainsIn(e)[0], "\n") > len(longestOf(then))
+}
+
+// asksForMore says whether the auditor's period starts before the one that a pack can be for.
+func (l *life) asksForMore(e exhibit, q question) bool {
+	return q.since.Before(e.since) || !e.until.IsZero() && e.lastGone > l.anchoredBefore(q.since)
 }
