@@ -126,7 +126,9 @@ func (a *audit) describeSeries(ctx context.Context) {
 		return
 	}
 	for _, s := range a.series {
-		facts := roster.SeriesFacts{ID: s.id, Log: s.log.Origin, Records: s.reported.Records, Shortened: s.isShortened(), LatestInGap: s.latestInGap}
+		facts := roster.SeriesFacts{ID: s.id, Log: s.log.Origin, Records: s.reported.Records, Shortened: s.isShortened()}
+		facts.Matched = s.matchedRecords()
+		facts.LatestInGap = s.latestInGap
 		if facts.Shortened {
 			facts.Proved = s.latest.Seq
 		}

@@ -33,7 +33,7 @@ func (a *fleetAudit) shareGaps(trials []*trial) []*trial {
 		matched := map[*roster.Chain]uint64{}
 		for _, other := range t.siblings {
 			if other != t {
-				matched[other.chain.Chain] = other.report.Matched
+				matched[other.chain.Chain] = other.sharedRecords()
 				t.otherCovers = append(t.otherCovers, other.covers)
 			}
 		}
@@ -47,6 +47,16 @@ func (a *fleetAudit) shareGaps(trials []*trial) []*trial {
 		repeated = append(repeated, t)
 	}
 	return repeated
+}
+
+// sharedRecords is how many of the pack's records some key of the trial's chain has anchored. A clone's pack
+// matches no statement of a key that its original took later, and so the report's own count can be lower.
+func (t *trial) sharedRecords() uint64 {
+	var shared uint64
+	for _, s := range t.series {
+		shared = max(shared, s.Matched)
+	}
+	return shared
 }
 
 // exceptionsIn returns the entries that account for gaps in the audit that had these terms.

@@ -58,6 +58,8 @@ type SeriesFacts struct {
 	Log string
 	// Records is how many the latest statement covers.
 	Records uint64
+	// Matched is how many the last statement that matches the evidence covers.
+	Matched uint64
 	// Shortened says that the key's loss applied. The chain was then held against the first Proved records only.
 	Shortened bool
 	Proved    uint64

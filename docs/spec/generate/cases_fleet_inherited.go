@@ -27,6 +27,15 @@ func (s suite) clonesWithGaps() {
 		},
 	})
 
+	f = usualFleet().add(310, enrol(ben, server)).anchor(ben, anaChanged[:5], 320).add(330, erased(ana, "2", anaRecords[:4]))
+	f.add(340, enrol(anaNext, laptop)).anchor(anaNext, anaRecords, 380).epoch()
+	s.addFleet("erasure-in-clone-after-new-key", "10.7", filesCase{
+		about:  "The original has since taken a new key, of which the clone matches no statement. Its old key's erasure still counts.",
+		input:  handOver(f.pack(), f.packOf(anaRecords, ana, anaNext), f.packOf(nil, ana, ben).withGaps(anaChanged[:5], gap{2, 2})),
+		given:  disputed,
+		expect: verdict{holds, exceptions(1)},
+	})
+
 	f = usualFleet().withBen().add(350, erased(ana, "2", anaRecords[:4])).epoch()
 	s.addFleet("erasure-borrowed", "10.5 gap-excused", filesCase{
 		about:  "Ben's pack poses as a clone of Ana's, so that her erasure would excuse his record of the same number.",

@@ -193,7 +193,9 @@ export function finishChain({ chain, started, originals }, siblings) {
   /** @param {string} id */
   function lastRecordOf(id) {
     const owner = siblings.find((other) => other.chain.keys.some((key) => key.id === id));
-    return owner?.chain === chain ? Infinity : (owner?.started.lookups.report.matched ?? 0);
+    if (owner?.chain === chain) return Infinity;
+    const ownersSeries = owner?.started.allSeries ?? [];
+    return Math.max(0, ...ownersSeries.map(({ lastMatch }) => lastMatch?.seq ?? 0));
   }
   const { report, lookups, allSeries, allShortened, runs } = finishAudit(started, {
     erasures: erasures.map((entry) => ({ entry, upTo: lastRecordOf(entry.id) })),
