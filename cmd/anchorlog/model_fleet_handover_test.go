@@ -43,10 +43,16 @@ func (o *organisation) packDisk(h *handover, d *disk) {
 	args := append([]string{"pack", d.home, "-o", h.packOf(d)}, period{since: o.since}.packFlags()...)
 	// The fleet's pack makes up for a forgotten key, unless that key's own receipts are needed.
 	needsReceipts := func(k *machineKey) bool { return k.loss != nil || !k.enrolled.Before(o.dispute) }
-	if d.forgetful && slices.ContainsFunc(d.keys, needsReceipts) {
-		for _, k := range d.keys {
-			args = append(args, "--install", k.id)
-		}
+	var named []*machineKey
+	switch {
+	case d.forgetful && o.years:
+		// Gaps are cut and dated by the keys that the pack knows.
+		named = slices.Concat(d.inherited, d.keys)
+	case d.forgetful && slices.ContainsFunc(d.keys, needsReceipts):
+		named = d.keys
+	}
+	for _, k := range named {
+		args = append(args, "--install", k.id)
 	}
 	o.must("", args...)
 }

@@ -34,6 +34,8 @@ type organisation struct {
 
 	// dayStart is when the latest day began, and since is the start of the period under audit, or zero.
 	dayStart, since time.Time
+	// prunedBlindly says that a home was pruned after it had lost the state of an earlier key.
+	prunedBlindly bool
 	// retention is the last that was declared, or nil.
 	retention *retention
 	// anchoredAt and erasedAt have the earliest time at which each line can have been anchored, and declared erased.
@@ -58,6 +60,8 @@ type disk struct {
 	gone     gone
 	// remembered are the statements of the keys that the home's state knows.
 	remembered []promise
+	// inherited are the keys that anchored its records before it was cloned.
+	inherited []*machineKey
 }
 
 func (d *disk) key() *machineKey { return d.keys[len(d.keys)-1] }
@@ -307,6 +311,8 @@ func (o *organisation) loseState(d *disk) {
 func (o *organisation) clone(original *disk) {
 	d := &disk{machine: o.newName(), home: o.copyOf(original.home), inUse: true, restored: original.restored}
 	d.gone, d.remembered = maps.Clone(original.gone), slices.Clone(original.remembered)
+	d.inherited = slices.Concat(original.inherited, original.keys)
+	d.forgetful = o.years && original.forgetful
 	o.Log("clone", original.machine, "as", d.machine)
 	o.disks = append(o.disks, d)
 	o.initKey(d, "--new-key")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/internal/fleet"
@@ -182,7 +182,7 @@ func (o *organisation) runAudit(q fleetQuestion) fleetVerdict {
 	if v.OK != (exit == cli.ExitOK) {
 		o.Errorf("%+v: ok is %v, with exit %d", q, v.OK, exit)
 	}
-	if o.years && o.oneIn(4) {
+	if o.years && o.oneIn(4) && stdout != "" {
 		o.checkOtherForms(args, v)
 	}
 	return v
@@ -193,14 +193,22 @@ func (o *organisation) checkOtherForms(args []string, v fleetVerdict) {
 	page := o.newPath(".html")
 	exit, text := o.try("", append(args, "--html", page)...)
 	headline, _, _ := strings.Cut(text, "\n")
-	opening := strings.TrimSpace(verdictWords[v.exit] + " " + string(v.Reason))
+	// A fleet has a report even if a file could not be read, and does not call an audit OK that proved no record.
+	word := cmp.Or(verdictWords[v.exit], verdictWords[cli.ExitUnknown])
+	if v.OK && v.Proved == 0 {
+		word = "NOT AUDITED"
+	}
+	opening := strings.TrimSpace(word + " " + string(v.Reason))
 	if exit != v.exit || !strings.HasPrefix(headline, opening+":") {
 		o.Errorf("the JSON has exit %d with %q, and the text exit %d with %q", v.exit, v.Reason, exit, headline)
 	}
 	if v.OK && v.Omitted > 0 && !strings.Contains(headline, display.Count(v.Omitted, "record")+" not shown") {
 		o.Errorf("%d records are not shown, and the text starts with %q", v.Omitted, headline)
 	}
-	o.checkPage(ruling{Report: &audit.Report{Reason: v.Reason}, exit: v.exit}, page)
+	box := verdictBox.FindStringSubmatch(o.read(page))
+	if box == nil || box[1] != word || box[2] != string(v.Reason) {
+		o.Errorf("the JSON has exit %d with %q, and the page has %q", v.exit, v.Reason, box)
+	}
 
 	exit, sheet := o.try("", append(args, "--csv")...)
 	if exit != v.exit || !strings.Contains(sheet, string(v.Reason)) {

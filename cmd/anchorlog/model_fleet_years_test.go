@@ -84,6 +84,7 @@ func (o *organisation) pruneOn(d *disk) {
 			old = max(old, len(p.lines))
 		}
 	}
+	o.prunedBlindly = o.prunedBlindly || d.forgetful && old > 0
 	o.removeOn(d, 0, old, "prune", "--before", display.Time(o.dayStart))
 }
 
@@ -128,9 +129,14 @@ func (o *organisation) eraseAndDeclare(d *disk) {
 }
 
 // checkHonestYears demands exit 0 in a dispute. Without one no exception counts, which is no accusation.
+// Nor is it one that a forgotten key's last statement cannot be checked, once a prune has left it inside a gap.
 func (o *organisation) checkHonestYears(q fleetQuestion, v fleetVerdict) {
-	onlyDeclared := !slices.ContainsFunc(v.Findings, func(f fleet.Finding) bool { return f.Reason != audit.Declared })
-	if v.exit != cli.ExitOK && (q.disputed || v.exit != cli.ExitUnknown || !onlyDeclared) {
+	isUnexpected := func(f fleet.Finding) bool {
+		insideGap := f.Reason == audit.Untrusted && strings.Contains(f.Detail, "inside a gap")
+		expected := f.Reason == audit.Declared && !q.disputed || insideGap && o.prunedBlindly
+		return !expected
+	}
+	if v.exit != cli.ExitOK && v.exit != cli.ExitUnknown || slices.ContainsFunc(v.Findings, isUnexpected) {
 		o.Errorf("%+v: an honest life gets exit %d: %+v", q, v.exit, v.Findings)
 	}
 }

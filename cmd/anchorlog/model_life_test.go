@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -65,8 +66,9 @@ type exhibit struct {
 	// promises is how many had been made when the evidence was.
 	promises int
 	period
-	// lastGone is the number of its last record that the machine no longer had, or 0.
+	// lastGone is the number of its last record that the machine no longer had, or 0. hasHole says that it shows an older one.
 	lastGone int
+	hasHole  bool
 }
 
 func newLife(t *testing.T, w *modelWorld, seed uint64, c cheat) *life {
@@ -293,9 +295,7 @@ func (l *life) tryPack() (e exhibit, written bool) {
 // live is the machine's own folder or file.
 func (l *life) live() exhibit {
 	e := exhibit{path: pick(l, l.home, l.chain), ids: l.ids, chain: l.chain, promises: len(l.promises)}
-	for i := range l.gone {
-		e.lastGone = max(e.lastGone, i+1)
-	}
+	e.lastGone, e.hasHole = l.gone.between(0, math.MaxInt)
 	if l.plain && l.years {
 		// A person reads the rotated files one after the other.
 		e.path, e.chain = l.home, l.newPath(".log")

@@ -257,7 +257,7 @@ func (l *life) broke(reason audit.Reason, e exhibit, q question) bool {
 	switch reason {
 	case audit.Withheld:
 		// A pack for a shorter period is only "partial".
-		return e.lastGone > l.anchoredBefore(q.since)
+		return e.hasHole || e.lastGone > l.anchoredBefore(q.since)
 	case audit.Unanchored:
 		return q.strict && len(lines) > len(longestOf(then))
 	case audit.Silent:

@@ -64,6 +64,20 @@ func (g gone) prefix() (count int) {
 	return count
 }
 
+// between looks at evidence for the lines from position first up to end. It returns the number
+// of the last line before end that is gone, and whether some line that is shown comes before that.
+func (g gone) between(first, end int) (last int, hasHole bool) {
+	for i := range g {
+		if i < end {
+			last = max(last, i+1)
+		}
+	}
+	for i := first; i < last; i++ {
+		hasHole = hasHole || g[i] == ""
+	}
+	return last, hasHole
+}
+
 // onDisk returns the lines that the machine still has, in all its files.
 func (l *life) onDisk() (lines []string) {
 	for _, file := range l.rotated {
@@ -135,6 +149,7 @@ func (l *life) awaitEpochs() {
 	for i := range l.states {
 		l.must("", "lookup", l.ids[len(l.ids)-1], "--policy", l.policies[i])
 	}
+	l.promises[len(l.promises)-1].to = time.Now()
 }
 
 func (l *life) today() day { return l.days[len(l.days)-1] }
@@ -264,6 +279,7 @@ var (
 
 // packPeriod makes a pack, and checks that it reveals nothing beyond the edges that the command reports.
 func (l *life) packPeriod(p period) exhibit {
+	l.awaitEpochs()
 	e := exhibit{path: l.newPath(".zip"), ids: slices.Clone(l.ids), isPack: true, promises: len(l.promises), period: p}
 	said := l.must("", append([]string{"pack", l.home, "--policy", l.auditorPolicy, "-o", e.path}, p.packFlags()...)...)
 	l.Log(said)
@@ -281,10 +297,8 @@ func (l *life) packPeriod(p period) exhibit {
 		if i >= first && l.gone[i] == "" {
 			want += line
 		}
-		if l.gone[i] != "" {
-			e.lastGone = i + 1
-		}
 	}
+	e.lastGone, e.hasHole = l.gone.between(first, end)
 	got := l.chainsIn(e)[0]
 	if got != want {
 		l.Errorf("the pack for %+v should show\n%s\nand shows\n%s", p, want, got)
