@@ -54,6 +54,8 @@ func (l *Log) submit(ctx context.Context, leaf []byte, identify func() limit.Sen
 		switch {
 		case w.hash != own.hash:
 			continue // the wait was for a rival or a predecessor, whose outcome decides ours
+		case w.checkpoint == nil && w.turnedAway:
+			return nil, reply.ErrRetired
 		case w.checkpoint == nil:
 			return nil, reply.ErrStorage
 		case !w.accepted:
@@ -83,7 +85,7 @@ func isFirst(s *anchor.Statement) bool { return s.Log != "" }
 // that is not admitted may be resending a first statement that is already in the log.
 func dependsOnFold(err error) bool {
 	problem, ok := errors.AsType[*client.Problem](err)
-	return ok && (problem.Status == http.StatusConflict || problem == reply.ErrNotAdmitted)
+	return ok && (problem.Status == http.StatusConflict || problem == reply.ErrNotAdmitted || problem == reply.ErrRetired)
 }
 
 // A placement is where a leaf is in the log, with a checkpoint that holds it.
@@ -116,6 +118,8 @@ func (s *state) admit(statement *anchor.Statement, own *write, from limit.Sender
 		return underWay, nil, nil
 	}
 	switch {
+	case s.retired:
+		return nil, nil, reply.ErrRetired
 	case violation != nil:
 		return nil, nil, reply.Problem(http.StatusConflict, violation.Reason, violation.Detail)
 	case isFirst(statement) && !from.Admitted:

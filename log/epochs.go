@@ -38,7 +38,7 @@ func (s *state) commitEpoch(tiles *registry.Tiles) {
 	defer s.mu.Unlock()
 	about := s.checkpoint
 	fullyFolded := about != nil && about.Size == s.registry.Size()
-	if s.phase != phaseOpen || !fullyFolded || s.derived.Saving() || !s.epochDueLocked() {
+	if s.phase != phaseOpen || s.retired || !fullyFolded || s.derived.Saving() || !s.epochDueLocked() {
 		return
 	}
 	leaf := (&anchor.Epoch{Map: s.registry.Commit(), Checkpoint: about.Note}).Bytes()
@@ -50,13 +50,17 @@ func (s *state) commitEpoch(tiles *registry.Tiles) {
 		created: time.Now(),
 		usable:  about.CheckQuorum() == nil && !fromBeforeStart,
 	}
-	e.receipt = sync.OnceValues(func() (*anchor.Receipt, error) { return e.prove(s.life, tiles) })
+	s.replaceEpochLocked(e, tiles)
+	s.enqueueLocked(e.write)
+	s.derived.SaveIfDue(s.registry)
+}
 
+// replaceEpochLocked has lookups answered under an epoch that commits to the map as it now stands.
+func (s *state) replaceEpochLocked(e *epoch, tiles *registry.Tiles) {
+	e.receipt = sync.OnceValues(func() (*anchor.Receipt, error) { return e.prove(s.life, tiles) })
 	s.epoch = e
 	close(s.newEpoch)
 	s.newEpoch = make(chan struct{})
-	s.enqueueLocked(e.write)
-	s.derived.SaveIfDue(s.registry)
 }
 
 func (s *state) epochDueLocked() bool {

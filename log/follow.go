@@ -53,7 +53,7 @@ func (l *Log) follow(ctx context.Context) {
 		l.stopIfLost(err)
 		l.state.setStale(l.driver.Stale(err))
 		if err == nil {
-			l.state.commitEpoch(l.tree.Tiles)
+			l.tendEpoch(ctx)
 		} else if ctx.Err() == nil && complaints.Due() {
 			l.cfg.Logger.Error("cannot read the log back from storage", "cause", err)
 		}

@@ -72,6 +72,7 @@ type Config struct {
 type Log struct {
 	// Open sets every field, and only Close changes one afterwards. Whatever
 	// changes as the log runs is in state, or in a part that has its own lock.
+	dir    string         // the log's folder
 	cfg    Config         // with a Logger
 	policy *policy.Policy // cfg.Policy with this log alone
 	state  *state
@@ -122,6 +123,7 @@ func Open(dir string, cfg Config) (*Log, error) {
 	}
 	life, stop := context.WithCancelCause(context.Background())
 	l := &Log{
+		dir:        dir,
 		cfg:        cfg,
 		policy:     own,
 		state:      newState(life, cfg.Logger, limit.NewRates(cfg.StatementsPerMinute, cfg.InstallsPerHour)),
@@ -175,6 +177,9 @@ func (l *Log) load(dir string) error {
 		return err
 	}
 	if err := l.driver.CheckAppendable(); err != nil {
+		return err
+	}
+	if _, err := l.askRetired(l.life); err != nil {
 		return err
 	}
 
@@ -247,6 +252,7 @@ func (l *Log) Run(ctx context.Context) error {
 		if l.stamper != nil {
 			workers.Go(func() { l.stamper.Run(l.life) })
 		}
+		workers.Go(func() { l.watchRetirement(l.life) })
 		l.follow(l.life)
 	}
 	workers.Wait()
@@ -294,6 +300,7 @@ func (l *Log) stopIfLost(err error) {
 }
 
 // Ready returns nil if the log can answer statements and lookups now, and otherwise says why not.
+// A retired log is ready if it can answer lookups.
 func (l *Log) Ready() error { return l.state.ready() }
 
 // ServeHTTP serves the log's routes.

@@ -155,6 +155,9 @@ func Move(ctx context.Context, dir, s3, mysql string, p *policy.Policy, progress
 	if err != nil {
 		return nil, err
 	}
+	if stored.Version == logdir.RetiredVersion {
+		return nil, fmt.Errorf("the log in %s is retired, and a move would bring it back to life; serve it as an archive instead", dir)
+	}
 	moved := stored
 	moved.S3 = s3
 	moved.MySQL = mysql

@@ -22,6 +22,7 @@ func (l *Log) newPages() *pages.Pages {
 		Policy:     l.cfg.Policy,
 		OwnPolicy:  l.policy,
 		NeedsToken: l.cfg.Admit != nil,
+		IsArchive:  l.guard == nil,
 		Verifier:   verifierPage,
 		Tiles:      l.tree.Tiles,
 		Derived:    l.derived,
@@ -40,6 +41,8 @@ func (p pageSource) Totals() pages.Totals {
 	now := p.log.state.status()
 	return pages.Totals{Latest: now.checkpoint, Leaves: now.leaves, Installs: now.installs, HasQuorum: now.hasQuorum}
 }
+
+func (p pageSource) Retired() bool { return p.log.Retired() }
 
 func (p pageSource) Latest(id anchor.ID) *registry.Latest {
 	latest, _ := p.log.state.latestOf(id)

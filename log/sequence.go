@@ -26,6 +26,8 @@ type write struct {
 	leaf  []byte
 	hash  anchor.Hash
 	entry *tessera.Entry
+	// isLast marks a last epoch, the only leaf that a retired log adds.
+	isLast bool
 	// handedAt is when Tessera was given it. The state's lock guards it.
 	handedAt time.Time
 
@@ -35,6 +37,7 @@ type write struct {
 	checkpoint *policy.Checkpoint
 	index      uint64
 	accepted   bool // by the rules, when it was folded
+	turnedAway bool // because the log was retired while it waited
 }
 
 func newWrite(id anchor.ID, leaf []byte) *write {
@@ -80,6 +83,7 @@ func (l *Log) sequence(ctx context.Context) {
 		for wait > 0 && retry.Sleep(ctx, wait) {
 			batch, wait = l.state.takeBatch(l.driver, lastBatch)
 		}
+		batch = l.fence(ctx, batch)
 		if len(batch) == 0 {
 			continue
 		}

@@ -56,6 +56,9 @@ type state struct {
 	stamp  *write               // the last time stamp that this front end queued, or nil
 	rates  *limit.Rates
 
+	// retired is set by whoever first hears it from storage, and is never cleared.
+	retired bool
+
 	// Whoever meets the trouble, or sees it end, changes these.
 	storageErr error         // why storage last failed, until a batch succeeds
 	outage     chan struct{} // closed while there is no quorum
@@ -203,6 +206,7 @@ type status struct {
 	installs         uint64
 	pending          int // statements under way
 	hasQuorum        bool
+	retired          bool
 	seenAt, servedAt time.Time
 }
 
@@ -215,6 +219,7 @@ func (s *state) status() status {
 		installs:   uint64(s.registry.Installs()),
 		pending:    len(s.writes),
 		hasQuorum:  s.phase == phaseOpen && !isClosed(s.outage),
+		retired:    s.retired,
 		seenAt:     s.seenAt,
 		servedAt:   s.servedAt,
 	}

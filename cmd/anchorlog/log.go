@@ -170,7 +170,7 @@ It exits with code 1, having signed nothing new, if its storage has lost leaves.
 		if err != nil {
 			return err
 		}
-		return logError(f.server.Serve(cmd, listener, serve.Service{Handler: l, Run: l.Run, Ready: l.Ready, Drains: true}))
+		return logError(f.server.Serve(cmd, listener, serve.Service{Handler: l, Run: l.Run, Ready: l.Ready, Remark: retirement(l), Drains: true}))
 	}
 	return cmd
 }

@@ -101,6 +101,8 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 			newLogCheckCommand(),
 			newLogRestoreCommand(),
 			newLogMoveCommand(),
+			newLogRetireCommand(),
+			newLogArchiveCommand(),
 		),
 		withChildren(cli.Parent("policy", "Write, read and replace the file that says whom to trust"),
 			newPolicyNewCommand(),

@@ -49,6 +49,8 @@ type Service struct {
 	Run func(context.Context) error
 	// Ready, if any, says why the service cannot do its job at the moment.
 	Ready func() error
+	// Remark, if any, returns what /readyz has to say of a service that is ready, or "".
+	Remark func() string
 	// Drains says that Run finishes the requests under way itself, and needs the
 	// server until it has, as a log does for the witnesses that read its tiles.
 	Drains bool
@@ -68,7 +70,7 @@ func (f *DaemonFlags) Serve(cmd *cobra.Command, l *Listener, s Service) error {
 		if err != nil {
 			return err
 		}
-		handler := withHealth(f.metricsHandler(), s.Ready)
+		handler := withHealth(f.metricsHandler(), s)
 		slog.Info("serving metrics", "url", metricsListener.URL+"/metrics")
 		group.Go(func() error { return serveHTTP(ctx, metricsListener, handler) })
 	}
@@ -84,7 +86,7 @@ func (f *DaemonFlags) Serve(cmd *cobra.Command, l *Listener, s Service) error {
 	if l != nil {
 		group.Go(func() error {
 			defer firstStopped()
-			return serveHTTP(serverCtx, l, withHealth(s.Handler, s.Ready))
+			return serveHTTP(serverCtx, l, withHealth(s.Handler, s))
 		})
 		group.Go(func() error {
 			announce(ctx, cmd.OutOrStdout(), l.URL, s)
@@ -153,17 +155,20 @@ func serveHTTP(ctx context.Context, l net.Listener, handler http.Handler) error 
 }
 
 // withHealth adds /healthz, which says that the process is up, and /readyz, which says that it can work.
-func withHealth(next http.Handler, ready func() error) http.Handler {
+func withHealth(next http.Handler, s Service) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/healthz" && r.URL.Path != "/readyz" {
 			next.ServeHTTP(w, r)
 			return
 		}
 		w.Header().Set("Cache-Control", "no-store")
-		if err := ready(); err != nil && r.URL.Path == "/readyz" {
+		if err := s.Ready(); err != nil && r.URL.Path == "/readyz" {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ok")
+		if s.Remark != nil && r.URL.Path == "/readyz" {
+			fmt.Fprint(w, s.Remark())
+		}
 	})
 }

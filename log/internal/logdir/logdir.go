@@ -25,12 +25,16 @@ const (
 	DSNFile = "dsn"
 	// ClaimFile lets the creation of a cluster that was cut short know its own bucket again.
 	ClaimFile = "claim"
+	// EndedFile is empty. A front end makes it once it has seen that the log is retired, and has its last epoch.
+	EndedFile = "ended"
 )
 
 // The settings' version says where the tiles are, so a release that knows only folders refuses the other kind.
 const (
 	FolderVersion  = 1
 	ClusterVersion = 2
+	// RetiredVersion is that of a retired log in a folder. A release that would take statements for it refuses to open it.
+	RetiredVersion = 3
 )
 
 const maxSettingsSize = 64 << 10
@@ -69,13 +73,13 @@ func ReadSettings(dir string) (Settings, error) {
 
 	var consistent bool
 	switch s.Version {
-	case FolderVersion:
+	case FolderVersion, RetiredVersion:
 		consistent = s.S3 == "" && s.Claim == ""
 	case ClusterVersion:
 		consistent = s.S3 != "" && s.Claim != ""
 	default:
-		return Settings{}, fmt.Errorf("%s has version %d, and this release reads versions %d and %d; "+
-			"use the release that wrote it, or a later one", path, s.Version, FolderVersion, ClusterVersion)
+		return Settings{}, fmt.Errorf("%s has version %d, and this release reads versions %d to %d; "+
+			"use the release that wrote it, or a later one", path, s.Version, FolderVersion, RetiredVersion)
 	}
 	if !consistent {
 		return Settings{}, remedy.Errorf(remedy.DamagedSettings, "%s is damaged: its version, s3 and claim do not go together", path)

@@ -37,6 +37,8 @@ const (
 type Source interface {
 	// Ready returns nil if the log takes statements, and otherwise says why not.
 	Ready() error
+	// Retired reports whether the log has stopped taking statements for good.
+	Retired() bool
 	// Totals returns the log's figures at one moment.
 	Totals() Totals
 	// Latest returns the latest of an install's statements that have been folded, or nil. It never waits.
@@ -63,6 +65,8 @@ type Config struct {
 	Policy, OwnPolicy *policy.Policy
 	// NeedsToken says that the log takes a new install only with a token.
 	NeedsToken bool
+	// IsArchive says that the pages are served from a mirror of a log that has ended, which no witness cosigns any more.
+	IsArchive bool
 	// Verifier is the content of verify.html.
 	Verifier []byte
 

@@ -46,6 +46,8 @@ type frame struct {
 	Title  string
 	Origin string
 	Dev    bool
+	// Retired is true of an archive too.
+	Retired, IsArchive bool
 	// Root leads to the log's own URL. Links are relative, since a proxy may put the log under a path.
 	Root string
 	// Typed is what the search box shows.
@@ -60,6 +62,9 @@ func (p *Pages) frame(r *http.Request, title string) frame {
 		Root:   "./" + toRoot(r),
 		Dev:    isDev(p.cfg.OwnPolicy),
 		Now:    time.Now().UTC(),
+
+		Retired:   p.cfg.Source.Retired(),
+		IsArchive: p.cfg.IsArchive,
 	}
 }
 

@@ -34,6 +34,11 @@ func Send(w http.ResponseWriter, contentType, cacheControl string, body []byte) 
 var (
 	ErrNotAdmitted = Problem(http.StatusForbidden, "not-admitted",
 		"this log takes a new install only with a token; get one from its operator and set ANCHORLOG_TOKEN")
+	// ErrRetired is no 409, which an install would take to be about its chain. Its text is for installs of any release.
+	ErrRetired = Problem(http.StatusGone, "retired",
+		"this log has ended and takes no more statements; nothing is wrong with your records. "+
+			"Get the history that names its successor from the operator, upgrade anchorlog if yours cannot read that, "+
+			"and run: anchorlog init HOME --policy HISTORY")
 	ErrTooLarge = Problem(http.StatusRequestEntityTooLarge, "too-large", "a statement has at most 4096 bytes")
 
 	ErrNoQuorum   = unavailable("no-quorum", 5*time.Second, "too few of the log's witnesses are cosigning; try again later")

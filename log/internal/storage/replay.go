@@ -90,7 +90,7 @@ func Replay(ctx context.Context, source registry.Source, stored, published polic
 		if progress != nil && leaf.Index%progressStep == 0 {
 			progress(int64(leaf.Index), int64(stored.Size))
 		}
-		return checkHashTiles(node, leaf)
+		return CheckHashTiles(node, leaf)
 	})
 	if err == nil {
 		// The published tree is no larger, so this only checks that it is of the same history.
@@ -104,9 +104,9 @@ func Replay(ctx context.Context, source registry.Source, stored, published polic
 	return summary, err
 }
 
-// checkHashTiles compares the stored hashes that a leaf completes, which a replay has no
+// CheckHashTiles compares the stored hashes that a leaf completes, which a replay has no
 // other need of: its own in the bottom tile, and the root of each tile that it fills.
-func checkHashTiles(node func(level uint, position uint64) (tlog.Hash, error), leaf *registry.Leaf) error {
+func CheckHashTiles(node func(level uint, position uint64) (tlog.Hash, error), leaf *registry.Leaf) error {
 	want := leaf.Hash
 	position := leaf.Index
 	for level := uint(0); ; level += layout.TileHeight {

@@ -31,7 +31,7 @@ const (
 
 // A Driver is the storage of one log. Making one touches nothing.
 //
-// Create, Check and Restore each stand alone. The other methods are for a running
+// Create, Check, Restore and Retire each stand alone. The other methods are for a running
 // log, and come after Open. The caller holds the lock on the log's folder, except for Check.
 type Driver interface {
 	// Create makes an empty log without signing anything, and then writes the folder's settings.
@@ -41,6 +41,9 @@ type Driver interface {
 	// Restore brings back a log that has lost history. The mirror is a tlog-tiles folder, or
 	// empty. The settings are the ones to write, if the driver writes them anew.
 	Restore(ctx context.Context, mirror string, s logdir.Settings, p *policy.Policy, progress Progress) (*Summary, error)
+	// Retire marks the log as retired for good, in a way that makes earlier releases refuse to open it.
+	// Then it calls watch with a reader. The log may be running, and the folder is not locked.
+	Retire(ctx context.Context, watch func(tessera.LogReader) error) error
 
 	// Open returns Tessera's driver, which asks for cosignatures through witnesses, and the options
 	// that suit it. It refuses storage that Tessera would take for a new log. Ending ctx releases all.
@@ -54,6 +57,8 @@ type Driver interface {
 	IntegratesAtOnce() bool
 	// Tend keeps Tessera out of known trouble. The follower calls it ten times a second, so it must be quick.
 	Tend(logger *slog.Logger)
+	// Retired asks storage whether the log has been retired. It is called before each batch.
+	Retired(ctx context.Context) (bool, error)
 
 	Peers
 }

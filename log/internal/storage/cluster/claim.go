@@ -18,6 +18,8 @@ import (
 const (
 	claimKey     = "anchorlog.json"
 	claimVersion = 1
+	// retiredVersion is that of a retired log's claim. A release that would take statements for it refuses to open it.
+	retiredVersion = 2
 )
 
 // A claim ties a bucket, a database and the front ends' folders to each other.
@@ -32,10 +34,13 @@ type claim struct {
 
 // check returns nil if found, in the place called where, is this claim.
 func (c claim) check(found claim, where string) error {
+	if found.Version == retiredVersion {
+		found.Version = c.Version
+	}
 	switch {
 	case found.Version != c.Version:
-		return fmt.Errorf("%s has version %d, and this release reads version %d; use the release that wrote it, or a later one",
-			where, found.Version, c.Version)
+		return fmt.Errorf("%s has version %d, and this release reads up to version %d; use the release that wrote it, or a later one",
+			where, found.Version, retiredVersion)
 	case found != c:
 		return fmt.Errorf("%s belongs to another log, named %q; each log needs a bucket and a database of its own, "+
 			"and a further front end is a copy of the log's folder", where, found.Origin)
@@ -45,15 +50,23 @@ func (c claim) check(found claim, where string) error {
 
 // checkClaim wraps [fs.ErrNotExist] if the bucket has no claim.
 func (b *bucket) checkClaim(ctx context.Context, c claim) error {
-	doc, err := b.get(ctx, claimKey)
+	found, err := b.readClaim(ctx)
 	if err != nil {
 		return err
 	}
+	return c.check(found, "the bucket "+b.url)
+}
+
+func (b *bucket) readClaim(ctx context.Context) (claim, error) {
+	doc, err := b.get(ctx, claimKey)
+	if err != nil {
+		return claim{}, err
+	}
 	var found claim
 	if err := json.Unmarshal(doc, &found); err != nil {
-		return fmt.Errorf("%s/%s is damaged: %w", b.url, claimKey, err)
+		return claim{}, fmt.Errorf("%s/%s is damaged: %w", b.url, claimKey, err)
 	}
-	return c.check(found, "the bucket "+b.url)
+	return found, nil
 }
 
 // checkClaim wraps [fs.ErrNotExist] if the database has no claim. It also reports whether a front end has ever opened it.

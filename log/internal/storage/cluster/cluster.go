@@ -5,6 +5,7 @@
 // bucket.go and database.go reach them, and connection.go checks one against the other.
 // primary.go follows the database through a failover, and tls.go trusts its private CA.
 // collect.go watches over the deleting of partial tiles from the bucket.
+// retire.go marks a log as retired in both.
 // claim.go ties bucket and database to one log. This file runs the log, create.go creates one or
 // fills it from other storage, and rebuild.go mends a database from its bucket.
 //
@@ -98,6 +99,9 @@ func (d *Driver) Open(ctx context.Context, witnesses *http.Client) (tessera.Driv
 		return nil, nil, err
 	}
 	if err := c.claimBucket(ctx); err != nil {
+		return nil, nil, err
+	}
+	if err := c.copyRetirement(ctx); err != nil {
 		return nil, nil, err
 	}
 	c.warnIfCannotDelete(ctx)

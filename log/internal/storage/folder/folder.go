@@ -1,7 +1,7 @@
 // Package folder stores a log in its own folder, with Tessera's POSIX driver. It has one writer.
 //
-// This file creates and runs such a log, check.go checks a stopped one, and
-// restore.go brings one back from a mirror.
+// This file creates and runs such a log, check.go checks a stopped one,
+// restore.go brings one back from a mirror, and retire.go retires one.
 package folder
 
 import (
@@ -57,6 +57,9 @@ func (d *Driver) Create(ctx context.Context) error {
 
 func (d *Driver) writeSettings(s logdir.Settings) error {
 	s.Version = logdir.FolderVersion
+	if d.settings.Version == logdir.RetiredVersion {
+		s.Version = logdir.RetiredVersion // a restore does not bring a retired log back to life
+	}
 	return logdir.WriteSettings(d.dir, s)
 }
 
