@@ -36,7 +36,7 @@ func TestClusterRetiresEveryFrontEnd(t *testing.T) {
 			}
 		})
 	}
-	r.run(0, "retired ", "log", "retire", "front0", "--confirm", testOrigin)
+	r.run(0, "retired ", "log", "retire", "front0", "--confirm", clusterOrigin)
 	senders.Wait()
 	end := r.publishedSize()
 
@@ -61,5 +61,5 @@ func TestClusterRetiresEveryFrontEnd(t *testing.T) {
 			t.Errorf("%s answers a statement with %v", f.name, err)
 		}
 	}
-	r.run(0, fmt.Sprintf("it ends at size %d,", end), "log", "retire", "front1", "--confirm", testOrigin)
+	r.run(0, fmt.Sprintf("it ends at size %d,", end), "log", "retire", "front1", "--confirm", clusterOrigin)
 }

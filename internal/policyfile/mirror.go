@@ -41,9 +41,7 @@ func (p *pinner) openMirror(ctx context.Context, place string, log *policy.Log) 
 	if _, err := os.ReadDir(place); err != nil {
 		return mirror{}, fmt.Errorf("reading the mirror: %w", err)
 	}
-	// These are a tlog-tiles folder, a log's, a monitor's, a keeping witness's, and the folder of logs in either of those.
-	for _, below := range []string{".", "tiles", "mirror/" + originHash, "kept/" + originHash, originHash} {
-		folder := filepath.Join(place, filepath.FromSlash(below))
+	for _, folder := range tile.Folders(place, log.Origin) {
 		text, err := durable.ReadFile(filepath.Join(folder, "checkpoint"), policy.MaxCheckpointSize)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
