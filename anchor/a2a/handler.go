@@ -18,6 +18,12 @@ import (
 // the party that it claims to be from; an error answers 401 and records nothing,
 // so that a stranger cannot write in another's name.
 func (rec *Recorder) Handler(terms Terms, authenticate func(*http.Request, Party) error, next http.Handler) http.Handler {
+	return rec.HandlerWith(terms, HTTPOptions{Authenticate: authenticate}, next)
+}
+
+// HandlerWith is [Recorder.Handler] with more settings.
+func (rec *Recorder) HandlerWith(terms Terms, opts HTTPOptions, next http.Handler) http.Handler {
+	authenticate := opts.Authenticate
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		x := &exchange{recorder: rec, terms: &terms, role: Callee, record: recordFromHeaders(req.Header)}
 		r := &x.record

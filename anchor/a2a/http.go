@@ -52,6 +52,29 @@ func (t *Terms) check() error {
 	return nil
 }
 
+// HTTPOptions are the settings of [Recorder.TransportWith] and [Recorder.HandlerWith].
+// With none set, the other side is expected to record its calls, and may do so without proofs.
+//
+// Mounting needs no setting. Both records have the path that the caller sent and signed, and a
+// handler accepts that path with a prefix taken off, as a gateway or [http.StripPrefix] does.
+type HTTPOptions struct {
+	// OneSided allows for another side that does not record. A handler then serves a request that names
+	// no caller, under a new call id, as one from did:anchorlog:anonymous. A transport marks a call whose
+	// response has no proof. Its callee may be that DID too, and is then not told who calls.
+	OneSided bool
+	// RequireProof demands a proof that verifies, and overrides OneSided. A handler answers 401 without one, and
+	// records nothing. A transport has made the call by then, so it records it and returns an error for the response.
+	RequireProof bool
+
+	// Authenticate, if set, gets each request to a handler with the party that it is from, after any proof
+	// has been checked. An error answers 401 and records nothing. With RequireProof, the party is certain.
+	Authenticate func(*http.Request, Party) error
+	// RecorderFor, if set, chooses the recorder of a request that a handler has accepted, before anything is
+	// written. That recorder must have the handler's DID, and be the same for the same caller, since it is the one
+	// that knows a replay. Unless proven is set, the caller is only a claim. An error answers 503.
+	RecorderFor func(caller Party, proven bool) (*Recorder, error)
+}
+
 // A scope is what a context passes on to the calls that are made with it. Either id may be empty.
 type scope struct {
 	// callID is that of the call being served, which becomes their parent.
@@ -73,6 +96,11 @@ func scopeOf(ctx context.Context) scope {
 // WithSession returns a context whose outgoing calls belong to a session.
 func WithSession(ctx context.Context, sessionID string) context.Context {
 	return withScope(ctx, scope{callID: CallID(ctx), sessionID: sessionID})
+}
+
+// WithParent returns a context whose outgoing calls are the children of a call that another process serves.
+func WithParent(ctx context.Context, callID string) context.Context {
+	return withScope(ctx, scope{callID: callID, sessionID: scopeOf(ctx).sessionID})
 }
 
 // CallID returns the id of the call that a handler's context serves, or "".

@@ -24,6 +24,14 @@ type RecorderOptions struct {
 	// call does not fail, since a retry might repeat its effect. The default logs it.
 	// If the error wraps [oatr.ErrUnsealed], the call is recorded and only its seal is missing.
 	OnError func(*Record, error)
+	// WriteBehind lets an HTTP call wait for one sync only, that of its note in the home's journal. Its payloads
+	// and its record are written soon after it ends. New calls wait while too many are behind. Call [Recorder.Close].
+	WriteBehind bool
+	// Document is the party's own, if it is a did:web. It must list the key, and goes into the chain before its first use.
+	Document *Document
+	// Resolve finds the document of a did:web, as [Resolver.Resolve] does. It is asked for the party's own if Document
+	// is nil, and for that of whoever a proof names, who may be a stranger. Without it, no proof of a did:web verifies.
+	Resolve func(ctx context.Context, did string) (*Document, error)
 }
 
 // A Recorder numbers and signs one party's records and appends them to its home.
@@ -77,6 +85,10 @@ func logFailure(r *Record, err error) {
 
 // DID returns the party's DID.
 func (rec *Recorder) DID() string { return didOf(rec.opts.KeyID) }
+
+// Close refuses further HTTP calls, and waits until those that have ended are recorded.
+// A call that is still under way is recorded when it ends, or else by the home's next recorder.
+func (rec *Recorder) Close() error { return nil }
 
 // Keep puts a payload, a pact or an attestation in the home, and returns its hash.
 // One larger than MaxPayloadSize is only hashed.

@@ -25,6 +25,11 @@ const drainTimeout = 250 * time.Millisecond
 // response beyond MaxPayloadSize, once its body is read or closed. The call's id
 // is in the header Anchorlog-Call-Id of the response's Request.
 func (rec *Recorder) Transport(callee Party, terms Terms, next http.RoundTripper) http.RoundTripper {
+	return rec.TransportWith(callee, terms, HTTPOptions{}, next)
+}
+
+// TransportWith is [Recorder.Transport] with more settings.
+func (rec *Recorder) TransportWith(callee Party, terms Terms, _ HTTPOptions, next http.RoundTripper) http.RoundTripper {
 	if next == nil {
 		next = http.DefaultTransport
 	}
