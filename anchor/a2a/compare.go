@@ -37,6 +37,8 @@ type mismatch struct {
 	reason Reason
 	fields []string
 	detail string
+	// cause is set for a doubt, which has one of its own.
+	cause string
 }
 
 // A valuePair is one field as each side has it. An empty value means that the side lacks the field.
@@ -51,19 +53,12 @@ func ifBothHave(name, caller, callee string) valuePair {
 }
 
 // mismatches compares all but the times.
-func mismatches(caller, callee *Record) []mismatch {
-	output := valuePair{"outputHash", caller.OutputHash, callee.OutputHash}
-	if caller.Status != callee.Status {
-		// A side that timed out has no output to disagree about.
-		output = ifBothHave("outputHash", caller.OutputHash, callee.OutputHash)
+func mismatches(callerRecord, calleeRecord *Record, evidence Evidence) []mismatch {
+	caller, callee := accountOf(callerRecord), accountOf(calleeRecord)
+	input := []valuePair{{"inputHash", caller.InputHash, callee.InputHash}}
+	if caller.details != nil && callee.details != nil {
+		input = append(input, requestPairs(caller.details.Request, callee.details.Request)...)
 	}
-	var extensions []valuePair
-	for namespace, content := range caller.Extensions {
-		calleeContent := callee.Extensions[namespace]
-		extensions = append(extensions, ifBothHave("extensions."+namespace, string(content), string(calleeContent)))
-	}
-	slices.SortFunc(extensions, func(a, b valuePair) int { return strings.Compare(a.name, b.name) })
-
 	var found []mismatch
 	found = appendMismatch(found, PartyMismatch,
 		valuePair{"callerDid", caller.CallerDID, callee.CallerDID},
@@ -72,10 +67,29 @@ func mismatches(caller, callee *Record) []mismatch {
 		valuePair{"calleeNetworkId", caller.CalleeNetworkID, callee.CalleeNetworkID},
 		ifBothHave("parentCallId", caller.ParentCallID, callee.ParentCallID),
 		ifBothHave("sessionId", caller.SessionID, callee.SessionID))
-	found = appendMismatch(found, InputMismatch, valuePair{"inputHash", caller.InputHash, callee.InputHash})
-	found = appendMismatch(found, StatusMismatch, valuePair{"status", string(caller.Status), string(callee.Status)})
-	found = appendMismatch(found, OutputMismatch, output)
-	found = appendMismatch(found, CapabilityMismatch,
+	found = appendMismatch(found, InputMismatch, input...)
+	found = append(found, compareEndings(caller, callee, evidence)...)
+
+	inTerms := compareTerms(callerRecord, calleeRecord)
+	if isRecovered(caller.details) || isRecovered(callee.details) {
+		// A party may amend its terms when a call ends, and a recovered record has missed that.
+		for i := range inTerms {
+			inTerms[i].reason, inTerms[i].cause = Unverified, causeRecovered
+		}
+	}
+	return append(found, inTerms...)
+}
+
+// compareTerms compares what the sides hold the call to be about.
+func compareTerms(caller, callee *Record) []mismatch {
+	var extensions []valuePair
+	for namespace, content := range caller.Extensions {
+		calleeContent := callee.Extensions[namespace]
+		extensions = append(extensions, ifBothHave("extensions."+namespace, string(content), string(calleeContent)))
+	}
+	slices.SortFunc(extensions, func(a, b valuePair) int { return strings.Compare(a.name, b.name) })
+
+	found := appendMismatch(nil, CapabilityMismatch,
 		valuePair{"capability", caller.Capability, callee.Capability},
 		valuePair{"capabilityVersion", caller.CapabilityVersion, callee.CapabilityVersion})
 	found = appendMismatch(found, PactMismatch,
@@ -98,7 +112,7 @@ func appendMismatch(found []mismatch, reason Reason, pairs ...valuePair) []misma
 	if len(names) == 0 {
 		return found
 	}
-	return append(found, mismatch{reason, names, strings.Join(details, "; ")})
+	return append(found, mismatch{reason: reason, fields: names, detail: strings.Join(details, "; ")})
 }
 
 // A message is a request or a response, with each end's time for it. A time is zero if that end has none.
@@ -125,8 +139,9 @@ func (m message) earliness() time.Duration {
 // compare reports how two accounts differ, in findings that start with prefix.
 // They name no party, as nothing shows which account is true.
 func (j *judge) compare(caller, callee *Record, prefix string) {
-	for _, m := range mismatches(caller, callee) {
+	for _, m := range mismatches(caller, callee, j.evidence) {
 		j.add(m.reason, nil, m.fields, "%s%s", prefix, m.detail)
+		j.findings[len(j.findings)-1].Cause = cmp.Or(m.cause, m.reason.Cause())
 	}
 	for _, m := range messages(caller, callee) {
 		if m.earliness() > j.Skew {

@@ -13,6 +13,7 @@ type Reason string
 const (
 	BadSignature       Reason = "bad-signature"
 	Late               Reason = "late"
+	Suppressed         Reason = "suppressed"
 	Equivocation       Reason = "equivocation"
 	PartyMismatch      Reason = "party-mismatch"
 	InputMismatch      Reason = "input-mismatch"
@@ -31,6 +32,8 @@ const (
 	Unverified         Reason = "unverified"
 	Untimed            Reason = "untimed"
 	Matched            Reason = "matched"
+	// OneSided is for a call whose other side takes no part in recording. A store counts those apart from its findings.
+	OneSided Reason = "one-sided"
 )
 
 // causes gives the usual cause of each reason.
@@ -39,7 +42,9 @@ var causes = map[Reason]string{
 		"With did:web, a key may also have been replaced under the same id.",
 	Late: "The record was written or changed once the dispute was known, or its install was not anchoring at the time. " +
 		"Either way it is not credible, unless the party hands over an earlier receipt.",
-	Equivocation: "The party told two stories, or as the caller it used one callId twice.",
+	Suppressed: "The party signed for the call and left it out of its chains, " +
+		"or its recorder was down or not anchored for longer than the grace period.",
+	Equivocation: "The party told two stories, in two records or in a record and a proof, or as the caller it used one callId twice.",
 	PartyMismatch: "The call reached another agent than the caller meant, somebody used the caller's name or callId, " +
 		"or one side is configured with the wrong identity.",
 	InputMismatch: "Something between the two changed the request, one side hashes another form of it, " +
@@ -54,9 +59,9 @@ var causes = map[Reason]string{
 	Withheld: "The party has stopped handing over its chain, or the store has stopped taking it. " +
 		"Import it again: nothing here shows which.",
 	CallerOnly: "The request never arrived, the callee did not record it, or the caller made it up. " +
-		"Nothing here shows which.",
+		"Without the callee's proof, neither side is shown to be right.",
 	CalleeOnly: "The caller crashed before it recorded, somebody used its name, or the callee made it up. " +
-		"Nothing here shows which.",
+		"Without the caller's proof, neither side is shown to be right.",
 	SequenceGap: "A record was numbered and then dropped, or removed before the chain was anchored.",
 	Duplicate:   "A recorder retried a write that had succeeded.",
 	TimeOrder:   "A clock is wrong or was stepped, or a time was made up.",
@@ -65,7 +70,8 @@ var causes = map[Reason]string{
 		"or the key was rotated out before the store first fetched it.",
 	Untimed: "Receipts are missing, came from a pack while the log was away, lack the policy's quorum, " +
 		"or are within a second of the time that was given. Import again.",
-	Matched: "Both sides signed the same account of the call.",
+	Matched:  "Both sides signed the same account of the call.",
+	OneSided: "The other side does not record its calls.",
 }
 
 // These take the place of the usual cause where Unverified or Untimed stands for another doubt.
@@ -77,7 +83,14 @@ const (
 		"Import it again in a few minutes."
 	causeSharedID = "Somebody who learned the callId used it too. " +
 		"Check that the parties shown are the ones that you mean."
-	causeNearDispute = "The call was under way when the dispute began, " +
+	causeWithinGrace = "The party still has time to record the call, or its chains were imported before that ran out. " +
+		"Import them again after the grace period."
+	causeUnderWay      = "The call may still be under way. Import the party's chains again once it has ended."
+	causeNotesUnread   = "An earlier release of anchorlog imported the chain, and skipped its notes of open calls. Import it again."
+	causeRecovered     = "A recorder stopped during the call, and recorded it later from its note of the request."
+	causeNoPayload     = "The callee has not handed over its output, or that is JSON, which is kept in another form than it was sent in."
+	causeOlderRecorder = "The caller stopped reading, or the stream broke, and one side's recorder keeps nothing of such a response."
+	causeNearDispute   = "The call was under way when the dispute began, " +
 		"or was made so close to it that the clocks cannot tell."
 )
 

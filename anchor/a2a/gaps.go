@@ -1,7 +1,6 @@
 package a2a
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -61,14 +60,9 @@ func (j *judge) leastExcused(gaps []Gap) Gap {
 	return gaps[max(0, slices.IndexFunc(gaps, func(g Gap) bool { return !g.ExcusedBefore(j.Before) }))]
 }
 
-// gapThatMayHold returns a gap of the chain in which a record of the claim's call could be.
+// gapThatMayHold returns a gap of the chain in which a record of a call could be.
 // Records that were anchored before a call began are not about it.
-func (j *judge) gapThatMayHold(chain Chain, c *claim) (Gap, bool) {
-	known := cmp.Or(c.caller, c.callee)
-	began, _ := known.Record.Times()
-	if !known.AnchoredBy.IsZero() && known.AnchoredBy.Before(began) {
-		began = known.AnchoredBy
-	}
+func (j *judge) gapThatMayHold(chain Chain, began time.Time) (Gap, bool) {
 	began = began.Add(-max(j.Skew, witnessSkew))
 	gaps := slices.DeleteFunc(slices.Clone(chain.Gaps.All()), func(g Gap) bool { return g.By.Before(began) })
 	if len(gaps) == 0 {

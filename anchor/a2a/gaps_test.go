@@ -19,7 +19,7 @@ func TestAGapHoldsNoRecordOfALaterCall(t *testing.T) {
 	} {
 		lone := &claim{caller: &Entry{Record: &Record{CallerSequence: 1, RequestSentAt: sent}, AnchoredBy: tc.anchored}}
 		chain := Chain{Gaps: &Gaps{Runs: []Gap{{First: 1, Last: 5, By: tc.gapBy}}}}
-		if _, ok := new(judge).gapThatMayHold(chain, lone); ok != tc.mayHold {
+		if _, ok := new(judge).gapThatMayHold(chain, newSearch(lone.caller, Callee).began); ok != tc.mayHold {
 			t.Errorf("%s: %v", tc.name, ok)
 		}
 	}

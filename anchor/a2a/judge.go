@@ -11,8 +11,9 @@ import (
 type judge struct {
 	Rules
 	// chains says, for each party, how far its installs were searched.
-	chains map[string][]Chain
-	callID string
+	chains   map[string][]Chain
+	evidence Evidence
+	callID   string
 	// entries are in the order of their anchors, and claims groups those that count.
 	entries  []*Entry
 	claims   []*claim
@@ -20,8 +21,8 @@ type judge struct {
 }
 
 // judgeCall returns the findings about one callId, gravest first.
-func judgeCall(entries []Entry, chains map[string][]Chain, rules Rules) []Finding {
-	j := &judge{Rules: rules, chains: chains, entries: inAnchorOrder(entries)}
+func judgeCall(entries []Entry, chains map[string][]Chain, rules Rules, evidence Evidence) []Finding {
+	j := &judge{Rules: rules, chains: chains, evidence: evidence, entries: inAnchorOrder(entries)}
 	j.callID = callIDOf(j.entries)
 	j.claims = claimsOf(j.entries)
 	caller, callee := sidesAmong(j.claims)
@@ -34,6 +35,12 @@ func judgeCall(entries []Entry, chains map[string][]Chain, rules Rules) []Findin
 		before := len(j.findings)
 		j.judgeEntry(e, j.entries[:i])
 		if matches && len(j.findings) > before && concerns(e, caller.Record) {
+			matches = false
+		}
+	}
+	for _, c := range j.claims {
+		j.judgeProofs(c)
+		if matches && c.proved && c.includes(caller) {
 			matches = false
 		}
 	}
@@ -106,6 +113,7 @@ func (j *judge) claimOf(e *Entry) *claim {
 // addMatched says that a claim's two records agree, and what that does not show.
 func (j *judge) addMatched(c *claim) {
 	detail := j.prefixFor(c) + "the caller's and the callee's records agree"
+	detail += limitOfAgreement(accountOf(c.caller.Record), accountOf(c.callee.Record))
 	if j.madeAfterDispute(c) {
 		detail += "; by both, the call was made after the dispute began, so it shows nothing about the time before"
 	}
@@ -244,6 +252,9 @@ func (j *judge) compareSides(c *claim) {
 	}
 	for i := before; i < len(j.findings); i++ {
 		f := &j.findings[i]
+		if f.Reason == Unverified {
+			continue
+		}
 		f.Detail = fmt.Sprintf("%s; that is %s unless the callee has another record of this call, which is %s",
 			f.Detail, f.Reason, s.describe())
 		f.Reason, f.Cause = Unverified, cmp.Or(s.cause, causeMayBeSentAgain)

@@ -29,6 +29,8 @@ type Entry struct {
 	Unconfirmed bool      `json:"unconfirmed,omitempty"`
 	// Document is the DID document that a did:web signature was checked against.
 	Document *DocumentUsed `json:"didDocument,omitempty"`
+	// Proof is set by a store that shows a call, if the record holds the other side's proof. Pairing does not read it.
+	Proof ProofState `json:"proof,omitempty"`
 	// Missing counts the numbers just below the record's that its install and role
 	// lack. NumberAlsoIn is another call that has the record's number there.
 	Missing      uint64 `json:"-"`
@@ -45,6 +47,8 @@ type DocumentUsed struct {
 	FetchedAt time.Time `json:"fetchedAt"`
 	// Supplied says that the store's operator gave it as a file, at FetchedAt.
 	Supplied bool `json:"supplied"`
+	// Anchored says that the party put it in its own chain, and that the store has it from nowhere else.
+	Anchored bool `json:"anchored,omitempty"`
 	// Replaced says that the party has published another since.
 	Replaced bool `json:"replaced"`
 }
@@ -67,6 +71,10 @@ type Chain struct {
 	SearchedUntil time.Time `json:"-"`
 	// RosterAsOf, if the party has a fleet, is the time until which that enrolled no install that is not among the chains.
 	RosterAsOf time.Time `json:"-"`
+	// With, if the party's fleet enrols the chain for one counterparty, is that one's DID. Other calls are not looked for in it.
+	With string `json:"with,omitempty"`
+	// NotesUnread says that some of the first Records were taken by a release that skips notes of open calls.
+	NotesUnread bool `json:"-"`
 	// Lost says that the party has declared records lost that are not among the first Records.
 	Lost bool `json:"lost,omitempty"`
 	// Gaps is nil unless some of the first Records were not searched.
@@ -86,6 +94,8 @@ type Rules struct {
 	Skew time.Duration `json:"skew"`
 	// Due ends the grace period: records that were anchored before it should have been handed over.
 	Due time.Time `json:"due,omitzero"`
+	// Grace is how long a party has to record a call that it signed for. If it is nil, [DefaultGrace] applies.
+	Grace *time.Duration `json:"grace,omitempty"`
 }
 
 // Pair judges calls, each given as all the entries with its callId, and then the
@@ -98,13 +108,18 @@ type Rules struct {
 // the two records but a gap in the numbers before them. It can come with findings
 // about other records that have the same callId.
 func Pair(calls iter.Seq[[]Entry], chains []Chain, rules Rules) iter.Seq[Finding] {
+	return PairWith(noEvidence{}, calls, chains, rules)
+}
+
+// PairWith is [Pair] with what a store knows beside the entries. Without that, no call is found to be Suppressed.
+func PairWith(evidence Evidence, calls iter.Seq[[]Entry], chains []Chain, rules Rules) iter.Seq[Finding] {
 	return func(yield func(Finding) bool) {
 		byParty := map[string][]Chain{}
 		for _, chain := range chains {
 			byParty[chain.Party] = append(byParty[chain.Party], chain)
 		}
 		for entries := range calls {
-			for _, f := range judgeCall(entries, byParty, rules) {
+			for _, f := range judgeCall(entries, byParty, rules, evidence) {
 				if !yield(f) {
 					return
 				}
@@ -118,6 +133,9 @@ func Pair(calls iter.Seq[[]Entry], chains []Chain, rules Rules) iter.Seq[Finding
 		}
 	}
 }
+
+// MayHold reports whether a call with that counterparty belongs in the chain.
+func (c Chain) MayHold(counterparty string) bool { return c.With == "" || c.With == counterparty }
 
 // rosterEndsBefore reports whether the party's fleet may have enrolled another install by t.
 func (c Chain) rosterEndsBefore(t time.Time) bool {

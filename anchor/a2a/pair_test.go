@@ -81,7 +81,7 @@ func TestPair(t *testing.T) {
 		return entries
 	}
 	asAnchored := func(*Entry) {}
-	seen := map[Reason]bool{Withheld: true}
+	seen := map[Reason]bool{Withheld: true, Suppressed: true, OneSided: true} // these have tests of their own
 	for name, c := range map[string]struct {
 		entries []Entry
 		want    string

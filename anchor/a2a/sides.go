@@ -15,6 +15,10 @@ type claim struct {
 	records []*Entry
 	// caller and callee are the records that stand for the two sides. One of them may be nil.
 	caller, callee *Entry
+	// proofState is that of a proof to which no record of its signer fits, if the records hold one.
+	// proved says that it was verified, and so has a finding.
+	proofState ProofState
+	proved     bool
 }
 
 func (c *claim) twoSided() bool { return c.caller != nil && c.callee != nil }
@@ -160,7 +164,7 @@ func mayBeSentAgain(a, b *Entry) bool {
 // fitsBetter reports whether the callee's record a disagrees less with the caller's
 // than b does: in its content or, if that is a tie, in its times.
 func fitsBetter(caller, a, b *Record) bool {
-	byContent := cmp.Compare(len(mismatches(caller, a)), len(mismatches(caller, b)))
+	byContent := cmp.Compare(len(mismatches(caller, a, noEvidence{})), len(mismatches(caller, b, noEvidence{})))
 	byTimes := cmp.Compare(worstEarliness(caller, a), worstEarliness(caller, b))
 	return cmp.Or(byContent, byTimes) < 0
 }

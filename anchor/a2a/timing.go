@@ -126,8 +126,16 @@ func (j *judge) recordedBeforeDispute(e *Entry, c *claim) bool {
 // A new key anchors the whole chain again, with the time of that day, so the first anchor may be the old key's.
 func (j *judge) mayHaveEarlierAnchor(e *Entry) bool {
 	return slices.ContainsFunc(j.chains[e.Party], func(chain Chain) bool {
-		importedTooSoon := chain.Install != e.Install && chain.AsOf.Before(j.Before)
-		lacksIt := chain.Install != e.Install && chain.mayLack(e.Line)
+		isOther := chain.Install != e.Install && (chain.MayHold(counterpartyOf(e.Record)) || j.isMisfiled(e))
+		importedTooSoon := isOther && chain.AsOf.Before(j.Before)
+		lacksIt := isOther && chain.mayLack(e.Line)
 		return importedTooSoon || lacksIt || chain.rosterEndsBefore(j.Before)
+	})
+}
+
+// isMisfiled reports whether e is in a chain that is enrolled for another counterparty.
+func (j *judge) isMisfiled(e *Entry) bool {
+	return slices.ContainsFunc(j.chains[e.Party], func(chain Chain) bool {
+		return chain.Install == e.Install && !chain.MayHold(counterpartyOf(e.Record))
 	})
 }

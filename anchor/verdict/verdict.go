@@ -61,7 +61,7 @@ var gravestFirst = []struct {
 		// A record is false, or a demand was not met.
 		"bad-signature", "late", "unanchored", "closed", "silent", "idle", "not-enrolled",
 		// Two accounts of a call differ, or one is missing.
-		"equivocation", "party-mismatch", "input-mismatch", "output-mismatch", "status-mismatch",
+		"suppressed", "equivocation", "party-mismatch", "input-mismatch", "output-mismatch", "status-mismatch",
 		"capability-mismatch", "pact-mismatch", "extension-mismatch", "withheld", "caller-only", "callee-only",
 		"sequence-gap", "duplicate", "time-order", "malformed",
 	}},
@@ -71,7 +71,7 @@ var gravestFirst = []struct {
 		"storage", "stalled", "behind",
 		"unverified", "payload-missing", "payload-aged-out", "untimed",
 	}},
-	{Holds, []string{"matched", ""}},
+	{Holds, []string{"matched", "one-sided", ""}},
 }
 
 // A grade is a reason's class, and its place among all reasons.

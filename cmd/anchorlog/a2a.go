@@ -31,7 +31,7 @@ server's URL; a server needs a token in ANCHORLOG_TOKEN.
 // The defaults of --skew and --grace.
 const (
 	defaultSkew  = 30 * time.Second
-	defaultGrace = time.Hour
+	defaultGrace = a2a.DefaultGrace
 )
 
 // A callStore is a store's folder or its server.
@@ -41,6 +41,7 @@ type callStore interface {
 	io.Closer
 	Find(context.Context, store.Query) (*store.Found, error)
 	Check(context.Context, store.CheckOptions) (*store.Checked, error)
+	CheckCall(ctx context.Context, callID string, opts store.CheckOptions) (*store.Call, error)
 	PutPayload(ctx context.Context, party string, payload []byte) (string, error)
 	Export(ctx context.Context, party, dir string) ([]string, error)
 }
@@ -97,4 +98,11 @@ func (f *callFlags) Add(cmd *cobra.Command) {
 	cmd.Flags().Var(cli.TimeValue(&f.rules.Before), "before",
 		"the `TIME` at which the dispute began; a record of an earlier call that was not anchored before it is late")
 	cmd.Flags().Var(cli.DurationValue(&f.rules.Skew), "skew", "the `DURATION` by which the two sides' clocks may differ")
+	grace := defaultGrace
+	f.rules.Grace = &grace
+	cmd.Flags().Var(cli.DurationValue(&grace), "grace",
+		"the `DURATION` that a party has to record a call that it signed for, and to hand over what it has anchored")
 }
+
+// askLogs makes the rules ask the logs for records that should have been handed over by now.
+func (f *callFlags) askLogs() { f.rules.Due = time.Now().Add(-*f.rules.Grace) }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +18,6 @@ import (
 
 func newA2ACheckCommand() *cobra.Command {
 	var flags callFlags
-	grace := defaultGrace
 	cmd := &cobra.Command{
 		Use:   "check STORE",
 		Short: "Pair every call's records, and report what does not match",
@@ -29,14 +27,13 @@ records that the store lacks, or another chain.`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	flags.Add(cmd)
-	cmd.Flags().Var(cli.DurationValue(&grace), "grace", "the `DURATION` that a party has to hand over what it has anchored")
 	offline := cmd.Flags().Bool("offline", false,
 		"do not ask the logs, and so look neither for withheld records nor for a second chain")
 	limit := cmd.Flags().Int("limit", store.DefaultLimit,
 		fmt.Sprintf("list at most `N` findings of each reason, up to %d; all are counted", store.MaxLimit))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !*offline {
-			flags.rules.Due = time.Now().Add(-grace)
+			flags.askLogs()
 		}
 		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, logs client.Options) error {
 			checked, err := s.Check(cmd.Context(), store.CheckOptions{Rules: flags.rules, Limit: *limit, Client: logs})
@@ -56,12 +53,18 @@ records that the store lacks, or another chain.`,
 // printChecked prints the counts, how much of each chain was covered, and then the findings.
 func printChecked(w io.Writer, checked *store.Checked) {
 	summary := fmt.Sprintf("%s: %d matched", display.Count(checked.Calls, "call"), checked.Counts[a2a.Matched])
+	if checked.OneSided > 0 {
+		summary += fmt.Sprintf(", %d one-sided", checked.OneSided)
+	}
 	for _, reason := range slices.SortedFunc(maps.Keys(checked.Counts), a2a.Reason.Compare) {
 		if reason != a2a.Matched {
 			summary += fmt.Sprintf(", %d %s", checked.Counts[reason], reason)
 		}
 	}
 	fmt.Fprintln(w, display.Text(summary))
+	if checked.OneSided > 0 {
+		fmt.Fprintln(w, "  A one-sided call is only one party's word: the other side does not record calls, and is not on the roster.")
+	}
 	for _, note := range checked.Notes {
 		fmt.Fprintf(w, "  %s\n", display.Text(note))
 	}
@@ -73,6 +76,9 @@ func printChecked(w io.Writer, checked *store.Checked) {
 		}
 		if chain.Logged > chain.Records {
 			held += fmt.Sprintf("; %d more anchored since", chain.Logged-chain.Records)
+		}
+		if chain.With != "" {
+			held += "; only for calls with " + abbreviateDID(chain.With)
 		}
 		if chain.Lost {
 			held += "; more are declared lost"

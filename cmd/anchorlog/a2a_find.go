@@ -36,6 +36,8 @@ func newA2AFindCommand() *cobra.Command {
 		{&q.Party, "party", "calls from or to this `DID`"},
 		{&q.Capability, "capability", "calls of the capability with this `NAME`"},
 		{&q.Session, "session", "calls in the session with this `ID`"},
+		{&q.Task, "task", "the calls that send, poll or cancel the task with this `ID`"},
+		{&q.Context, "context", "calls about the tasks and messages with this context `ID`"},
 		{&q.Extension, "extension", "calls with this `VALUE` anywhere in their extensions, such as a transaction hash"},
 		{&q.Tree, "tree", "the whole tree of parents and children that this `CALLID` is in"},
 	}
@@ -108,7 +110,7 @@ func printCallsCSV(out io.Writer, calls []store.Summary) error {
 		}
 		row := []string{
 			call.CallID, call.ParentCallID, call.SessionID, when,
-			call.Caller, call.Callee, call.Capability, string(call.Status), joinReasons(call.Reasons),
+			call.Caller, call.Callee, call.Capability, string(call.Status), resultOf(call),
 		}
 		for i := range row {
 			row[i] = display.Cell(row[i])

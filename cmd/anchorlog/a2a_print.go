@@ -77,7 +77,7 @@ func printCalls(out io.Writer, calls []store.Summary) error {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n",
 			branch+display.Text(call.CallID), when, abbreviateDID(call.Caller), abbreviateDID(call.Callee),
-			abbreviate(call.Capability, 40), abbreviate(string(call.Status), 12), display.Text(joinReasons(call.Reasons)))
+			abbreviate(call.Capability, 40), abbreviate(string(call.Status), 12), display.Text(resultOf(call)))
 	}
 	return table.Flush()
 }
@@ -92,6 +92,14 @@ func butForGaps(chain a2a.Chain) string {
 		return ""
 	}
 	return " but for " + display.Number(lacking) + " in gaps"
+}
+
+// resultOf returns the reasons of a call's findings, and says if it is only one party's word.
+func resultOf(call store.Summary) string {
+	if call.OneSided {
+		return joinReasons(append(slices.Clone(call.Reasons), a2a.OneSided))
+	}
+	return joinReasons(call.Reasons)
 }
 
 // joinReasons separates reasons with spaces.

@@ -20,6 +20,13 @@ import (
 // callColumnWidth is that of each side's column, unless --full is given.
 const callColumnWidth = 36
 
+func columnWidth(full bool) int {
+	if full {
+		return a2a.MaxRecordSize
+	}
+	return callColumnWidth
+}
+
 func newA2AShowCommand() *cobra.Command {
 	var flags callFlags
 	cmd := &cobra.Command{
@@ -30,9 +37,13 @@ func newA2AShowCommand() *cobra.Command {
 	}
 	flags.Add(cmd)
 	full := cmd.Flags().Bool("full", false, "do not shorten long values")
+	offline := cmd.Flags().Bool("offline", false, "do not ask the logs whether an enrolled install that was never imported is withheld")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, _ client.Options) error {
-			call, err := s.Show(cmd.Context(), args[1], flags.rules)
+		if !*offline {
+			flags.askLogs()
+		}
+		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, logs client.Options) error {
+			call, err := s.CheckCall(cmd.Context(), args[1], store.CheckOptions{Rules: flags.rules, Client: logs})
 			if err != nil {
 				return err
 			}
@@ -51,6 +62,12 @@ func newA2AShowCommand() *cobra.Command {
 func printCall(out io.Writer, call *store.Call, full bool) error {
 	fmt.Fprintf(out, "Call %s\n", display.Text(call.CallID))
 	printCallFindings(out, call.Verdict, false)
+	if call.OneSided > 0 {
+		fmt.Fprintln(out, "one-sided: this is only one party's word, as the other side does not record calls and is not on the roster")
+	}
+	for _, note := range call.Notes {
+		fmt.Fprintln(out, display.Text(note))
+	}
 	if err := printSides(out, call, full); err != nil {
 		return err
 	}
@@ -59,7 +76,12 @@ func printCall(out io.Writer, call *store.Call, full bool) error {
 			fmt.Fprintf(out, "The %s's signature was checked against %s.\n", side.Record.Role(), describeDocument(side.Document))
 		}
 	}
+	printHeldProof(out, call.Callee, full)
+	printHeldProof(out, call.Caller, full)
 	printOtherRecords(out, call.Others)
+	if err := printTaskCalls(out, call); err != nil {
+		return err
+	}
 	if err := printRelatedCalls(out, "Calls that led to it, root first", call.Ancestors); err != nil {
 		return err
 	}
@@ -81,10 +103,7 @@ func printSides(out io.Writer, call *store.Call, full bool) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	width := callColumnWidth
-	if full {
-		width = a2a.MaxRecordSize
-	}
+	width := columnWidth(full)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\n\tCALLER'S RECORD\tCALLEE'S RECORD")
 	anySign := false
@@ -141,10 +160,11 @@ func shownFields(side *a2a.Entry) []a2a.Field {
 	if side == nil {
 		return nil
 	}
-	return append([]a2a.Field{
+	place := []a2a.Field{
 		{Name: "chain", Value: fmt.Sprintf("record %d of install %.8s…", side.Line, side.Install)},
 		{Name: "anchored by", Value: anchorTime(side.AnchoredBy)},
-	}, side.Record.Fields()...)
+	}
+	return append(place, withDetailsSpelledOut(side.Record)...)
 }
 
 func isExtensionField(name string) bool { return strings.HasPrefix(name, "extensions.") }
@@ -169,7 +189,7 @@ func differenceSign(call *store.Call, row fieldRow) string {
 // isOneSided reports whether a row is about one side alone, so that a difference in it is not worth a sign.
 func isOneSided(name string) bool {
 	switch name {
-	case "chain", "anchored by", "payloadStorageRef", "signature", "signingKeyId":
+	case "chain", "anchored by", "payloadStorageRef", "signature", "signingKeyId", "note":
 		return true
 	}
 	isTimeOrNumber := strings.HasSuffix(name, "At") || strings.HasSuffix(name, "Sequence")
@@ -180,6 +200,9 @@ func describeDocument(doc *a2a.DocumentUsed) string {
 	how := "fetched"
 	if doc.Supplied {
 		how = "supplied by the store's operator"
+	}
+	if doc.Anchored {
+		how = "found only in the party's own chain, and imported"
 	}
 	state := ""
 	if doc.Replaced {

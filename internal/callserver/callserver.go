@@ -168,7 +168,7 @@ func (s *Server) prune(ctx context.Context) {
 
 // check runs a pairing pass, and puts its result in the metrics and the running commentary.
 func (s *Server) check(ctx context.Context) {
-	rules := a2a.Rules{Skew: s.cfg.Skew, Due: time.Now().Add(-s.cfg.Grace)}
+	rules := a2a.Rules{Skew: s.cfg.Skew, Due: time.Now().Add(-s.cfg.Grace), Grace: &s.cfg.Grace}
 	checked, err := s.cfg.Store.Check(ctx, store.CheckOptions{Rules: rules, Limit: loggedPerReason, Client: s.cfg.Logs})
 	if err != nil {
 		if ctx.Err() == nil {
@@ -181,7 +181,7 @@ func (s *Server) check(ctx context.Context) {
 		s.findings.WithLabelValues(string(reason)).Set(float64(count))
 	}
 	s.finished.SetToCurrentTime()
-	slog.Info("paired", "calls", checked.Calls, "matched", checked.Counts[a2a.Matched])
+	slog.Info("paired", "calls", checked.Calls, "matched", checked.Counts[a2a.Matched], "oneSided", checked.OneSided)
 	for _, f := range checked.Findings {
 		slog.Warn("finding", "reason", f.Reason, "of", checked.Counts[f.Reason], "callId", f.CallID, "detail", f.Detail)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/internal/recordset"
 )
 
 // anyAge makes an audit accept old evidence: a chain's AsOf says how old it is.
@@ -26,6 +27,8 @@ type audited struct {
 	confirmed bool
 	// hidden holds what a hiddenSearch found.
 	hidden []hiddenRecord
+	// notes has the records that may be notes of open calls or DID documents, and that the store may lack.
+	notes recordset.Set
 }
 
 // root returns the root of the anchored records.
@@ -143,6 +146,10 @@ func (imp *importer) auditOffline(ctx context.Context, pack *stagedPack) (*audit
 	opts.AsOf = anyAge
 	opts.Record = func(n uint64, line []byte) error {
 		search.take(n, line)
+		// Evidence that fills a gap has new records among those that were noted.
+		if (n > imp.noted || imp.gaps != nil) && mayBeNote(line) {
+			evidence.notes = evidence.notes.Append(recordset.Span{First: n, Last: n})
+		}
 		if n <= imp.lines {
 			evidence.digest = extendDigest(evidence.digest, line)
 		}

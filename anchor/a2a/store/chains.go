@@ -11,7 +11,7 @@ import (
 // which the store has all that the install had written. That is the time of the import's lookups, unless
 // records may have been waiting for an anchor. If no time is known then, it is 1, since 0 would mean "as of as_of".
 const chainsQuery = `
-	SELECT party, did, key, covered, as_of,
+	SELECT party, did, key, covered, as_of, noted < covered,
 		iif(` + recordsMayBeWaiting + `,
 			coalesce((` + beforeLastStatement + `), 1),
 			max(looked_up, as_of))
@@ -56,17 +56,21 @@ func (snap *snapshot) chains(party string) ([]a2a.Chain, error) {
 	query += `ORDER BY i.id`
 
 	all := []a2a.Chain{}
-	// mergedAt says where in all is the one chain that stands for another party's.
-	mergedAt := map[int64]int{}
+	// mergedAt says where in all is the one chain that stands for a group of another party's.
+	type group struct {
+		owner int64
+		// forOthers is for the chains that are enrolled for other counterparties than the viewer.
+		forOthers bool
+	}
+	mergedAt := map[group]int{}
+	var notesUnread bool
 	var owner, asOf, searchedUntil int64
 	var did, key string
 	var records uint64
-	columns := []any{&owner, &did, &key, &records, &asOf, &searchedUntil}
+	columns := []any{&owner, &did, &key, &records, &asOf, &notesUnread, &searchedUntil}
 	err := eachRow(snap.ctx, snap, query, args, columns, func() error {
-		chain := a2a.Chain{Party: did, AsOf: fromMicros(asOf), SearchedUntil: fromMicros(searchedUntil)}
-		var err error
-		chain.RosterAsOf, chain.Lost, err = snap.fleetDoubts(did, key, records)
-		if err != nil {
+		chain := a2a.Chain{Party: did, AsOf: fromMicros(asOf), SearchedUntil: fromMicros(searchedUntil), NotesUnread: notesUnread}
+		if err := snap.addFleetsWord(&chain, key, records); err != nil {
 			return err
 		}
 		gaps, err := readKeptGaps(snap.ctx, snap, key)
@@ -81,9 +85,10 @@ func (snap *snapshot) chains(party string) ([]a2a.Chain, error) {
 			all = append(all, chain)
 			return err
 		}
-		i, seen := mergedAt[owner]
+		in := group{owner, !chain.MayHold(snap.viewerDID)}
+		i, seen := mergedAt[in]
 		if !seen {
-			mergedAt[owner] = len(all)
+			mergedAt[in] = len(all)
 			chain.Gaps = withoutNumbers(chain.Gaps)
 			all = append(all, chain)
 			return nil
@@ -91,6 +96,7 @@ func (snap *snapshot) chains(party string) ([]a2a.Chain, error) {
 		all[i].AsOf = earlier(all[i].AsOf, chain.AsOf)
 		all[i].SearchedUntil = earlier(all[i].SearchedUntil, chain.SearchedUntil)
 		all[i].Lost = all[i].Lost || chain.Lost
+		all[i].NotesUnread = all[i].NotesUnread || chain.NotesUnread
 		all[i].Gaps = withoutNumbers(all[i].Gaps, chain.Gaps)
 		return nil
 	})

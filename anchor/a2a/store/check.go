@@ -63,7 +63,7 @@ func (s *Store) Check(ctx context.Context, opts CheckOptions) (*Checked, error) 
 			return err
 		}
 		if result.LogsAsked {
-			findings, err := s.askLogs(snap, chains, opts)
+			findings, err := s.askLogs(snap, chains, opts, func(a2a.Chain) bool { return true })
 			if err != nil {
 				return err
 			}
@@ -117,7 +117,7 @@ func (snap *snapshot) pairAll(result *Checked, chains []a2a.Chain, rules a2a.Rul
 			return nil
 		})
 	}
-	for f := range a2a.Pair(calls, chains, rules) {
+	for f := range a2a.PairWith(snap.evidence, calls, chains, rules) {
 		if f.Reason == a2a.Matched {
 			result.add(f, 0) // counted, and not listed
 		} else {
@@ -144,12 +144,19 @@ func (c *Checked) noteUnchecked() {
 		return
 	}
 	for _, chain := range c.Chains {
-		anchoredNothing := c.LogsAsked && chain.Logged == 0
-		if chain.AsOf.IsZero() && !anchoredNothing && !chain.Lost {
-			c.notef("Not checked: install %s of %s has never been imported, and may hold other records of these calls. "+
-				"Import it before you rely on this result.", chain.Install, chain.Party)
+		if isUnchecked(chain, c.LogsAsked) {
+			c.notef(uncheckedNote, chain.Install, chain.Party)
 		}
 	}
+}
+
+const uncheckedNote = "Not checked: install %s of %s has never been imported, and may hold other records of these calls. " +
+	"Import it before you rely on this result."
+
+// isUnchecked reports whether an install may have records, and has never been imported.
+func isUnchecked(chain a2a.Chain, logsAsked bool) bool {
+	anchoredNothing := logsAsked && chain.Logged == 0
+	return chain.AsOf.IsZero() && !anchoredNothing && !chain.Lost
 }
 
 func (c *Checked) notef(format string, args ...any) {

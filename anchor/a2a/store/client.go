@@ -165,6 +165,19 @@ func postJSON[Answer any](ctx context.Context, c *Client, path string, timeout t
 	return fetchJSON[Answer](ctx, c, endpoint{http.MethodPost, path, timeout}, bytes.NewReader(body))
 }
 
+// postWithRules is postJSON for a request that holds rules. A released server refuses
+// a grace period among them. It finds nothing that turns on one, so it is asked again without.
+func postWithRules[Answer any](
+	ctx context.Context, c *Client, path string, timeout time.Duration, request any, rules *a2a.Rules,
+) (*Answer, error) {
+	answer, err := postJSON[Answer](ctx, c, path, timeout, request)
+	if !errors.Is(err, errBadQuery) || !strings.Contains(err.Error(), `unknown field "grace"`) {
+		return answer, err
+	}
+	rules.Grace = nil
+	return postJSON[Answer](ctx, c, path, timeout, request)
+}
+
 // decodeAnswer decodes JSON, and lets an answer that has a check method refuse it.
 func decodeAnswer(data []byte, answer any) error {
 	if err := json.Unmarshal(data, answer); err != nil {
@@ -197,17 +210,23 @@ func (c *Call) check() error {
 
 // Find is [Store.Find].
 func (c *Client) Find(ctx context.Context, q Query) (*Found, error) {
-	return postJSON[Found](ctx, c, "/v1/find", queryTimeout, q)
+	return postWithRules[Found](ctx, c, "/v1/find", queryTimeout, &q, &q.Rules)
 }
 
 // Show is [Store.Show].
 func (c *Client) Show(ctx context.Context, callID string, rules a2a.Rules) (*Call, error) {
-	return postJSON[Call](ctx, c, "/v1/show", queryTimeout, callRequest{callID, rules})
+	request := callRequest{callID, rules}
+	return postWithRules[Call](ctx, c, "/v1/show", queryTimeout, &request, &request.Rules)
+}
+
+// CheckCall is [Store.CheckCall]. The server reaches the logs in its own way.
+func (c *Client) CheckCall(ctx context.Context, callID string, opts CheckOptions) (*Call, error) {
+	return c.Show(ctx, callID, opts.Rules)
 }
 
 // Check is [Store.Check].
 func (c *Client) Check(ctx context.Context, opts CheckOptions) (*Checked, error) {
-	return postJSON[Checked](ctx, c, "/v1/check", slowTimeout, opts)
+	return postWithRules[Checked](ctx, c, "/v1/check", slowTimeout, &opts, &opts.Rules)
 }
 
 // Payload is [Store.Payload].

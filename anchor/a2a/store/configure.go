@@ -207,6 +207,9 @@ const dropInstall = `
 	DELETE FROM extensions WHERE EXISTS (SELECT 1 FROM installs WHERE key = ?1 AND lines > 0)
 		AND record IN (SELECT r.id FROM installs i JOIN records r ON r.install = i.id WHERE key = ?1);
 	DELETE FROM records WHERE install = (SELECT id FROM installs WHERE key = ?1);
+	DELETE FROM open_notes WHERE install = (SELECT id FROM installs WHERE key = ?1);
+	DELETE FROM chain_documents WHERE install = (SELECT id FROM installs WHERE key = ?1);
+	DELETE FROM documents WHERE anchored_in = (SELECT id FROM installs WHERE key = ?1) AND last_fetched = 0 AND NOT supplied;
 	DELETE FROM anchors WHERE install = (SELECT id FROM installs WHERE key = ?1);
 	DELETE FROM settings WHERE name IN ('` + enrolmentSetting + `' || ?1, '` + gapsSetting + `' || ?1);
 	DELETE FROM installs WHERE key = ?1`

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -77,6 +78,10 @@ type snapshot struct {
 	tx  *sql.Tx
 	// viewer is the id of the only party whose calls are seen, or operatorID.
 	viewer int64
+	// viewerDID is that party's, or "".
+	viewerDID string
+	// evidence answers pairing's questions from this snapshot.
+	evidence *snapshotEvidence
 	// prepared has the statements that were compiled so far, by their text. They end with tx.
 	prepared map[string]*sql.Stmt
 }
@@ -88,14 +93,19 @@ func (s *Store) read(ctx context.Context, do func(*snapshot) error) error {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	snap := &snapshot{ctx: ctx, tx: tx, viewer: operatorID, prepared: map[string]*sql.Stmt{}}
+	snap := &snapshot{ctx: ctx, tx: tx, viewer: operatorID, viewerDID: s.party, prepared: map[string]*sql.Stmt{}}
+	snap.evidence = &snapshotEvidence{snap: snap, payloads: s.payloads, learned: map[prefix]bool{}}
 	if s.party != "" {
 		snap.viewer, err = snap.partyID(s.party)
 		if err != nil {
 			return err
 		}
 	}
-	return do(snap)
+	if err := cmp.Or(do(snap), snap.evidence.err); err != nil {
+		return err
+	}
+	s.keepPrefixes(ctx, snap.evidence.learned)
+	return nil
 }
 
 // QueryContext compiles each query once. So none may run inside another of the same text.

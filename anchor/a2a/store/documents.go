@@ -82,7 +82,7 @@ func (s *Store) keepDocument(ctx context.Context, doc *a2a.Document, supplied bo
 	const upsert = `
 		INSERT INTO documents (party, sha256, source, first_seen, last_fetched, supplied)
 		VALUES (?1, ?2, ?3, ?4, iif(?5, 0, ?4), ?5)
-		ON CONFLICT DO UPDATE SET last_fetched = iif(?5, last_fetched, ?4)`
+		ON CONFLICT DO UPDATE SET last_fetched = iif(?5, last_fetched, ?4), supplied = supplied OR (?5 AND last_fetched = 0)`
 	return s.write(ctx, func(tx *sql.Tx) error {
 		var partyRow, otherDocuments int64
 		sum := fmt.Sprintf("%x", sha256.Sum256(doc.Source))

@@ -21,6 +21,7 @@ const entriesQuery = `
 		coalesce(r.fault, ''), coalesce(r.fault_detail, ''),
 		coalesce(a.time, 0), coalesce(a.earliest, 0), coalesce(a.unconfirmed, 0),
 		coalesce(d.sha256, ''), coalesce(d.first_seen, 0), coalesce(d.supplied, 0),
+		coalesce(d.last_fetched = 0 AND NOT d.supplied, 0), r.line > i.noted,
 		` + documentReplacedColumn + `,
 		` + missingNumbersColumn + `,
 		` + lineBeforeColumn + `,
@@ -108,6 +109,8 @@ type entryRow struct {
 	// document has no SHA256 if the record was checked against none.
 	document  a2a.DocumentUsed
 	fetchedAt int64
+	// beyondNoted says that an earlier release took the record, and skipped the DID documents in its chain.
+	beyondNoted bool
 }
 
 func (row *entryRow) columns() []any {
@@ -116,6 +119,7 @@ func (row *entryRow) columns() []any {
 		&row.Fault, &row.FaultDetail,
 		&row.anchoredBy, &row.Earliest, &row.Unconfirmed,
 		&row.document.SHA256, &row.fetchedAt, &row.document.Supplied,
+		&row.document.Anchored, &row.beyondNoted,
 		&row.document.Replaced,
 		&row.Missing,
 		&row.LineBefore,
@@ -138,6 +142,11 @@ func (row *entryRow) entry() (a2a.Entry, error) {
 		return e, err
 	}
 	e.Record, err = a2a.Parse(row.body)
+	failedWithDocument := err == nil && e.Fault == a2a.BadSignature && e.Document != nil
+	if failedWithDocument && row.beyondNoted && detailsOf(e.Record) != nil {
+		e.Fault = a2a.Unverified
+		e.FaultDetail = "its key may be in a DID document in its own chain, which an earlier release skipped; import the chain again"
+	}
 	return e, err
 }
 
@@ -196,19 +205,28 @@ func (snap *snapshot) entries(callID string) ([]a2a.Entry, error) {
 
 // judge pairs one call. Most calls match, which no chain could change, so the chains are read only for the rest.
 func (snap *snapshot) judge(entries []a2a.Entry, rules a2a.Rules) (Verdict, error) {
-	withoutChains := pairOne(entries, nil, rules)
-	if withoutChains.OK {
+	withoutChains := snap.pairOne(entries, nil, rules)
+	if withoutChains.OK && withoutChains.OneSided == 0 {
 		return withoutChains, nil
 	}
+	chains, err := snap.chainsOfParties(entries)
+	if err != nil {
+		return withoutChains, err
+	}
+	return snap.pairOne(entries, chains, rules), nil
+}
+
+// chainsOfParties returns those of the parties that a call's records name.
+func (snap *snapshot) chainsOfParties(entries []a2a.Entry) ([]a2a.Chain, error) {
 	var chains []a2a.Chain
 	for _, party := range namedParties(entries) {
 		ofParty, err := snap.chains(party)
 		if err != nil {
-			return withoutChains, err
+			return nil, err
 		}
 		chains = append(chains, ofParty...)
 	}
-	return pairOne(entries, chains, rules), nil
+	return chains, nil
 }
 
 // namedParties returns the callers and callees of the records that count, each once.

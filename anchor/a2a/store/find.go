@@ -40,6 +40,9 @@ type Query struct {
 	Party      string `json:"party,omitempty"`
 	Capability string `json:"capability,omitempty"`
 	Session    string `json:"session,omitempty"`
+	// Task and Context are the ids that link the calls which send, poll and cancel a task.
+	Task    string `json:"task,omitempty"`
+	Context string `json:"context,omitempty"`
 	// Extension is a string or a number anywhere in the extensions. The case of ASCII letters is ignored.
 	Extension string `json:"extension,omitempty"`
 	// Since and Until bound the time of the request, which may equal Since.
@@ -52,6 +55,8 @@ type Query struct {
 
 	// parent picks the children of a call. Only the store asks for that.
 	parent string
+	// countsOnly leaves out the records that do not count.
+	countsOnly bool
 }
 
 // A Summary is a call in one line, as the caller's record has it, or else the callee's.
@@ -64,6 +69,12 @@ type Summary struct {
 	Callee       string     `json:"calleeDid"`
 	Capability   string     `json:"capability"`
 	Status       a2a.Status `json:"status"`
+	// Request is the method and path, and the two ids are those of the call's task, if a side recorded them.
+	Request   string `json:"request,omitempty"`
+	TaskID    string `json:"taskId,omitempty"`
+	ContextID string `json:"contextId,omitempty"`
+	// OneSided says that the call is only one party's word. That is not among its Reasons.
+	OneSided bool `json:"oneSided,omitempty"`
 	// Reasons are those of the call's findings, gravest first.
 	Reasons []a2a.Reason `json:"reasons"`
 	// Depth is the call's in a tree, from 0.
@@ -157,7 +168,8 @@ func (snap *snapshot) summarize(callID string, rules a2a.Rules) (Summary, bool, 
 		return Summary{}, false, err
 	}
 	judged, err := snap.judge(entries, rules)
-	summary := Summary{CallID: callID, Reasons: slices.SortedFunc(maps.Keys(judged.Counts), a2a.Reason.Compare)}
+	summary := Summary{CallID: callID, OneSided: judged.OneSided > 0, Reasons: []a2a.Reason{}}
+	summary.Reasons = append(summary.Reasons, slices.SortedFunc(maps.Keys(judged.Counts), a2a.Reason.Compare)...)
 	caller, callee := a2a.Sides(entries)
 	shown := cmp.Or(caller, callee, &entries[0]).Record
 	if shown != nil {
@@ -169,10 +181,17 @@ func (snap *snapshot) summarize(callID string, rules a2a.Rules) (Summary, bool, 
 		summary.Capability = shown.Capability
 		summary.Status = shown.Status
 	}
-	// The parent comes only from a record that counts, and either side may leave it out.
+	// The parent and the task come only from a record that counts, and either side may leave them out.
 	for _, side := range []*a2a.Entry{caller, callee} {
-		if side != nil {
-			summary.ParentCallID = cmp.Or(summary.ParentCallID, side.Record.ParentCallID)
+		if side == nil {
+			continue
+		}
+		summary.ParentCallID = cmp.Or(summary.ParentCallID, side.Record.ParentCallID)
+		details := detailsOf(side.Record)
+		if details != nil {
+			summary.Request = cmp.Or(summary.Request, strings.TrimSpace(details.Method+" "+details.Path))
+			summary.TaskID = cmp.Or(summary.TaskID, details.TaskID)
+			summary.ContextID = cmp.Or(summary.ContextID, details.ContextID)
 		}
 	}
 	return summary, true, err

@@ -178,6 +178,9 @@ func TestCommittedStoresOpen(t *testing.T) {
 		must(s.db.Exec(`VACUUM INTO ?`, filepath.Join(current, databaseFile)))
 	}
 	for version := range migrations {
+		if version+1 == 4 {
+			continue // that sample has gaps, and a test of its own
+		}
 		dir := t.TempDir()
 		must(0, os.CopyFS(dir, os.DirFS(fmt.Sprint("testdata/v", version+1))))
 		s := must(Open(dir))

@@ -40,7 +40,9 @@ type enrolment struct {
 	// Chain counts the machine's chains, from 1.
 	Chain    int       `json:"chain"`
 	Enrolled time.Time `json:"enrolled"`
-	Loss     *keptLoss `json:"loss,omitempty"`
+	// With is the chain's only counterparty, if it has one.
+	With string    `json:"with,omitempty"`
+	Loss *keptLoss `json:"loss,omitempty"`
 }
 
 // A keptLoss is a declaration that the install's records after number After are gone.
@@ -51,7 +53,7 @@ type keptLoss struct {
 }
 
 func enrolmentOf(party string, key *roster.Key) enrolment {
-	e := enrolment{Party: party, Machine: key.Chain.Machine.Name, Chain: key.Chain.Number, Enrolled: key.Enrolled.Time}
+	e := enrolment{Party: party, Machine: key.Chain.Machine.Name, Chain: key.Chain.Number, Enrolled: key.Enrolled.Time, With: key.With}
 	if key.Lost != nil {
 		e.Loss = &keptLoss{After: key.Lost.After, Statements: key.Lost.Statements, Declared: key.Lost.Time}
 	}
@@ -135,18 +137,21 @@ func (s *Store) FleetParties(ctx context.Context, fleet anchor.ID) ([]string, er
 	return dids, err
 }
 
-// fleetDoubts returns what a party's fleet leaves in doubt about one of its chains: the
-// time until which its roster is known to be complete, and whether the store lacks lost records.
-func (snap *snapshot) fleetDoubts(party, key string, records uint64) (rosterAsOf time.Time, lost bool, err error) {
+// addFleetsWord fills in what a party's fleet says of one of its chains, of which the store has so many records: the time
+// until which the roster is known to be complete, whether the store lacks lost records, and whose calls the chain is for.
+func (snap *snapshot) addFleetsWord(chain *a2a.Chain, key string, records uint64) error {
 	var kept keptFleet
-	hasFleet, err := readSetting(snap.ctx, snap, fleetSetting+party, &kept)
+	hasFleet, err := readSetting(snap.ctx, snap, fleetSetting+chain.Party, &kept)
 	if err != nil || !hasFleet {
-		return time.Time{}, false, err
+		return err
 	}
 	if kept.Unseen != "" {
 		kept.AsOf = anyAge
 	}
 	var e enrolment
 	_, err = readSetting(snap.ctx, snap, enrolmentSetting+key, &e)
-	return kept.AsOf, records < e.Loss.lastRecord(), err
+	chain.RosterAsOf = kept.AsOf
+	chain.Lost = records < e.Loss.lastRecord()
+	chain.With = e.With
+	return err
 }

@@ -37,11 +37,7 @@ func readKeptGaps(ctx context.Context, q querier, key string) (*keptGaps, error)
 	return kept, err
 }
 
-// save also marks the store as one that an earlier release must not open, since that would take the chain for whole.
 func (k *keptGaps) save(ctx context.Context, tx *sql.Tx, id anchor.ID) error {
-	if _, err := tx.ExecContext(ctx, fmt.Sprintf("PRAGMA user_version = %d", versionWithGaps)); err != nil {
-		return err
-	}
 	return writeSetting(ctx, tx, gapsSetting+id.String(), k)
 }
 

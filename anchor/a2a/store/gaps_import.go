@@ -48,7 +48,7 @@ func (imp *importer) runWithGaps(ctx context.Context, staged *stagedPack, eviden
 	if err := imp.keepLacking(ctx, evidence, held); err != nil {
 		return err
 	}
-	if err := imp.keepProofs(ctx, evidence); err != nil {
+	if err := imp.keepProofs(ctx, staged, evidence); err != nil {
 		return err
 	}
 	imp.filling = without(shown, without(shown, imp.gaps.lacking()))

@@ -23,10 +23,6 @@ func (p *party) packSince(t *testing.T, since time.Time) string {
 	return path
 }
 
-func schemaVersion(s *Store) int {
-	return must(scanSchemaState(s.db.QueryRow(schemaStateQuery))).version
-}
-
 func TestGaps(t *testing.T) {
 	t.Parallel()
 	a, b := newParty(t), newParty(t)
@@ -58,17 +54,11 @@ func TestGaps(t *testing.T) {
 		s := withCaller()
 		refused := take(s, period, ImportOptions{})
 		expect(t, "without since", fmt.Sprint(refused.Refused, refused.Reason, refused.Added), fmt.Sprint(true, audit.Partial, 0))
-		expect(t, "version without gaps", schemaVersion(s), len(migrations))
 
 		expect(t, "added", take(s, period, ImportOptions{Since: since}).Added, 1)
-		expect(t, "version with gaps", schemaVersion(s), versionWithGaps)
 		expect(t, "number", must(s.Show(ctx, "third", a2a.Rules{})).Callee.Line, 3)
 		expect(t, "check", check(s), "first:unverified lone:unverified second:unverified")
 		expect(t, "again", take(s, period, ImportOptions{}).Added, 0)
-		if *update {
-			must(0, os.MkdirAll("testdata/v4", 0o755))
-			must(s.db.Exec(`VACUUM INTO 'testdata/v4/store.db'`))
-		}
 
 		// The first pack ends inside the gap, so only the log can say that it is the same chain.
 		expect(t, "log away", take(s, firstPack, logsAway).Reason, a2a.Unverified)

@@ -112,6 +112,8 @@ type importer struct {
 	reached uint64
 	// timed counts the records whose times the logs have given.
 	timed uint64
+	// noted counts the records that have been searched for notes of open calls, and for DID documents.
+	noted uint64
 	// byFirstRelease says that no release after the first has finished an import of the install.
 	byFirstRelease bool
 }
@@ -175,13 +177,13 @@ func (imp *importer) lock(ctx context.Context, id anchor.ID) (unlock func(), err
 // load reads the install's row. To a party, another's install is one that is not on the roster.
 func (imp *importer) load(ctx context.Context, id anchor.ID) error {
 	const query = `
-		SELECT i.id, party, did, lines, timed, digest, root, covered, as_of, looked_up = 0
+		SELECT i.id, party, did, lines, timed, noted, digest, root, covered, as_of, looked_up = 0
 		FROM installs i JOIN parties p ON p.id = party
 		WHERE key = ?`
 	chain := &imp.result.Chain
 	var asOf int64
 	found, err := firstRow(ctx, imp.db, query, []any{id.String()},
-		&imp.installRow, &imp.partyRow, &chain.Party, &imp.lines, &imp.timed, &imp.digest, &imp.root,
+		&imp.installRow, &imp.partyRow, &chain.Party, &imp.lines, &imp.timed, &imp.noted, &imp.digest, &imp.root,
 		&chain.Records, &asOf, &imp.byFirstRelease)
 	if err != nil {
 		return err
@@ -231,7 +233,7 @@ func (imp *importer) run(ctx context.Context, staged *stagedPack) error {
 			return err
 		}
 	}
-	if err := imp.keepProofs(ctx, evidence); err != nil {
+	if err := imp.keepProofs(ctx, staged, evidence); err != nil {
 		return err
 	}
 	if evidence.Anchored > imp.lines {
@@ -249,11 +251,14 @@ func (imp *importer) run(ctx context.Context, staged *stagedPack) error {
 }
 
 // keepProofs keeps all that has to be in the store before the records are.
-func (imp *importer) keepProofs(ctx context.Context, evidence *audited) error {
+func (imp *importer) keepProofs(ctx context.Context, staged *stagedPack, evidence *audited) error {
 	if err := imp.keepTimes(ctx, evidence); err != nil {
 		return err
 	}
 	if err := imp.keepHidden(ctx, evidence.hidden); err != nil {
+		return err
+	}
+	if err := imp.keepNotes(ctx, staged, evidence); err != nil {
 		return err
 	}
 	return imp.fetchDocument(ctx)

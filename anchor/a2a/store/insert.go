@@ -1,10 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
+	"github.com/anchorlog/anchorlog/internal/callwire"
 	"github.com/anchorlog/anchorlog/internal/recordset"
 )
 
@@ -77,11 +79,11 @@ func newInserter(tx *sql.Tx, installRow int64) (*inserter, error) {
 	insertRecord, err := tx.Prepare(`
 		INSERT INTO records (
 			install, line, call_id,
-			caller, callee, is_callee, number, time, capability, session, parent,
+			caller, callee, is_callee, number, time, capability, session, parent, task, context,
 			fault, fault_detail, document, body
 		) VALUES (
 			?, ?, ?,
-			?, ?, ?, ?, ?, ?, ?, ?,
+			?, ?, ?, ?, ?, ?, ?, ?, ?, ?,
 			?, ?, ?, ?
 		)`)
 	if err != nil {
@@ -97,7 +99,7 @@ func newInserter(tx *sql.Tx, installRow int64) (*inserter, error) {
 // searchColumns are those by which a record is found and shown to the parties that it names.
 // They stay NULL unless it is in a chain of its signer.
 type searchColumns struct {
-	caller, callee, isCallee, number, time, capability, session, parent any
+	caller, callee, isCallee, number, time, capability, session, parent, task, context any
 }
 
 func (in *inserter) insert(ctx context.Context, record *checkedRecord) error {
@@ -112,7 +114,7 @@ func (in *inserter) insert(ctx context.Context, record *checkedRecord) error {
 	inserted, err := in.insertRecord.Exec(
 		in.installRow, int64(record.Line), record.CallID,
 		search.caller, search.callee, search.isCallee, search.number, search.time,
-		search.capability, search.session, search.parent,
+		search.capability, search.session, search.parent, search.task, search.context,
 		orNull(string(record.Fault)), orNull(record.FaultDetail), record.document, body)
 	if err != nil {
 		return err
@@ -140,6 +142,7 @@ func (in *inserter) searchColumnsOf(ctx context.Context, record *checkedRecord) 
 		return searchColumns{}, err
 	}
 	request, _ := r.Times()
+	details := cmp.Or(detailsOf(r), &callwire.Details{})
 	return searchColumns{
 		caller:     caller,
 		callee:     callee,
@@ -149,6 +152,8 @@ func (in *inserter) searchColumnsOf(ctx context.Context, record *checkedRecord) 
 		capability: r.Capability,
 		session:    orNull(r.SessionID),
 		parent:     orNull(r.ParentCallID),
+		task:       orNull(details.TaskID),
+		context:    orNull(details.ContextID),
 	}, nil
 }
 

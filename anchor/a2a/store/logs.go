@@ -45,9 +45,9 @@ type anchoredRoot struct {
 	root    anchor.Hash
 }
 
-// askLogs holds each chain in view against what every log of the policy
+// askLogs holds each chain in view that asked picks against what every log of the policy
 // says now. It also fills in, in chains, what the logs hold beyond each.
-func (s *Store) askLogs(snap *snapshot, chains []a2a.Chain, opts CheckOptions) ([]a2a.Finding, error) {
+func (s *Store) askLogs(snap *snapshot, chains []a2a.Chain, opts CheckOptions, asked func(a2a.Chain) bool) ([]a2a.Finding, error) {
 	ctx := snap.ctx
 	p, err := s.Policy(ctx)
 	if err != nil {
@@ -74,7 +74,9 @@ func (s *Store) askLogs(snap *snapshot, chains []a2a.Chain, opts CheckOptions) (
 	var group errgroup.Group
 	group.SetLimit(parallelLookups)
 	for _, held := range all {
-		group.Go(func() error { return held.askLogs(ctx, audit.Options{Policy: p, Client: opts.Client}) })
+		if asked(*held.Chain) {
+			group.Go(func() error { return held.askLogs(ctx, audit.Options{Policy: p, Client: opts.Client}) })
+		}
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err

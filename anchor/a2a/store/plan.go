@@ -95,6 +95,15 @@ func (snap *snapshot) plan(q Query) (string, []any, error) {
 	if q.parent != "" {
 		sel.whereIndexed("records_parent", "r.parent = "+sel.param(q.parent)+" AND r.fault IS NULL")
 	}
+	if q.Task != "" {
+		sel.whereIndexed("records_task", "r.task = "+sel.param(q.Task))
+	}
+	if q.Context != "" {
+		sel.whereIndexed("records_context", "r.context = "+sel.param(q.Context))
+	}
+	if q.countsOnly {
+		sel.where("r.fault IS NULL")
+	}
 	if q.Session != "" {
 		sel.whereIndexed("records_session", "r.session = "+sel.param(q.Session))
 	}

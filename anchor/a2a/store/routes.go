@@ -48,7 +48,7 @@ func (srv *server) routes() []route {
 	readsPayloads := func(r Rights) bool { return r.Payloads }
 	return []route{
 		{"POST /v1/find", anyRole, queryTimeout, withJSON(answerFind)},
-		{"POST /v1/show", anyRole, queryTimeout, withJSON(answerShow)},
+		{"POST /v1/show", anyRole, queryTimeout, withJSON(srv.answerShow)},
 		{"POST /v1/check", anyRole, slowTimeout, withJSON(srv.answerCheck)},
 		{"GET /v1/chains", anyRole, queryTimeout, listChains},
 		{"GET /v1/chains/{id}", anyRole, slowTimeout, getChain},
@@ -84,8 +84,8 @@ type callRequest struct {
 	Rules  a2a.Rules `json:"rules"`
 }
 
-func answerShow(ctx context.Context, view *Store, request callRequest) (any, error) {
-	return view.Show(ctx, request.CallID, request.Rules)
+func (srv *server) answerShow(ctx context.Context, view *Store, request callRequest) (any, error) {
+	return view.CheckCall(ctx, request.CallID, CheckOptions{Rules: request.Rules, Client: srv.Client})
 }
 
 func (srv *server) answerCheck(ctx context.Context, view *Store, opts CheckOptions) (any, error) {

@@ -90,11 +90,42 @@ ALTER TABLE installs ADD COLUMN waiting INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE installs ADD COLUMN timed INTEGER NOT NULL DEFAULT 0;
 -- fork says how the install was proved to have anchored two chains, if it was.
 ALTER TABLE installs ADD COLUMN fork TEXT NOT NULL DEFAULT '';
-`}
+`, `
+-- Version 4 has the tables of version 3. It kept the releases that know no gaps from opening a store with one.
+`, `
+-- noted counts the chain's records that have been searched for notes of open calls, and for DID documents.
+ALTER TABLE installs ADD COLUMN noted INTEGER NOT NULL DEFAULT 0;
 
-// versionWithGaps has the tables of version 3. A store gets it only with its first gap, so that
-// the releases that know no gaps can open every other store. The next migration starts from both.
-const versionWithGaps = 4
+-- line is that of the install's last note that the call was under way. caller and callee are DIDs here.
+CREATE TABLE open_notes (
+	call_id TEXT NOT NULL, is_callee INTEGER NOT NULL, caller TEXT NOT NULL, callee TEXT NOT NULL,
+	install INTEGER NOT NULL, line INTEGER NOT NULL,
+	PRIMARY KEY (call_id, is_callee, caller, callee, install)
+) STRICT, WITHOUT ROWID;
+
+-- The DID documents in an install's chain: its party's own, and those of others as it saw them.
+CREATE TABLE chain_documents (
+	sha256 TEXT NOT NULL, install INTEGER NOT NULL, source BLOB NOT NULL,
+	UNIQUE (sha256, install)
+) STRICT;
+-- anchored_in is the first install in whose chain the party put the document, if the store met it there first.
+ALTER TABLE documents ADD COLUMN anchored_in INTEGER;
+
+-- Whether the first 'size' bytes of the payload 'whole' have the hash 'start'. A row outlives the payload.
+CREATE TABLE prefixes (
+	whole TEXT NOT NULL, size INTEGER NOT NULL, start TEXT NOT NULL, holds INTEGER NOT NULL,
+	PRIMARY KEY (whole, size, start)
+) STRICT, WITHOUT ROWID;
+
+ALTER TABLE records ADD COLUMN task TEXT;
+ALTER TABLE records ADD COLUMN context TEXT;
+UPDATE records SET
+	task = nullif(body ->> iif(is_callee, '$.extensions."anchorlog.callee".taskId', '$.extensions."anchorlog.caller".taskId'), ''),
+	context = nullif(body ->> iif(is_callee, '$.extensions."anchorlog.callee".contextId', '$.extensions."anchorlog.caller".contextId'), '')
+WHERE number IS NOT NULL AND instr(body, '"anchorlog.calle');
+CREATE INDEX records_task ON records (task, time) WHERE task IS NOT NULL;
+CREATE INDEX records_context ON records (context, time) WHERE context IS NOT NULL;
+`}
 
 // A schemaState is what a database says about itself.
 type schemaState struct {
@@ -120,8 +151,7 @@ func (s *Store) migrate() error {
 	if err != nil {
 		return err
 	}
-	isCurrent := state.version == len(migrations) || state.version == versionWithGaps
-	if isCurrent && state.applicationID == applicationID {
+	if state.version == len(migrations) && state.applicationID == applicationID {
 		return nil
 	}
 	return s.write(context.Background(), func(tx *sql.Tx) error {
@@ -134,12 +164,9 @@ func (s *Store) migrate() error {
 		if foreign || state.version < 0 {
 			return errors.New("not the database of an anchorlog store")
 		}
-		if state.version == versionWithGaps {
-			return nil
-		}
 		if state.version > len(migrations) {
 			return fmt.Errorf("its schema has version %d, and this release reads up to %d; upgrade anchorlog",
-				state.version, versionWithGaps)
+				state.version, len(migrations))
 		}
 		steps := strings.Join(migrations[state.version:], "")
 		label := fmt.Sprintf("PRAGMA user_version = %d; PRAGMA application_id = %d", len(migrations), applicationID)

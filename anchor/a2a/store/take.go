@@ -15,6 +15,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/a2a/internal/hidden"
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/internal/callwire"
 	"github.com/anchorlog/anchorlog/internal/recordset"
 )
 
@@ -40,6 +41,8 @@ const (
 // checkers has a place for each core, which all imports share. With more batches
 // being checked, the one writer would get too small a share, and finish alone.
 var checkers = make(chan struct{}, runtime.GOMAXPROCS(0))
+
+var errCopyChanged = errors.New("the store's copy of the evidence changed while it was read; import again")
 
 // A checkedRecord is a call record that is ready to be inserted.
 type checkedRecord struct {
@@ -92,7 +95,7 @@ func (imp *importer) takeRecords(ctx context.Context, pack *stagedPack, wanted r
 		return err
 	}
 	if imp.reached != total {
-		return errors.New("the store's copy of the evidence changed while it was read; import again")
+		return errCopyChanged
 	}
 	return nil
 }
@@ -216,7 +219,11 @@ func seemingCallIDs(line []byte) []string {
 // extensionValues returns every string and number in a record's extensions, at any depth.
 func extensionValues(r *a2a.Record) []string {
 	var values []string
-	for _, content := range r.Extensions {
+	for namespace, content := range r.Extensions {
+		// Every call has details, which would fill the index. Their ids of task and context have columns.
+		if namespace == callwire.CallerNamespace || namespace == callwire.CalleeNamespace {
+			continue
+		}
 		var decoded any
 		decoder := json.NewDecoder(bytes.NewReader(content))
 		decoder.UseNumber()

@@ -16,6 +16,9 @@ type Verdict struct {
 	// Findings are gravest first. Counts has their number by reason, with those that a limit left out.
 	Findings []a2a.Finding         `json:"findings"`
 	Counts   map[a2a.Reason]uint64 `json:"counts"`
+	// OneSided counts the calls that are only one party's word, as the other side does not record. They have
+	// no finding: they fail no check, and a released client takes a reason that it does not know for an accusation.
+	OneSided uint64 `json:"oneSided,omitempty"`
 }
 
 func newVerdict() Verdict {
@@ -24,6 +27,10 @@ func newVerdict() Verdict {
 
 // add counts a finding, and lists it if it is among the first limit of its reason.
 func (v *Verdict) add(f a2a.Finding, limit int) {
+	if f.Reason == a2a.OneSided {
+		v.OneSided++
+		return
+	}
 	v.Reason = verdict.Merge(v.Reason, f.Reason)
 	v.OK = v.Reason == ""
 	v.Counts[f.Reason]++
@@ -39,6 +46,7 @@ func (v *Verdict) add(f a2a.Finding, limit int) {
 func (v *Verdict) Merge(other Verdict) {
 	v.Reason = verdict.Merge(v.Reason, other.Reason)
 	v.OK = v.Reason == ""
+	v.OneSided += other.OneSided
 	for reason, n := range other.Counts {
 		v.Counts[reason] += n
 	}
@@ -47,9 +55,9 @@ func (v *Verdict) Merge(other Verdict) {
 }
 
 // pairOne returns the verdict on the entries of one call.
-func pairOne(entries []a2a.Entry, chains []a2a.Chain, rules a2a.Rules) Verdict {
+func (snap *snapshot) pairOne(entries []a2a.Entry, chains []a2a.Chain, rules a2a.Rules) Verdict {
 	v := newVerdict()
-	for f := range a2a.Pair(slices.Values([][]a2a.Entry{entries}), chains, rules) {
+	for f := range a2a.PairWith(snap.evidence, slices.Values([][]a2a.Entry{entries}), chains, rules) {
 		v.add(f, DefaultLimit)
 	}
 	return v

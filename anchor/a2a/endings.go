@@ -1,0 +1,160 @@
+package a2a
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/anchorlog/anchorlog/internal/callwire"
+)
+
+// An account is one side's record, with its details if it has any.
+type account struct {
+	*Record
+	details *callwire.Details
+}
+
+func accountOf(r *Record) account { return account{r, seenOfCall(r)} }
+
+// An ending is what a side says that a call ended with. The hash is empty if there was no output.
+type ending struct {
+	status Status
+	output string
+}
+
+func (a account) ending() ending { return ending{a.Status, a.OutputHash} }
+
+// plainEnding is the ending that a recorder without details would have written.
+func (a account) plainEnding() ending {
+	plain := a.ending()
+	if a.details != nil {
+		plain.status = cmp.Or(Status(a.details.PlainStatus), a.Status)
+	}
+	if isCut(a.details) {
+		plain.output = ""
+	}
+	return plain
+}
+
+func (a account) throughFinal() string {
+	if a.details == nil {
+		return ""
+	}
+	return a.details.ThroughFinal
+}
+
+// brokeOff reports whether the status is about the connection, as the body was cut before it could tell how the call went.
+func (a account) brokeOff() bool {
+	return isCut(a.details) && a.throughFinal() == "" && a.Status != StatusSuccess
+}
+
+// compareEndings returns how two accounts differ in status and output.
+func compareEndings(caller, callee account, evidence Evidence) []mismatch {
+	switch {
+	case isRecovered(caller.details) || isRecovered(callee.details):
+		return compareRecovered(caller, callee, evidence)
+	case (caller.details == nil) != (callee.details == nil):
+		return compareAcrossVersions(caller, callee, evidence)
+	case isCut(caller.details) || isCut(callee.details):
+		return compareCut(caller, callee, evidence)
+	}
+	return compareWhole(caller.ending(), callee.ending())
+}
+
+func compareWhole(caller, callee ending) []mismatch {
+	output := valuePair{"outputHash", caller.output, callee.output}
+	if caller.status != callee.status {
+		// A side that timed out has no output to disagree about.
+		output = ifBothHave("outputHash", caller.output, callee.output)
+	}
+	found := appendMismatch(nil, StatusMismatch, valuePair{"status", string(caller.status), string(callee.status)})
+	return appendMismatch(found, OutputMismatch, output)
+}
+
+// compareRecovered is for a pair of which a side claims no outcome. The callee's proof can make up for that.
+func compareRecovered(caller, callee account, evidence Evidence) []mismatch {
+	proof, _ := heldProof(caller.Record)
+	signedTheSame := proof != nil && ending{Status(proof.Status), proof.OutputHash} == caller.ending()
+	if signedTheSame && !isRecovered(caller.details) && CheckProof(caller.Record, evidence) == ProofVerified {
+		return nil
+	}
+	who := "the callee"
+	if isRecovered(caller.details) {
+		who = "the caller"
+	}
+	return doubtOf(causeRecovered, who+" recorded the call after a crash, and claims no outcome, so the two sides do not confirm one")
+}
+
+// compareCut is for a pair of which a body did not reach its end.
+func compareCut(caller, callee account, evidence Evidence) []mismatch {
+	var found []mismatch
+	if !caller.brokeOff() && !callee.brokeOff() {
+		found = appendMismatch(found, StatusMismatch, valuePair{"status", string(caller.Status), string(callee.Status)})
+	}
+	finals := ifBothHave("throughFinal", caller.throughFinal(), callee.throughFinal())
+	if finals.caller != finals.callee {
+		return appendMismatch(found, OutputMismatch, finals)
+	}
+	isPrefix, known := outputIsPrefix(caller, callee, evidence)
+	if !known && finals.caller != "" {
+		// Both have signed the same stream up to its final event, which is all that matters of it.
+		return found
+	}
+	return append(found, unlessPrefix(caller, isPrefix, known)...)
+}
+
+// outputIsPrefix reports whether what the caller received is the start of what the callee sent.
+func outputIsPrefix(caller, callee account, evidence Evidence) (yes, known bool) {
+	switch {
+	case caller.OutputHash == callee.OutputHash || caller.OutputHash == "" || caller.OutputHash == hashBytes(nil):
+		return true, true
+	case callee.OutputHash == "":
+		return false, true
+	}
+	return evidence.StartsWith(callee.Record, caller.details.OutputSize, caller.OutputHash)
+}
+
+func unlessPrefix(caller account, isPrefix, known bool) []mismatch {
+	received := fmt.Sprintf("the %d bytes that the caller received", caller.details.OutputSize)
+	switch {
+	case !known:
+		return doubtOf(causeNoPayload, "the response was cut, and the store cannot tell whether "+received+" are the start of the callee's output")
+	case !isPrefix:
+		return []mismatch{{reason: OutputMismatch, fields: []string{"outputHash"}, detail: received + " are not the start of the callee's output"}}
+	}
+	return nil
+}
+
+// compareAcrossVersions is for a pair of which one side has no details. That side may call a failed
+// task a success, and has no output of a body that was cut, and neither is held against anybody.
+func compareAcrossVersions(caller, callee account, evidence Evidence) []mismatch {
+	asPlain := compareWhole(caller.plainEnding(), callee.plainEnding())
+	switch {
+	case len(asPlain) == 0 || caller.ending() == callee.ending():
+		return nil
+	case isCut(caller.details) && callee.OutputHash != "":
+		isPrefix, known := outputIsPrefix(caller, callee, evidence)
+		return unlessPrefix(caller, isPrefix, known)
+	case isCut(caller.details) || isCut(callee.details) || (caller.OutputHash == "" && callee.throughFinal() != ""):
+		return doubtOf(causeOlderRecorder, "the response did not reach its end for both sides, and one of them does not record how far it got")
+	}
+	return asPlain
+}
+
+func doubtOf(cause, detail string) []mismatch {
+	return []mismatch{{reason: Unverified, detail: detail, cause: cause}}
+}
+
+// limitOfAgreement says what two records that match do not confirm, in words that go on from "agree". It is usually empty.
+func limitOfAgreement(caller, callee account) string {
+	switch {
+	case isRecovered(callee.details):
+		return "; the callee's was recovered after a crash, and the outcome is that of its proof"
+	case !isCut(caller.details) && !isCut(callee.details):
+		return ""
+	case caller.throughFinal() != "" && caller.throughFinal() == callee.throughFinal():
+		return " up to the stream's final event"
+	case caller.details == nil:
+		return "; the response was cut"
+	}
+	return fmt.Sprintf(" as far as the response got: it was cut, and the caller received %d bytes", caller.details.OutputSize)
+}
