@@ -18,9 +18,13 @@
 // documents, and resolve.go fetches a document. payload.go hashes and keeps what was sent.
 //
 // Recording: recorder.go appends records to a home, with a key from key.go and the
-// next sequence number from numbers.go. transport.go records the caller's side of an
-// HTTP call and handler.go the callee's. They share the headers and terms in http.go,
-// and exchange.go, which turns a request and its response into a record.
+// next sequence number from numbers.go. published.go puts DID documents in the chain.
+//
+// Recording HTTP: transport.go records the caller's side of a call, and handler.go and response.go
+// the callee's. They share the headers and terms in http.go, the proofs in proofs.go, and exchange.go,
+// which turns a request and its response into a record, with a status from status.go. From before
+// a call has any effect it has a note in the home's journal (notes.go), and backlog.go looks
+// after it until write.go has put it in the chain. After a crash, the notes take the same way.
 //
 // Pairing: pair.go is the way in, and findings.go lists what can come out. sides.go
 // picks the two records that stand for a call, and judge.go runs the checks on them.

@@ -3,183 +3,237 @@ package a2a
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"hash"
-	"net"
 	"net/http"
 	"time"
+
+	"github.com/anchorlog/anchorlog/anchor/a2a/internal/journal"
+	"github.com/anchorlog/anchorlog/anchor/a2a/internal/outcome"
+	"github.com/anchorlog/anchorlog/internal/callwire"
 )
 
-// recordTimeout bounds the wait for the home's lock.
-const recordTimeout = time.Minute
-
-// An exchange is one side of an HTTP call on its way to being recorded. Its user calls begin with the
-// request, Write with each piece of the response, and then either recordResponse or recordFailure.
+// An exchange is one side of an HTTP call on its way to being recorded. Its user calls begin,
+// then beginResponse and take if a response comes, and in any case finish.
 type exchange struct {
 	recorder *Recorder
 	terms    *Terms
 	role     Role
-	// record is filled in as the call goes on.
-	record Record
+	// record and details are filled in as the call goes on.
+	record  Record
+	details callwire.Details
+	noted   *notedCall
+	// givesProof says that this side signs a proof of the call.
+	givesProof bool
+
 	// input is the request's body.
 	input []byte
 	// output is the response's body so far. It becomes nil once that is too large to keep.
 	output []byte
-	// outputSize and outputDigest cover all of the response's body, however large.
-	outputSize   int64
+	// outputDigest covers all of the response's body, however large.
 	outputDigest hash.Hash
+	reading      *outcome.Reading
+	// stream is set if the response is an event stream.
+	stream *outcome.Stream
 }
 
-// begin keeps the request, so that a call that cannot be recorded fails before it has any effect.
-func (x *exchange) begin(input []byte) error {
-	x.input = input
-	x.output = []byte{}
-	x.outputDigest = sha256.New()
-
-	r := &x.record
-	r.Capability = x.terms.Capability
-	r.CapabilityVersion = x.terms.CapabilityVersion
-	r.PactVersion = x.terms.PactVersion
-	r.VerificationTier = x.terms.VerificationTier
+// newExchange starts from a record that names the call and its parties, and has the request's time. It writes nothing.
+func newExchange(rec *Recorder, terms *Terms, role Role, input []byte, r Record) *exchange {
+	noted := &notedCall{id: rand.Text(), noteContent: noteContent{Role: role}, blobs: journal.Blobs{}}
+	r.Capability = terms.Capability
+	r.CapabilityVersion = terms.CapabilityVersion
+	r.PactVersion = terms.PactVersion
+	r.VerificationTier = terms.VerificationTier
 	r.PayloadStorageRef = "payloads/"
+	r.InputHash = noted.keep(input)
+	r.PactReference = noted.keep(terms.Pact)
+	r.AttestationFingerprint = noted.keep(terms.Attestation)
+	return &exchange{
+		recorder: rec, terms: terms, role: role,
+		record: r, details: callwire.Details{Note: noted.id}, noted: noted,
+		input: input, output: []byte{}, outputDigest: sha256.New(),
+	}
+}
+
+// begin notes the call on disk, so that one that cannot be recorded fails before it has any
+// effect. If lastCheck is set, it may still refuse the call after all other waiting.
+func (x *exchange) begin(ctx context.Context, lastCheck func() error) error {
 	if err := x.terms.check(); err != nil {
 		return err
 	}
-	var inputErr, pactErr, attestationErr error
-	r.InputHash, inputErr = x.recorder.Keep(input)
-	r.PactReference, pactErr = x.recorder.Keep(x.terms.Pact)
-	r.AttestationFingerprint, attestationErr = x.recorder.Keep(x.terms.Attestation)
-	return errors.Join(inputErr, pactErr, attestationErr)
+	if err := x.recorder.backlog.admit(ctx); err != nil {
+		return err
+	}
+	if err := x.recorder.prepare(); err != nil {
+		return err
+	}
+	if lastCheck != nil {
+		if err := lastCheck(); err != nil {
+			return err
+		}
+	}
+	x.reading = outcome.Begin(x.details.Path, x.input)
+	x.noted.Record = x.recordAfterCrash()
+	return x.recorder.addNote(x.noted)
 }
 
-// Write takes the next piece of the response's body. It never fails.
-func (x *exchange) Write(p []byte) (int, error) {
-	x.outputSize += int64(len(p))
-	if x.outputSize <= MaxPayloadSize {
-		x.output = append(x.output, p...)
+// noteProgress updates the note of a call that is still under way.
+func (x *exchange) noteProgress() {
+	x.noted.Record = x.recordAfterCrash()
+	x.recorder.updateNote(x.noted)
+}
+
+// recordAfterCrash returns the record that the call gets if nothing more becomes known of it.
+func (x *exchange) recordAfterCrash() plainRecord {
+	x.takeTaskIDs()
+	r, details := x.record, x.details
+	r.setEnd(unknownEnd)
+	r.roundTimes()
+	details.Recovered = true
+	return plainRecord(withDetails(r, x.role, details))
+}
+
+// takeTaskIDs leaves out an id that is too long or not plain text.
+func (x *exchange) takeTaskIDs() {
+	if checkName(x.reading.TaskID) == nil {
+		x.details.TaskID = x.reading.TaskID
+	}
+	if checkName(x.reading.ContextID) == nil {
+		x.details.ContextID = x.reading.ContextID
+	}
+}
+
+func (r *Record) roundTimes() {
+	for _, t := range []*time.Time{&r.RequestSentAt, &r.RequestReceivedAt, &r.ResponseSentAt, &r.ResponseReceivedAt} {
+		*t = t.UTC().Truncate(time.Millisecond)
+	}
+}
+
+// beginResponse takes the response's HTTP status and headers.
+func (x *exchange) beginResponse(code int, header http.Header) {
+	x.details.HTTPStatus = code
+	if mediaTypeOf(header) == "text/event-stream" {
+		x.stream = x.reading.Stream()
+	}
+}
+
+// take takes the next piece of the response's body.
+func (x *exchange) take(piece []byte) {
+	x.details.OutputSize += int64(len(piece))
+	if x.details.OutputSize <= MaxPayloadSize {
+		x.output = append(x.output, piece...)
 	} else {
 		x.output = nil
 	}
-	return x.outputDigest.Write(p)
+	x.outputDigest.Write(piece)
+	if x.stream != nil {
+		x.stream.Take(piece)
+	}
 }
 
-// recordResponse records a call that had a whole response, with an HTTP status.
-func (x *exchange) recordResponse(code int) {
+// finish records the call. failure is why it has no whole response, if it has none. cutAfterAll is why a response
+// fell short although its handler returned, which a recorder without details does not notice.
+// The call has happened, so errors go to OnError.
+func (x *exchange) finish(failure, cutAfterAll error) {
+	plain := plainStatus(x.details.HTTPStatus, x.output)
+	if failure != nil {
+		plain = endOfFailure(x.role, failure).status
+	}
+	x.conclude(cmp.Or(failure, cutAfterAll))
+	if plain != x.record.Status {
+		x.details.PlainStatus = string(plain)
+	}
+	// This is deferred so that an Amend that panics does not lose the call.
+	defer func() {
+		x.noted.Record = plainRecord(withDetails(x.record, x.role, x.details))
+		x.recorder.updateNote(x.noted)
+		x.recorder.file(x.noted)
+	}()
+	if x.terms.Amend == nil {
+		return
+	}
+	if failure != nil && x.details.ThroughFinal == "" {
+		x.amend(nil)
+	} else {
+		x.amend(x.output)
+	}
+}
+
+// conclude gives the record its outcome and its output. cut is why the response is not whole, or nil.
+func (x *exchange) conclude(cut error) {
+	r, details := &x.record, &x.details
+	switch {
+	case x.stream != nil:
+		details.ThroughFinal = x.stream.ThroughFinal
+	case cut == nil:
+		x.reading.Body(x.output)
+	}
+	x.takeTaskIDs()
+	details.Cut = cut != nil && details.HTTPStatus != 0
+
+	// Once a stream has said how the call ended, it does not matter how the stream did.
+	hasSaid := details.ThroughFinal != "" || x.reading.Failure.Status != ""
+	if cut == nil || hasSaid {
+		r.setEnd(endOfResponse(details.HTTPStatus, x.reading.Failure))
+	} else {
+		r.setEnd(endOfFailure(x.role, cut))
+	}
+	if cut == nil || details.OutputSize > 0 {
+		x.keepOutput()
+	}
+	r.roundTimes()
+}
+
+func (x *exchange) keepOutput() {
 	r := &x.record
 	if x.role == Caller {
 		r.ResponseReceivedAt = nowAfter(r.RequestSentAt)
 	} else {
 		r.ResponseSentAt = nowAfter(r.RequestReceivedAt)
 	}
-	r.Status, r.ErrorCode, r.ErrorDetail = outcome(code, x.output)
 	if x.output == nil {
 		r.OutputHash = hex.EncodeToString(x.outputDigest.Sum(nil))
 	} else {
-		var err error
-		r.OutputHash, err = x.recorder.Keep(x.output)
-		if err != nil {
-			x.recorder.opts.OnError(r, fmt.Errorf("keeping the response: %w", err))
-		}
+		r.OutputHash = x.noted.keep(x.output)
 	}
-	x.finish(x.output)
 }
 
 // nowAfter returns the time now, measured from start by the monotonic clock.
 // A wall clock that was set back in between would put the response before the request.
 func nowAfter(start time.Time) time.Time { return start.Add(time.Since(start)) }
 
-// recordFailure records a call without a whole response. It never quotes err, which may hold a URL with a secret.
-func (x *exchange) recordFailure(err error) {
-	r := &x.record
-	netErr, isNetErr := errors.AsType[net.Error](err)
-	timedOut := errors.Is(err, context.DeadlineExceeded) || (isNetErr && netErr.Timeout())
-	switch {
-	case timedOut:
-		r.Status, r.ErrorCode = StatusTimeout, "deadline-exceeded"
-	case errors.Is(err, context.Canceled):
-		// A callee cannot tell a caller's deadline from its change of mind. Both are
-		// therefore a timeout, so that the two sides agree on the status.
-		r.Status, r.ErrorCode = StatusTimeout, "canceled"
-	case x.role == Caller:
-		r.Status, r.ErrorCode = StatusError, "unreachable"
-	default:
-		r.Status, r.ErrorCode = StatusError, "internal"
+// amend lets the terms change the record. Amend may copy text from the other side that makes the record
+// invalid. That must not keep the call out of the chain, so it is then recorded without the amendments.
+func (x *exchange) amend(output []byte) {
+	rec, before := x.recorder, &x.record
+	amended := x.record
+	x.terms.Amend(&amended, x.input, output)
+	rec.fillInParty(&amended, x.role)
+	// A record that contradicts its party's own proof would be held against that party.
+	if x.givesProof {
+		amended.CallID, amended.InputHash = before.CallID, before.InputHash
+		amended.CallerDID, amended.CalleeDID = before.CallerDID, before.CalleeDID
 	}
-	x.finish(nil)
-}
+	details := x.details
+	if amended.Status != before.Status {
+		details.PlainStatus = "" // Amend would have had its way with any recorder
+	}
 
-// finish lets the terms amend the record, and appends it. The call has happened, so errors go to OnError.
-func (x *exchange) finish(output []byte) {
-	r := &x.record
-	for _, t := range []*time.Time{&r.RequestSentAt, &r.RequestReceivedAt, &r.ResponseSentAt, &r.ResponseReceivedAt} {
-		*t = t.UTC().Truncate(time.Millisecond)
+	trial := withDetails(amended, x.role, details)
+	trial.setSequence(x.role, maxSequence)
+	err := trial.Sign(rec.key, rec.opts.KeyID, time.Now())
+	if err == nil && trial.Role() != x.role {
+		err = errors.New("requestSentAt and callerSequence: not for a callee's record")
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), recordTimeout)
-	defer cancel()
-	unamended := *r
-	if x.terms.Amend != nil {
-		x.terms.Amend(r, x.input, output)
-	}
-	err := x.recorder.Append(ctx, x.role, r)
-	if err == nil {
+	if err != nil {
+		rec.opts.OnError(&amended, &schemaError{err})
 		return
 	}
-	x.recorder.opts.OnError(r, err)
-
-	// Amend may have copied text from the other side that makes the record invalid.
-	// That must not keep the call out of the chain, so it is recorded without the amendments.
-	_, invalid := errors.AsType[*schemaError](err)
-	if !invalid || x.terms.Amend == nil {
-		return
-	}
-	if err := x.recorder.Append(ctx, x.role, &unamended); err != nil {
-		x.recorder.opts.OnError(&unamended, err)
-	}
+	x.record, x.details = amended, details
 }
 
-// errorCodeOf gives the errorCode of an HTTP status. That of any other failure is "other".
-var errorCodeOf = map[int]string{
-	400: "invalid-input",
-	401: "unauthenticated",
-	402: "insufficient-funds",
-	403: "forbidden",
-	404: "not-found",
-	408: "deadline-exceeded",
-	409: "conflict",
-	413: "too-large",
-	422: "invalid-input",
-	429: "rate-limited",
-	500: "internal",
-	502: "unavailable",
-	503: "unavailable",
-	504: "deadline-exceeded",
-}
-
-// outcome gives both sides the same reading of a response.
-func outcome(code int, body []byte) (status Status, errorCode, detail string) {
-	if code < 400 {
-		// JSON-RPC reports failure with HTTP 200.
-		var rpc struct {
-			JSONRPC string
-			Error   *struct{ Code int }
-		}
-		isRPC := json.Unmarshal(body, &rpc) == nil && rpc.JSONRPC == "2.0"
-		if isRPC && rpc.Error != nil {
-			return StatusError, "other", fmt.Sprintf("JSON-RPC error %d", rpc.Error.Code)
-		}
-		return StatusSuccess, "", ""
-	}
-	switch {
-	case code == http.StatusRequestTimeout || code == http.StatusGatewayTimeout:
-		status = StatusTimeout
-	case code < 500:
-		status = StatusRejected
-	default:
-		status = StatusError
-	}
-	return status, cmp.Or(errorCodeOf[code], "other"), fmt.Sprintf("HTTP %d", code)
-}
+// maxSequence stands in for a record's number when its size is checked. No number takes more room.
+const maxSequence = 1<<53 - 1

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 )
 
 // The headers in which a caller tells the callee about a call.
@@ -32,6 +33,7 @@ type Terms struct {
 	VerificationTier  uint64
 	// Amend, if set, may change a record before it is signed: to add extensions, say,
 	// or to name the capability after the input. output is nil without a whole response.
+	// What a proof says of the request stands: its changes to the call's id, the two DIDs and the input's hash are undone.
 	Amend func(r *Record, input, output []byte)
 }
 
@@ -132,6 +134,18 @@ func recordFromHeaders(header http.Header) Record {
 		CallerDID:       header.Get(headerCaller),
 		CallerNetworkID: cmp.Or(header.Get(headerNetwork), defaultNetwork),
 	}
+}
+
+// mediaTypeOf returns the Content-Type in lower case, without its parameters.
+func mediaTypeOf(header http.Header) string {
+	mediaType, _, _ := strings.Cut(header.Get("Content-Type"), ";")
+	return strings.ToLower(strings.TrimSpace(mediaType))
+}
+
+// isOnePiece reports whether a response's headers show that it is no stream: it is JSON, or has a length.
+func isOnePiece(header http.Header) bool {
+	mediaType := mediaTypeOf(header)
+	return mediaType == "application/json" || strings.HasSuffix(mediaType, "+json") || header.Get("Content-Length") != ""
 }
 
 // checkIdentity checks the fields that say which call it is and between whom. They are known before the call is made.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
@@ -17,6 +18,8 @@ const (
 	maxNumbersFileSize = 4096
 	// saveEvery is how many records a chain gains between two writes of numbersFile.
 	saveEvery = 256
+	// savedDocuments is as many hashes as surely fit in numbersFile.
+	savedDocuments = 32
 )
 
 // numbers are the highest sequence numbers that a party has used in a chain, up to a position.
@@ -29,6 +32,8 @@ type numbers struct {
 	At oatr.Position
 	// Caller and Callee are the highest number in each role, or 0.
 	Caller, Callee uint64
+	// Documents are the hashes of the latest DID documents in the chain. One that is not listed may be there all the same.
+	Documents []string `json:",omitempty"`
 }
 
 // noNumbers returns a party's numbers at the start of a chain.
@@ -61,13 +66,20 @@ func (n *numbers) include(r *Record) {
 	n.Callee = max(n.Callee, r.CalleeSequence)
 }
 
+func (n *numbers) includeDocument(source []byte) {
+	newest := n.Documents[max(0, len(n.Documents)-maxKnownDocuments):]
+	n.Documents = append(slices.Clone(newest), hashBytes(source))
+}
+
 // saveNumbersIfDue writes numbersFile once in saveEvery records. The caller holds rec.mu and the home's lock.
 func (rec *Recorder) saveNumbersIfDue() {
 	if rec.numbers.At.Records-rec.savedAt < saveEvery {
 		return
 	}
 	rec.savedAt = rec.numbers.At.Records
-	file, _ := json.Marshal(rec.numbers)
+	saved := rec.numbers
+	saved.Documents = saved.Documents[max(0, len(saved.Documents)-savedDocuments):]
+	file, _ := json.Marshal(saved)
 	_ = durable.WriteFile(filepath.Join(rec.home, numbersFile), file, 0o600) // only a cache
 }
 
@@ -111,6 +123,9 @@ func readNumbers(chain io.ReaderAt, known numbers, end oatr.Position) (found num
 		r, err := ParseLine(line.Line)
 		if err == nil && r != nil && r.Signer() == known.Party {
 			found.include(r)
+		}
+		if source := documentIn(line.Line); source != nil {
+			found.includeDocument(source)
 		}
 		// The event of a prune or an erasure has the highest numbers among the records that went.
 		dropped := gap.ParseEvent(line.Line)

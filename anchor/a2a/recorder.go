@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/anchorlog/anchorlog/anchor/a2a/internal/journal"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 )
 
@@ -22,6 +25,7 @@ type RecorderOptions struct {
 	NetworkID string
 	// OnError is told of an HTTP call that took place and could not be recorded. The
 	// call does not fail, since a retry might repeat its effect. The default logs it.
+	// The call stays in the home's journal, and the recorder tries again by itself.
 	// If the error wraps [oatr.ErrUnsealed], the call is recorded and only its seal is missing.
 	OnError func(*Record, error)
 	// WriteBehind lets an HTTP call wait for one sync only, that of its note in the home's journal. Its payloads
@@ -41,6 +45,15 @@ type Recorder struct {
 	key  ed25519.PrivateKey
 	opts RecorderOptions
 
+	journal *journal.Journal
+	backlog backlog
+	peers   peerDocuments
+	// chainEnd is the latest position that the chain is known to have reached. It is never nil.
+	chainEnd atomic.Pointer[oatr.Position]
+	// preparing guards isPrepared, which says that prepare has done its work.
+	preparing  sync.Mutex
+	isPrepared bool
+
 	// mu lets one Append run at a time, and guards the fields below. Other processes are kept out by the home's lock.
 	mu      sync.Mutex
 	numbers numbers
@@ -48,7 +61,8 @@ type Recorder struct {
 	savedAt uint64
 }
 
-// NewRecorder returns a recorder for a home, which its first record creates if need be.
+// NewRecorder returns a recorder for a home, which its first record creates if need be. It records the calls
+// that a crash left noted there, so make one soon after a crash: until then, the chain seems to deny them.
 func NewRecorder(home string, key ed25519.PrivateKey, opts RecorderOptions) (*Recorder, error) {
 	if len(key) != ed25519.PrivateKeySize {
 		return nil, errors.New("a recorder needs an Ed25519 private key")
@@ -70,8 +84,56 @@ func NewRecorder(home string, key ed25519.PrivateKey, opts RecorderOptions) (*Re
 			return nil, fmt.Errorf("the key is %s, not %s", keyDID, opts.KeyID)
 		}
 	}
+	var err error
+	opts.Document, err = ownDocument(key, opts)
+	if err != nil {
+		return nil, err
+	}
+
 	saved := loadNumbers(home, did)
-	return &Recorder{home: home, key: key, opts: opts, numbers: saved, savedAt: saved.At.Records}, nil
+	rec := &Recorder{home: home, key: key, opts: opts, numbers: saved, savedAt: saved.At.Records}
+	rec.journal = journal.New(filepath.Join(home, journalDir))
+	rec.backlog = backlog{unrecorded: map[*notedCall]*tracked{}, progress: make(chan struct{})}
+	rec.chainEnd.Store(&saved.At)
+	// What fails here is tried again, and reported, before the first HTTP call.
+	_ = rec.adoptNotes()
+	_ = rec.drain()
+	if opts.WriteBehind {
+		if err := rec.prepareToWriteBehind(); err != nil {
+			return nil, err
+		}
+	}
+	return rec, nil
+}
+
+// prepare does what has to come before the first proof is signed or taken. The ids of the calls that a crash
+// left must be known, or one could be replayed, and the party's document must be in the chain.
+func (rec *Recorder) prepare() error {
+	rec.preparing.Lock()
+	defer rec.preparing.Unlock()
+	if rec.isPrepared {
+		return nil
+	}
+	err := rec.adoptNotes()
+	if err == nil && rec.opts.Document != nil {
+		err = rec.withChainSoon(rec.appendOwnDocument)
+	}
+	rec.isPrepared = err == nil
+	return err
+}
+
+// prepareToWriteBehind spares the first call all syncs but its own. A chain that cannot be written shows here, before any call.
+func (rec *Recorder) prepareToWriteBehind() error {
+	if err := rec.withChainSoon(rec.appendOwnDocument); err != nil {
+		return err
+	}
+	if err := cmp.Or(rec.prepare(), rec.journal.Prepare()); err != nil {
+		return err
+	}
+	rec.backlog.mu.Lock()
+	defer rec.backlog.mu.Unlock()
+	rec.tendLater()
+	return nil
 }
 
 // logFailure is the default of OnError.
@@ -85,10 +147,6 @@ func logFailure(r *Record, err error) {
 
 // DID returns the party's DID.
 func (rec *Recorder) DID() string { return didOf(rec.opts.KeyID) }
-
-// Close refuses further HTTP calls, and waits until those that have ended are recorded.
-// A call that is still under way is recorded when it ends, or else by the home's next recorder.
-func (rec *Recorder) Close() error { return nil }
 
 // Keep puts a payload, a pact or an attestation in the home, and returns its hash.
 // One larger than MaxPayloadSize is only hashed.
@@ -112,6 +170,17 @@ func (rec *Recorder) Append(ctx context.Context, role Role, r *Record) error {
 		return fmt.Errorf("requestSentAt and callerSequence: not for a %s's record", role)
 	}
 
+	return rec.withChain(ctx, func(writer *oatr.Writer) error {
+		err := rec.appendRecord(writer, role, &draft)
+		if err == nil || errors.Is(err, oatr.ErrUnsealed) {
+			*r = draft
+		}
+		return err
+	})
+}
+
+// withChain locks the home, and lets use append to a chain of which rec.numbers is up to date.
+func (rec *Recorder) withChain(ctx context.Context, use func(*oatr.Writer) error) error {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	writer, err := oatr.OpenWriter(ctx, rec.home)
@@ -122,22 +191,28 @@ func (rec *Recorder) Append(ctx context.Context, role Role, r *Record) error {
 	if err := rec.catchUp(writer.Position()); err != nil {
 		return err
 	}
-	draft.setSequence(role, rec.numbers.next(role))
-	if err := draft.Sign(rec.key, rec.opts.KeyID, time.Now()); err != nil {
+	err = use(writer)
+	end := writer.Position()
+	rec.chainEnd.Store(&end)
+	rec.saveNumbersIfDue()
+	return err
+}
+
+// appendRecord numbers, signs and appends r, within withChain.
+func (rec *Recorder) appendRecord(writer *oatr.Writer, role Role, r *Record) error {
+	r.setSequence(role, rec.numbers.next(role))
+	if err := r.Sign(rec.key, rec.opts.KeyID, time.Now()); err != nil {
 		return &schemaError{err}
 	}
-	err = writer.AppendVerbatim(Event, draft.Bytes())
-	if errors.Is(err, oatr.ErrUnsealed) {
-		// The record is in the chain, where the next Append will find its number.
-		*r = draft
-	}
-	if err != nil {
+	if err := rec.appendOwnDocument(writer); err != nil {
 		return err
 	}
-	*r = draft
-	rec.numbers.include(&draft)
+	// After oatr.ErrUnsealed the record is in the chain. The writer takes no more, and the next one finds its number.
+	if err := writer.AppendVerbatim(Event, r.Bytes()); err != nil {
+		return err
+	}
+	rec.numbers.include(r)
 	rec.numbers.At = writer.Position()
-	rec.saveNumbersIfDue()
 	return nil
 }
 

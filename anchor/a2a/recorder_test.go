@@ -217,7 +217,7 @@ func TestABadAmendmentDoesNotLoseTheCall(t *testing.T) {
 	})).RoundTrip(must(http.NewRequest(http.MethodGet, "http://bob.invalid", nil)))
 	must(0, err)
 	defer resp.Body.Close()
-	if got := recorded(t, rec); reported == nil || len(got) != 1 || got[0].Record.Extensions != nil {
+	if got := recorded(t, rec); reported == nil || len(got) != 1 || got[0].Record.Extensions["s"] != nil {
 		t.Errorf("%v, %v", reported, got)
 	}
 }

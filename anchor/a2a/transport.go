@@ -8,18 +8,20 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/anchorlog/anchorlog/internal/callwire"
 )
 
 // drainTimeout is how long a stream that was closed early may take to reach its end.
 const drainTimeout = 250 * time.Millisecond
 
 // Transport returns a transport that records every request through next as a
-// call to callee. A nil next means http.DefaultTransport.
+// call to callee. A nil next means http.DefaultTransport. Each request is noted on disk, and then sent
+// with the caller's proof. The callee's proof, if the response has one that verifies, is kept in the record.
 //
 // A call is on disk before its response is returned or, for an event stream or a
 // response beyond MaxPayloadSize, once its body is read or closed. The call's id
@@ -29,17 +31,18 @@ func (rec *Recorder) Transport(callee Party, terms Terms, next http.RoundTripper
 }
 
 // TransportWith is [Recorder.Transport] with more settings.
-func (rec *Recorder) TransportWith(callee Party, terms Terms, _ HTTPOptions, next http.RoundTripper) http.RoundTripper {
+func (rec *Recorder) TransportWith(callee Party, terms Terms, opts HTTPOptions, next http.RoundTripper) http.RoundTripper {
 	if next == nil {
 		next = http.DefaultTransport
 	}
-	return &transport{recorder: rec, callee: callee, terms: terms, next: next}
+	return &transport{recorder: rec, callee: callee, terms: terms, opts: opts, next: next}
 }
 
 type transport struct {
 	recorder *Recorder
 	callee   Party
 	terms    Terms
+	opts     HTTPOptions
 	next     http.RoundTripper
 }
 
@@ -48,28 +51,39 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := t.newExchange(scopeOf(req.Context()))
-	identityErr := checkIdentity(&x.record)
-	beginErr := x.begin(input)
-	if err := cmp.Or(identityErr, beginErr); err != nil {
+	x := t.newExchange(req, input)
+	err = checkIdentity(&x.record)
+	if err == nil {
+		err = x.begin(req.Context(), nil)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("a2a: the request was not sent, as it cannot be recorded: %w", err)
 	}
 
 	ctx, cancel := context.WithCancel(req.Context())
 	req = req.Clone(ctx)
 	setBodyOnce(req, input)
-	setHeaders(req.Header, &x.record)
-	x.record.RequestSentAt = time.Now()
-	resp, err := t.next.RoundTrip(req)
+	resp, err := t.send(x, req)
 	if err != nil {
-		x.recordFailure(causeOfFailure(ctx, err))
 		cancel()
 		return nil, err
 	}
+	x.beginResponse(resp.StatusCode, resp.Header)
+	proofErr := x.takeCalleesProof(ctx, resp.Header)
+	if proofErr == nil {
+		// The callee's proof is this side's evidence, and should outlive a crash during the response.
+		x.noteProgress()
+	}
 
-	body := &recordedBody{ReadCloser: resp.Body, exchange: x, code: resp.StatusCode, ctx: ctx, cancel: cancel}
+	body := &recordedBody{ReadCloser: resp.Body, exchange: x, ctx: ctx, cancel: cancel}
 	resp.Body = body
-	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
+	if proofErr != nil && t.opts.RequireProof {
+		_ = body.Close()
+		return nil, fmt.Errorf("a2a: the call was made, but its response (HTTP %d) lacks a proof from %s: %w",
+			resp.StatusCode, t.callee.DID, proofErr)
+	}
+	mayBeStream := t.recorder.opts.WriteBehind && !isOnePiece(resp.Header)
+	if x.stream != nil || mayBeStream {
 		return resp, nil
 	}
 	// Reading to the end records the call. Of a very large response only the start is read here.
@@ -86,8 +100,9 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // newExchange starts the record of a new call.
-func (t *transport) newExchange(within scope) *exchange {
-	return &exchange{recorder: t.recorder, terms: &t.terms, role: Caller, record: Record{
+func (t *transport) newExchange(req *http.Request, input []byte) *exchange {
+	within := scopeOf(req.Context())
+	x := newExchange(t.recorder, &t.terms, Caller, input, Record{
 		CallID:          newCallID(),
 		ParentCallID:    within.callID,
 		SessionID:       within.sessionID,
@@ -95,7 +110,50 @@ func (t *transport) newExchange(within scope) *exchange {
 		CallerNetworkID: t.recorder.opts.NetworkID,
 		CalleeDID:       t.callee.DID,
 		CalleeNetworkID: cmp.Or(t.callee.NetworkID, defaultNetwork),
-	}}
+		RequestSentAt:   time.Now(),
+	})
+	x.details.Request = requestOf(req.Method, req.URL)
+	// This stands until the callee shows a proof.
+	x.details.OneSided = t.callee.DID == callwire.Anonymous || (t.opts.OneSided && !t.opts.RequireProof)
+	return x
+}
+
+// send signs a request and sends it. Unless a response comes, it records the call, even after a panic.
+func (t *transport) send(x *exchange, req *http.Request) (resp *http.Response, err error) {
+	failure := errors.New("the transport panicked") // replaced below if it returns
+	defer func() {
+		if failure != nil {
+			x.finish(failure, nil)
+		}
+	}()
+	if req.Header == nil {
+		req.Header = http.Header{}
+	}
+	if err := x.introduce(req.Header); err != nil {
+		return nil, fmt.Errorf("a2a: the request was not sent, as it cannot be signed: %w", err)
+	}
+	x.record.RequestSentAt = time.Now()
+	resp, err = t.next.RoundTrip(req)
+	failure = nil
+	if err != nil {
+		failure = causeOfFailure(req.Context(), err)
+	}
+	return resp, err
+}
+
+// introduce sets the headers that tell the callee about the call, in place of any that the request had.
+func (x *exchange) introduce(header http.Header) error {
+	header.Del(callwire.Header)
+	if x.record.CalleeDID == callwire.Anonymous {
+		// A callee that records would put its own DID in its record, and the two would be found to differ.
+		setHeaders(header, &Record{CallID: x.record.CallID, ParentCallID: x.record.ParentCallID, SessionID: x.record.SessionID})
+		return nil
+	}
+	setHeaders(header, &x.record)
+	x.givesProof = true
+	proof, err := x.sign()
+	header.Set(callwire.Header, proof)
+	return err
 }
 
 // newCallID returns a UUID of version 7. It starts with the time, so a store adds
@@ -142,8 +200,6 @@ func causeOfFailure(ctx context.Context, err error) error {
 // A recordedBody is a response's body that records its call when it ends.
 type recordedBody struct {
 	io.ReadCloser
-	// code is the response's HTTP status.
-	code int
 	// ctx is the request's, and cancel aborts the request.
 	ctx    context.Context
 	cancel func()
@@ -163,11 +219,11 @@ func (b *recordedBody) Read(p []byte) (int, error) {
 	}
 	n, err := b.ReadCloser.Read(p)
 	b.end = err
-	_, _ = b.exchange.Write(p[:n])
+	b.exchange.take(p[:n])
 	if errors.Is(err, io.EOF) {
-		b.exchange.recordResponse(b.code)
+		b.exchange.finish(nil, nil)
 	} else if err != nil {
-		b.exchange.recordFailure(causeOfFailure(b.ctx, err))
+		b.exchange.finish(causeOfFailure(b.ctx, err), nil)
 	}
 	return n, err
 }

@@ -22,6 +22,10 @@ type Request struct {
 // Details are what one side saw of an HTTP call, beyond the fields of a record. A released recorder writes none.
 type Details struct {
 	Request
+	// ServedPath is the path at which the request reached the callee, if that is another than the one that the caller signed.
+	ServedPath string `json:"servedPath,omitempty"`
+	// Note is the id of the call's note in the recorder's journal. By it, a recorder sees after a crash what it has recorded.
+	Note string `json:"note,omitempty"`
 	// Proof is the other side's, in its compact form.
 	Proof string `json:"proof,omitempty"`
 	// OneSided says that the other side showed no sign of recording the call.
