@@ -15,17 +15,17 @@ type account struct {
 
 func accountOf(r *Record) account { return account{r, seenOfCall(r)} }
 
-// An ending is what a side says that a call ended with. The hash is empty if there was no output.
-type ending struct {
+// A claimedEnd is what a side says that a call ended with. The hash is empty if there was no output.
+type claimedEnd struct {
 	status Status
 	output string
 }
 
-func (a account) ending() ending { return ending{a.Status, a.OutputHash} }
+func (a account) end() claimedEnd { return claimedEnd{a.Status, a.OutputHash} }
 
-// plainEnding is the ending that a recorder without details would have written.
-func (a account) plainEnding() ending {
-	plain := a.ending()
+// plainEnd is the end that a recorder without details would have written.
+func (a account) plainEnd() claimedEnd {
+	plain := a.end()
 	if a.details != nil {
 		plain.status = cmp.Or(Status(a.details.PlainStatus), a.Status)
 	}
@@ -57,10 +57,10 @@ func compareEndings(caller, callee account, evidence Evidence) []mismatch {
 	case isCut(caller.details) || isCut(callee.details):
 		return compareCut(caller, callee, evidence)
 	}
-	return compareWhole(caller.ending(), callee.ending())
+	return compareWhole(caller.end(), callee.end())
 }
 
-func compareWhole(caller, callee ending) []mismatch {
+func compareWhole(caller, callee claimedEnd) []mismatch {
 	output := valuePair{"outputHash", caller.output, callee.output}
 	if caller.status != callee.status {
 		// A side that timed out has no output to disagree about.
@@ -73,7 +73,7 @@ func compareWhole(caller, callee ending) []mismatch {
 // compareRecovered is for a pair of which a side claims no outcome. The callee's proof can make up for that.
 func compareRecovered(caller, callee account, evidence Evidence) []mismatch {
 	proof, _ := heldProof(caller.Record)
-	signedTheSame := proof != nil && ending{Status(proof.Status), proof.OutputHash} == caller.ending()
+	signedTheSame := proof != nil && claimedEnd{Status(proof.Status), proof.OutputHash} == caller.end()
 	if signedTheSame && !isRecovered(caller.details) && CheckProof(caller.Record, evidence) == ProofVerified {
 		return nil
 	}
@@ -86,20 +86,22 @@ func compareRecovered(caller, callee account, evidence Evidence) []mismatch {
 
 // compareCut is for a pair of which a body did not reach its end.
 func compareCut(caller, callee account, evidence Evidence) []mismatch {
-	var found []mismatch
-	if !caller.brokeOff() && !callee.brokeOff() {
-		found = appendMismatch(found, StatusMismatch, valuePair{"status", string(caller.Status), string(callee.Status)})
-	}
-	finals := ifBothHave("throughFinal", caller.throughFinal(), callee.throughFinal())
-	if finals.caller != finals.callee {
-		return appendMismatch(found, OutputMismatch, finals)
-	}
+	sameFinal := caller.throughFinal() != "" && caller.throughFinal() == callee.throughFinal()
 	isPrefix, known := outputIsPrefix(caller, callee, evidence)
-	if !known && finals.caller != "" {
-		// Both have signed the same stream up to its final event, which is all that matters of it.
-		return found
+	var found []mismatch
+	// Two sides that signed the same stream up to its final event need no payload, though one can still refute them.
+	if known || !sameFinal {
+		found = unlessPrefix(caller, isPrefix, known)
 	}
-	return append(found, unlessPrefix(caller, isPrefix, known)...)
+	switch {
+	case caller.Status == callee.Status || caller.brokeOff() || callee.brokeOff():
+		return found
+	case sameFinal || caller.OutputHash == callee.OutputHash || caller.OutputHash == "":
+		return appendMismatch(found, StatusMismatch, valuePair{"status", string(caller.Status), string(callee.Status)})
+	}
+	// The stream may have gone on, after an event that the caller took for the final one.
+	return append(found, doubtOf(causeStreamWentOn, fmt.Sprintf(
+		"status is %s for the caller and %s for the callee, but the caller did not receive all of the output", caller.Status, callee.Status))...)
 }
 
 // outputIsPrefix reports whether what the caller received is the start of what the callee sent.
@@ -127,9 +129,9 @@ func unlessPrefix(caller account, isPrefix, known bool) []mismatch {
 // compareAcrossVersions is for a pair of which one side has no details. That side may call a failed
 // task a success, and has no output of a body that was cut, and neither is held against anybody.
 func compareAcrossVersions(caller, callee account, evidence Evidence) []mismatch {
-	asPlain := compareWhole(caller.plainEnding(), callee.plainEnding())
+	asPlain := compareWhole(caller.plainEnd(), callee.plainEnd())
 	switch {
-	case len(asPlain) == 0 || caller.ending() == callee.ending():
+	case len(asPlain) == 0 || caller.end() == callee.end():
 		return nil
 	case isCut(caller.details) && callee.OutputHash != "":
 		isPrefix, known := outputIsPrefix(caller, callee, evidence)

@@ -89,6 +89,7 @@ const (
 	causeNotesUnread   = "An earlier release of anchorlog imported the chain, and skipped its notes of open calls. Import it again."
 	causeRecovered     = "A recorder stopped during the call, and recorded it later from its note of the request."
 	causeNoPayload     = "The callee has not handed over its output, or that is JSON, which is kept in another form than it was sent in."
+	causeStreamWentOn  = "The stream went on after the caller had stopped reading, or one side misreports it. Replay shows both."
 	causeOlderRecorder = "The caller stopped reading, or the stream broke, and one side's recorder keeps nothing of such a response."
 	causeNearDispute   = "The call was under way when the dispute began, " +
 		"or was made so close to it that the clocks cannot tell."

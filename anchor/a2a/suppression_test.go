@@ -1,0 +1,290 @@
+package a2a
+
+import (
+	"encoding/json"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/callwire"
+)
+
+// tableEvidence answers from its fields.
+type tableEvidence struct {
+	noEvidence
+	notedAt time.Time
+	// payload is the callee's output, if the store has that.
+	payload string
+	unread  []*Record
+}
+
+func (tableEvidence) OnRoster(_ string, install anchor.ID) bool {
+	return install == anchor.IDOf(bob.key)
+}
+
+func (ev tableEvidence) LastOpenNote(*Record, Role) (time.Time, bool) {
+	return ev.notedAt, !ev.notedAt.IsZero()
+}
+
+func (ev tableEvidence) Records(*Record, Role) iter.Seq[*Record] { return slices.Values(ev.unread) }
+
+func (ev tableEvidence) StartsWith(_ *Record, size int64, hash string) (yes, known bool) {
+	return size <= int64(len(ev.payload)) && hashOf(ev.payload[:size]) == hash, ev.payload != ""
+}
+
+var cancelA = callwire.Request{Method: "POST", Path: "/tasks/a:cancel"}
+
+// seeing gives a record details.
+func seeing(edits ...func(*Record, *callwire.Details)) func(*Record) {
+	return func(r *Record) {
+		details := callwire.Details{Request: cancelA}
+		for _, edit := range edits {
+			edit(r, &details)
+		}
+		r.Extensions = map[string]json.RawMessage{"anchorlog." + string(r.Role()): must(json.Marshal(details))}
+	}
+}
+
+// holding gives a record the other side's proof, which is signed with a party's key.
+func holding(signer testParty, edits ...func(*callwire.Claims)) func(*Record, *callwire.Details) {
+	return func(r *Record, details *callwire.Details) {
+		claims := callwire.Claims{CallID: "c1", CallerDID: alice.did, CalleeDID: bob.did, Request: cancelA, InputHash: hashOf("in"), Time: noon}
+		for _, edit := range edits {
+			edit(&claims)
+		}
+		kind, keyID := callwire.Sent, claims.CallerDID
+		if r.Role() == Caller {
+			kind, keyID = callwire.Taken, claims.CalleeDID
+		}
+		details.Proof = must(callwire.Sign(kind, claims, signer.key, keyID))
+	}
+}
+
+func withOutcome(c *callwire.Claims) { c.Status, c.OutputHash = "success", hashOf("out") }
+
+func unanswered(r *Record, _ *callwire.Details) {
+	r.Status, r.ErrorCode, r.OutputHash = StatusTimeout, "canceled", ""
+	r.ResponseReceivedAt, r.ResponseSentAt = time.Time{}, time.Time{}
+}
+
+func afterACrash(r *Record, details *callwire.Details) {
+	unanswered(r, details)
+	details.Recovered = true
+}
+
+// verdictOf writes findings as "reason" or "reason:party".
+func verdictOf(evidence Evidence, chains []Chain, rules Rules, entries ...Entry) string {
+	names := map[string]string{alice.did: ":alice", bob.did: ":bob", carol.did: ":carol"}
+	var all []string
+	for f := range PairWith(evidence, slices.Values([][]Entry{entries}), chains, rules) {
+		all = append(all, string(f.Reason)+names[f.Party])
+	}
+	return strings.Join(all, " ")
+}
+
+func TestProofsBindTheirSigners(t *testing.T) {
+	a := entry(Caller, alice, seeing(holding(bob, withOutcome)))
+	b := entry(Callee, bob, seeing(holding(alice)))
+	caller := func(edits ...func(*Record, *callwire.Details)) Entry { return entry(Caller, alice, seeing(edits...)) }
+	callee := func(edits ...func(*Record, *callwire.Details)) Entry { return entry(Callee, bob, seeing(edits...)) }
+	otherInput := func(r *Record, _ *callwire.Details) { r.InputHash = hashOf("other") }
+	otherPath := func(_ *Record, d *callwire.Details) { d.Path = "/tasks/b:cancel" }
+	oneSided := func(_ *Record, d *callwire.Details) { d.OneSided = true }
+	for name, c := range map[string]struct {
+		entries []Entry
+		want    string
+	}{
+		"both record":             {[]Entry{a, b}, "matched"},
+		"the callee does not":     {[]Entry{a}, "suppressed:bob"},
+		"the caller does not":     {[]Entry{b}, "suppressed:alice"},
+		"no proof":                {[]Entry{caller()}, "caller-only"},
+		"a forged proof":          {[]Entry{caller(holding(alice))}, "caller-only"},
+		"a forged contradiction":  {[]Entry{caller(holding(alice, func(c *callwire.Claims) { c.InputHash = hashOf("x") })), b}, "matched"},
+		"another call's proof":    {[]Entry{caller(holding(bob, func(c *callwire.Claims) { c.CallID = "c2" }))}, "caller-only"},
+		"another caller's proof":  {[]Entry{caller(holding(bob, func(c *callwire.Claims) { c.CallerDID = carol.did }))}, "caller-only"},
+		"another callee's proof":  {[]Entry{caller(holding(carol, func(c *callwire.Claims) { c.CalleeDID = carol.did }))}, "caller-only"},
+		"no proof at all":         {[]Entry{caller(func(_ *Record, d *callwire.Details) { d.Proof = "a.b.c" })}, "caller-only"},
+		"the callee's other body": {[]Entry{a, callee(otherInput)}, "equivocation:bob input-mismatch"},
+		"the callee's other path": {[]Entry{a, callee(otherPath)}, "equivocation:bob input-mismatch"},
+		"the caller's other body": {[]Entry{caller(otherInput), b}, "equivocation:alice input-mismatch"},
+		"another outcome":         {[]Entry{a, callee(unanswered)}, "equivocation:bob status-mismatch"},
+		"an outcome not signed":   {[]Entry{caller(holding(bob)), callee(unanswered)}, "status-mismatch"},
+		"paths without proofs":    {[]Entry{caller(), callee(otherPath)}, "input-mismatch"},
+		"a decoy without details": {[]Entry{a, entry(Callee, bob, func(r *Record) { r.OutputHash = hashOf("x") })}, "equivocation:bob output-mismatch"},
+		"a decoy of an unknown key": {
+			[]Entry{a, callee(otherInput).with(func(e *Entry) { e.Fault = Unverified })}, "suppressed:bob unverified:bob"},
+		"a true record of an unknown key": {[]Entry{a, b.with(func(e *Entry) { e.Fault = Unverified })}, "unverified:bob"},
+		"a decoy from nobody": {
+			[]Entry{a, callee(oneSided, func(r *Record, _ *callwire.Details) { r.CallerDID = callwire.Anonymous }).with(func(e *Entry) { e.AnchoredBy = dispute })},
+			"equivocation:bob unverified unverified:bob"},
+		"sent twice, once with a proof": {
+			[]Entry{a, callee(otherInput), entry(Callee, bob, seeing(), func(r *Record) { r.CalleeSequence = 2 }).with(func(e *Entry) { e.Line = 2 })},
+			"unverified:bob"},
+
+		"recovered, with the outcome signed": {[]Entry{a, callee(afterACrash)}, "matched"},
+		"recovered, with none signed":        {[]Entry{caller(holding(bob)), callee(afterACrash)}, "unverified"},
+		"recovered, with a forged one":       {[]Entry{caller(holding(alice, withOutcome)), callee(afterACrash)}, "unverified"},
+		"the caller recovered":               {[]Entry{caller(afterACrash), b}, "unverified"},
+		"recovered before it was sent":       {[]Entry{caller(afterACrash)}, "unverified"},
+		"recovered, and denied":              {[]Entry{callee(afterACrash, holding(alice))}, "suppressed:alice"},
+		"a recovered decoy":                  {[]Entry{a, callee(afterACrash, otherInput)}, "equivocation:bob input-mismatch"},
+		"recovered before its amendment":     {[]Entry{a, callee(afterACrash, func(r *Record, _ *callwire.Details) { r.Capability = "any" })}, "unverified"},
+
+		"one-sided, with a stranger": {[]Entry{caller(oneSided, func(r *Record, _ *callwire.Details) { r.CalleeDID = "did:web:x.example" })}, "one-sided"},
+		"one-sided, from nobody":     {[]Entry{callee(oneSided, func(r *Record, _ *callwire.Details) { r.CallerDID = callwire.Anonymous })}, "one-sided"},
+		"one-sided, with a party":    {[]Entry{caller(oneSided)}, "caller-only"},
+		"one-sided, and recorded":    {[]Entry{caller(oneSided), entry(Callee, bob)}, "matched"},
+	} {
+		if got := verdictOf(tableEvidence{}, complete(), Rules{}, c.entries...); got != c.want {
+			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+	}
+	if got := reasonsOf(pairOne(complete(), a)); got != "unverified" {
+		t.Errorf("without a store's evidence: %s", got)
+	}
+}
+
+func TestEveryDoubtKeepsAPartyFromBeingAccused(t *testing.T) {
+	a := entry(Caller, alice, seeing(holding(bob, withOutcome)))
+	waiting := entry(Caller, alice, seeing(unanswered, holding(bob, func(c *callwire.Claims) { c.Time = a.AnchoredBy })))
+	bogus := entry(Caller, alice, seeing(holding(bob, func(c *callwire.Claims) { c.Install = anchor.ID{7} })))
+	postdated := entry(Caller, alice, seeing(unanswered, holding(bob, func(c *callwire.Claims) { c.Time = dispute })))
+	hoarded := entry(Caller, alice, seeing(holding(bob, func(c *callwire.Claims) { c.Time = noon.AddDate(-1, 0, 0) })))
+	decoy := entry(Callee, bob, seeing(func(r *Record, _ *callwire.Details) { r.InputHash = hashOf("other") }))
+	flood := decoy.with(func(e *Entry) { e.MoreUnread = true })
+	after := func(d time.Duration) time.Time { return a.AnchoredBy.Add(d) }
+	asOf := func(d time.Duration) Chain { return Chain{AsOf: after(d)} }
+	due, none := after(time.Hour), new(time.Duration(0))
+	oldGap := &Gaps{Runs: []Gap{{First: 1, Last: 2, By: noon.AddDate(0, -6, 0)}}}
+	const accused, doubt = "suppressed:bob", "unverified"
+	for name, c := range map[string]struct {
+		entries  []Entry
+		chains   []Chain
+		grace    *time.Duration
+		evidence tableEvidence
+		want     string
+	}{
+		"at the end of the grace period": {chains: []Chain{asOf(time.Hour)}, want: accused},
+		"a second before":                {chains: []Chain{asOf(time.Hour - time.Second)}, want: doubt},
+		"no grace":                       {chains: []Chain{asOf(time.Second)}, grace: none, want: accused},
+		"no grace, the same second":      {chains: []Chain{asOf(0)}, grace: none, want: doubt},
+		"no grace, still under way":      {entries: []Entry{waiting}, chains: []Chain{asOf(59 * time.Second)}, grace: none, want: doubt},
+		"no grace, and no note came":     {entries: []Entry{waiting}, chains: []Chain{asOf(time.Minute)}, grace: none, want: accused},
+		"a postdated proof":              {entries: []Entry{postdated}, chains: []Chain{asOf(time.Hour)}, want: accused},
+		"not on the roster":              {want: doubt},
+		"an install is not imported":     {chains: []Chain{{AsOf: due}, {}}, want: doubt},
+		"records were waiting":           {chains: []Chain{{AsOf: due, SearchedUntil: after(time.Minute)}}, want: doubt},
+		"records are lost":               {chains: []Chain{{AsOf: due, Lost: true}}, want: doubt},
+		"an old roster":                  {chains: []Chain{{AsOf: due, RosterAsOf: after(time.Minute)}}, want: doubt},
+		"a gap":                          {chains: []Chain{{AsOf: due, Gaps: &Gaps{Runs: []Gap{{First: 1, Last: 2, By: due}}}}}, want: doubt},
+		"an old gap":                     {chains: []Chain{{AsOf: due, Gaps: oldGap}}, want: accused},
+		"a proof as old as the gap":      {entries: []Entry{hoarded}, chains: []Chain{{AsOf: due, Gaps: oldGap}}, want: doubt},
+		"notes were skipped":             {chains: []Chain{{AsOf: due, NotesUnread: true}}, want: doubt},
+		"no receipt": {
+			entries: []Entry{a.with(func(e *Entry) { e.AnchoredBy = time.Time{} })}, chains: []Chain{{AsOf: due}}, want: doubt},
+
+		"an open note":         {chains: []Chain{asOf(2*time.Hour - time.Second)}, evidence: tableEvidence{notedAt: due}, want: doubt},
+		"an open note run out": {chains: []Chain{asOf(2 * time.Hour)}, evidence: tableEvidence{notedAt: due}, want: accused},
+		"between two notes":    {chains: []Chain{asOf(75 * time.Minute)}, grace: none, evidence: tableEvidence{notedAt: due}, want: doubt},
+		"a note and no proof": {
+			entries: []Entry{entry(Caller, alice)}, chains: []Chain{{AsOf: due}}, evidence: tableEvidence{notedAt: due}, want: doubt},
+
+		"an install that a text roster lacks": {entries: []Entry{bogus}, chains: []Chain{{AsOf: due}}, want: doubt},
+		"an install that a fleet lacks":       {entries: []Entry{bogus}, chains: []Chain{{AsOf: due, RosterAsOf: due}}, want: accused},
+		"a chain for another":                 {chains: []Chain{{AsOf: due, With: alice.did}, {With: carol.did}}, want: accused},
+		"a chain for this one":                {chains: []Chain{{AsOf: due}, {With: alice.did}}, want: doubt},
+		"no chain for this one":               {chains: []Chain{{With: carol.did, RosterAsOf: due}}, want: accused},
+		"none yet for this one":               {chains: []Chain{{With: carol.did, RosterAsOf: noon}}, want: doubt},
+
+		"a second arrival may come": {entries: []Entry{a, decoy}, chains: []Chain{asOf(time.Minute)}, want: "input-mismatch unverified"},
+		"a flood of decoys":         {entries: []Entry{a, flood}, chains: []Chain{{AsOf: due}}, want: "equivocation:bob unverified"},
+		"a flood of arrivals": {
+			entries: []Entry{a, flood}, chains: []Chain{{AsOf: due}}, evidence: tableEvidence{unread: []*Record{signed(Callee, bob)}}, want: doubt},
+	} {
+		for i := range c.chains {
+			c.chains[i].Party, c.chains[i].Install = bob.did, anchor.ID{byte(i + 1)}
+		}
+		if c.entries == nil {
+			c.entries = []Entry{a}
+		}
+		if got := verdictOf(c.evidence, c.chains, Rules{Grace: c.grace}, c.entries...); got != c.want {
+			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestEndings(t *testing.T) {
+	const paid, final, whole = "data: paid\n\n", "data: paid\n\ndata: done\n\n", "data: paid\n\ndata: done\n\n: bye\n\n"
+	// end describes one side. A released recorder has only the status and the output.
+	type end struct {
+		status, plain  Status
+		output, final  string
+		cut, isRelease bool
+	}
+	side := func(role Role, p testParty, e end) Entry {
+		return entry(role, p, func(r *Record) {
+			if e.output == "" {
+				unanswered(r, nil)
+			} else {
+				r.OutputHash = hashOf(e.output)
+			}
+			r.Status, r.ErrorCode = e.status, "other"
+			if e.status == StatusSuccess {
+				r.ErrorCode = ""
+			}
+			if e.isRelease {
+				return
+			}
+			seeing(func(_ *Record, d *callwire.Details) {
+				d.Cut, d.PlainStatus, d.OutputSize = e.cut, string(e.plain), int64(len(e.output))
+				if e.final != "" {
+					d.ThroughFinal = hashOf(e.final)
+				}
+			})(r)
+		})
+	}
+	all := end{status: StatusSuccess, output: whole, final: final}
+	stopped := end{status: StatusSuccess, plain: StatusTimeout, output: final, final: final, cut: true}
+	broke := end{status: StatusError, output: paid, cut: true}
+	failed := end{status: StatusError, plain: StatusSuccess, output: whole, final: final}
+	released := end{status: StatusSuccess, output: whole, isRelease: true}
+	releasedLeft := end{status: StatusTimeout, isRelease: true}
+	for name, c := range map[string]struct {
+		caller, callee end
+		// want has the findings without the callee's payload, and with it.
+		want string
+	}{
+		"stopped after the final event":   {stopped, all, "matched/matched"},
+		"the stream broke for the caller": {broke, all, "unverified/matched"},
+		"the stream broke for both":       {broke, end{status: StatusTimeout, output: paid, cut: true}, "matched/matched"},
+		"nothing came":                    {end{status: StatusError, cut: true}, all, "matched/matched"},
+		"no response came":                {end{status: StatusTimeout}, all, "status-mismatch/status-mismatch"},
+		"another start":                   {end{status: StatusError, output: "data: no\n\n", cut: true}, all, "unverified/output-mismatch"},
+		"more than was sent":              {end{status: StatusError, output: whole + "x", cut: true}, all, "unverified/output-mismatch"},
+		"a start of nothing":              {broke, end{status: StatusError}, "output-mismatch/output-mismatch"},
+		"the same final, another status":  {stopped, failed, "status-mismatch/status-mismatch"},
+		"a borrowed final":                {stopped, end{status: StatusSuccess, output: "other", final: final}, "matched/output-mismatch"},
+		"whole, and different":            {all, end{status: StatusSuccess, output: final, final: final}, "output-mismatch/output-mismatch"},
+		"a final that was none":           {end{status: StatusSuccess, output: paid, final: paid, cut: true}, failed, "unverified unverified/unverified"},
+
+		"a failed task, released caller": {released, failed, "matched/matched"},
+		"a failed task, released callee": {failed, released, "matched/matched"},
+		"a true status without details":  {failed, end{status: StatusError, output: whole, isRelease: true}, "matched/matched"},
+		"stopped, released callee":       {stopped, released, "unverified/matched"},
+		"stopped, released caller":       {releasedLeft, all, "unverified/unverified"},
+		"both left, released caller":     {releasedLeft, end{status: StatusTimeout, output: paid, cut: true}, "matched/matched"},
+		"broke, released caller":         {releasedLeft, broke, "unverified/unverified"},
+		"another output, released":       {released, end{status: StatusSuccess, output: final}, "output-mismatch/output-mismatch"},
+	} {
+		entries := []Entry{side(Caller, alice, c.caller), side(Callee, bob, c.callee)}
+		got := fmt.Sprint(verdictOf(tableEvidence{}, complete(), Rules{}, entries...), "/",
+			verdictOf(tableEvidence{payload: c.callee.output}, complete(), Rules{}, entries...))
+		if got != c.want {
+			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+	}
+}
