@@ -136,7 +136,7 @@ func (h *handler) identify(a *arrival) error {
 	switch {
 	case a.proof == nil && h.opts.RequireProof:
 		return refuse(http.StatusUnauthorized, "calls here need the caller's proof in the header %s", callwire.Header)
-	case r.CallerDID == "" && h.opts.OneSided:
+	case h.opts.OneSided && (r.CallerDID == "" || r.CallerDID == callwire.Anonymous) && a.proof == nil:
 		// Nothing that a stranger says may tie its call to another's.
 		r.CallID, r.ParentCallID, r.SessionID = newCallID(), "", ""
 		r.CallerDID, r.CallerNetworkID = callwire.Anonymous, defaultNetwork

@@ -65,7 +65,7 @@ func (c *notedCall) keep(payload []byte) string {
 
 // size is about how much memory the call holds.
 func (c *notedCall) size() (total int) {
-	for blob := range maps.Values(c.blobs) {
+	for _, blob := range c.blobs {
 		total += len(blob)
 	}
 	return total

@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/gowebpki/jcs"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/internal/jsonskim"
 )
 
 // Header carries the caller's proof in a request, and the callee's in a response.
@@ -130,8 +132,20 @@ func decodePart(part string, into any) error {
 	if _, err := jcs.Transform(text); err != nil {
 		return err
 	}
+	// encoding/json takes CALLID for callId, which other readers do not.
+	for rawName := range jsonskim.Members(jsonskim.SkipSpace(text)) {
+		name := string(jsonskim.Text(rawName))
+		isMisspelt := func(known string) bool { return known != name && strings.EqualFold(known, name) }
+		if slices.ContainsFunc(memberNames, isMisspelt) {
+			return fmt.Errorf("the member %q has the wrong case", name)
+		}
+	}
 	return json.Unmarshal(text, into)
 }
+
+// memberNames are those of a proof's header and payload.
+var memberNames = strings.Fields("alg kid typ crit callId parentCallId sessionId callerDid calleeDid " +
+	"method path queryHash inputHash time install document status outputHash")
 
 // Signer returns the DID of the party that the proof speaks for.
 func (p *Proof) Signer() string {
