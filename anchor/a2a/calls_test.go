@@ -250,6 +250,23 @@ func TestPeersWithoutProofs(t *testing.T) {
 	}
 }
 
+func TestACallerCannotTurnTheCalleesProofAgainstIt(t *testing.T) {
+	t.Parallel()
+	caller, callee := recorderWith(t, t.TempDir(), alice, RecorderOptions{}), recorderWith(t, t.TempDir(), bob, RecorderOptions{})
+	handler := callee.Handler(testTerms, nil, answering("ok"))
+	// The id comes first without a proof and with another body, so that the callee has two records of it.
+	twice := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		first := requestWith(req.Header)
+		first.Header.Del(callwire.Header)
+		statusFrom(handler, first)
+		handler.ServeHTTP(w, req)
+	})
+	must(postTo(t.Context(), caller.Transport(Party{DID: bob.did}, testTerms, directlyTo(twice)), bobURL, "pay more"))
+	if got := pairedAs(t, caller, callee); len(recordsIn(callee.home)) != 2 || strings.Contains(got, "equivocation") {
+		t.Error(got)
+	}
+}
+
 func TestAFalseProofOfTheCalleeIsNotKept(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(*callwire.Claims) testParty{

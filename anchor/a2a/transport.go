@@ -53,6 +53,9 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	x := t.newExchange(req, input)
 	err = checkIdentity(&x.record)
+	if t.opts.RequireProof && t.callee.DID == callwire.Anonymous {
+		err = errors.New("a proof is required, so the callee needs a DID")
+	}
 	if err == nil {
 		err = x.begin(req.Context(), nil)
 	}
