@@ -135,7 +135,10 @@ func (j *judge) searchForProved(holder *Entry, proof *callwire.Proof) search {
 	}
 	// A fleet's roster is proved to be whole, so no install that a proof names can add to it.
 	hasFleet := slices.ContainsFunc(j.chains[s.party], func(chain Chain) bool { return !chain.RosterAsOf.IsZero() })
-	if !hasFleet && proof.Install != (anchor.ID{}) && !j.evidence.OnRoster(s.party, proof.Install) {
+	namesAnother := proof.Install != (anchor.ID{}) && !j.evidence.OnRoster(s.party, proof.Install)
+	if namesAnother && hasFleet {
+		s.places = append(s.places, fmt.Sprintf("the proof names install %s, which the party's fleet does not enrol", proof.Install))
+	} else if namesAnother {
 		s.doubt(fmt.Sprintf("perhaps in install %s, which the proof names and the roster does not give to that party", proof.Install))
 		s.cause = causeNotImported
 	}

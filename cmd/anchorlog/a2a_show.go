@@ -189,7 +189,7 @@ func differenceSign(call *store.Call, row fieldRow) string {
 // isOneSided reports whether a row is about one side alone, so that a difference in it is not worth a sign.
 func isOneSided(name string) bool {
 	switch name {
-	case "chain", "anchored by", "payloadStorageRef", "signature", "signingKeyId", "note":
+	case "chain", "anchored by", "payloadStorageRef", "signature", "signingKeyId", "servedPath", "remark":
 		return true
 	}
 	isTimeOrNumber := strings.HasSuffix(name, "At") || strings.HasSuffix(name, "Sequence")

@@ -28,13 +28,14 @@ func withDetailsSpelledOut(r *a2a.Record) []a2a.Field {
 	return append(fields, []a2a.Field{
 		{Name: "method", Value: details.Method},
 		{Name: "path", Value: details.Path},
+		{Name: "servedPath", Value: details.ServedPath},
 		{Name: "queryHash", Value: details.QueryHash},
 		{Name: "httpStatus", Value: numberUnlessZero(int64(details.HTTPStatus))},
 		{Name: "outputSize", Value: numberUnlessZero(details.OutputSize)},
 		{Name: "throughFinal", Value: details.ThroughFinal},
 		{Name: "taskId", Value: details.TaskID},
 		{Name: "contextId", Value: details.ContextID},
-		{Name: "note", Value: describeDetails(details)},
+		{Name: "remark", Value: describeDetails(details)},
 	}...)
 }
 

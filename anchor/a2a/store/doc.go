@@ -22,11 +22,12 @@
 // Importing: import.go has the steps in order. stage.go makes a private copy of the
 // evidence, audit.go judges it, and times.go keeps the times that it proves. take.go
 // checks the new records and insert.go writes them. documents.go keeps DID documents,
-// and hidden.go finds records that are not a line of their own.
+// notes.go takes those and the notes of open calls from a chain, and hidden.go finds records that are not a line of their own.
 //
 // Asking: entries.go reads a call's records, and is where a party's view is enforced.
 // chains.go says how far each chain has been imported. find.go lists calls, with SQL
 // from plan.go, and show.go gives one call and its tree. export.go hands the packs back.
+// evidence.go answers pairing's questions about proofs, and prefixes.go those about cut responses.
 //
 // Checking: check.go pairs every call. logs.go holds each chain against the logs,
 // confirm.go asks them for times that rest on a pack, and forks.go remembers a fork.

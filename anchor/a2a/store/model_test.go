@@ -28,7 +28,9 @@ type history struct {
 	noisy   bool
 	atFault map[string]bool
 	dispute time.Time
-	store   *Store
+	// grace is nil for the default.
+	grace *time.Duration
+	store *Store
 }
 
 type madeCall struct {
@@ -145,7 +147,7 @@ func (h *history) gather(turn func() bool) Verdict {
 
 func (h *history) check() Verdict {
 	opts := online()
-	opts.Rules.Before = h.dispute
+	opts.Rules.Before, opts.Rules.Grace = h.dispute, h.grace
 	return must(h.store.Check(ctx, opts)).Verdict
 }
 
@@ -155,7 +157,7 @@ func (h *history) importSome(turn func() bool) {
 	found := h.gather(turn)
 	found.Merge(h.check())
 	for _, c := range h.calls {
-		shown, err := h.store.Show(ctx, c.id, a2a.Rules{Before: h.dispute})
+		shown, err := h.store.Show(ctx, c.id, a2a.Rules{Before: h.dispute, Grace: h.grace})
 		if err == nil {
 			found.Merge(shown.Verdict)
 		}
