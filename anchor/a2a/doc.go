@@ -28,6 +28,8 @@
 //
 // Pairing: pair.go is the way in, and findings.go lists what can come out. sides.go
 // picks the two records that stand for a call, and judge.go runs the checks on them.
-// Those are in compare.go (do the two agree?), lone.go (is one missing?) and
-// timing.go (was each anchored in time?).
+// Those are in compare.go and endings.go (do the two agree?), lone.go (is one missing?),
+// suppression.go (has each kept to its proof?) and timing.go (was each anchored in time?).
+// search.go says how far a record was looked for, held.go checks the proof that a
+// record holds, and evidence.go lists what pairing asks of a store.
 package a2a
