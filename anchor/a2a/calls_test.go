@@ -267,6 +267,24 @@ func TestACallerCannotTurnTheCalleesProofAgainstIt(t *testing.T) {
 	}
 }
 
+func TestLongAndOddRequestsAreProven(t *testing.T) {
+	t.Parallel()
+	for path, body := range map[string]string{
+		"":                               "",
+		"/" + strings.Repeat("é&", 4000): `{"message":{"taskId":"a\nb","contextId":"` + strings.Repeat("c", 70000) + `"}}`,
+	} {
+		caller, callee := recorderWith(t, t.TempDir(), alice, RecorderOptions{}), recorderWith(t, t.TempDir(), bob, RecorderOptions{})
+		strict := HTTPOptions{RequireProof: true}
+		server := httptest.NewServer(callee.HandlerWith(testTerms, strict, answering("ok")))
+		code := must(postTo(t.Context(), caller.TransportWith(Party{DID: bob.did}, testTerms, strict, nil), server.URL+path, body))
+		server.Close()
+		_, details := onlyRecord(t, callee)
+		if code != http.StatusOK || details.TaskID+details.ContextID != "" || pairedAs(t, caller, callee) != "matched" {
+			t.Errorf("HTTP %d, %+v", code, details)
+		}
+	}
+}
+
 func TestAFalseProofOfTheCalleeIsNotKept(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(*callwire.Claims) testParty{
@@ -355,7 +373,8 @@ func TestStreamsPassAtOnceAndKeepWhatTheyDelivered(t *testing.T) {
 				}
 				<-req.Context().Done()
 			})
-			resp := must(http.Post(entrance, "", nil))
+			resp, err := http.Post(entrance, "", nil)
+			must(0, err)
 			must(io.ReadFull(resp.Body, make([]byte, len(c.sent))))
 			close(arrived)
 			if c.breaks {
@@ -387,7 +406,8 @@ func TestJSONInChunksHasItsOutcomeInTheProof(t *testing.T) {
 		fmt.Fprint(w, failedTask[9:])
 		w.Header().Set("Cost", "3")
 	})
-	resp := must(http.Post(entrance, "", nil))
+	resp, err := http.Post(entrance, "", nil)
+	must(0, err)
 	body := must(io.ReadAll(resp.Body))
 	must(0, resp.Body.Close())
 	stop()
