@@ -53,8 +53,7 @@ func ifBothHave(name, caller, callee string) valuePair {
 }
 
 // mismatches compares all but the times.
-func mismatches(callerRecord, calleeRecord *Record, evidence Evidence) []mismatch {
-	caller, callee := accountOf(callerRecord), accountOf(calleeRecord)
+func mismatches(caller, callee account, evidence Evidence) []mismatch {
 	input := []valuePair{{"inputHash", caller.InputHash, callee.InputHash}}
 	if caller.details != nil && callee.details != nil {
 		input = append(input, requestPairs(caller.details.Request, callee.details.Request)...)
@@ -70,7 +69,7 @@ func mismatches(callerRecord, calleeRecord *Record, evidence Evidence) []mismatc
 	found = appendMismatch(found, InputMismatch, input...)
 	found = append(found, compareEndings(caller, callee, evidence)...)
 
-	inTerms := compareTerms(callerRecord, calleeRecord)
+	inTerms := compareTerms(caller.Record, callee.Record)
 	if isRecovered(caller.details) || isRecovered(callee.details) {
 		// A party may amend its terms when a call ends, and a recovered record has missed that.
 		for i := range inTerms {
@@ -139,7 +138,7 @@ func (m message) earliness() time.Duration {
 // compare reports how two accounts differ, in findings that start with prefix.
 // They name no party, as nothing shows which account is true.
 func (j *judge) compare(caller, callee *Record, prefix string) {
-	for _, m := range mismatches(caller, callee, j.evidence) {
+	for _, m := range mismatches(j.accountOf(caller), j.accountOf(callee), j.evidence) {
 		j.add(m.reason, nil, m.fields, "%s%s", prefix, m.detail)
 		j.findings[len(j.findings)-1].Cause = cmp.Or(m.cause, m.reason.Cause())
 	}

@@ -3,6 +3,7 @@ package a2a
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/anchorlog/anchorlog/internal/callwire"
 )
@@ -14,6 +15,16 @@ type account struct {
 }
 
 func accountOf(r *Record) account { return account{r, seenOfCall(r)} }
+
+// accountOf reads a record's details only once.
+func (j *judge) accountOf(r *Record) account {
+	i := slices.IndexFunc(j.accounts, func(a account) bool { return a.Record == r })
+	if i < 0 {
+		i = len(j.accounts)
+		j.accounts = append(j.accounts, accountOf(r))
+	}
+	return j.accounts[i]
+}
 
 // A claimedEnd is what a side says that a call ended with. The hash is empty if there was no output.
 type claimedEnd struct {

@@ -95,13 +95,13 @@ func checkProofSignature(proof *callwire.Proof, holder *Record, evidence Evidenc
 }
 
 // contradictions names the fields in which a record tells another story than its signer's own proof.
-func contradictions(r *Record, proof *callwire.Proof) []string {
+func contradictions(r account, proof *callwire.Claims) []string {
 	pairs := []valuePair{
 		{"callerDid", r.CallerDID, proof.CallerDID},
 		{"calleeDid", r.CalleeDID, proof.CalleeDID},
 		{"inputHash", r.InputHash, proof.InputHash},
 	}
-	details := seenOfCall(r)
+	details := r.details
 	if details != nil {
 		pairs = append(pairs, requestPairs(details.Request, proof.Request)...)
 	}

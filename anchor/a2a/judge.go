@@ -18,6 +18,8 @@ type judge struct {
 	entries  []*Entry
 	claims   []*claim
 	findings []Finding
+	// accounts has the records whose details have been read.
+	accounts []account
 }
 
 // judgeCall returns the findings about one callId, gravest first.
@@ -113,7 +115,7 @@ func (j *judge) claimOf(e *Entry) *claim {
 // addMatched says that a claim's two records agree, and what that does not show.
 func (j *judge) addMatched(c *claim) {
 	detail := j.prefixFor(c) + "the caller's and the callee's records agree"
-	detail += limitOfAgreement(accountOf(c.caller.Record), accountOf(c.callee.Record))
+	detail += limitOfAgreement(j.accountOf(c.caller.Record), j.accountOf(c.callee.Record))
 	if j.madeAfterDispute(c) {
 		detail += "; by both, the call was made after the dispute began, so it shows nothing about the time before"
 	}

@@ -164,7 +164,8 @@ func mayBeSentAgain(a, b *Entry) bool {
 // fitsBetter reports whether the callee's record a disagrees less with the caller's
 // than b does: in its content or, if that is a tie, in its times.
 func fitsBetter(caller, a, b *Record) bool {
-	byContent := cmp.Compare(len(mismatches(caller, a, noEvidence{})), len(mismatches(caller, b, noEvidence{})))
+	count := func(callee *Record) int { return len(mismatches(accountOf(caller), accountOf(callee), noEvidence{})) }
+	byContent := cmp.Compare(count(a), count(b))
 	byTimes := cmp.Compare(worstEarliness(caller, a), worstEarliness(caller, b))
 	return cmp.Or(byContent, byTimes) < 0
 }

@@ -31,17 +31,19 @@ func (r Rules) grace() time.Duration {
 // judgeProofs holds each proof in a claim's records against the party that signed it.
 func (j *judge) judgeProofs(c *claim) {
 	for _, holder := range c.records {
-		proof, holdsOne := heldProof(holder.Record)
-		if !holdsOne || c.proved {
+		details := j.accountOf(holder.Record).details
+		if details == nil || details.Proof == "" || c.proved {
 			continue
 		}
 		// Nearly always the signer has recorded what it signed, and then nothing turns on the signature.
-		if proof != nil && j.hasRecordThatFits(holder, proof) {
+		claims := callwire.PeekClaims(details.Proof)
+		if claims != nil && j.hasRecordThatFits(holder, claims) {
 			continue
 		}
 		c.proofState = CheckProof(holder.Record, j.evidence)
 		if c.proofState == ProofVerified {
 			c.proved = true
+			proof, _ := heldProof(holder.Record)
 			j.judgeUnkeptProof(c, holder, proof)
 		}
 	}
@@ -61,19 +63,19 @@ func (e *Entry) isBy(party string, role Role) bool {
 }
 
 // hasRecordThatFits reports whether a proof's signer has recorded the call as it signed for it.
-func (j *judge) hasRecordThatFits(holder *Entry, proof *callwire.Proof) bool {
-	role := otherRole(holder.Record.Role())
+func (j *judge) hasRecordThatFits(holder *Entry, proof *callwire.Claims) bool {
+	signer, role := counterpartyOf(holder.Record), otherRole(holder.Record.Role())
 	for _, e := range j.entries {
-		if e.isBy(proof.Signer(), role) && len(contradictions(e.Record, proof)) == 0 {
+		if e.isBy(signer, role) && len(contradictions(j.accountOf(e.Record), proof)) == 0 {
 			return true
 		}
 	}
-	if !j.hasUnread(proof.Signer()) {
+	if !j.hasUnread(signer) {
 		return false
 	}
 	// A flood of other records must neither hide the one that fits nor stand in for it.
 	for r := range j.evidence.Records(holder.Record, role) {
-		if len(contradictions(r, proof)) == 0 {
+		if len(contradictions(accountOf(r), proof)) == 0 {
 			return true
 		}
 	}
@@ -108,7 +110,7 @@ func (j *judge) judgeUnkeptProof(c *claim, holder *Entry, proof *callwire.Proof)
 }
 
 func (j *judge) addContradiction(e, holder *Entry, proof *callwire.Proof) {
-	fields := contradictions(e.Record, proof)
+	fields := contradictions(j.accountOf(e.Record), &proof.Claims)
 	j.add(Equivocation, e, fields, "the %s's %s differs in %s from the proof that it signed in the call, which %s holds",
 		e.Record.Role(), placeOf(e), strings.Join(fields, ", "), placeOf(holder))
 }
