@@ -142,8 +142,10 @@ func (j *judge) compare(caller, callee *Record, prefix string) {
 		j.add(m.reason, nil, m.fields, "%s%s", prefix, m.detail)
 		j.findings[len(j.findings)-1].Cause = cmp.Or(m.cause, m.reason.Cause())
 	}
+	// Each side dates a response by its end. If that was cut, the callee may have gone on long after the caller stopped.
+	wasCut := isCut(j.accountOf(caller).details) || isCut(j.accountOf(callee).details)
 	for _, m := range messages(caller, callee) {
-		if m.earliness() > j.Skew {
+		if m.earliness() > j.Skew && (m.name == "request" || !wasCut) {
 			j.add(TimeOrder, nil, []string{m.name + "SentAt", m.name + "ReceivedAt"},
 				"%sthe %s was received %v before it was sent; the clocks may differ by %v",
 				prefix, m.name, m.earliness(), j.Skew)

@@ -111,8 +111,9 @@ func compareCut(caller, callee account, evidence Evidence) []mismatch {
 		return appendMismatch(found, StatusMismatch, valuePair{"status", string(caller.Status), string(callee.Status)})
 	}
 	// The stream may have gone on, after an event that the caller took for the final one.
-	return append(found, doubtOf(causeStreamWentOn, fmt.Sprintf(
-		"status is %s for the caller and %s for the callee, but the caller did not receive all of the output", caller.Status, callee.Status))...)
+	detail := fmt.Sprintf("status is %s for the caller and %s for the callee, but the caller did not receive all of the output",
+		caller.Status, callee.Status)
+	return append(found, doubtOf(causeStreamWentOn, detail)...)
 }
 
 // outputIsPrefix reports whether what the caller received is the start of what the callee sent.
@@ -128,11 +129,12 @@ func outputIsPrefix(caller, callee account, evidence Evidence) (yes, known bool)
 
 func unlessPrefix(caller account, isPrefix, known bool) []mismatch {
 	received := fmt.Sprintf("the %d bytes that the caller received", caller.details.OutputSize)
+	const start = "the start of the callee's output"
 	switch {
 	case !known:
-		return doubtOf(causeNoPayload, "the response was cut, and the store cannot tell whether "+received+" are the start of the callee's output")
+		return doubtOf(causeNoPayload, "the response was cut, and the store cannot tell whether "+received+" are "+start)
 	case !isPrefix:
-		return []mismatch{{reason: OutputMismatch, fields: []string{"outputHash"}, detail: received + " are not the start of the callee's output"}}
+		return []mismatch{{reason: OutputMismatch, fields: []string{"outputHash"}, detail: received + " are not " + start}}
 	}
 	return nil
 }
@@ -148,7 +150,7 @@ func compareAcrossVersions(caller, callee account, evidence Evidence) []mismatch
 		isPrefix, known := outputIsPrefix(caller, callee, evidence)
 		return unlessPrefix(caller, isPrefix, known)
 	case isCut(caller.details) || isCut(callee.details) || (caller.OutputHash == "" && callee.throughFinal() != ""):
-		return doubtOf(causeOlderRecorder, "the response did not reach its end for both sides, and one of them does not record how far it got")
+		return doubtOf(causeOlderRecorder, "the response was not whole for both sides, and one does not record how far it got")
 	}
 	return asPlain
 }

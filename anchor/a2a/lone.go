@@ -12,7 +12,8 @@ import (
 func (j *judge) judgeLoneRecords(caller, callee *Entry) {
 	if len(j.claims) == 1 && j.isOneSided(j.claims[0]) {
 		known := cmp.Or(caller, callee).Record
-		j.add(OneSided, nil, nil, "this is only the %s's word, as the other side does not record calls and is not on the roster", known.Role())
+		j.add(OneSided, nil, nil,
+			"this is only the %s's word, as the other side does not record calls and is not on the roster", known.Role())
 		return
 	}
 	searches := make([]search, len(j.claims))

@@ -85,7 +85,8 @@ func printHeldProof(out io.Writer, holder *a2a.Entry, full bool) {
 		install = proof.Install.String()
 	}
 	width := columnWidth(full)
-	fmt.Fprintf(out, "It says that %s %s this call at %s, by its own clock:\n", abbreviateDID(proof.Signer()), act, display.Time(proof.Time))
+	fmt.Fprintf(out, "It says that %s %s this call at %s, by its own clock:\n",
+		abbreviateDID(proof.Signer()), act, display.Time(proof.Time))
 	for _, f := range []a2a.Field{
 		{Name: "request", Value: strings.TrimSpace(proof.Method + " " + proof.Path)},
 		{Name: "queryHash", Value: proof.QueryHash},

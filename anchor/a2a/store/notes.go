@@ -106,7 +106,8 @@ func (imp *importer) insertDocument(ctx context.Context, tx *sql.Tx, source []by
 		return nil //nolint:nilerr // it lists no key that could be used
 	}
 	sum := fmt.Sprintf("%x", sha256.Sum256(source))
-	_, err = tx.ExecContext(ctx, `INSERT OR IGNORE INTO chain_documents (sha256, install, source) VALUES (?, ?, ?)`, sum, imp.installRow, source)
+	const insertSeen = `INSERT OR IGNORE INTO chain_documents (sha256, install, source) VALUES (?, ?, ?)`
+	_, err = tx.ExecContext(ctx, insertSeen, sum, imp.installRow, source)
 	if err != nil || doc.DID != imp.result.Chain.Party {
 		return err
 	}

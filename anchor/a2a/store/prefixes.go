@@ -73,11 +73,12 @@ func (s *Store) keepPrefixes(ctx context.Context, learned map[prefix]bool) {
 	if len(learned) == 0 {
 		return
 	}
+	const insert = `INSERT OR IGNORE INTO prefixes (whole, size, start, holds) VALUES (?, ?, ?, ?)`
 	waiting, cancel := context.WithTimeout(ctx, keepPrefixesTimeout+time.Duration(len(learned))*time.Millisecond)
 	defer cancel()
 	_ = s.write(waiting, func(tx *sql.Tx) error {
 		for p, holds := range learned {
-			_, err := tx.Exec(`INSERT OR IGNORE INTO prefixes (whole, size, start, holds) VALUES (?, ?, ?, ?)`, p.whole, p.size, p.start, holds)
+			_, err := tx.Exec(insert, p.whole, p.size, p.start, holds)
 			if err != nil {
 				return err
 			}

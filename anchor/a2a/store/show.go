@@ -121,7 +121,8 @@ func (snap *snapshot) linkTask(call *Call, own Summary, rules a2a.Rules) error {
 	}
 	var linked []Summary
 	for _, way := range [][2]string{{own.Caller, own.Callee}, {own.Callee, own.Caller}} {
-		found, err := snap.find(Query{Task: own.TaskID, Caller: way[0], Callee: way[1], countsOnly: true, Limit: DefaultLimit, Rules: rules})
+		q := Query{Task: own.TaskID, Caller: way[0], Callee: way[1], countsOnly: true, Limit: DefaultLimit, Rules: rules}
+		found, err := snap.find(q)
 		if err != nil {
 			return err
 		}
