@@ -62,7 +62,7 @@ func (a account) brokeOff() bool {
 func compareEndings(caller, callee account, evidence Evidence) []mismatch {
 	switch {
 	case isRecovered(caller.details) || isRecovered(callee.details):
-		return compareRecovered(caller, callee, evidence)
+		return compareRecovered(caller, evidence)
 	case (caller.details == nil) != (callee.details == nil):
 		return compareAcrossVersions(caller, callee, evidence)
 	case isCut(caller.details) || isCut(callee.details):
@@ -82,7 +82,7 @@ func compareWhole(caller, callee claimedEnd) []mismatch {
 }
 
 // compareRecovered is for a pair of which a side claims no outcome. The callee's proof can make up for that.
-func compareRecovered(caller, callee account, evidence Evidence) []mismatch {
+func compareRecovered(caller account, evidence Evidence) []mismatch {
 	proof, _ := heldProof(caller.Record)
 	signedTheSame := proof != nil && claimedEnd{Status(proof.Status), proof.OutputHash} == caller.end()
 	if signedTheSame && !isRecovered(caller.details) && CheckProof(caller.Record, evidence) == ProofVerified {
