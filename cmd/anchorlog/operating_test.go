@@ -15,7 +15,7 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/localcluster"
 )
 
-// A guide follows docs/operating.md. Each of its machines is a folder, each of
+// A guide follows docs/operating.md, and then docs/histories.md. Each of its machines is a folder, each of
 // their ports is one on loopback, and systemctl runs what the unit files say.
 type guide struct {
 	*site
@@ -33,13 +33,14 @@ func TestOperatingGuide(t *testing.T) {
 	before := map[string]func(){
 		"Alerts":             g.checkAlerts,
 		"Backup and restore": g.loseTheDisk,
-		"The log's key": func() {
+		"Changing the log's key": func() {
 			g.ok(os.Remove(g.path("log.key")))
 			oldCheckpoint = g.read("log.example/var/lib/anchorlog-log/tiles/checkpoint")
 		},
 	}
 	blocks := 0
-	for _, section := range regexp.MustCompile(`(?m)^##+ `).Split(manualPage(g, "../../docs/operating.md"), -1) {
+	pages := manualPage(g, "../../docs/operating.md") + manualPage(g, "../../docs/histories.md")
+	for _, section := range regexp.MustCompile(`(?m)^##+ `).Split(pages, -1) {
 		title, _, _ := strings.Cut(section, "\n")
 		if event := before[title]; event != nil {
 			event()
@@ -52,7 +53,7 @@ func TestOperatingGuide(t *testing.T) {
 			}
 			if _, err := os.Stat(g.path("id")); err == nil {
 				g.grow("agent")
-				g.run(0, "OK", "audit", "agent", "--policy", "policy", "--install", strings.TrimSpace(g.read("id")), "--strict")
+				g.run(0, "OK", "audit", "agent", "--policy", g.published(), "--install", strings.TrimSpace(g.read("id")), "--strict")
 			}
 		}
 	}
@@ -64,11 +65,19 @@ func TestOperatingGuide(t *testing.T) {
 	if g.ok(resp.Body.Close()); resp.StatusCode != http.StatusForbidden {
 		t.Errorf("a witness answers the log's old key with %s", resp.Status)
 	}
-	g.run(0, "", "init", "late", "--policy", "policy")
+	g.run(0, "", "init", "late", "--policy", "history")
 	g.run(3, "not-admitted", "submit", "late")
 	g.run(0, "", "ANCHORLOG_TOKEN="+g.read("token"), "submit", "late", "--retry-for", "50s")
 	g.awaitMirror()
 	g.services["monitor.example"].awaitReady()
+}
+
+// published names the file that auditors hold by now.
+func (g *guide) published() string {
+	if _, err := os.Stat(g.path("history")); err == nil {
+		return "history"
+	}
+	return "policy"
 }
 
 func (g *guide) follow(block string) {
