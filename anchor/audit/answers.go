@@ -47,6 +47,9 @@ type lookupResult struct {
 	asOf   time.Time
 	err    error
 
+	// archiveErr is why a log that has ended gave no answer, if the install's kept lookup stands in for one.
+	archiveErr error
+
 	// shortening is set if a declared loss applies. answer then has the statement that stands in for the latest.
 	shortening *shortening
 }
@@ -91,6 +94,7 @@ func (a *audit) lookUp(ctx context.Context) error {
 func (a *audit) lookupsForChain(ctx context.Context) ([]*lookupResult, error) {
 	if !a.evidence.CarriesLookups() {
 		results := a.askLogs(ctx)
+		a.useKeptFinalLookups(results)
 		return results, a.useKeptLookups(results)
 	}
 	results, err := a.readCarriedLookups(a.evidence.Pack())

@@ -116,6 +116,8 @@ type audit struct {
 	series []*series
 	// provePin gives a receipt from the evidence the proof that an earlier policy counts for it, if the log can be asked.
 	provePin func(*anchor.Receipt)
+	// exports says that the run is the owner's, who makes a pack or a disclosure.
+	exports bool
 	// horizon, unless zero, is the time before which the install's history is not asked about.
 	horizon time.Time
 	// sawNoZone says that some record is undated only because its time has no zone.
@@ -167,18 +169,25 @@ func begin(ctx context.Context, path string, ids []anchor.ID, opts Options) (*au
 	if err != nil {
 		return nil, err
 	}
-	if err := a.openEvidence(path); err != nil {
+	if err := a.open(ctx, path); err != nil {
 		return nil, err
 	}
-	err = a.checkEvidenceSuits(path)
+	return a, nil
+}
+
+// open is the work of begin. If it fails, it leaves nothing to close.
+func (a *audit) open(ctx context.Context, path string) error {
+	if err := a.openEvidence(path); err != nil {
+		return err
+	}
+	err := a.checkEvidenceSuits(path)
 	if err == nil {
 		err = a.lookUp(ctx)
 	}
 	if err != nil {
 		a.close()
-		return nil, err
 	}
-	return a, nil
+	return err
 }
 
 func (a *audit) openEvidence(path string) (err error) {

@@ -2,11 +2,13 @@ package audit
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/pins"
 )
 
@@ -39,6 +41,47 @@ func (l *lookupResult) hasMoved(all []*lookupResult) bool {
 	return l.log.End != nil && slices.ContainsFunc(newer, func(other *lookupResult) bool {
 		return other.id == l.id && other.hasStatement() && other.answer.Statement.Seq >= l.answer.Statement.Seq
 	})
+}
+
+// useKeptFinalLookups lets the owner make evidence while an archive is away, with the final lookups that the install kept.
+func (a *audit) useKeptFinalLookups(results []*lookupResult) {
+	noted := map[*policy.Log]bool{}
+	for _, l := range results {
+		if !a.exports || l.err == nil || l.log.End == nil {
+			continue
+		}
+		lookup, answer, err := a.state.FinalLookup(l.id, a.Policy, l.log)
+		if err != nil {
+			continue
+		}
+		l.archiveErr = l.err
+		l.lookup = lookup
+		l.answer = answer
+		l.asOf, l.err = answer.AsOf(a.now)
+		if answer.Statement != nil && !noted[l.log] {
+			noted[l.log] = true
+			a.report.notef("The archive of %s is away (%v), so the install's copy of its final lookup serves. The records "+
+				"that were anchored there lack their own times: make this file again when the archive is back.", l.log.Origin, l.archiveErr)
+		}
+	}
+}
+
+// checkPrefixIsDated abandons a pack whose first records are gone, if the receipt that dates them is in an archive
+// that is away. An audit would call them withheld.
+func (c *chainScan) checkPrefixIsDated(gaps gap.List) error {
+	prefix := gaps.Prefix()
+	datedByPeriod := c.excerpt != nil && c.excerpt.skipped >= prefix
+	if prefix == 0 || datedByPeriod {
+		return nil
+	}
+	for _, s := range c.series {
+		if s.archiveErr != nil && gaps[0].Last <= s.latest.Seq {
+			c.report.Notes = nil
+			c.report.Findings = []Finding{s.failure(fmt.Errorf("only the archive can date the records that are gone: %w", s.archiveErr))}
+			return errNotWritten
+		}
+	}
+	return nil
 }
 
 func (a *audit) noteUnconfirmedEnds() {

@@ -90,8 +90,12 @@ func (t *packAttempt) run(ctx context.Context, out, path string, ids []anchor.ID
 
 // beginExport is begin for the home or chain file from which a pack or a disclosure is to be made.
 func beginExport(ctx context.Context, path string, ids []anchor.ID, opts Options) (*audit, error) {
-	a, err := begin(ctx, path, ids, opts)
+	a, err := newAudit(ctx, ids, opts)
 	if err != nil {
+		return nil, err
+	}
+	a.exports = true
+	if err := a.open(ctx, path); err != nil {
 		return nil, err
 	}
 	if err := checkExportable(a.evidence, path); err != nil {
@@ -130,6 +134,9 @@ func (a *audit) writePack(ctx context.Context, w *pack.Writer, attempt *packAtte
 		return err
 	}
 	gaps := scan.packedGaps()
+	if err := scan.checkPrefixIsDated(gaps); err != nil {
+		return err
+	}
 	if len(gaps) > 0 || scan.excerpt != nil && scan.excerpt.endsInEmptyLine {
 		if err := w.AddGaps(gaps); err != nil {
 			return err
@@ -223,6 +230,9 @@ func (c *chainScan) packedGaps() gap.List {
 // writeReceipts includes heartbeats, and demands an unbroken series of the log,
 // whose fault would otherwise look like the maker's. It skips those that the gaps at the start make needless.
 func (a *audit) writeReceipts(ctx context.Context, w *pack.Writer, s *series, gaps gap.List) error {
+	if s.archiveErr != nil {
+		return nil
+	}
 	receipts, err := w.StartReceipts(s.id, s.log.Origin)
 	if err != nil {
 		return err

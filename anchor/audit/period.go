@@ -76,12 +76,18 @@ func (a *audit) findPeriod(ctx context.Context, lastMatches map[seriesName]uint6
 
 // lastBefore returns the series' last statement whose receipt has a time before t, or nil if it has none. It needs the log.
 func (s *series) lastBefore(ctx context.Context, t time.Time) (*client.Logged, error) {
+	if s.archiveErr != nil {
+		return nil, nil
+	}
 	return s.search().LastBefore(ctx, t)
 }
 
 // lastWhere returns the series' last statement that passes a test, or nil. The test has to hold for the statements
 // up to some point, and for none after it.
 func (s *series) lastWhere(ctx context.Context, passes func(*loggedStatement) bool) (*client.Logged, error) {
+	if s.archiveErr != nil {
+		return nil, nil
+	}
 	return s.search().LastWhere(ctx, func(logged *client.Logged) bool { return passes(statementOf(logged)) })
 }
 
@@ -210,7 +216,7 @@ func (a *audit) useKeptLookups(results []*lookupResult) error {
 			if file.AsOf.Before(a.Until) {
 				continue
 			}
-			old := &lookupResult{id: today.id, log: today.log, client: today.client}
+			old := &lookupResult{id: today.id, log: today.log, client: today.client, archiveErr: today.archiveErr}
 			data, err := file.Read()
 			if err == nil {
 				err = a.verifyCarried(old, data)

@@ -104,7 +104,7 @@ func (a *audit) newSeries(l *lookupResult, reported *Statement) *series {
 
 	// Without evidence there is nothing to walk with, and no pack to walk.
 	nothingToWalk := l.isShortened() && l.shortening.noneLeft || a.evidence == nil && l.fromEvidence()
-	if nothingToWalk {
+	if nothingToWalk || l.archiveErr != nil {
 		s.history = noHistory{}
 		return s
 	}

@@ -21,11 +21,10 @@ func isAlarm(err error) bool {
 	return ok
 }
 
-// notAnExtension is the alarm for a chain that does not start with the anchored records.
-func (p *pass) notAnExtension() error {
+// notAnExtension is the alarm for a chain that does not start with the anchored records, of which there are want.
+func (p *pass) notAnExtension(want uint64) error {
 	path := p.source.Path()
 	have := p.found.end.Records
-	want := p.anchored.Seq
 
 	advice := "A restored backup, a cloned machine or tampering does that. Put the anchored chain back"
 	if _, ok := p.source.(source.Rotating); ok {

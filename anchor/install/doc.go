@@ -11,7 +11,7 @@
 //	policy                the policy, as it was given
 //	receipt.tlog-proof    the latest statement with its receipt
 //	frontier.json         where the anchored records end; a cache that is checked before use
-//	lookups/              a lookup a day from each log, at which a pack for a period can end
+//	lookups/              a lookup a day from each log, at which a pack for a period can end; and an ended log's last word
 //	rotation.json         if the log rotates, its files and the hashes of their records
 //	retired/              the keys and last receipts of earlier series
 //
@@ -31,6 +31,7 @@
 // (send.go). submit.go locks and retries around that, close.go adds what only a
 // close needs, and watch.go and watch_home.go repeat it for many homes.
 // lookups.go keeps the daily lookups beside all three, and rotation.go the ledger of a log that rotates.
+// move.go takes an install whose log has ended to a live one.
 //
 // Package internal/source knows how a home and a plain log differ, and package
 // internal/statedir the formats of the state folder's files.

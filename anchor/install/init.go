@@ -92,12 +92,12 @@ func (in *Install) init(ctx context.Context, opts InitOptions) error {
 	return in.state.WriteConfig(in.config)
 }
 
-// checkLogs makes sure that the policy has a log, and that a client can be made for each.
+// checkLogs makes sure that the policy has a live log, and that a client can be made for each.
 func checkLogs(p *policy.Policy) error {
-	if len(p.Logs) == 0 {
+	if len(p.Today().Logs) == 0 {
 		return remedy.Errorf(remedy.PolicyWithoutLog, "the policy names no log")
 	}
-	for _, log := range p.Logs {
+	for _, log := range p.Today().Logs {
 		if _, err := client.New(p, log, client.Options{}); err != nil {
 			return err
 		}

@@ -50,8 +50,12 @@ func (i interval) holds(t time.Time) bool { return !t.Before(i.start) && t.Befor
 func lookupPause(length time.Duration) time.Duration { return min(length/8, idleLookupAge) }
 
 // logsWithoutLookup returns the policy's logs from which no lookup of the interval is kept.
+// A log that has ended has only its final lookups to give.
 func (in *Install) logsWithoutLookup(now interval) []*policy.Log {
 	return slices.DeleteFunc(slices.Clone(in.policy.Logs), func(log *policy.Log) bool {
+		if log.End != nil {
+			return len(in.idsWithoutFinalLookup(log)) == 0
+		}
 		kept, _ := in.state.KeptLookups(in.ID(), log.Origin) // a folder that cannot be read fails again when it is written
 		return slices.ContainsFunc(kept, func(file statedir.KeptLookup) bool { return now.holds(file.AsOf) })
 	})
@@ -74,6 +78,9 @@ func (in *Install) keepLookups(ctx context.Context, opts client.Options, logs []
 }
 
 func (in *Install) keepLookup(ctx context.Context, opts client.Options, log *policy.Log, from time.Time) error {
+	if log.End != nil {
+		return in.keepFinalLookups(ctx, opts, log)
+	}
 	c, err := client.New(in.policy, log, opts)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package install
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
@@ -64,7 +65,7 @@ type reading struct {
 
 // readChain holds the chain against the latest statement.
 func (s *session) readChain(ctx context.Context, whole bool, purpose purpose) (reading, error) {
-	p := pass{source: s.source(), anchored: s.anchored(), saved: s.saved, purpose: purpose, progress: s.Progress, cuts: s.cuts()}
+	p := pass{source: s.source(), anchored: s.anchored(), ends: s.ends, saved: s.saved, purpose: purpose, progress: s.Progress, cuts: s.cuts()}
 	err := p.readSettled(ctx, whole)
 	if p.found.gapBeyondAnchor && s.learnsOfLater(ctx) {
 		return s.readChain(ctx, whole, purpose)
@@ -88,7 +89,7 @@ func (s *session) learnsOfLater(ctx context.Context) bool {
 		return false
 	}
 	known := s.anchored().Seq
-	_, err := s.lookUp(ctx)
+	err := s.lookUp(ctx)
 	return err == nil && s.anchored().Seq > known
 }
 
@@ -104,8 +105,9 @@ func (s *session) dropFrontier() {
 // A pass finds the records that may be anchored, and checks that they extend those that are.
 type pass struct {
 	source   source.Source
-	anchored *anchor.Statement // the latest statement, or one of no records
-	saved    statedir.Frontier // where an earlier pass ended
+	anchored *anchor.Statement  // the latest statement, or one of no records
+	ends     []*statedir.Latest // the last statements in logs that have ended, which still bind
+	saved    statedir.Frontier  // where an earlier pass ended
 	purpose  purpose
 	progress func(done, total int64) // may be nil
 	cuts     map[uint64]source.Cut
@@ -235,6 +237,19 @@ func (p *pass) scan(ctx context.Context, chain source.Snapshot, from statedir.Fr
 		}
 	}
 	startProverAtAnchor()
+	// brokenEnd is a statement in a log that has ended, whose records are not the chain's.
+	var brokenEnd *statedir.Latest
+	holdAgainstEnds := func() {
+		current := &tree
+		if found.prover != nil {
+			current = &found.prover.Tree
+		}
+		for _, end := range p.ends {
+			if end.Seq == current.Size() && end.Root != current.Root() {
+				brokenEnd = end
+			}
+		}
+	}
 
 	stamp := chain.Stamp()
 	opts := source.ReadOptions{From: from.Position(), Closing: p.purpose == toClose, Quick: p.quick, Root: p.anchored.Root, Cuts: p.cuts}
@@ -253,6 +268,7 @@ func (p *pass) scan(ctx context.Context, chain source.Snapshot, from statedir.Fr
 		}
 		found.end.Records = g.Last
 		found.dropped += g.Count()
+		holdAgainstEnds()
 		return nil
 	}
 	ending, err := chain.Read(ctx, opts, func(record *oatr.Record) error {
@@ -264,6 +280,7 @@ func (p *pass) scan(ctx context.Context, chain source.Snapshot, from statedir.Fr
 		}
 		found.end.Records = record.Records
 		found.end.MoveTo(record)
+		holdAgainstEnds()
 		if record.Broken {
 			p.noteBrokenLink(record.Records)
 		}
@@ -275,11 +292,16 @@ func (p *pass) scan(ctx context.Context, chain source.Snapshot, from statedir.Fr
 		}
 		return ctx.Err()
 	})
+	longerEnd := slices.IndexFunc(p.ends, func(end *statedir.Latest) bool { return end.Seq > found.end.Records })
 	switch {
 	case err != nil:
 		return err
 	case found.prover == nil || tree.Root() != p.anchored.Root:
-		return p.notAnExtension()
+		return p.notAnExtension(p.anchored.Seq)
+	case brokenEnd != nil:
+		return p.notAnExtension(brokenEnd.Seq)
+	case longerEnd >= 0:
+		return p.notAnExtension(p.ends[longerEnd].Seq)
 	case ending.SealMismatch != nil:
 		return ending.SealMismatch
 	}

@@ -86,6 +86,9 @@ func (s *session) cuts() map[uint64]source.Cut {
 		return nil
 	}
 	cuts := map[uint64]source.Cut{s.keptLookupSeq(): source.CutAtLookup}
+	for _, end := range s.ends {
+		cuts[end.Seq] = source.CutAtKey
+	}
 	retired, _ := s.RetiredIDs() // for a key that cannot be read, saveLedger makes the cut
 	for _, id := range retired {
 		last := s.state.RetiredStatement(id)

@@ -19,7 +19,7 @@ const maxConflicts = 3
 func (s *session) run(ctx context.Context, key statedir.Key, req request) error {
 	for conflicts := 0; ; conflicts++ {
 		// A refusal is not authenticated, so after a conflict a lookup says what the log has.
-		if !s.latestKnown || conflicts > 0 {
+		if !s.latestKnown || conflicts > 0 || s.inEndedLog() {
 			if err := s.catchUp(ctx); err != nil {
 				return err
 			}
@@ -38,11 +38,18 @@ func isConflict(err error) bool {
 
 // catchUp brings the state folder up to what the log has.
 func (s *session) catchUp(ctx context.Context) error {
-	receipt, err := s.lookUp(ctx)
-	if err != nil {
+	if err := s.lookUp(ctx); err != nil {
 		return err
 	}
-	s.status.Checked.Log = true
+	s.status.Checked.Log = !s.archiveAway
+	s.saveConfig()
+	s.redate(ctx)
+	s.saveReceipt()
+	return nil
+}
+
+// saveConfig saves what the session has learnt of the install's settings.
+func (s *session) saveConfig() {
 	if s.config.Log != s.log.Origin || s.config.Private != s.status.Private {
 		s.config.Log = s.log.Origin
 		s.config.Private = s.status.Private
@@ -50,10 +57,6 @@ func (s *session) catchUp(ctx context.Context) error {
 			s.status.warn("settings-not-saved", 0, "%v; anchoring goes on without them", err)
 		}
 	}
-	if receipt != nil {
-		s.saveReceipt(receipt)
-	}
-	return nil
 }
 
 // sendAndBeat is send for a state folder that may have stopped taking receipts. What
@@ -103,7 +106,7 @@ func (s *session) readToSend(ctx context.Context, req request) (reading, error) 
 	if req.close && !s.anchored().Close {
 		return s.readToClose(ctx)
 	}
-	return s.readChain(ctx, req.whole, toAnchor)
+	return s.readChain(ctx, req.whole || s.mustMove(), toAnchor)
 }
 
 // sendNext sends the statement about what was found, if it is called for. found is nil if the chain was not read.
@@ -116,12 +119,17 @@ func (s *session) sendNext(ctx context.Context, key statedir.Key, req request, f
 	isFirst := s.latest == nil
 	hasNews := next.Seq > last.Seq || req.close || s.isBeatDue(req)
 	switch {
+	case s.mustMove():
+		return s.move(ctx, key, next)
 	case isFirst, hasNews && !last.Close:
 		return s.signAndSubmit(ctx, key, next)
-	case req.confirm && !s.status.Checked.Log:
+	case req.confirm && !s.status.Checked.Log && !s.inEndedLog():
 		// Only the latest statement can be sent again, so this finds out a restored backup.
-		_, err := s.submit(ctx, last.Bytes())
-		return err
+		if _, err := s.submit(ctx, last.Bytes()); err != nil {
+			return err
+		}
+		s.redate(ctx)
+		s.saveReceipt()
 	}
 	return nil
 }
@@ -138,6 +146,10 @@ func (s *session) nextStatement(found *reading, closing bool) (*anchor.Statement
 	}
 	if next.Seq == 0 || s.status.Private {
 		next.Head = nil
+	}
+	if s.mustMove() {
+		next.Log = s.destination.Origin
+		return next, nil
 	}
 	if s.latest == nil {
 		next.Log = s.log.Origin
@@ -166,8 +178,8 @@ func (s *session) signAndSubmit(ctx context.Context, key statedir.Key, next *anc
 	}
 	s.status.Added += next.Seq - s.status.Anchored
 	s.status.Logged = true
-	s.adopt(&statedir.Latest{Statement: next, Index: logged.Receipt.Index, Checkpoint: logged.Checkpoint})
-	s.saveReceipt(logged.Receipt)
+	s.adoptLogged(logged)
+	s.saveReceipt()
 	return nil
 }
 
@@ -186,15 +198,33 @@ func (s *session) submit(ctx context.Context, leaf []byte) (*client.Logged, erro
 	return logged, err
 }
 
-// saveReceipt never stops anchoring, since the log has every receipt and only the key is needed to go on.
-func (s *session) saveReceipt(receipt *anchor.Receipt) {
-	s.saveErr = s.state.WriteReceipt(receipt)
+// saveReceipt saves the latest statement's, unless it is saved already. That never stops
+// anchoring, since the log has every receipt and only the key is needed to go on.
+func (s *session) saveReceipt() {
+	if s.latest == nil || s.latest == s.savedLatest || s.latest.Receipt == nil {
+		return
+	}
+	s.saveErr = s.replaceReceipt()
 	if s.saveErr != nil && s.saved.Unsent {
 		// The state must stop saying that nothing was ever sent.
 		// On a full disk even a failed write does that, by emptying the file.
 		s.saved = statedir.Frontier{}
 		_ = s.state.WriteFrontier(s.saved)
 	}
+}
+
+// replaceReceipt first puts the saved receipt aside, if the install has left its log.
+func (s *session) replaceReceipt() error {
+	if s.savedLatest != nil && s.savedLatest.Log != s.latest.Log {
+		if err := s.state.KeepLastReceipt(s.savedLatest); err != nil {
+			return err
+		}
+	}
+	if err := s.state.WriteReceipt(s.latest.Receipt); err != nil {
+		return err
+	}
+	s.savedLatest = s.latest
+	return nil
 }
 
 // saveFrontier lets the next submit start where this one's reading ended.

@@ -26,12 +26,21 @@ type session struct {
 	opts client.Options
 	// offline forbids any request.
 	offline bool
+	// writes says that the session holds the lock, and may save what it learns.
+	writes bool
 	// log is the one that holds the install's series, or nil until that is known.
 	log *policy.Log
 	// latest is nil if the install has made no statement, or if the session does not know of one.
 	latest *statedir.Latest
 	// latestKnown says that latest may be relied on, even if nil, until the log says otherwise.
 	latestKnown bool
+	// ends has the install's last known statement in each log that has ended (move.go).
+	ends []*statedir.Latest
+	// destination is the live log to move to, and archiveAway says that a log which has ended gave no final lookup.
+	destination *policy.Log
+	archiveAway bool
+	// savedLatest is what the saved receipt holds, or nil.
+	savedLatest *statedir.Latest
 	// saved is the frontier in the state folder.
 	saved statedir.Frontier
 	// status is what the operation will return.
@@ -56,6 +65,7 @@ func (in *Install) newSession(opts client.Options) (*session, error) {
 	latest, err := in.state.ReadReceipt(in.ID(), in.policy)
 	switch {
 	case err == nil:
+		s.savedLatest = latest
 		s.adopt(latest)
 	case errors.Is(err, fs.ErrNotExist):
 		s.latestKnown = s.saved.Unsent && s.log != nil
@@ -64,8 +74,10 @@ func (in *Install) newSession(opts client.Options) (*session, error) {
 	default:
 		s.status.warn("receipt-damaged", 0, "%v; the next statement replaces it with the log's copy", err)
 	}
+	s.recallEnds()
 	if s.log != nil {
 		s.status.Log = s.log.Origin
+		s.status.LogEnded = s.inEndedLog()
 	}
 	return s, nil
 }
@@ -74,17 +86,29 @@ func (in *Install) newSession(opts client.Options) (*session, error) {
 func (s *session) adopt(latest *statedir.Latest) {
 	s.latest = latest
 	s.latestKnown = true
-	s.log = latest.Checkpoint.Log
+	s.log = latest.Log
 
 	s.status.Log = s.log.Origin
+	s.status.LogEnded = s.inEndedLog()
 	s.status.Anchored = latest.Seq
 	s.status.Index = &latest.Index
 	s.status.Closed = latest.Close
-	s.status.Time, _ = latest.Checkpoint.Time()
+	s.status.Time = time.Time{}
+	if latest.Checkpoint != nil {
+		s.status.Time, _ = latest.Checkpoint.Time()
+	}
 	// A series that has left heads out never starts to publish them.
 	if latest.Seq > 0 && latest.Head == nil {
 		s.status.Private = true
 	}
+}
+
+// adoptLogged is adopt for a statement that a log has just given with its receipt.
+func (s *session) adoptLogged(logged *client.Logged) {
+	s.adopt(&statedir.Latest{
+		Statement: logged.Statement, Index: logged.Receipt.Index, Log: logged.Checkpoint.Log,
+		Receipt: logged.Receipt, Checkpoint: logged.Checkpoint,
+	})
 }
 
 // anchored returns the latest statement, or one of no records.
@@ -95,77 +119,93 @@ func (s *session) anchored() *anchor.Statement {
 	return s.latest.Statement
 }
 
-// lookUp asks the log for the latest statement. If the session did not
-// have that one, it adopts it and returns its receipt. Otherwise it returns nil.
-func (s *session) lookUp(ctx context.Context) (*anchor.Receipt, error) {
+// lookUp asks the log for the latest statement, and adopts it if the session did not have that one.
+func (s *session) lookUp(ctx context.Context) error {
 	answer, err := s.askOwnLog(ctx)
-	if err != nil {
-		return nil, err
+	if err != nil || s.inEndedLog() {
+		return err
 	}
 	had := s.latest
+	if had != nil && had.Log != s.log {
+		had = nil // the install has moved since
+	}
 	wentBack := had != nil && (answer.Statement == nil || answer.Index < had.Index)
 	if wentBack {
-		return nil, fmt.Errorf("%s: %w: it leaves out the statement at index %d, for which %s is the log's own receipt; "+
+		return fmt.Errorf("%s: %w: it leaves out the statement at index %d, for which %s is the log's own receipt; "+
 			"keep that file, and ask the operator whether the answer came from a cache or the log lost data",
 			s.log.Origin, client.ErrUntrusted, had.Index, s.ReceiptPath())
 	}
 	s.latestKnown = true
-	s.status.Log = s.log.Origin
+	if s.latest == nil {
+		s.status.Log = s.log.Origin
+		s.status.LogEnded = false
+	}
 
 	alreadyHad := had != nil && answer.Index == had.Index
 	if answer.Statement == nil || alreadyHad {
-		return nil, nil
+		return nil
 	}
-	logged, err := s.fetchReceipt(ctx, answer)
+	logged, err := s.fetchReceipt(ctx, answer.Statement, answer.Index, answer.Checkpoint.Size)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.adopt(&statedir.Latest{Statement: answer.Statement, Index: answer.Index, Checkpoint: logged.Checkpoint})
-	return logged.Receipt, nil
+	s.adoptLogged(logged)
+	return nil
 }
 
-// fetchReceipt gets the receipt for the statement in a lookup.
-func (s *session) fetchReceipt(ctx context.Context, answer *anchor.Answer) (*client.Logged, error) {
+// redate fetches the latest statement's receipt again if it has no time under a history. The new one
+// has the proof under which the policy of its day counts. If the log gives none, the statement stays undated.
+func (s *session) redate(ctx context.Context) {
+	if s.latest == nil || !s.status.Time.IsZero() || len(s.policy.Earlier) == 0 || s.archiveAway {
+		return
+	}
+	logged, err := s.fetchReceipt(ctx, s.latest.Statement, s.latest.Index, 0)
+	if err == nil && logged.Checkpoint.CheckQuorum() == nil {
+		s.adoptLogged(logged)
+	}
+}
+
+// fetchReceipt gets the receipt for a statement. laterSize, unless 0, is that of a checkpoint which has the policy's quorum.
+func (s *session) fetchReceipt(ctx context.Context, statement *anchor.Statement, index, laterSize uint64) (*client.Logged, error) {
 	c, err := client.New(s.policy, s.log, s.opts)
 	if err != nil {
 		return nil, err
 	}
 	// The earliest receipt has the best time, but may predate the policy's witnesses.
-	logged, err := c.Receipt(ctx, answer.Index, 0)
-	if err == nil && logged.Checkpoint.CheckQuorum() != nil {
-		logged, err = c.Receipt(ctx, answer.Index, answer.Checkpoint.Size)
+	logged, err := c.Receipt(ctx, index, 0)
+	if err == nil && logged.Checkpoint.CheckQuorum() != nil && laterSize > 0 {
+		logged, err = c.Receipt(ctx, index, laterSize)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if !bytes.Equal(logged.Receipt.Leaf, answer.Statement.Bytes()) {
+	if !bytes.Equal(logged.Receipt.Leaf, statement.Bytes()) {
 		return nil, fmt.Errorf("%s: %w: its receipt for index %d is not for the statement in its lookup",
-			s.log.Origin, client.ErrUntrusted, answer.Index)
+			s.log.Origin, client.ErrUntrusted, index)
 	}
 	return logged, nil
 }
 
 // askOwnLog looks the install up in its log, which it may have to find first.
 func (s *session) askOwnLog(ctx context.Context) (*anchor.Answer, error) {
-	if s.log == nil {
-		return s.findLog(ctx)
+	if s.log == nil || s.inEndedLog() {
+		return s.findSeries(ctx)
 	}
 	return s.askLog(ctx, s.log, s.ID(), s.opts)
 }
 
-// findLog sets s.log to the log that knows the install, so that adding a log to the policy moves
+// findLog returns the live log that knows the install, so that adding a log to the policy moves
 // nobody. Only once all have said that they do not know it does it choose the one that ranks first.
-func (s *session) findLog(ctx context.Context) (*anchor.Answer, error) {
+func (s *session) findLog(ctx context.Context) (*policy.Log, *anchor.Answer, error) {
 	logs := rankLogs(s.policy, s.ID())
 	if len(logs) == 0 {
-		return nil, remedy.Errorf(remedy.WrongSavedPolicy, "%s names no log", s.state.File(statedir.PolicyFile))
+		return nil, nil, remedy.Errorf(remedy.WrongSavedPolicy, "%s names no log", s.state.File(statedir.PolicyFile))
 	}
 	var doubt error
 	for _, log := range logs {
 		answer, err := s.askLog(ctx, log, s.ID(), s.opts)
 		if err == nil && answer.Statement != nil {
-			s.log = log
-			return answer, nil
+			return log, answer, nil
 		}
 		if err == nil && len(logs) > 1 {
 			err = checkFresh(answer)
@@ -175,10 +215,9 @@ func (s *session) findLog(ctx context.Context) (*anchor.Answer, error) {
 		}
 	}
 	if doubt != nil {
-		return nil, doubt
+		return nil, nil, doubt
 	}
-	s.log = logs[0]
-	return &anchor.Answer{}, nil
+	return logs[0], &anchor.Answer{}, nil
 }
 
 // askLog returns one log's verified answer about an id.
@@ -203,13 +242,13 @@ func checkFresh(answer *anchor.Answer) error {
 	return nil
 }
 
-// rankLogs orders the policy's logs by SHA-256(id ‖ origin), highest first, which spreads installs over them.
+// rankLogs orders the policy's live logs by SHA-256(id ‖ origin), highest first, which spreads installs over them.
 func rankLogs(p *policy.Policy, id anchor.ID) []*policy.Log {
 	score := func(log *policy.Log) []byte {
 		sum := sha256.Sum256(append(id[:], log.Origin...))
 		return sum[:]
 	}
-	return slices.SortedFunc(slices.Values(p.Logs), func(a, b *policy.Log) int {
+	return slices.SortedFunc(slices.Values(p.Today().Logs), func(a, b *policy.Log) int {
 		return bytes.Compare(score(b), score(a))
 	})
 }

@@ -18,6 +18,10 @@ const statusTimeout = 10 * time.Second
 type Status struct {
 	ID  anchor.ID `json:"install"`
 	Log string    `json:"log,omitempty"`
+	// LogEnded says that Log has ended, so that the install's next statement moves it, unless it is closed.
+	// MovedFrom is the log that this call moved it from.
+	LogEnded  bool   `json:"logEnded,omitempty"`
+	MovedFrom string `json:"movedFrom,omitempty"`
 	// Records counts the sealed records, or a plain log's complete lines. Anchored
 	// of them are in the latest statement, and Added of those are new in this call.
 	Records  uint64 `json:"records"`
@@ -78,8 +82,11 @@ func (in *Install) Status(ctx context.Context, opts *client.Options) (*Status, e
 func (s *session) lookUpBriefly(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	_, err := s.lookUp(ctx)
-	s.status.Checked.Log = err == nil
+	err := s.lookUp(ctx)
+	s.status.Checked.Log = err == nil && !s.archiveAway
+	if err == nil {
+		s.redate(ctx)
+	}
 	if s.latestKnown && errors.Is(err, client.ErrUnreachable) {
 		s.status.warn("unreachable", 0, "%v; so this is by what the install remembers, and the log may know of more", err)
 		return nil

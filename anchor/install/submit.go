@@ -104,6 +104,7 @@ func (in *Install) attempt(ctx context.Context, opts client.Options, req request
 	if err != nil {
 		return nil, err
 	}
+	s.writes = true
 	key, err := s.state.ReadKey()
 	if err != nil {
 		return nil, err

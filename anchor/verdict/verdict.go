@@ -67,7 +67,7 @@ var gravestFirst = []struct {
 	}},
 	{Refused, []string{Error}},
 	{NotEstablished, []string{
-		"stale", "untrusted", "unreachable", "declared", "partial", "not-admitted", "unproved", "not-audited",
+		"stale", "untrusted", "unreachable", "declared", "partial", "not-admitted", "retired", "unproved", "not-audited",
 		"storage", "stalled", "behind",
 		"unverified", "payload-missing", "payload-aged-out", "untimed",
 	}},

@@ -22,7 +22,8 @@ func newInitCommand() *cobra.Command {
 		Long: `Make an install's key, keep its policy, and print its id.
 
 It uses no network and leaves the recorder's files alone. Run it again to take a
-new policy, or to rebuild the state around a key: the key and the settings stay.`,
+new policy or a history, or to rebuild the state around a key: the key and the
+settings stay.`,
 		Example: `  anchorlog init ~/agent --policy policy
   anchorlog init ~/app-anchor --policy policy --file /var/log/app/audit.log
   anchorlog init ~/app-anchor --policy policy --file /var/log/app/audit.log --rotated 'audit.log.*'`,

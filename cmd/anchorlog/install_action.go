@@ -118,7 +118,7 @@ func installFinding(err error) *oatr.Fault {
 	case errors.Is(err, client.ErrUntrusted):
 		finding.Reason = "untrusted"
 		finding.Detail += `; if the log's operator has announced a new policy, give it to "anchorlog init"`
-	case refused && problem.Reason == "not-admitted":
+	case refused && (problem.Reason == "not-admitted" || problem.Reason == "retired"):
 		finding.Reason = problem.Reason
 	case errors.Is(err, client.ErrUnreachable):
 		finding.Reason = "unreachable"

@@ -37,7 +37,9 @@ behind is not a failure; a chain that cannot be anchored is.`,
 			printSuccess: func(w io.Writer, in *install.Install, s *install.Status) {
 				printStatusHeadline(w, s)
 				printStatusDetails(w, in, s)
-				if s.Records > s.Anchored || s.Index == nil {
+				if s.LogEnded && !s.Closed {
+					fmt.Fprintf(w, "To move to a live log: anchorlog submit %s\n", homeArgs(args[0], flags.state))
+				} else if s.Records > s.Anchored || s.Index == nil {
 					fmt.Fprintf(w, "To anchor now: anchorlog submit %s\n", homeArgs(args[0], flags.state))
 				}
 			},
@@ -65,6 +67,8 @@ func printStatusHeadline(w io.Writer, s *install.Status) {
 	case s.Records > s.Anchored:
 		fmt.Fprintf(w, "Behind by %s: %d of %d anchored.\n",
 			display.Count(s.Records-s.Anchored, "record"), s.Anchored, s.Records)
+	case s.LogEnded:
+		fmt.Fprintf(w, "Not moved yet: %s, all anchored in a log that has ended.\n", records)
 	default:
 		fmt.Fprintf(w, "Up to date: %s, all anchored.\n", records)
 	}
@@ -98,5 +102,8 @@ func printStatusDetails(w io.Writer, in *install.Install, s *install.Status) {
 		row("latest", witnessedAt(s))
 	default:
 		row("latest", witnessedAt(s)+" (not confirmed with the log)")
+	}
+	if s.LogEnded {
+		row("ended", display.Text(s.Log)+" takes no more statements")
 	}
 }

@@ -60,7 +60,10 @@ func checkLookupInterval(cmd *cobra.Command, interval time.Duration) error {
 
 func printSubmitted(w io.Writer, in *install.Install, s *install.Status) {
 	total := display.Count(s.Anchored, "record")
+	printMoved(w, s)
 	switch {
+	case s.MovedFrom != "" && s.Added == 0:
+		fmt.Fprintf(w, "Anchored %s again at %s.\n", total, witnessedAt(s))
 	case s.Added > 0:
 		fmt.Fprintf(w, "Anchored %s (%d new) at %s.\n", total, s.Added, witnessedAt(s))
 	case s.Closed:
@@ -107,12 +110,19 @@ new series with "anchorlog init --new-key".`,
 }
 
 func printClosed(w io.Writer, in *install.Install, s *install.Status) {
+	printMoved(w, s)
 	verb := "Already closed"
 	if s.Logged {
 		verb = "Closed"
 	}
 	fmt.Fprintf(w, "%s with %s, at %s.\n", verb, display.Count(s.Anchored, "record"), witnessedAt(s))
 	printReceiptPath(w, in, s)
+}
+
+func printMoved(w io.Writer, s *install.Status) {
+	if s.MovedFrom != "" {
+		fmt.Fprintf(w, "Moved from %s, which has ended, to %s. The id stays.\n", display.Text(s.MovedFrom), display.Text(s.Log))
+	}
 }
 
 // printReceiptPath says where the receipt is. It says nothing if the receipt

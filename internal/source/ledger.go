@@ -103,7 +103,7 @@ type run struct {
 type Cut string
 
 const (
-	// CutAtKey is for an earlier key's last statement, which every audit checks.
+	// CutAtKey is for the last statement of an earlier key, or in a log that has ended, which every audit checks.
 	CutAtKey Cut = "key"
 	// CutAtLookup is for a kept lookup, at which a period can end.
 	CutAtLookup Cut = "lookup"

@@ -52,11 +52,16 @@ func (d Dir) KeptLookups(id anchor.ID, origin string) ([]KeptLookup, error) {
 
 // KeepLookup saves a lookup from the log with that origin, under its as-of time.
 func (d Dir) KeepLookup(lookup *anchor.Lookup, origin string, asOf time.Time) error {
-	folder := keptLookupsOf(lookup.ID, origin)
+	return d.writeAmongLookups(lookup.ID, origin, asOf.UTC().Format(keptLookupLayout), lookup.Bytes())
+}
+
+// writeAmongLookups saves a file in the folder of an id's lookups from one log.
+func (d Dir) writeAmongLookups(id anchor.ID, origin, name string, data []byte) error {
+	folder := keptLookupsOf(id, origin)
 	if err := d.Around(func() error { return durable.MkdirAll(d.File(folder), 0o700) }); err != nil {
 		return err
 	}
-	return d.write(filepath.Join(folder, asOf.UTC().Format(keptLookupLayout)), lookup.Bytes())
+	return d.write(filepath.Join(folder, name), data)
 }
 
 // triedFile lies among a log's kept lookups. It is empty, and only its time of change means anything.
@@ -64,11 +69,7 @@ const triedFile = "tried"
 
 // NoteLookupTried records that a log is now being asked for a lookup to keep, so that other processes need not ask again at once.
 func (d Dir) NoteLookupTried(id anchor.ID, origin string) error {
-	folder := keptLookupsOf(id, origin)
-	if err := d.Around(func() error { return durable.MkdirAll(d.File(folder), 0o700) }); err != nil {
-		return err
-	}
-	return d.write(filepath.Join(folder, triedFile), nil)
+	return d.writeAmongLookups(id, origin, triedFile, nil)
 }
 
 // LookupTried returns the time of the last [Dir.NoteLookupTried], or zero.

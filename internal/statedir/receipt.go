@@ -14,21 +14,29 @@ import (
 // A Latest is an install's latest statement, as far as it knows.
 type Latest struct {
 	*anchor.Statement
-	// Index is the statement's place in the log, and Checkpoint is that of its receipt.
-	Index      uint64
+	// Index is the statement's place in Log.
+	Index uint64
+	Log   *policy.Log
+	// Receipt is nil if the statement is known only from the last word of a log that has ended.
+	Receipt *anchor.Receipt
+	// Checkpoint is the receipt's. It is also nil if that is from an earlier policy of a history, and lacks the proof for its pin.
 	Checkpoint *policy.Checkpoint
 }
 
 // ReadReceipt returns the statement in the saved receipt, which need not have today's quorum.
 // If there is no receipt, or it is that of another key than id, the error wraps fs.ErrNotExist.
 func (d Dir) ReadReceipt(id anchor.ID, p *policy.Policy) (*Latest, error) {
-	file, err := durable.ReadFile(d.File(ReceiptFile), anchor.MaxReceiptSize)
+	return readReceipt(d.File(ReceiptFile), id, p)
+}
+
+func readReceipt(path string, id anchor.ID, p *policy.Policy) (*Latest, error) {
+	file, err := durable.ReadFile(path, anchor.MaxReceiptSize)
 	if err != nil {
 		return nil, err
 	}
 	latest, err := openReceipt(file, id, p)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", d.File(ReceiptFile), err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return latest, nil
 }
@@ -45,11 +53,24 @@ func openReceipt(file []byte, id anchor.ID, p *policy.Policy) (*Latest, error) {
 	if statement.ID != id {
 		return nil, fs.ErrNotExist // an earlier key left it
 	}
-	checkpoint, err := receipt.VerifyWithoutQuorum(p)
-	if err != nil {
+	latest := &Latest{Statement: statement, Index: receipt.Index, Receipt: receipt}
+	latest.Checkpoint, err = receipt.VerifyWithoutQuorum(p)
+	if err == nil {
+		latest.Log = latest.Checkpoint.Log
+		return latest, nil
+	}
+	if !errors.Is(err, policy.ErrUntrusted) {
 		return nil, err
 	}
-	return &Latest{Statement: statement, Index: receipt.Index, Checkpoint: checkpoint}, nil
+	// A key that has left the policy dates nothing without a pin. It still shows the install where its own statement went.
+	for _, earlier := range p.Earlier {
+		checkpoint, err := receipt.VerifyWithoutQuorum(earlier.Policy)
+		if err == nil {
+			latest.Log = p.Log(checkpoint.Origin)
+			return latest, nil
+		}
+	}
+	return nil, err
 }
 
 // HasReceipt reports whether a receipt is saved, whatever it holds.

@@ -9,7 +9,8 @@
 //	frontier.json         where the anchored records end (frontier.go)
 //	rotation.json         the files of a log that rotates, and their hashes (ledger.go)
 //	retired/              the keys and last receipts of earlier series (retired.go)
-//	lookups/              lookups from earlier days, at which a period can end (lookups.go)
+//	lookups/              lookups from earlier days, at which a period can end (lookups.go),
+//	                      and the last word of each log that has ended (ended.go)
 //	lock                  held by whoever changes the others
 //
 // This package knows the files' formats. Package install decides what to write

@@ -24,7 +24,7 @@ var hints = map[remedy.Kind]string{
 	remedy.OtherKey:           `; run "anchorlog init" again to go on with that key`,
 	remedy.WrongSavedPolicy:   `; run "anchorlog init" again with the right policy`,
 	remedy.PolicyWithoutLog:   `; add the line that "anchorlog log init" printed`,
-	remedy.PolicyDropsHistory: `; keep that log's line in it, or start a new series with --new-key`,
+	remedy.PolicyDropsHistory: `; keep that log's line in it, give a history ("anchorlog policy succeed"), or start a new series with --new-key`,
 
 	remedy.PlainLogNotDropped: `; let its files rotate and delete the old ones, or show only a period with "anchorlog pack --since"`,
 	remedy.OtherRecorder: `; "anchorlog pack --since" shows only a period of any home. If only anchorlog records here, ` +
