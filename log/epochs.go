@@ -2,8 +2,11 @@ package log
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/mod/sumdb/note"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
@@ -33,7 +36,7 @@ type epoch struct {
 }
 
 // commitEpoch commits the map and queues an epoch for it, if one is due.
-func (s *state) commitEpoch(tiles *registry.Tiles) {
+func (s *state) commitEpoch(tiles *registry.Tiles, signer note.Signer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	about := s.checkpoint
@@ -44,15 +47,25 @@ func (s *state) commitEpoch(tiles *registry.Tiles) {
 	leaf := (&anchor.Epoch{Map: s.registry.Commit(), Checkpoint: about.Note}).Bytes()
 	cosigned, hasTime := about.Time()
 	fromBeforeStart := s.epoch == nil && hasTime && time.Since(cosigned) > 2*storage.RepublishInterval
+	// A history that drops the earlier key could not open a lookup under such an epoch.
+	fromEarlierKey := s.epoch == nil && !isSignedBy(about, signer)
 	e := &epoch{
 		write:   newWrite(anchor.ID{}, leaf),
 		about:   about,
 		created: time.Now(),
-		usable:  about.CheckQuorum() == nil && !fromBeforeStart,
+		usable:  about.CheckQuorum() == nil && !fromBeforeStart && !fromEarlierKey,
 	}
 	s.replaceEpochLocked(e, tiles)
 	s.enqueueLocked(e.write)
 	s.derived.SaveIfDue(s.registry)
+}
+
+// isSignedBy reports whether a checkpoint was signed with this one of its log's keys.
+func isSignedBy(c *policy.Checkpoint, signer note.Signer) bool {
+	return slices.ContainsFunc(c.Log.Keys, func(key note.Verifier) bool {
+		_, err := note.Open(c.Note, note.VerifierList(key))
+		return err == nil && key.KeyHash() == signer.KeyHash()
+	})
 }
 
 // replaceEpochLocked has lookups answered under an epoch that commits to the map as it now stands.

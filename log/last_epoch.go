@@ -19,7 +19,7 @@ import (
 // tendEpoch is the follower's step after each read.
 func (l *Log) tendEpoch(ctx context.Context) {
 	if !l.Retired() {
-		l.state.commitEpoch(l.tree.Tiles)
+		l.state.commitEpoch(l.tree.Tiles, l.cfg.Signer)
 		return
 	}
 	if err := l.settleLastEpoch(ctx); err != nil && ctx.Err() == nil && l.complaints.Due() {
