@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
@@ -82,6 +83,23 @@ func parseLogState(file []byte, origin string) (logState, error) {
 		cosigned = nil // the write was torn
 	}
 	return logState{head, cosigned}, nil
+}
+
+// LastCosigned returns the checkpoint that the witness in dir last cosigned for a log. The witness need not be running.
+func LastCosigned(dir, origin string) ([]byte, error) {
+	path := logStatePath(dir, origin)
+	file, err := durable.ReadFile(path, maxLogStateSize)
+	if err != nil {
+		return nil, err
+	}
+	state, err := parseLogState(file, origin)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if len(state.cosigned) == 0 {
+		return nil, fmt.Errorf("%s holds no cosigned checkpoint", path)
+	}
+	return state.cosigned, nil
 }
 
 // writeInPlace never creates the file, so state that vanishes under a running

@@ -141,11 +141,13 @@ func writeNewPolicy(cmd *cobra.Command, draft policyfile.Draft, output policyOut
 	if err != nil {
 		return err
 	}
-	for _, log := range composed.Policy.Logs {
-		fmt.Fprintf(cmd.ErrOrStderr(), "log      %s\n", display.Text(log.Origin))
+	// No checksum covers a URL, so only the user can see that one was cut short.
+	described := policyfile.Describe(composed.Policy)
+	for _, log := range described.Logs {
+		fmt.Fprintf(cmd.ErrOrStderr(), "log      %s\n", display.Text(log.Origin+" "+describeURL(log.URL)))
 	}
-	for _, w := range composed.Policy.Witnesses {
-		fmt.Fprintf(cmd.ErrOrStderr(), "witness  %s\n", display.Text(w.Name))
+	for _, w := range described.Witnesses {
+		fmt.Fprintf(cmd.ErrOrStderr(), "witness  %s\n", display.Text(w.Name+" "+describeURL(w.URL)))
 	}
 	fmt.Fprintln(cmd.ErrOrStderr(), composed.Quorum)
 	for _, warning := range composed.Warnings {

@@ -3,22 +3,26 @@ package policyfile
 import (
 	"cmp"
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
-	"github.com/anchorlog/anchorlog/internal/httpclient"
 	"github.com/anchorlog/anchorlog/internal/remedy"
 )
 
 // pinLeaving ends a log at the largest checkpoint that has a quorum. The largest of its mirrors must hold that.
 func (p *pinner) pinLeaving(ctx context.Context, log *policy.Log, mirrors []mirror) (pinned, error) {
-	isOpen := p.takesStatements(ctx, log)
+	isOpen, err := p.takesStatements(ctx, log)
+	if err != nil {
+		return pinned{}, unsettled("%w", err)
+	}
 	if isOpen && !p.Unconfirmed {
 		return pinned{}, unsettled("%w", remedy.Errorf(remedy.LogStillOpen, "it still takes statements, and no audit would demand those"))
 	}
@@ -47,25 +51,32 @@ func (p *pinner) pinLeaving(ctx context.Context, log *policy.Log, mirrors []mirr
 	return pinned{checkpoint: last, end: end}, nil
 }
 
-// takesStatements sends the log an empty statement, which cannot be accepted. A log that is open
-// calls it malformed. One that is retired, an archive, and a server that is gone answer otherwise.
-func (p *pinner) takesStatements(ctx context.Context, log *policy.Log) bool {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, log.URL+"/v1/statements", http.NoBody)
+// takesStatements sends the log a statement that follows one which does not exist, and so cannot be accepted.
+// A log that is retired, and an archive, refuse it as "retired". Any other refusal is from a log that is open, or too busy to say.
+func (p *pinner) takesStatements(ctx context.Context, log *policy.Log) (bool, error) {
+	_, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
-		return false
+		return false, err
 	}
-	resp, err := httpclient.WithoutRedirects(p.HTTP).Do(req)
+	orphan := anchor.Statement{Root: anchor.NewProver(anchor.Tree{}).Root(), Prev: anchor.LeafHash(nil)}
+	leaf, err := orphan.Sign(key)
 	if err != nil {
-		return false
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusBadRequest || client.ReadProblem(resp).Reason == "" {
-		return false
+		return false, err
 	}
 	// Its successor may have taken over its address.
-	return p.servedCheckpoint(ctx, log) != nil
+	if p.servedCheckpoint(ctx, log) == nil {
+		return false, nil
+	}
+	c, err := p.clientAt(p.old, log.Origin, log.URL)
+	if err != nil {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	_, err = c.Submit(ctx, leaf)
+	// A refusal without a reason is from a server that has only the log's files.
+	refusal, refused := errors.AsType[*client.Problem](err)
+	return refused && refusal.Reason != "" && refusal.Status != http.StatusGone, nil
 }
 
 // servedCheckpoint returns the checkpoint at the log's own URL, or nil.

@@ -14,6 +14,8 @@ import (
 // keyID is what marks a word as a public key, even if its end was cut off.
 var keyID = regexp.MustCompile(`\+[0-9a-f]{8}\+`)
 
+var lineEnd = regexp.MustCompile(`\r\n?|\n`)
+
 // A Line is a log's or a witness's line of a policy.
 type Line struct {
 	IsLog bool
@@ -68,23 +70,25 @@ func FindLines(text string) ([]Line, error) {
 	return lines, nil
 }
 
+const quoteMarks = "`'\"“”‘’<>(),;*"
+
 // A word knows the number of its line.
 type word struct {
 	text string
 	line int
 }
 
-// splitWords leaves out comments, and the marks with which mail and chat programs quote text.
+// splitWords leaves out comments, the marks with which mail and chat programs quote text, and those that end a sentence.
 func splitWords(text string) []word {
 	isBreak := func(r rune) bool { return unicode.IsSpace(r) || unicode.In(r, unicode.Cc, unicode.Cf) }
 	var words []word
-	for i, line := range strings.Split(text, "\n") {
+	for i, line := range lineEnd.Split(text, -1) {
 		fields := strings.FieldsFunc(line, isBreak)
 		if len(fields) > 0 && fields[0][0] == '#' {
 			continue
 		}
 		for _, field := range fields {
-			bare := strings.Trim(field, "`'\"“”‘’<>,;")
+			bare := strings.TrimRight(strings.TrimLeft(field, quoteMarks), quoteMarks+".!?")
 			if bare != "" {
 				words = append(words, word{text: bare, line: i + 1})
 			}

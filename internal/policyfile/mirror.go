@@ -20,6 +20,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
 	"github.com/anchorlog/anchorlog/internal/tile"
+	"github.com/anchorlog/anchorlog/witness"
 )
 
 // epochWindow is how many leaves are searched for an epoch at a time.
@@ -42,7 +43,7 @@ func (p *pinner) openMirror(ctx context.Context, place string, log *policy.Log) 
 		return mirror{}, fmt.Errorf("reading the mirror: %w", err)
 	}
 	for _, folder := range tile.Folders(place, log.Origin) {
-		text, err := durable.ReadFile(filepath.Join(folder, "checkpoint"), policy.MaxCheckpointSize)
+		text, err := readCheckpoint(place, folder, log.Origin)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -59,6 +60,18 @@ func (p *pinner) openMirror(ctx context.Context, place string, log *policy.Log) 
 	}
 	return mirror{}, fmt.Errorf("%s has no copy of the log %s; name the folder of a monitor, of a keeping witness, or of the log",
 		place, log.Origin)
+}
+
+// readCheckpoint returns the checkpoint of a folder of tiles within place. A keeping witness stores it apart from them.
+func readCheckpoint(place, folder, origin string) ([]byte, error) {
+	text, err := durable.ReadFile(filepath.Join(folder, "checkpoint"), policy.MaxCheckpointSize)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return text, err
+	}
+	if _, err := os.Stat(filepath.Join(folder, "tile")); err != nil {
+		return nil, err
+	}
+	return witness.LastCosigned(place, origin)
 }
 
 func (p *pinner) openServedMirror(ctx context.Context, address, originHash string, log *policy.Log) (mirror, error) {

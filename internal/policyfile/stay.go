@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -13,13 +14,17 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/retry"
 )
+
+// publishTimeout is how long a log may take to publish a checkpoint that has been cosigned.
+const publishTimeout = 5 * time.Second
 
 // pinStaying pins a log that both policies have at its latest checkpoint.
 func (p *pinner) pinStaying(ctx context.Context, log *policy.Log) (pinned, error) {
 	// The witnesses are asked first, so that a busy log is not behind their answers.
 	held := p.askWitnesses(ctx, log)
-	latest, source, err := p.latestCheckpoint(ctx, log)
+	latest, source, err := p.awaitCheckpoint(ctx, log, held)
 	if err != nil {
 		return pinned{}, unsettled("%w", err)
 	}
@@ -48,6 +53,31 @@ func (p *pinner) pinStaying(ctx context.Context, log *policy.Log) (pinned, error
 			"beyond the pin, and can lose its time. Switch the log first, and then make this history again from the same two files", log.Origin)
 	}
 	return pinned{checkpoint: latest}, nil
+}
+
+// awaitCheckpoint is latestCheckpoint for a log that is not behind a quorum of its old witnesses. A busy log is that for a
+// moment, since it publishes a checkpoint after they have cosigned it. One that stays behind has been wound back.
+func (p *pinner) awaitCheckpoint(ctx context.Context, log *policy.Log, held []holding) (*policy.Checkpoint, registry.Source, error) {
+	deadline := time.Now().Add(publishTimeout)
+	for {
+		latest, source, err := p.latestCheckpoint(ctx, log)
+		if err != nil {
+			return nil, nil, err
+		}
+		var ahead []*policy.Witness
+		for _, h := range held {
+			if h.checkpoint != nil && h.checkpoint.Size > latest.Size {
+				ahead = append(ahead, h.witness)
+			}
+		}
+		if len(ahead) == 0 || !p.old.IsQuorum(ahead) {
+			return latest, source, nil
+		}
+		if time.Now().After(deadline) || !retry.Sleep(ctx, publishTimeout/20) {
+			return nil, nil, fmt.Errorf("it shows %d leaves, and a quorum of its old witnesses (%s) has cosigned more. "+
+				"Try again once it is ready; if that does not help, it has lost leaves", latest.Size, namesOf(ahead))
+		}
+	}
 }
 
 // latestCheckpoint asks a log for a checkpoint with the quorum of either policy, and also returns where its tiles are.
