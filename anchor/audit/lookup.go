@@ -13,6 +13,8 @@ import (
 type Found struct {
 	Statement
 	Log string `json:"log"`
+	// Policy is the number of the earlier policy under which the statement has its time, or 0 for today's.
+	Policy int `json:"policy,omitempty"`
 	// Receipt has the policy's quorum. It is nil if the log gave none that does.
 	Receipt []byte `json:"-"`
 }
@@ -97,6 +99,9 @@ func (s *series) withReceipt(ctx context.Context, statement *loggedStatement, le
 		},
 		Log: s.log.Origin,
 	}
+	if !statement.time.IsZero() {
+		found.Policy = statement.checkpoint.EarlierPolicy()
+	}
 	for _, minSize := range []uint64{0, s.answer.Checkpoint.Size} {
 		logged, err := fetchReceipt(ctx, s.online, statement.index, minSize)
 		if err != nil || !bytes.Equal(logged.Receipt.Leaf, leaf) {
@@ -109,6 +114,7 @@ func (s *series) withReceipt(ctx context.Context, statement *loggedStatement, le
 		found.Receipt = logged.Receipt.Bytes()
 		if found.Time.IsZero() || witnessed.Before(found.Time) {
 			found.Time = witnessed
+			found.Policy = logged.Checkpoint.EarlierPolicy()
 		}
 		break
 	}

@@ -154,6 +154,9 @@ func (e *export) printHowToAudit(cmd *cobra.Command, r *audit.Report) {
 	}
 	fmt.Fprintf(out, "Wrote %s, as of %s. An auditor checks it with:\n  anchorlog audit %s --policy FILE%s\n",
 		display.Text(e.out), display.Time(r.AsOf), display.ShellWord(e.out), arguments)
+	if len(e.opts.Policy.Earlier) > 0 {
+		fmt.Fprintln(out, "FILE is the history that this was made with.")
+	}
 	// Suggesting this evidence's own time would let its maker choose what it has to cover.
 	if e.opts.Until.IsZero() {
 		fmt.Fprint(out, "After 15 minutes, the auditor adds --as-of with the time that it has to cover. ")

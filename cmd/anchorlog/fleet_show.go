@@ -63,7 +63,7 @@ type readerFlags struct {
 
 func (f *readerFlags) add(cmd *cobra.Command) {
 	f.Add(cmd)
-	cmd.Flags().StringVar(&f.policyPath, "policy", "", "use this policy `FILE` in place of the folder's")
+	cmd.Flags().StringVar(&f.policyPath, "policy", "", "use this policy or history `FILE` in place of the folder's")
 }
 
 func (f *readerFlags) open(cmd *cobra.Command, dir string) (*keeper.Reader, error) {

@@ -92,12 +92,14 @@ func (c *lookupCall) printText(w io.Writer, r *audit.Report, found *audit.Found)
 		return
 	}
 	fmt.Fprintf(w, "%s anchored, as of %s\n", display.Count(r.Anchored, "record"), display.Time(r.AsOf))
-	fmt.Fprintf(w, "The statement at index %d of %s covers %s, with the root %s, and existed by %s.\n",
-		found.Index, display.Text(found.Log), display.Count(found.Records, "record"), found.Root, display.Time(found.Time))
+	fmt.Fprintf(w, "The statement at index %d of %s covers %s, with the root %s, and existed by %s%s.\n",
+		found.Index, display.Text(found.Log), display.Count(found.Records, "record"), found.Root, display.Time(found.Time),
+		report.UnderPolicy(found.Policy))
 	if found.Closed {
 		fmt.Fprintln(w, "It closes the series.")
 	}
 	if c.record > 0 {
 		fmt.Fprintf(w, "That it is the first to cover record %d, and was accepted, is the log's word.\n", c.record)
 	}
+	report.PrintEndedLogs(w, r)
 }

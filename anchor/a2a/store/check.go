@@ -68,6 +68,9 @@ func (s *Store) Check(ctx context.Context, opts CheckOptions) (*Checked, error) 
 				return err
 			}
 			fromLogs = append(fromLogs, findings...)
+			if err := s.noteEndedLogs(ctx, result); err != nil {
+				return err
+			}
 		}
 		// Pairing needs every party's chains, but the result lists only those in view.
 		result.Chains = slices.DeleteFunc(slices.Clone(chains), func(c a2a.Chain) bool { return s.hides(c.Party) })
@@ -135,6 +138,24 @@ func (s *Store) noteUnconfirmed(ctx context.Context, result *Checked) error {
 			"so a record that is dated after its anchor may not show.", id)
 	}
 	return err
+}
+
+// noteEndedLogs says for which logs the history of policies, and no fresh lookup, vouches that nothing more was anchored.
+func (s *Store) noteEndedLogs(ctx context.Context, result *Checked) error {
+	p, err := s.Policy(ctx)
+	if err != nil {
+		return err
+	}
+	for _, log := range p.Logs {
+		if log.End == nil {
+			continue
+		}
+		result.notef("The log %s has ended, says the store's history of policies, and was asked for its last word.", log.Origin)
+		if log.End.Unconfirmed {
+			result.notef("No quorum of witnesses confirmed where the log %s ended, so records withheld from its end may not show.", log.Origin)
+		}
+	}
+	return nil
 }
 
 // noteUnchecked says what a pass says nothing about, though it may have no finding.

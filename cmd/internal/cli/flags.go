@@ -28,7 +28,7 @@ func AddPolicyFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("policy", "", "the C2SP tlog-policy `FILE` that names the logs and witnesses to trust, or a history of such files")
 }
 
-// ReadPolicy reads the file of a --policy flag, and warns if it is a weak one.
+// ReadPolicy reads the file of a --policy flag, and warns if it is a weak one, or has an unconfirmed end.
 func ReadPolicy(cmd *cobra.Command, path string) (*policy.Policy, error) {
 	if path == "" {
 		return nil, Usagef(cmd, "--policy FILE is required")
@@ -39,6 +39,11 @@ func ReadPolicy(cmd *cobra.Command, path string) (*policy.Policy, error) {
 	}
 	for _, warning := range p.Warnings() {
 		Warnf(cmd, "%s: %s", path, warning)
+	}
+	for _, log := range p.Logs {
+		if log.End != nil && log.End.Unconfirmed {
+			Warnf(cmd, "%s: no quorum of witnesses confirmed where the log %s ended", path, log.Origin)
+		}
 	}
 	return p, nil
 }

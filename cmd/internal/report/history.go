@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strconv"
@@ -37,6 +38,15 @@ func anchorInOneLine(a audit.Anchor) string {
 			a.Log, anchorHolds(a), a.Install, display.Time(witnessedTime(a)), cosigners)
 	}
 	return fmt.Sprintf("%s has %s of %.8s… as of %s, cosigned by %s.", a.Log, anchorHolds(a), a.Install, display.Time(a.AsOf), cosigners)
+}
+
+// PrintEndedLogs says which of a report's lookups are the last word of a log, for which the report's as-of time is only the history's.
+func PrintEndedLogs(w io.Writer, r *audit.Report) {
+	for _, a := range r.Anchors {
+		if a.Ended {
+			fmt.Fprintln(w, display.Text(anchorInOneLine(a)))
+		}
+	}
 }
 
 // witnessedTime is a lookup's as-of time or, if that is only the audit's own, the time of its last cosignature.
