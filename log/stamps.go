@@ -36,6 +36,7 @@ func (l *Log) loadStamps() error {
 		Metrics:  l.cfg.Metrics,
 		Derived:  l.derived,
 		Folded:   l.foldedHead,
+		Retired:  l.Retired,
 		Read:     l.readStamp,
 		Append:   l.state.appendStamp,
 	})

@@ -29,6 +29,17 @@ func (r *rig) awaitStamp(index, upTo uint64) *stamp.Proof {
 	return proof
 }
 
+// raisedStampMetrics counts the stamper's metrics that are above zero.
+func raisedStampMetrics(metrics *prometheus.Registry) (raised int) {
+	for _, family := range must(metrics.Gather()) {
+		metric := family.GetMetric()[0]
+		if strings.Contains(family.GetName(), "_stamp_") && metric.GetCounter().GetValue()+metric.GetGauge().GetValue() > 0 {
+			raised++
+		}
+	}
+	return raised
+}
+
 func TestStampsAreFoundAfterAnyRestart(t *testing.T) {
 	r := newRig(t)
 	authority := stamptest.Start(t, stamptest.Signer{})
@@ -98,13 +109,7 @@ func TestAnAuthorityInTroubleDelaysNothing(t *testing.T) {
 
 	close(release)
 	r.eventually("the log complains", func() bool { return strings.Contains(r.output.String(), "no RFC 3161 response") })
-	shown := 0
-	for _, family := range must(metrics.Gather()) {
-		metric := family.GetMetric()[0]
-		if strings.Contains(family.GetName(), "_stamp_") && metric.GetCounter().GetValue()+metric.GetGauge().GetValue() > 0 {
-			shown++
-		}
-	}
+	shown := raisedStampMetrics(metrics)
 	if shown != 2 || must(r.client.ReadStampProof(t.Context(), first, first)) != nil {
 		t.Fatalf("%d metrics show the trouble, or a stamp was logged", shown)
 	}
@@ -112,5 +117,53 @@ func TestAnAuthorityInTroubleDelaysNothing(t *testing.T) {
 	front.set(authority)
 	if proof := r.awaitStamp(first, second); proof.Index != second {
 		t.Fatalf("the stamp proves leaf %d, and the series was asked for up to %d", proof.Index, second)
+	}
+}
+
+func TestThePagesCountNoStampAsAStatement(t *testing.T) {
+	r := newRig(t)
+	authority := stamptest.Start(t, stamptest.Signer{})
+	r.configure = func(cfg *Config) { cfg.TSA, cfg.TSAInterval = authority.URL, 20*time.Millisecond }
+	r.start()
+	in := r.newInstall()
+	for range 2 {
+		index := in.anchor(1).Receipt.Index
+		r.awaitStamp(index, index)
+	}
+	page := string(r.request("GET", "/", nil).body)
+	if !strings.Contains(page, `<dd id="statements">2</dd>`) || strings.Count(page, `aria-label="Receipt for leaf`) != 2 {
+		t.Errorf("the page does not count and list two statements:\n%s", page)
+	}
+}
+
+func TestARetiredLogAddsNoStamp(t *testing.T) {
+	r := newRig(t)
+	authority := stamptest.Start(t, stamptest.Signer{})
+	front := newSwappable(t)
+	var asked atomic.Int32
+	retired := make(chan struct{})
+	front.set(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		asked.Add(1)
+		select {
+		case <-retired:
+		case <-t.Context().Done():
+		}
+		authority.ServeHTTP(w, request)
+	}))
+	metrics := prometheus.NewRegistry()
+	r.configure = func(cfg *Config) { cfg.TSA, cfg.TSAInterval, cfg.Metrics = front.URL, 20*time.Millisecond, metrics }
+	r.start()
+	index := r.newInstall().anchor(1).Receipt.Index
+	r.eventually("the authority is asked", func() bool { return asked.Load() > 0 })
+
+	// The token arrives after the last epoch. Once the stamper has given up, its metric says that nothing waits.
+	ending := must(Retire(t.Context(), r.dir))
+	close(retired)
+	r.eventually("the stamper ends", func() bool { return raisedStampMetrics(metrics) == 0 })
+	if size := must(r.log.tree.NextIndex(t.Context())); size != ending.Leaves {
+		t.Errorf("the log ended with %d leaves, and has %d", ending.Leaves, size)
+	}
+	if must(r.client.ReadStampProof(t.Context(), index, index)) != nil {
+		t.Error("the retired log has a stamp")
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/x509"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -54,6 +55,11 @@ type Options struct {
 	AcceptBreaks []uint64
 	// Plain checks no links. Without it they are checked if any record has one.
 	Plain bool
+	// TSARoots, unless empty, are the roots of the time-stamping authorities that the auditor trusts.
+	// The audit then demands a notary's time of the records, and gives it in Report.Notary.
+	TSARoots []*x509.Certificate
+	// NoStamps leaves time stamps out of a disclosure. The first release refuses one that has any.
+	NoStamps bool
 	// Fleet is for anchorlog's own audit of a fleet, and is nil for any other caller.
 	Fleet *roster.Terms
 

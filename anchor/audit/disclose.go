@@ -100,6 +100,7 @@ type disclosureMaker struct {
 	wanted recordset.Set
 	// receipts are to give the records their times.
 	receipts []*client.Logged
+	stamps   []openedStamp
 
 	// lines has the wanted records so far. It stops growing once linesSize is over the limit.
 	lines     [][]byte
@@ -139,7 +140,11 @@ func (m *disclosureMaker) plan(ctx context.Context, gaps gap.List) {
 		return // nothing will be written
 	}
 	m.receipts = m.earliestReceipts(ctx, m.wanted, gaps)
-	proofs := []proof.Nodes{m.inclusion()}
+	m.stamps = m.findStamps(ctx)
+	proofs := []proof.Nodes{m.inclusion(false), m.inclusion(true)}
+	for _, opened := range m.stamps {
+		proofs = append(proofs, m.consistency(opened.statement.Seq))
+	}
 	for _, s := range m.series {
 		proofs = append(proofs, m.consistency(s.latest.Seq))
 	}
@@ -164,10 +169,10 @@ func (m *disclosureMaker) addRecord(record *oatr.Record) {
 	}
 }
 
-// inclusion returns the subtrees of the proof that the wanted records are in the tree.
-func (m *disclosureMaker) inclusion() proof.Nodes {
+// inclusion returns the subtrees of the proof that the wanted records are in the tree. Stamps call for a selection's proof.
+func (m *disclosureMaker) inclusion(withStamps bool) proof.Nodes {
 	var nodes proof.Nodes
-	if m.wanted.Count() == 1 {
+	if m.wanted.Count() == 1 && !withStamps {
 		nodes, _ = proof.Inclusion(m.wanted.Last()-1, m.report.Anchored) // the record is anchored
 		return nodes
 	}
@@ -206,12 +211,14 @@ func (m *disclosureMaker) write(out string) error {
 	if m.linesSize > disclosure.MaxSize {
 		return errDisclosureTooLarge
 	}
-	inclusion, err := m.hashesOf(m.inclusion())
+	tree := m.whole.Tree()
+	stamps := m.stampBlock(m.report.Anchored, tree.Root())
+	inclusion, err := m.hashesOf(m.inclusion(stamps != nil))
 	if err != nil {
 		return err
 	}
-	tree := m.whole.Tree()
 	d := &disclosure.Disclosure{Numbers: m.wanted, Records: m.lines, Size: m.report.Anchored, Root: tree.Root(), Inclusion: inclusion}
+	d.Stamps = stamps
 	for _, l := range m.lookups {
 		proved := disclosure.Proved{Data: l.lookup.Bytes()}
 		if l.hasStatement() {

@@ -24,6 +24,7 @@
 //   - gaps.go takes the gaps among the records, and excuses.go judges them.
 //   - judge_disclosure.go takes the place of the last two steps for a disclosure.
 //   - ended.go has what changes if the policy is a history.
+//   - stamps.go gives records a notary's time, by the time stamps that stamps_find.go gets from a log.
 //   - fleet.go and lost.go have what changes if the chain is one of a fleet's.
 //
 // pack.go makes packs. For a period, period.go finds its edges, and excerpt.go writes what lies between.

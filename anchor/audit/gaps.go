@@ -96,6 +96,7 @@ func (c *chainScan) takeGap(ctx context.Context, g gap.Gap) error {
 	c.gaps.omitted += g.Count()
 	c.gaps.justTaken = true
 	c.noteNamedRoot()
+	c.stamps.compare(&c.tree)
 	if g.First <= c.report.Anchored {
 		c.timeline.pending.addGap(g.First, min(g.Last, c.report.Anchored))
 	}

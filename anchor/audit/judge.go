@@ -47,6 +47,7 @@ func (c *chainScan) judge(ctx context.Context) error {
 	if allHold {
 		c.judgeSilence(ctx)
 	}
+	c.judgeStamps()
 
 	c.noteSeal()
 	c.noteOtherInstalls()

@@ -32,8 +32,10 @@ func (a *audit) judgeDisclosure(ctx context.Context) error {
 			Reason: BadProof, First: d.Numbers[0].First, Last: d.Numbers.Last(), Detail: err.Error(), Advice: adviceFalseDisclosure,
 		})
 	}
-	if d.Stamps != nil {
-		r.notef("The disclosure has a block for time stamps, which this release does not check.")
+	if a.wantsNotary() && r.Matched > 0 {
+		a.judgeDisclosedStamps(d)
+	} else if d.Stamps != nil {
+		r.notef(noteStampsUnchecked)
 	}
 	if !a.Offline {
 		a.holdTreeAgainst(a.askLogsAgain(ctx), d)
@@ -176,7 +178,7 @@ func checkInclusion(d *disclosure.Disclosure) error {
 	switch {
 	case includes(d, trimmed):
 		return errors.New("a CR or spaces were added at the end of a record, as an editor may do; the file must be copied byte for byte")
-	case d.IsSelection():
+	case len(d.Records) > 1:
 		return fmt.Errorf("the records are not %s of the tree that the disclosure names", d.Numbers.Describe())
 	}
 	return fmt.Errorf("the record is not %s of the tree that the disclosure names", d.Numbers.Describe())
@@ -269,7 +271,7 @@ func (a *audit) reportDisclosed(d *disclosure.Disclosure, dates datings) {
 		disclosed = append(disclosed, Disclosed{Number: number, Text: string(d.Records[i])})
 	}
 	r.Matched = r.Records
-	if d.IsSelection() {
+	if len(disclosed) > 1 {
 		r.Selection = disclosed
 		r.notef("This selection is not proved complete. Its maker chose the records, and may have left out others that belong with them.")
 	} else {

@@ -158,6 +158,9 @@ func (a *audit) writePack(ctx context.Context, w *pack.Writer, attempt *packAtte
 		if err := a.writeReceipts(ctx, w, s, gaps); err != nil {
 			return err
 		}
+		if err := a.writeStamps(ctx, w, s, gaps.Prefix()); err != nil {
+			return err
+		}
 	}
 	if a.Fleet != nil {
 		if err := a.writeFleetLookups(ctx, w); err != nil {

@@ -92,6 +92,8 @@ type Report struct {
 	Ranges     []Range  `json:"ranges"`
 	LongestLag *Lag     `json:"longestLag,omitempty"`
 	Anchors    []Anchor `json:"anchors"`
+	// Notary has the times that time stamps give. It is nil unless the auditor brought roots for them.
+	Notary *Notary `json:"notary,omitempty"`
 	// WholeHistory says that every accepted statement was seen, apart from those about a gap at the chain's start.
 	WholeHistory bool `json:"wholeHistory"`
 	// Disclosed is the record of a disclosure whose proofs hold.

@@ -60,9 +60,10 @@ type chainScan struct {
 	// fault is why reading stopped early, if it did.
 	fault *oatr.Fault
 
-	gaps  gapCheck
-	links linkCheck
-	seal  sealCheck
+	gaps   gapCheck
+	links  linkCheck
+	stamps stampCheck
+	seal   sealCheck
 }
 
 // An unterminatedLine describes a plain log's last line, which no anchor covers and no newline ends.
@@ -105,6 +106,9 @@ func (c *chainScan) run(ctx context.Context) error {
 		c.report.Files = content.Files
 		c.report.Notes = append(c.report.Notes, content.Notes...)
 		if err := c.expectGaps(content.Gaps); err != nil {
+			return err
+		}
+		if err := c.gatherStamps(ctx); err != nil {
 			return err
 		}
 		for _, s := range c.series {
@@ -224,6 +228,7 @@ func (c *chainScan) takeRecord(ctx context.Context, record *oatr.Record) error {
 	c.head = record.Head
 	c.gaps.justTaken = false
 	c.noteNamedRoot()
+	c.stamps.compare(&c.tree)
 	if c.seal.parsed != nil && c.seal.parsed.Seq == number {
 		c.seal.matches = c.seal.parsed.Head == record.Head
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -9,11 +10,13 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/report"
 	"github.com/anchorlog/anchorlog/internal/fleet"
 	"github.com/anchorlog/anchorlog/internal/recordtime"
 	"github.com/anchorlog/anchorlog/internal/roster"
+	"github.com/anchorlog/anchorlog/internal/stamp"
 )
 
 // auditFlags are those that audit and lookup share.
@@ -62,6 +65,7 @@ type auditCall struct {
 	breaks     []uint
 	rosterPath string
 	pagePath   string
+	rootsPath  string
 	asCSV      bool
 
 	fleet          fleetFlags
@@ -112,6 +116,8 @@ machine that it has ever enrolled. PATH is a folder of their packs or, with --ma
 		"take each record's time from the top-level member with this `NAME`, such as time or @timestamp, in place of ts")
 	flags.Var(cli.DurationValue(&c.options.MaxSilence), "max-silence",
 		"fail if the install ever made no statement for longer than this `DURATION`")
+	flags.StringVar(&c.rootsPath, "tsa-roots", "",
+		"demand a notary's time of the records, from an RFC 3161 authority under the root certificates in this `FILE`")
 	flags.BoolVar(&c.options.Strict, "strict", false, "fail if records follow the last anchor; exit 3 if a roster's line has no path")
 	flags.UintSliceVar(&c.breaks, "accept-break", nil, "acknowledge the broken link on this `LINE`")
 	flags.BoolVar(&c.options.Plain, "plain", false, "check no links, for a log whose prevHash is not OATR's")
@@ -136,6 +142,9 @@ func (c *auditCall) run(cmd *cobra.Command, args []string) error {
 	if err := c.fill(cmd, &c.options); err != nil {
 		return err
 	}
+	if err := c.readRoots(cmd); err != nil {
+		return err
+	}
 	if c.rosterPath != "" {
 		return c.auditTextRoster(cmd)
 	}
@@ -143,6 +152,24 @@ func (c *auditCall) run(cmd *cobra.Command, args []string) error {
 		return c.auditMachines(cmd, args[0])
 	}
 	return c.auditPath(cmd, args[0], ids)
+}
+
+func (c *auditCall) readRoots(cmd *cobra.Command) error {
+	if !cmd.Flags().Changed("tsa-roots") {
+		return nil
+	}
+	if c.rootsPath == "" {
+		return cli.Usagef(cmd, "--tsa-roots is empty; give the file of root certificates")
+	}
+	file, err := durable.ReadFile(c.rootsPath, stamp.MaxRootsSize)
+	if err != nil {
+		return fmt.Errorf("--tsa-roots: %w", err)
+	}
+	c.options.TSARoots, err = stamp.ParseRoots(file)
+	if err != nil {
+		return fmt.Errorf("--tsa-roots %s: %w", c.rootsPath, err)
+	}
+	return nil
 }
 
 func (c *auditCall) checkUsage(cmd *cobra.Command, args []string) error {

@@ -149,6 +149,9 @@ func (c *conformanceCase) audit(path string, more ...string) map[string]any {
 	for _, line := range g.AcceptBreaks {
 		args = append(args, fmt.Sprint("--accept-break=", line))
 	}
+	if _, err := os.Stat(c.path("tsa-roots.pem")); err == nil {
+		args = append(args, "--tsa-roots", c.path("tsa-roots.pem"))
+	}
 	if g.AsOf != "" {
 		args = append(args, "--as-of", g.AsOf)
 	}

@@ -30,6 +30,7 @@ same session, time or kind. To prove that, make a pack.`,
 	}
 	flags.add(cmd)
 	filter.add(cmd)
+	noStamps := cmd.Flags().Bool("no-stamps", false, "leave out the records' time stamps, for an auditor whose release knows none")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := flags.requireOutput(cmd); err != nil {
 			return err
@@ -44,6 +45,7 @@ same session, time or kind. To prove that, make a pack.`,
 		if err != nil {
 			return err
 		}
+		job.opts.NoStamps = *noStamps
 		records, err := job.chooseRecords(cmd, &filter)
 		if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,7 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/report"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/stamp"
 )
 
 // exportFlags are those that pack and disclose share.
@@ -133,6 +135,11 @@ func (e *export) run(cmd *cobra.Command, write func(audit.Options) (*audit.Repor
 			continue
 		}
 		cli.Warnf(cmd, "the chain does not pass an audit: %s: %s", f.Reason, f.Detail)
+	}
+	for _, note := range r.Notes {
+		if strings.HasPrefix(note, stamp.NotePrefix) {
+			cli.Warnf(cmd, "%s", note)
+		}
 	}
 	isOfEarlierKey := func(f audit.Finding) bool {
 		return len(e.ids) > 1 && slices.Contains(e.ids[:len(e.ids)-1], f.Install)

@@ -41,6 +41,7 @@ func runScripts(t *testing.T, dir, released string) {
 			env.Setenv("RELEASED", released)
 			env.Setenv("VECTORS", os.Getenv("ANCHORLOG_VECTORS"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Values[testKey{}] = env.T()
 			env.Values[serversKey{}] = map[string]*process{}
 			return nil
 		},
@@ -88,7 +89,11 @@ func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-type serversKey struct{}
+// These are the keys of a script's servers, and of its test.
+type (
+	serversKey struct{}
+	testKey    struct{}
+)
 
 // serve NAME ARG... runs an anchorlog server until "halt NAME" or the script's
 // end, with its output in NAME.out, and waits until it is ready. $NAME is its URL.

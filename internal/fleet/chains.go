@@ -101,6 +101,16 @@ func (a *fleetAudit) try(ctx context.Context, t *trial) {
 	}
 }
 
+// addStampFindings comes once it is settled whose each pack is. Otherwise a false stamp could get a pack set aside, with its findings.
+func (t *trial) addStampFindings() {
+	r := t.report
+	if r.Notary != nil {
+		r.Findings = append(r.Findings, r.Notary.Findings...)
+		r.Reason = conclude(r.Findings)
+		r.OK = r.Reason == ""
+	}
+}
+
 // noteGrowth says, as an audit online does, if the fleet's pack knows of later records than a machine's pack.
 func (a *fleetAudit) noteGrowth(ctx context.Context, r *audit.Report) {
 	for _, own := range r.Anchors {

@@ -123,6 +123,9 @@ func (a *fleetAudit) run(ctx context.Context) error {
 		t.allowForInheritance()
 		t.checkTailWasJudged(a.opts.Audit)
 	}
+	for _, t := range trials {
+		t.addStampFindings()
+	}
 	if err := inParallel(ctx, unshown, a.opts.Progress, func(c *chainAudit) { a.demand(ctx, c) }); err != nil {
 		return err
 	}

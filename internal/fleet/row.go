@@ -140,5 +140,8 @@ func demandsOnRecords(o audit.Options) []string {
 	if o.MaxLag > 0 {
 		demands = append(demands, "--max-lag")
 	}
+	if len(o.TSARoots) > 0 {
+		demands = append(demands, "--tsa-roots")
+	}
 	return demands
 }

@@ -43,6 +43,9 @@ const (
 	MaxProofs   = 1000
 	MaxListSize = 32 << 20
 
+	// NotePrefix starts the notes that tell a maker of evidence about the stamps that it lacks.
+	NotePrefix = "time stamps: "
+
 	leafHeader  = "anchorlog/timestamp/v1\n"
 	proofHeader = "anchorlog/stamped/v1\n"
 	maxHashes   = 64

@@ -127,6 +127,10 @@ func checkCases(t *testing.T, tab *browser.Tab) {
 		if want["needs"] == "ml-dsa-44" && !hasMLDSA {
 			want = object{"exit": 2.0}
 		}
+		// The page takes no roots, so it only has to survive such a case.
+		if want["needs"] == "time-stamps" {
+			want = object{}
+		}
 		for _, about := range []string{"about", "section", "breaks", "needs", "given"} {
 			delete(want, about)
 		}

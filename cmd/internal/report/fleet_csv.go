@@ -18,6 +18,7 @@ import (
 var fleetColumns = []string{
 	"label", "installs", "verdict", "reason", "records", "anchored", "matched", "unanchored", "asOf", "lastStatement", "closed",
 	"path", "file", "fileSha256", "namedBy", "findings", "notes", "nextStep", "omitted", "since", "gaps", "rotatedFiles",
+	"notary",
 }
 
 // PrintFleetCSV writes a header, and a line for each row.
@@ -75,6 +76,7 @@ func rowCells(row *fleet.Row) []string {
 		timeOrEmpty(row.Since),
 		display.Cell(strings.Join(gapLines(row.Gaps, maxGapsOnPage), " | ")),
 		display.Cell(strings.Join(linesOf(rotatedFileFacts(row.Report)), " | ")),
+		notaryCell(notaryFacts(row.Report, maxNotaryRangesInFleet)),
 	}
 }
 

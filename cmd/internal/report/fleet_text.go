@@ -132,6 +132,7 @@ func rowDetails(row *fleet.Row) []string {
 		lines = append(lines, fmt.Sprintf("%s %s: %s", Verdict(finding.Reason), finding.Reason, finding.Detail))
 	}
 	lines = append(lines, linesOf(gapFacts(row.Gaps, maxGapsInText))...)
+	lines = append(lines, linesOf(notaryFacts(row.Report, maxNotaryRangesInFleet))...)
 	for _, advice := range adviceOf(row.Report) {
 		lines = append(lines, "What to do: "+advice)
 	}

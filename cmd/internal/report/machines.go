@@ -57,6 +57,8 @@ func (f FleetAudit) headline() string {
 	add(f.Proved, "%s proved", display.Count(f.Proved, "record"))
 	add(f.Omitted, "%s not shown", display.Count(f.Omitted, "record"))
 	add(f.Unanchored, "%s unanchored", display.Count(f.Unanchored, "record"))
+	unstamped := unstampedIn(f.reports()...)
+	add(unstamped, "no notary's time for %s", display.Count(unstamped, "record"))
 	add(t.later, "%s anchored since, and not checked", display.Count(t.later, "record"))
 	add(t.idle, "nothing anchored by %s", display.Count(t.idle, "machine"))
 	if f.verdict() == verdictNotAudited {

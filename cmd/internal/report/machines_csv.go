@@ -18,7 +18,7 @@ var (
 	machineColumns = []string{"row", "machine", "verdict", "reason", "exceptions", "proved", "unanchored", "asOf", "lastAnchor", "summary"}
 	listColumns    = []string{"installs", "keys", "files", "exceptionDetails", "findings", "notes", "nextStep", "gaps"}
 	// lastColumns follow the lists, so that the columns before them keep their places.
-	lastColumns = []string{"omitted", "since"}
+	lastColumns = []string{"omitted", "since", "notary"}
 )
 
 // maxCellSize stays below the 32,767 characters at which spreadsheets cut a cell.
@@ -52,7 +52,7 @@ func (f FleetAudit) rowsOfFleet() [][]string {
 	}
 	steps := append(f.steps(), adviceOf(others)...)
 	rows := withLists(cells, ids, nil, linesOf(f.rosterFacts()), nil, findingItems(others.Findings), notes, steps)
-	return withLastCells(rows, plainNumber(f.Omitted), timeOrEmpty(f.Since))
+	return withLastCells(rows, plainNumber(f.Omitted), timeOrEmpty(f.Since), "")
 }
 
 func (f FleetAudit) rowsOfMachine(m *fleet.Machine) [][]string {
@@ -79,7 +79,7 @@ func (f FleetAudit) rowsOfMachine(m *fleet.Machine) [][]string {
 	}
 	steps := append(machineSteps(m), adviceOf(&audit.Report{Findings: m.Findings})...)
 	rows := withLists(cells, ids, keys, files, exceptions, findingItems(m.Findings), m.Notes, steps, gaps)
-	return withLastCells(rows, machineCount(m, m.Omitted, plainNumber), timeOrEmpty(f.Since))
+	return withLastCells(rows, machineCount(m, m.Omitted, plainNumber), timeOrEmpty(f.Since), notaryCell(notaryFactsOf(m)))
 }
 
 // withLastCells gives the first row the cells of lastColumns, and the rows that continue it empty ones.

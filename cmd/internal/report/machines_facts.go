@@ -248,6 +248,8 @@ func (f FleetAudit) notProved() []string {
 	add(f.Unanchored > 0, fmt.Sprintf("%s: no anchor was there to compare with.", display.Count(f.Unanchored, "unanchored record")))
 	add(!f.Request.Fleets.AsOf.IsZero(), "That no machine was enrolled after the roster's as-of time.")
 	add(len(f.Options.Policy.Earlier) > 0, notProvedOfHistory)
+	add(len(f.Options.TSARoots) > 0, stampProvesNoMore)
+	add(len(f.Options.TSARoots) > 0, "A notary's time of the roster's entries. For that, audit the fleet's pack by itself.")
 	add(f.Options.Offline, "What has been anchored since each pack was made: the log was not asked.")
 	return append(lines, "Whether records were made after a machine's last anchor, and deleted.", neverChecked, notProvedOfWitnesses)
 }

@@ -107,6 +107,7 @@ func printMachineSections(w io.Writer, machines []*fleet.Machine) {
 	}
 	for _, m := range shown {
 		keys, facts := listedKeys(m)
+		facts = append(facts, notaryFactsOf(m)...)
 		lines := append(findingLines(m.Findings), linesOf(append(listedGaps(m), facts...))...)
 		files, more := firstFew(filesOf(m, keys), "file")
 		for _, file := range files {

@@ -102,6 +102,9 @@ func (p *Page) addDemands(o audit.Options) {
 	if o.MaxSilence > 0 {
 		demands = append(demands, fmt.Sprintf("no silence longer than %v", o.MaxSilence))
 	}
+	if len(o.TSARoots) > 0 {
+		demands = append(demands, "a notary's time (--tsa-roots)")
+	}
 	if o.Strict {
 		demands = append(demands, "no unanchored records")
 	}

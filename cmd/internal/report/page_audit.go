@@ -46,6 +46,7 @@ func NewPage(r *audit.Report, ids []anchor.ID, o audit.Options) *Page {
 	if r.LongestLag != nil {
 		p.Facts = append(p.Facts, pageFact{Name: "Longest lag", Text: describeLag(r.LongestLag)})
 	}
+	p.Facts = append(p.Facts, notaryFacts(r, maxRangesOnPage)...)
 	p.addDemands(o)
 	p.Facts = append(p.Facts, earlierPolicyFacts(r)...)
 	return p

@@ -68,6 +68,9 @@ func NewFleetPage(f *fleet.Fleet, rosterPath string, o audit.Options) *Page {
 	p.Facts = append(p.Facts, witnessFacts(reports)...)
 	p.NotProved = []string{"The records of an install that was only looked up, and any records after a last anchor.", neverChecked}
 	p.NotProved = append(notProvedOfGaps(omitted, since), p.NotProved...)
+	if len(o.TSARoots) > 0 {
+		p.NotProved = append(p.NotProved, stampProvesNoMore)
+	}
 	if o.Offline {
 		p.NotProved = append(p.NotProved, "What has been anchored since each pack was made: the log was not asked.")
 	}
@@ -130,6 +133,7 @@ func newPageRow(row *fleet.Row) pageRow {
 	}
 	shown.Facts = append(shown.Facts, fileFacts(row.Evidence)...)
 	shown.Facts = append(shown.Facts, rotatedFileFacts(row.Report)...)
+	shown.Facts = append(shown.Facts, notaryFacts(row.Report, maxNotaryRangesInFleet)...)
 	if row.Evidence.NamedBy != "" {
 		shown.Facts = append(shown.Facts, pageFact{Name: "Chosen by", Text: "The owner, not the auditor, in", Code: row.Evidence.NamedBy})
 	}

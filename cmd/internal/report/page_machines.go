@@ -131,7 +131,7 @@ func newMachineRow(m *fleet.Machine) pageRow {
 			row.Facts = append(row.Facts, pageFact{Name: "Chosen by", Text: "The owner, not the auditor, in", Code: file.NamedBy})
 		}
 	}
-	row.Facts = append(row.Facts, rotatedFilesOf(m)...)
+	row.Facts = slices.Concat(row.Facts, rotatedFilesOf(m), notaryFactsOf(m))
 	return row
 }
 

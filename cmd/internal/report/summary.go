@@ -28,7 +28,7 @@ func summaryOf(r *audit.Report) string {
 	case r.Unanchored == 0:
 		text = "complete " + text
 	}
-	text += "; " + Activity(r)
+	text += "; " + Activity(r) + notaryInSummary(r)
 	if r.AnchoredSince != nil && *r.AnchoredSince > 0 {
 		text += fmt.Sprintf("; %s more anchored since", display.Number(*r.AnchoredSince))
 		// Otherwise a reader would take the unanchored records for those.

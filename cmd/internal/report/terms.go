@@ -58,6 +58,8 @@ var pageTerms = []pageTerm{
 	newTerm("Monitor", `monitors?`, "A program that reads a whole log, and raises an alarm if the log breaks its rules."),
 	newTerm("Not established", `not established`,
 		"The check could not be finished. The records are shown to be neither right nor wrong."),
+	newTerm("Notary", `notary|time stamps?`,
+		"An outside service, also called a time-stamping authority, that signs the time at which it saw a fingerprint. That is a time stamp."),
 	newTerm("OATR", `OATR`, "The format in which AI agents write down what they do."),
 	newTerm("Offline", `offline`, "Checked from the file that was handed over alone, without asking the log."),
 	newTerm("Owner", `owners?`, "Whoever controls the machine, and could change its records."),

@@ -102,6 +102,7 @@ func checked(r *audit.Report) (lines []string) {
 		add("%s existed by %s (index %d)%s.", recordSpan(span.First, span.Last), display.Time(span.By), span.Index, UnderPolicy(span.Policy))
 	}
 	lines = append(lines, linesOf(earlierPolicyFacts(r))...)
+	lines = append(lines, linesOf(notaryFacts(r, maxRangesInText))...)
 	if r.MatchedSince > 0 {
 		add("%s: as anchored since the pack was made.", recordSpan(r.Anchored+1, r.Anchored+r.MatchedSince))
 	}
@@ -150,6 +151,9 @@ func notChecked(r *audit.Report) (lines []string) {
 		add("Any other record.")
 	} else if !r.Evidence.LinksChecked && r.Records > 0 {
 		add("Links between records: this was read as a plain log.")
+	}
+	if r.Notary != nil {
+		lines = append(lines, stampProvesNoMore)
 	}
 	return append(lines, neverChecked)
 }

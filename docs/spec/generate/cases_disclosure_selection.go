@@ -65,7 +65,7 @@ func (s suite) selectionsThatHold(mainLog *log, six []string) {
 		selection(six, "1-6", []int{1, 2, 3, 4, 5, 6}, lookup), selected(six, 1, 2, 3, 4, 5, 6), ranges(recordRange(1, 6, 600, 3)))
 	add("selection-at-end", "6.3", "One hash covers records 1 to 4.",
 		selection(six, "5-6", []int{5, 6}, lookup), selected(six, 5, 6))
-	add("selection-stamps", "6.3", "The block for time stamps is ignored, with its empty line.",
+	add("selection-stamps", "6.3", "Without roots, the block for time stamps is ignored, with its empty line.",
 		usualSelection(six, lookup, "stamps 5\na\n\nb\n"), usual)
 	add("selection-blank-lines-at-end", "6.3", "White space follows the records.", good+"\r\n \n", usual)
 
@@ -119,7 +119,7 @@ func (s suite) selectionsOutOfLayout(mainLog *log, six []string) {
 	add("numbers-out-of-order", "6.3 selection-numbers", "The numbers descend.", named("5,2-3"))
 	add("numbers-repeated", "6.3 selection-numbers", "A number is there twice.", named("2-3,3"))
 	add("numbers-too-many", "6.3 selection-numbers", "It names 2^52 records.", named("1-4503599627370496"))
-	add("of-one", "6.3 selection-numbers", "One record has a form of its own.", selection(six, "3", []int{3}, lookup))
+	add("of-one", "6.3 selection-numbers", "One record without stamps has a form of its own.", selection(six, "3", []int{3}, lookup))
 	add("as-version-1", "6.3 disclosure-layout", "The first line is that for one record.", replaceFirst(bare, "/v2", "/v1"))
 	add("stamps-not-last", "6.3 disclosure-layout", "A receipt follows the block for time stamps.",
 		usualSelection(six, lookup, "stamps 2\na\n", item("receipt", mainLog.receipt(1), six, 2)))

@@ -26,7 +26,8 @@
 // build inputs: chain.go records and homes, keys.go keys, policies and checkpoints,
 // log.go statements and a log that does as it is told, tree.go Merkle trees and the
 // map, pack.go and zip.go packs, and text.go the changes that editors make. fleet.go has
-// both for fleets, and gaps.go both for gaps. Most cases start from [usualLog] or [usualFleet].
+// both for fleets, and gaps.go both for gaps. notary.go has time stamps.
+// Most cases start from [usualLog] or [usualFleet].
 package main
 
 import (
@@ -71,6 +72,7 @@ func generate() suite {
 	s.erasureCases()
 	s.doubtfulGapCases()
 	s.inheritedGapCases()
+	s.stampCases()
 	return s
 }
 

@@ -19,7 +19,7 @@
 //	records <numbers>            such as 7,12-40
 //	proof <base64>               after the tree: the subtrees that cover all other records
 //	receipt <size>               there may be many
-//	stamps <size>                optional, and last: a block that is kept for time stamps
+//	stamps <size>                optional, and last: the records' time stamps, as package stamp writes them
 //
 // The head, which is all up to the empty line, has exactly one encoding.
 // This package verifies no proof: package audit does.
@@ -85,8 +85,8 @@ func CheckCount(count uint64) error {
 	return nil
 }
 
-// IsSelection reports whether the disclosure is of several records.
-func (d *Disclosure) IsSelection() bool { return d.Numbers.Count() > 1 }
+// IsSelection reports whether the disclosure has the second form, as it does for several records, or for any with stamps.
+func (d *Disclosure) IsSelection() bool { return d.Numbers.Count() > 1 || d.Stamps != nil }
 
 // Bytes returns the disclosure's file.
 func (d *Disclosure) Bytes() []byte {

@@ -7,6 +7,7 @@
 //	chain-head.json                  the seal, if there is one
 //	anchors/<id>/<log>.lookup        for every install and log
 //	anchors/<id>/<log>.receipts      one JSON string a line, oldest first
+//	anchors/<id>/<log>.stamps        the time stamps, if there are any
 //	fleet.lookups                    only in a fleet's own pack
 //
 // <log> is the first 16 hex digits of the SHA-256 of the log's origin.

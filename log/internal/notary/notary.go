@@ -25,7 +25,7 @@ import (
 const (
 	// DefaultInterval is the least time between two stamps, unless the operator names another.
 	DefaultInterval = 5 * time.Minute
-	// maxInterval is half of the time for which an audit lets records wait for their stamp.
+	// maxInterval keeps a slip of the unit from leaving records without a notary's time for days.
 	maxInterval = time.Hour
 	// maxRetryDelay is the longest wait after a failure.
 	maxRetryDelay = time.Minute
@@ -42,6 +42,8 @@ type Config struct {
 	Derived *derived.Files
 	// Folded returns the tree of the leaves that Derived knows.
 	Folded func() policy.Head
+	// Retired says that the log takes no more stamps.
+	Retired func() bool
 	// Read returns the stamp at an index.
 	Read func(ctx context.Context, index uint64) (*stamp.Stamp, error)
 	// Append returns once the leaf has been folded.
@@ -94,11 +96,12 @@ func (s *Stamper) waitSeconds() float64 {
 	return time.Since(*since).Seconds()
 }
 
-// Run stamps until ctx ends.
+// Run stamps until ctx ends, or the log is retired.
 func (s *Stamper) Run(ctx context.Context) {
-	for retry.Sleep(ctx, min(s.cfg.Interval/4, time.Second)) {
+	defer s.waitingSince.Store(nil)
+	for retry.Sleep(ctx, min(s.cfg.Interval/4, time.Second)) && !s.cfg.Retired() {
 		err := s.stampIfDue(ctx)
-		if err == nil || ctx.Err() != nil {
+		if err == nil || ctx.Err() != nil || s.cfg.Retired() {
 			continue
 		}
 		s.failures.Inc()

@@ -26,7 +26,7 @@ import { Hasher } from './sha256.js';
 import { hasEnded, judgeSilence, lastStatementOf } from './silence.js';
 import { linesOf } from './stream.js';
 import { formatTime } from './time.js';
-import { formatCount, formatNumber, formatRecords } from './verdict.js';
+import { formatCount, formatNumber, formatRecords, uncheckedStamps } from './verdict.js';
 
 /**
  * What the audit of a fleet changes in the audit of a pack (9.3, 9.5).
@@ -261,15 +261,17 @@ function addNotes({ notes }, reader) {
 }
 
 /**
- * Returns a note on the files that no audit has read, if the pack has any.
+ * Returns notes on the files that no audit has read, if the pack has any.
  * @param {Pack} pack
  */
 export function notesOnUnread(pack) {
-  const unread = pack.unread();
-  if (unread.length === 0) return [];
+  const isStamps = (/** @type {string} */ name) => /^anchors\/\w+\/\w+\.stamps$/.test(name);
+  const notes = pack.unread().some(isStamps) ? [uncheckedStamps] : [];
+  const unread = pack.unread().filter((name) => !isStamps(name));
+  if (unread.length === 0) return notes;
   // An id is cut short, so that nobody copies it from the evidence into the form.
   const example = unread[0].replace(/([0-9a-f]{8})[0-9a-f]{56}/g, '$1…');
-  return [`The verdict says nothing of ${formatCount(unread.length, 'other file')} in the pack, such as "${example}".`];
+  return [...notes, `The verdict says nothing of ${formatCount(unread.length, 'other file')} in the pack, such as "${example}".`];
 }
 
 /**

@@ -17,6 +17,7 @@ import { sha256 } from './sha256.js';
 import { openStatement } from './statement.js';
 import { formatDuration, formatTime, lagOf, toNanoseconds, toSeconds } from './time.js';
 import { toleranceOf } from './timeline.js';
+import { uncheckedStamps } from './verdict.js';
 
 /**
  * A disclosure that is not yet authenticated.
@@ -26,6 +27,7 @@ import { toleranceOf } from './timeline.js';
  * @property {Bytes[]} proof that the records are in that tree
  * @property {Item[]} lookups
  * @property {Item[]} receipts
+ * @property {boolean} isSelection whether it has the second form
  * @property {boolean} hasStamps whether there is a block for time stamps
  * @property {Bytes[]} records
  */
@@ -106,18 +108,19 @@ function parseDisclosure(bytes) {
   const receipts = parseItems(cursor, 'receipt', isSelection ? mostReceipts : 1);
   const hasStamps = isSelection && parseBlock(cursor, 'stamps') !== null;
   cursor.expect('');
+  malformedUnless(!isSelection || numbers.length > 1 || hasStamps, 'it has the form for several records, and names only one');
 
   const body = bytes.subarray(cursor.at);
   const records = isSelection ? parseSelectedLines(body, numbers.length) : [parseOnlyLine(body)];
-  return { numbers, tree, proof, lookups, receipts, hasStamps, records };
+  return { numbers, tree, proof, lookups, receipts, isSelection, hasStamps, records };
 }
 
 /**
  * Step 3.
  * @param {Disclosure} disclosure
  */
-function checkRecordsInTree({ numbers, tree, proof, records }) {
-  if (numbers.length > 1) {
+function checkRecordsInTree({ numbers, tree, proof, records, isSelection }) {
+  if (isSelection) {
     falseUnless(provesSelection(numbers, records, proof, tree), 'its texts are not those of these records in its tree');
     return;
   }
@@ -284,7 +287,7 @@ export async function auditDisclosure(bytes, options) {
   const report = { ...emptyReport(), records: numbers.length };
 
   const datings = await attempt(() => prove(report, disclosure, options));
-  if (disclosure.hasStamps) report.notes.push('The disclosure has a block for time stamps, which this page does not check.');
+  if (disclosure.hasStamps) report.notes.push(uncheckedStamps);
   if (datings instanceof Failure) {
     const detail = `The disclosure does not hold: ${datings.message}.`;
     report.findings.push({ reason: 'bad-proof', first: numbers[0], last: numbers[numbers.length - 1], detail });

@@ -44,6 +44,7 @@ const terms = [
   ],
   ['Lookup', 'lookups?', "A log's signed answer to the question of what a machine has registered."],
   ['Monitor', 'monitors?', 'A program that reads a whole log, and raises an alarm if the log breaks its rules.'],
+  ['Notary', 'notary|time stamps?', 'An outside service that signs the time at which it saw a fingerprint. That is a time stamp.'],
   ['Not established', 'not established', 'What you asked is shown to be neither true nor false.'],
   ['Owner', 'owners?', 'Whoever controls the machine, and could change its records.'],
   ['Pack', 'packs?', "A zip file with a copy of a machine's records and their proofs."],

@@ -28,7 +28,6 @@ export function parseSelectedNumbers(text) {
     for (let number = first; number <= last; number++) numbers.push(number);
     lowest = last + 2;
   }
-  malformedUnless(numbers.length > 1, 'it has the form for several records, and names only one');
   return numbers;
 }
 

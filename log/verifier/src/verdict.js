@@ -106,3 +106,8 @@ export const formatCount = (n, noun) => `${formatNumber(n)} ${noun}${n === 1 ? '
  */
 export const formatRecords = (first, last) =>
   first === last ? `record ${formatNumber(first)}` : `records ${formatNumber(first)} to ${formatNumber(last)}`;
+
+/** The note on evidence that has time stamps (12.5). */
+export const uncheckedStamps =
+  "The evidence has a notary's time stamps, which this page has not checked. Its times are the witnesses' alone. " +
+  'To check the stamps, use "anchorlog audit --tsa-roots".';
