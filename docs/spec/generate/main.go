@@ -26,7 +26,7 @@
 // build inputs: chain.go records and homes, keys.go keys, policies and checkpoints,
 // log.go statements and a log that does as it is told, tree.go Merkle trees and the
 // map, pack.go and zip.go packs, and text.go the changes that editors make. fleet.go has
-// both for fleets, and gaps.go both for gaps. notary.go has time stamps.
+// both for fleets, gaps.go both for gaps, and history.go both for histories. notary.go has time stamps.
 // Most cases start from [usualLog] or [usualFleet].
 package main
 
@@ -73,6 +73,7 @@ func generate() suite {
 	s.doubtfulGapCases()
 	s.inheritedGapCases()
 	s.stampCases()
+	s.historyCases()
 	return s
 }
 
