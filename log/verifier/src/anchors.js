@@ -8,6 +8,7 @@
 import { rawToText, toBase64 } from './bytes.js';
 import { Failure, attempt } from './errors.js';
 import { verifyLookup } from './lookup.js';
+import { originsOf } from './policy.js';
 import { formatTime } from './time.js';
 import { findingOf } from './verdict.js';
 
@@ -29,14 +30,22 @@ import { findingOf } from './verdict.js';
 
 /**
  * The records from first to last existed by a time, as the statement at an index of a log shows.
- * @typedef {{first: number, last: number, by: string, log: string, index: bigint}} Range
+ * @typedef {{first: number, last: number, by: string, log: string, index: bigint, policy?: number}} Range
  */
 
 /**
  * A verified lookup, and the latest statement in it, as the report gives them.
- * @typedef {{install: string, log: string, asOf: string, cosigners: Cosigner[], latest: LatestFacts | null}} Anchor
- * @typedef {{index: bigint, records: number, root: string, closed: boolean}} LatestFacts
+ * @typedef {object} Anchor
+ * @property {string} install
+ * @property {string} log
+ * @property {string} asOf
+ * @property {Cosigner[]} cosigners
+ * @property {number} [policy] the number of the earlier policy that names them
+ * @property {boolean} [ended] whether the lookup is final
+ * @property {LatestFacts | null} latest
  */
+
+/** @typedef {{index: bigint, records: number, root: string, closed: boolean}} LatestFacts */
 
 /**
  * @typedef {object} Report
@@ -51,7 +60,7 @@ import { findingOf } from './verdict.js';
  * @property {string} [since] the start of the period, if the auditor named one
  * @property {number} [omitted] how many records the gaps hold
  * @property {GapReport[]} [gaps]
- * @property {boolean} closed whether every series is closed
+ * @property {boolean} closed whether every series is closed, or has moved
  * @property {string} [lastStatement] a time by which the most recent statement was in its log
  * @property {{file: string, fileSha256: string}} [chain] the file in a pack that was read
  * @property {Anchor[]} anchors
@@ -92,14 +101,14 @@ export const describeSeries = (id, origin) => `${id.slice(0, 8)}… in ${rawToTe
  * @param {Answer} answer
  * @returns {Anchor}
  */
-function anchorOf({ id, origin, asOf, cosigners, latest }) {
+function anchorOf({ id, origin, asOf, cosigners, policy, isFinal, latest }) {
   const facts = latest && {
     index: latest.index,
     records: latest.seq,
     root: toBase64(latest.root),
     closed: latest.closed,
   };
-  return { install: id, log: rawToText(origin), asOf: formatTime(asOf), cosigners, latest: facts };
+  return { install: id, log: rawToText(origin), asOf: formatTime(asOf), cosigners, policy, ended: isFinal || undefined, latest: facts };
 }
 
 /** @returns {Report} */
@@ -155,7 +164,7 @@ export async function verifyLookups({ policy, ids, now, asOf, since }, find, ins
   /** @type {Answer[]} */
   const answers = [];
   for (const id of ids) {
-    for (const origin of policy.logs.keys()) {
+    for (const origin of originsOf(policy)) {
       const answer = await attempt(async () => {
         const lookup = await find(id, origin);
         return lookup && verifyLookup(lookup, id, origin, policy, now);
@@ -183,6 +192,18 @@ export async function verifyLookups({ policy, ids, now, asOf, since }, find, ins
 }
 
 /**
+ * Returns the series that are neither closed nor have moved from an ended log to a newer one (11.4).
+ * @template {{id: string, logHasEnded: boolean, latest: Latest}} S
+ * @param {S[]} allSeries in the order of the policy's logs, for each id
+ */
+export function openSeries(allSeries) {
+  return allSeries.filter(({ id, logHasEnded, latest }, i) => {
+    const hasMoved = logHasEnded && allSeries.slice(0, i).some((newer) => newer.id === id && newer.latest.seq >= latest.seq);
+    return !latest.closed && !hasMoved;
+  });
+}
+
+/**
  * Step 3: requires a statement of some id, and says in the report what the latest statements cover.
  * @param {string[]} ids
  * @param {VerifiedLookups} verified
@@ -203,7 +224,7 @@ export function concludeLookups(ids, { report, series, allVerified, oldest }) {
     }
   }
 
-  report.closed = allVerified && series.length > 0 && series.every(({ latest }) => latest.closed);
+  report.closed = allVerified && series.length > 0 && openSeries(series).length === 0;
   report.anchored = series.reduce((most, { latest }) => Math.max(most, latest.seq), 0);
   return { report, series, current, allVerified, oldest, unused };
 }

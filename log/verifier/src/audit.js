@@ -9,7 +9,7 @@
 /** @import { Pack } from './pack.js' */
 /** @import { Series } from './series.js' */
 /** @import { Finding } from './verdict.js' */
-import { concludeLookups, verifyLookups } from './anchors.js';
+import { concludeLookups, openSeries, verifyLookups } from './anchors.js';
 import { toHex, toRaw } from './bytes.js';
 import { parseEntry } from './entries.js';
 import { Refusal, refuseUnless } from './errors.js';
@@ -313,7 +313,7 @@ export async function startAudit(pack, options, changes) {
   if (reader.linked && !explainedByDamage) judgeLinks(report, reader.breaks);
   if (ownsTail && current && hasSeries && report.unanchored > 0) {
     judgeUnanchored(report, options.strict);
-    const openIDs = allSeries.filter(({ latest }) => !latest.closed).map(({ id }) => id);
+    const openIDs = openSeries(allSeries).map(({ id }) => id);
     if (hasEnded(allSeries)) judgeAfterClose(report, [...openIDs, ...lookups.unused], reader);
   }
   return { pack, options, changes, lookups, allSeries, wholeSeries, allShortened, allHold, ownsTail, reader };

@@ -4,6 +4,7 @@
 /** @import { Finding } from './verdict.js' */
 import { html, list } from './dom.js';
 import { gapHeadline } from './gapshow.js';
+import { owedToHistory, underPolicy } from './historyshow.js';
 import { formatCount, formatNumber } from './verdict.js';
 import { wordingOf } from './wording.js';
 
@@ -93,7 +94,7 @@ function activity({ asOf, closed, anchored, anchors = [], lastStatement }) {
  * Says what was proved, with the figures and times.
  * @param {Outcome} outcome that is ok
  */
-function whatHolds({ evidence, statement, index, time, disclosed, ranges = [], asOf, matched = 0, omitted = 0, unanchored = 0 }) {
+function whatHolds({ evidence, statement, index, time, policy, disclosed, ranges = [], asOf, matched = 0, omitted = 0, unanchored = 0 }) {
   if (evidence?.kind === 'disclosure' && !disclosed) {
     return `${formatCount(matched, 'selected record')} are as anchored, and existed by ${ranges.at(-1)?.by}.`;
   }
@@ -104,7 +105,7 @@ function whatHolds({ evidence, statement, index, time, disclosed, ranges = [], a
     return `${unanchored ? 'As' : complete} of ${asOf}: ${held}, ${formatNumber(unanchored)} unanchored.`;
   }
   const what = statement ? `A statement of ${formatCount(statement.records, 'record')}` : 'The leaf';
-  const when = time ? `witnessed by ${time}` : 'with no witnessed time';
+  const when = time ? `witnessed by ${time}${underPolicy(policy)}` : 'with no witnessed time';
   return `${what} is in the log at index ${index}, ${when}.`;
 }
 
@@ -139,6 +140,7 @@ export function banner(outcome) {
   const limits = gapHeadline(outcome.since, outcome.omitted ?? 0);
   const gapStarts = new Set(outcome.gaps?.map(({ reason, first }) => `${reason} ${first}`));
   const others = findings.slice(1).filter(({ reason, first }, i) => i < mostGapFindings || !gapStarts.has(`${reason} ${first}`));
+  const owed = owedToHistory([...(outcome.ranges ?? []), ...(outcome.anchors ?? [])]);
   const summary = ok ? whatHolds(outcome) : findingText(findings[0]);
   return html(
     'section',
@@ -146,6 +148,7 @@ export function banner(outcome) {
     html('h2', {}, heading, outcome.isRoster && ': a roster, and no machine checked', limits),
     html('p', { id: 'opening' }, opening(outcome)),
     html('p', { id: 'summary' }, summary, isAudit(outcome) && ' ' + activity(outcome)),
+    owed.length > 0 && html('p', { id: 'owed' }, owed.join(' ')),
     others.length > 0 && list(others.map(findingText)),
     others.length < findings.length - 1 && html('p', {}, 'The table of gaps below has more.'),
     html('div', { id: 'next' }, html('h3', {}, 'What to do'), list(nextSteps(outcome))),

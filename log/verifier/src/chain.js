@@ -13,12 +13,13 @@
 /** @import { AnchorPoint, Series } from './series.js' */
 /** @import { Spares } from './spares.js' */
 /** @import { Cause, Finding } from './verdict.js' */
-import { describeSeries, verifyLookups } from './anchors.js';
+import { describeSeries, openSeries, verifyLookups } from './anchors.js';
 import { finishAudit, receiptsOf, startAudit } from './audit.js';
 import { toBase64 } from './bytes.js';
 import { rows, ruleOnPrefix, withMoments } from './excuses.js';
 import { prefixEnd } from './gapfile.js';
 import { findingOn, omittedByEntry, reportRun } from './gaps.js';
+import { owedToHistory } from './historyshow.js';
 import { isAtRest } from './machines.js';
 import { emptyRoot } from './merkle.js';
 import { readSeries } from './series.js';
@@ -33,7 +34,7 @@ import { formatRecords } from './verdict.js';
  * @property {string} id
  * @property {string} origin
  * @property {number} seq that of its latest statement, before any shortening
- * @property {boolean} closed whether that statement has "close"
+ * @property {boolean} isOpen whether that statement leaves the series open (11.4)
  * @property {number | null} shortenedTo the seq that took its place, if an exception applied
  * @property {AnchorPoint | null} first its first mark with records, if the series is complete from its start and that has a time
  * @property {boolean} [endsInGap] whether its final mark was passed over
@@ -105,7 +106,7 @@ async function readShortened(pack, answer, { after }, policy, findings) {
   }
   const kept = reachesLoss ? series.points.filter(({ seq }) => seq <= after) : [];
   const { seq, root, head, index } = kept.at(-1) ?? { seq: 0, root: emptyRoot, head: null, index: 0n };
-  const final = { seq, root, head, index, time: answer.time, size: 0n, ts: null, final: true };
+  const final = { seq, root, head, index, time: answer.time, policy: answer.policy, size: 0n, ts: null, final: true };
   const latest = { ...answer.latest, seq, root, head, index, closed: false };
   return { ...series, latest, points: [...kept, final], shortened: true };
 }
@@ -202,8 +203,11 @@ export function finishChain({ chain, started, originals }, siblings) {
     covering: siblings.flatMap((other) => other.started.allSeries),
   });
 
-  const { records, anchored, matched, unanchored, omitted, gaps, linksChecked = false, closed, notes } = report;
+  const { records, anchored, matched, unanchored, omitted, gaps, linksChecked = false, closed } = report;
+  const notes = [...report.notes, ...owedToHistory([...report.ranges, ...report.anchors])];
   const counts = { records, anchored, matched, unanchored, omitted };
+  const unshortened = allSeries.map((series, i) => ({ ...series, latest: originals[i] }));
+  const open = openSeries(unshortened);
   const lastTime = lastStatementOf(allSeries);
   const lastAnchor = lastTime === null ? undefined : formatTime(lastTime);
   const findings = report.findings.filter(({ reason }) => records > 0 || reason !== 'never-anchored');
@@ -214,7 +218,7 @@ export function finishChain({ chain, started, originals }, siblings) {
       id,
       origin,
       seq: originals[i].seq,
-      closed: originals[i].closed,
+      isOpen: open.includes(unshortened[i]),
       shortenedTo: shortened ? latest.seq : null,
       first: fromStart && firstWithRecords?.time ? firstWithRecords : null,
       endsInGap,
@@ -275,9 +279,11 @@ export async function demandChain(chain, roster, spares, options) {
   const keys = new Map(chain.keys.map((key) => [key.id, key]));
   const lookups = await verifyLookups({ ...options, ids: [...keys.keys()] }, async (id, origin) => spares.get(id, origin), []);
   const findings = lookups.report.findings.map((finding) => reworded(finding, 'no-spare'));
-  const series = lookups.series.map(({ id, origin, latest }) => {
+  const open = openSeries(lookups.series);
+  const series = lookups.series.map((answer) => {
+    const { id, origin, latest } = answer;
     const allLost = exceptionFor(keys.get(id), latest)?.after === 0;
-    return { id, origin, seq: latest.seq, closed: latest.closed, shortenedTo: allLost ? 0 : null, first: null };
+    return { id, origin, seq: latest.seq, isOpen: open.includes(answer), shortenedTo: allLost ? 0 : null, first: null };
   });
   const demanded = lookups.series.filter((_, i) => series[i].seq > 0 && series[i].shortenedTo === null);
   const retentions = withMoments(roster.retentions, lookups.oldest, options.declaredBefore);

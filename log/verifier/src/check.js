@@ -2,6 +2,7 @@
 
 /** @import { AuditOptions, Report } from './anchors.js' */
 /** @import { Bytes } from './bytes.js' */
+/** @import { HistoryFacts } from './historyshow.js' */
 /** @import { Policy } from './policy.js' */
 /** @import { ReceiptFacts } from './receipt.js' */
 /** @import { Progress } from './stream.js' */
@@ -11,8 +12,10 @@ import { checkBrowser } from './browser.js';
 import { KiB, ordinaryText, readBlob, startsWith, toHex, toText } from './bytes.js';
 import { auditDisclosure, disclosureLimit } from './disclosure.js';
 import { refuseUnless, whyUnreadable } from './errors.js';
+import { readPolicy } from './history.js';
+import { describeHistory } from './historyshow.js';
 import { openPack } from './pack.js';
-import { keyTypes, parsePolicy, policyWarnings } from './policy.js';
+import { keyTypes, originsOf, policyWarnings } from './policy.js';
 import { judgeReceipt, receiptLimit } from './receipt.js';
 import { sha256 } from './sha256.js';
 import { importMLDSA } from './signatures.js';
@@ -43,6 +46,7 @@ import { wordingOf } from './wording.js';
  * @typedef {object} Inputs
  * @property {{name: string, kind: Kind, sha256: string, file?: string, fileSha256?: string}} evidence
  * @property {string} policySha256
+ * @property {HistoryFacts} [history]
  * @property {string} checkedAt
  * @property {Typed} given
  * @property {string[]} notes
@@ -151,7 +155,7 @@ function parseTimeMember(typed = '') {
  * @returns {AuditOptions}
  */
 export function parseOptions(policy, { installs, since, asOf, maxLag, timeMember, maxSilence, acceptBreaks, strict, plain }, now) {
-  refuseUnless(policy.logs.size > 0, 'The policy names no log.');
+  refuseUnless(originsOf(policy).length > 0, 'The policy names no log.');
   const ids = parseIDs(installs);
   refuseUnless(ids.length > 0, "Give the install's id. Take it from your own records, and not from the evidence.");
   // "1,204" could be one number or two, so it is refused.
@@ -262,9 +266,10 @@ export function explain(error) {
  */
 export async function openPolicy(policyBytes) {
   refuseUnless(policyBytes.length > 0, 'Give the policy that names the logs and witnesses that you trust.');
-  const policy = parsePolicy(policyBytes);
+  const policy = await readPolicy(policyBytes);
   // A browser without ML-DSA refuses such a policy here, whether or not that witness has cosigned the evidence.
-  for (const { key } of policy.witnesses) {
+  const earlierWitnesses = policy.earlier.flatMap((earlier) => earlier.policy.witnesses);
+  for (const { key } of [...policy.witnesses, ...earlierWitnesses]) {
     if (key.type === keyTypes.mldsa) await importMLDSA(key.key);
   }
   return policy;
@@ -300,6 +305,7 @@ export async function check(file, policyBytes, typed, now, progress) {
       notes: [...policyWarnings(policy), ...(outcome.notes ?? [])],
       evidence: { name: file.name, kind, sha256: await fingerprint(file, progress), ...chain },
       policySha256: toHex(sha256(policyBytes)),
+      history: describeHistory(policy),
       checkedAt: formatTime(Math.floor(now)),
       given: typed,
     };

@@ -1,6 +1,7 @@
 // Checkpoints, their signatures and their two times (3.3 to 3.5).
 
 /** @import { Bytes } from './bytes.js' */
+/** @import { Earlier } from './history.js' */
 /** @import { Key, Policy, Witness } from './policy.js' */
 import { KiB, fromBase64, fromRaw, isUTF8, join, rawToText, toHex, uint64, view } from './bytes.js';
 import { falseUnless, malformedUnless, untrustedUnless } from './errors.js';
@@ -20,6 +21,7 @@ import { formatTime } from './time.js';
  * @property {Map<Witness, number>} cosigned the time of each witness's cosignature
  * @property {boolean} hasQuorum
  * @property {number | null} time by which a quorum had cosigned; null without one, and under "quorum none"
+ * @property {Earlier} [under] the earlier policy that all this is by, unless it is by today's (11.2)
  */
 
 /** An em dash in UTF-8, and a space. */
@@ -104,10 +106,11 @@ async function verifySignature({ name, type, key }, signature, text, { origin, s
 /**
  * Verifies each signature by a key of the policy, and requires the log's. The caller decides whether it needs a quorum.
  * @param {Checkpoint} checkpoint
- * @param {Policy} policy
+ * @param {Policy} policy of which only today's counts
+ * @param {number} [until] in seconds. A later cosignature is left out.
  * @returns {Promise<Opened>}
  */
-export async function openCheckpoint(checkpoint, policy) {
+export async function openCheckpoint(checkpoint, policy, until = Infinity) {
   const logKeys = policy.logs.get(checkpoint.origin);
   untrustedUnless(logKeys, `the policy has no log "${rawToText(checkpoint.origin)}"`);
   const { text, signatures } = parseNote(checkpoint.raw);
@@ -130,7 +133,7 @@ export async function openCheckpoint(checkpoint, policy) {
   for (const witness of policy.witnesses) {
     const signature = signatureOf(witness.key);
     const time = signature ? view(signature).getBigUint64(0) : 0n;
-    if (time >= 1n && time <= lastTime) cosigned.set(witness, Number(time));
+    if (time >= 1n && time <= lastTime && time <= until) cosigned.set(witness, Number(time));
   }
   const time = policy.quorum && quorumTime(policy.quorum, cosigned, earliestFirst);
   return { cosigned, time, hasQuorum: !policy.quorum || time !== null };
@@ -168,9 +171,10 @@ export function requireQuorum(opened) {
  * @param {number} now in seconds
  */
 export function asOfTime(opened, policy, now) {
-  untrustedUnless(policy.quorum, 'the policy says "quorum none", so nothing shows how fresh it is');
+  const { quorum } = opened.under?.policy ?? policy;
+  untrustedUnless(quorum, 'the policy says "quorum none", so nothing shows how fresh it is');
   const notInFuture = new Map([...opened.cosigned].filter(([, time]) => time <= now + 60));
-  const time = quorumTime(policy.quorum, notInFuture, latestFirst);
+  const time = quorumTime(quorum, notInFuture, latestFirst);
   untrustedUnless(time !== null, "its cosignatures are dated in the future; check this computer's clock");
   return Math.min(time, Math.floor(now));
 }

@@ -39,7 +39,7 @@ import { uncheckedStamps } from './verdict.js';
 
 /**
  * A time by which the first seq records existed, and the statement that shows it.
- * @typedef {{seq: number, time: number, origin: string, index: bigint, byReceipt: boolean}} Dating
+ * @typedef {{seq: number, time: number, policy?: number, origin: string, index: bigint, byReceipt: boolean}} Dating
  */
 
 export const disclosureLimit = 72 * MiB;
@@ -152,13 +152,13 @@ async function prove(report, disclosure, options) {
 
   /** @type {Dating[]} */
   const datings = [];
-  for (const { id, origin, latest, time } of lookups.series) {
+  for (const { id, origin, latest, time, policy } of lookups.series) {
     const proofToTree = found.get(id + origin)?.proof ?? [];
     falseUnless(
       provesConsistency(latest, tree, proofToTree),
       `its tree is not the one anchored by ${describeSeries(id, origin)}`,
     );
-    if (time !== null) datings.push({ seq: latest.seq, time, origin, index: latest.index, byReceipt: false });
+    if (time !== null) datings.push({ seq: latest.seq, time, policy, origin, index: latest.index, byReceipt: false });
   }
   const last = numbers[numbers.length - 1];
   const allCovered = datings.some(({ seq }) => seq >= last);
@@ -192,7 +192,7 @@ async function dateByReceipt(item, { numbers, tree }, { policy, ids }) {
   );
   if (opened.time === null || !ids.includes(statement.id)) return null;
   const { checkpoint, index } = receipt;
-  return { seq: statement.seq, time: opened.time, origin: checkpoint.origin, index, byReceipt: true };
+  return { seq: statement.seq, time: opened.time, policy: opened.under?.number, origin: checkpoint.origin, index, byReceipt: true };
 }
 
 /**
@@ -246,8 +246,8 @@ function reportDisclosed(report, { numbers, records }, datings, options) {
     const outgrown = dating.seq < number;
     if (outgrown) dating = earliestDating(datings, number);
     if (outgrown || numbers[i - 1] !== number - 1) {
-      const { time, origin, index } = dating;
-      report.ranges.push({ first: number, last: number, by: formatTime(time), log: rawToText(origin), index });
+      const { time, policy, origin, index } = dating;
+      report.ranges.push({ first: number, last: number, by: formatTime(time), log: rawToText(origin), index, policy });
     }
     report.ranges[report.ranges.length - 1].last = number;
 

@@ -83,7 +83,7 @@ function stateOf(audits) {
   if (audits.some(({ asOf }) => asOf === null)) return 'unknown';
   const series = audits.flatMap((audit) => audit.series);
   if (series.length === 0) return 'unused';
-  return series.every(({ closed }) => closed) ? 'closed' : 'open';
+  return series.some(({ isOpen }) => isOpen) ? 'open' : 'closed';
 }
 
 /**
@@ -177,7 +177,7 @@ function allowForDamage(machines, refused) {
 async function readSpares(line, roster, { policy }, progress) {
   const spares = new Spares();
   /** @type {(id: string, origin: string) => boolean} */
-  const isWanted = (id, origin) => roster.keys.has(id) && policy.logs.has(origin);
+  const isWanted = (id, origin) => roster.keys.has(id) && (policy.logs.has(origin) || policy.ends.has(origin));
   for (const { file } of [...line].reverse()) {
     await readFleetPack(file, async () => spares.read(await openPack(file, progress), isWanted));
   }

@@ -3,6 +3,7 @@
 /** @import { Bytes } from './bytes.js' */
 /** @import { Typed } from './check.js' */
 /** @import { FleetOptions, FleetReport } from './fleet.js' */
+/** @import { HistoryFacts } from './historyshow.js' */
 /** @import { Policy } from './policy.js' */
 /** @import { Progress } from './stream.js' */
 /** @import { Verdict } from './verdict.js' */
@@ -11,6 +12,7 @@ import { toHex } from './bytes.js';
 import { explain, kindOf, notesOnPeriod, openPolicy, parseAsOf, parseIDs, parseOptionalTime, parseOptions, withAdvice } from './check.js';
 import { Refusal, orRefusal, refuseUnless } from './errors.js';
 import { auditFleet } from './fleet.js';
+import { describeHistory } from './historyshow.js';
 import { idsInZip } from './pack.js';
 import { policyWarnings } from './policy.js';
 import { sha256 } from './sha256.js';
@@ -25,7 +27,8 @@ import { formatCount, noVerdict } from './verdict.js';
 
 /**
  * All that the page shows and saves of the audit of a fleet.
- * @typedef {FleetReport & {since?: string, notes: string[], policySha256: string, checkedAt: string, given: FleetTyped}} FleetOutcome
+ * @typedef {FleetReport & {since?: string, notes: string[], policySha256: string, history?: HistoryFacts,
+ *   checkedAt: string, given: FleetTyped}} FleetOutcome
  */
 
 /** @typedef {{fleetPacks: File[], machinePacks: File[], notes: string[]}} SortedPacks */
@@ -129,6 +132,7 @@ export async function checkFleet(files, policyBytes, typed, now, progress) {
       findings: report.findings.map(withAdvice),
       notes: [...policyWarnings(policy), ...notes, ...notesOnPeriod(since, report.fleets.at(-1)?.asOf), ...(isAhead ? [aheadNote] : [])],
       policySha256: toHex(sha256(policyBytes)),
+      history: describeHistory(policy),
       checkedAt: formatTime(Math.floor(now)),
       given: typed,
     };

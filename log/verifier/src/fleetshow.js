@@ -9,7 +9,8 @@ import { card, code, facts, html, list, theirs } from './dom.js';
 import { findingLine, hasUnanchored, machineRow, omittedOf, remarksOn } from './fleetrow.js';
 import { gapHeadline } from './gapshow.js';
 import { glossaryCard } from './glossary.js';
-import { cosignerList, describeDemands } from './show.js';
+import { historyCard, notProvedOfHistory } from './historyshow.js';
+import { cosignerList, describeDemands, lastWord } from './show.js';
 import { formatCount, formatNumber, rankOf } from './verdict.js';
 import { wordingOf } from './wording.js';
 
@@ -118,7 +119,9 @@ function machinesCard(machines) {
 
 /** @param {FleetFacts} fleet */
 function rosterFacts({ id, name, sha256, entries, anchors }) {
-  const lookups = anchors.map(({ log, asOf, cosigners }) => html('span', {}, `${log}, as of ${asOf}:`, cosignerList(cosigners)));
+  const lookups = anchors.map(({ log, asOf, cosigners, policy, ended }) =>
+    html('span', {}, `${log}, as of ${ended ? lastWord : asOf}:`, cosignerList(cosigners, policy)),
+  );
   return facts([
     ['Fleet', code(id)],
     ['Entries proved', formatNumber(entries)],
@@ -132,7 +135,7 @@ function rosterFacts({ id, name, sha256, entries, anchors }) {
  * Lists what a reader might wrongly take this report to prove.
  * @param {FleetOutcome} outcome
  */
-function notProved({ judged, machines, given }) {
+function notProved({ judged, machines, given, history }) {
   if (!judged) return card('Not proved', list(['Anything about any machine.']));
   const breaks = words(given.acceptBreaks);
   return card(
@@ -148,6 +151,7 @@ function notProved({ judged, machines, given }) {
       'That the times are the earliest. A statement could be older than its receipt in a pack.',
       'That the records are true, that the recorder saw everything, or that nothing changed before it was anchored.',
       "Whose fleet this is, or that its names and reasons are true: they are the organisation's word.",
+      history && notProvedOfHistory,
       "That the log's lookups are honest: that rests on a monitor or a witness that replays the log.",
     ]),
   );
@@ -183,6 +187,7 @@ export function showFleet(outcome) {
     ...notes.map((note) => html('p', { class: 'notice' }, note)),
     machinesCard(machines),
     fleets.length > 0 && card('The roster', ...fleets.map(rosterFacts)),
+    outcome.history && historyCard(outcome.history),
     notProved(outcome),
     inputCard(outcome),
   ].flatMap((element) => element || []);

@@ -25,6 +25,7 @@ const terms = [
   ['Exception', 'exceptions?', "An organisation's own declaration that some of a machine's records are lost, erased or too old to keep."],
   ['Fleet', 'fleets?', 'All the machines of one organisation. It has an id of its own, under which it registers its roster.'],
   ['Gap', 'gaps?', 'Registered records that are not shown. Fingerprints stand in their place, so the others can still be checked.'],
+  ['History', 'history', "Your file with today's policy, the earlier ones, and the logs that have ended."],
   ['Id', 'ids?', 'The long code under which a machine registers its records. A machine may have had several.'],
   ['Index', 'index', 'The position of an entry in a log, by which it can be found again.'],
   ['Install', 'installs?', "The copy of anchorlog that registers one machine's records."],
@@ -49,7 +50,7 @@ const terms = [
   ['Owner', 'owners?', 'Whoever controls the machine, and could change its records.'],
   ['Pack', 'packs?', "A zip file with a copy of a machine's records and their proofs."],
   ['Period', 'periods?', 'The time that you ask about. A record belongs to it by when it was registered, whatever date it bears.'],
-  ['Policy', 'policy', 'Your file that names the logs and the witnesses to be trusted.'],
+  ['Policy', 'polic(y|ies)', 'Your file that names the logs and the witnesses to be trusted.'],
   ['Quorum', 'quorum', 'How many witnesses, and which, must have signed for the policy to be satisfied.'],
   ['Receipt', 'receipts?', 'The proof that a log held a statement by a certain time.'],
   [

@@ -1,15 +1,17 @@
 // The map, epochs and lookups (5).
 
 /** @import { Bytes } from './bytes.js' */
-/** @import { Cosigner } from './checkpoint.js' */
+/** @import { Cosigner, Opened } from './checkpoint.js' */
+/** @import { End } from './history.js' */
 /** @import { Policy } from './policy.js' */
 /** @import { Receipt } from './receipt.js' */
 /** @import { Statement } from './statement.js' */
 import { KiB, equal, fromHex, rawToText, toRaw, uint64 } from './bytes.js';
-import { asOfTime, cosigners, openCheckpoint, parseCheckpoint, requireQuorum, signatureStart } from './checkpoint.js';
-import { falseUnless, malformedUnless } from './errors.js';
+import { asOfTime, cosigners, parseCheckpoint, requireQuorum, signatureStart } from './checkpoint.js';
+import { Failure, attempt, falseUnless, malformedUnless, untrustedUnless } from './errors.js';
 import { Cursor, exactBase64, exactHash, exactHex, exactNumber } from './exact.js';
 import { leafHash } from './merkle.js';
+import { openUnderHistory } from './pins.js';
 import { leafOf, openReceipt, parseReceipt } from './receipt.js';
 import { sha256 } from './sha256.js';
 import { openStatement } from './statement.js';
@@ -39,6 +41,9 @@ import { openStatement } from './statement.js';
  * @property {number | null} time by which the latest statement was in the log
  * @property {number} asOf the time up to which the install had made no later statement
  * @property {Cosigner[]} cosigners of the epoch's checkpoint
+ * @property {number} [policy] the number of the earlier policy that names those cosigners
+ * @property {boolean} logHasEnded
+ * @property {boolean} isFinal whether this is the last word of such a log (11.3)
  * @property {Latest | null} latest null if the log has no statement of the install
  */
 
@@ -120,6 +125,43 @@ function rootOfPath(key, path, end) {
 }
 
 /**
+ * Returns the end of the log whose last word a lookup is, or null if the lookup is not final (11.3).
+ * @param {Lookup} lookup
+ * @param {Policy} policy
+ */
+function endOfFinal({ id, receipt }, policy) {
+  const { checkpoint, index, leaf } = receipt;
+  const end = policy.ends.get(checkpoint.origin);
+  if (!end || !leaf || index !== end.index || !equal(leafHash(leaf), end.hash)) return null;
+  // Evidence from before a late statement is not to blame for lacking its records.
+  const late = end.late.get(id);
+  return late && checkpoint.size <= late.index ? null : end;
+}
+
+/**
+ * Returns an install's late statement, if the history has one.
+ * @param {End} end
+ * @param {string} id
+ * @returns {Promise<Latest | null>}
+ */
+async function lateStatement(end, id) {
+  const late = end.late.get(id);
+  if (!late) return null;
+  const statement = await attempt(() => openStatement(late.leaf));
+  untrustedUnless(
+    !(statement instanceof Failure) && statement.id === id,
+    "the history's late statement of the install is damaged; get the history again",
+  );
+  return { ...statement, index: late.index };
+}
+
+/**
+ * What a lookup takes from the checkpoint that dates it.
+ * @param {Opened} opened
+ */
+const witnessedBy = (opened) => ({ time: opened.time, cosigners: cosigners(opened), policy: opened.under?.number });
+
+/**
  * Verifies that a lookup is the answer of this log about this install (5.5).
  * @param {Lookup} lookup
  * @param {string} id
@@ -134,11 +176,12 @@ export async function verifyLookup(lookup, id, origin, policy, now) {
 
   // The epoch is in the log, and is about an earlier checkpoint of the same log.
   const epochLeaf = leafOf(receipt);
-  requireQuorum(await openReceipt(receipt, policy));
+  const logEnd = endOfFinal(lookup, policy);
+  const logged = logEnd?.last ?? requireQuorum(await openReceipt(receipt, policy));
   const { map, checkpoint } = parseEpoch(epochLeaf);
   const inPlace = checkpoint.origin === receipt.checkpoint.origin && checkpoint.size <= receipt.index;
   falseUnless(inPlace, 'its epoch is out of place');
-  const opened = requireQuorum(await openCheckpoint(checkpoint, policy));
+  const opened = requireQuorum(await openUnderHistory(checkpoint, policy, logged.under));
 
   // The path is the install's way through the epoch's map.
   const key = mapKey(id);
@@ -154,6 +197,15 @@ export async function verifyLookup(lookup, id, origin, policy, now) {
     const isForThisLog = latest.log === null || latest.log === checkpoint.origin;
     falseUnless(latest.id === id && isForThisLog, "its statement is another install's or another log's");
   }
+  const late = logEnd && (await lateStatement(logEnd, id));
   falseUnless(checkpoint.origin === origin, `it is from another log, ${rawToText(checkpoint.origin)}`);
-  return { id, origin, time: opened.time, asOf: asOfTime(opened, policy, now), cosigners: cosigners(opened), latest };
+  return {
+    id,
+    origin,
+    ...witnessedBy(late ? logged : opened),
+    asOf: logEnd ? Math.floor(now) : asOfTime(opened, policy, now),
+    logHasEnded: policy.ends.has(origin),
+    isFinal: logEnd !== null,
+    latest: late ?? latest,
+  };
 }

@@ -110,8 +110,8 @@ export function provesInclusion(index, size, leaf, proof, root) {
 
 /**
  * Whether the proof shows that the newer tree starts with the older one's leaves.
- * @param {TreeHead} older
- * @param {TreeHead} newer
+ * @param {{seq: number | bigint, root: Bytes}} older
+ * @param {{seq: number | bigint, root: Bytes}} newer
  * @param {Bytes[]} proof
  */
 export function provesConsistency(older, newer, proof) {

@@ -11,7 +11,7 @@ import { byID, html, list, theirs, visible } from './dom.js';
 import { refuseUnless } from './errors.js';
 import { checkFleet } from './fleetcheck.js';
 import { showFleet } from './fleetshow.js';
-import { policyLimit } from './policy.js';
+import { historyLimit } from './history.js';
 import { show } from './show.js';
 import { formatCount, noVerdict } from './verdict.js';
 
@@ -104,7 +104,7 @@ function removePacks(isUnwanted) {
 /** @param {File} file */
 function takePolicy(file) {
   reset();
-  const reading = readBlob(file.slice(0, policyLimit + 1));
+  const reading = readBlob(file.slice(0, historyLimit + 1));
   policyFile = reading;
   policyText.value = '';
   reading.then((bytes) => {
@@ -133,7 +133,7 @@ function forgetFiles(policyToo) {
  */
 async function takeDropped(files, onPolicy) {
   reset();
-  const couldBePolicy = (/** @type {File} */ file) => onPolicy || /policy/i.test(file.name);
+  const couldBePolicy = (/** @type {File} */ file) => onPolicy || /policy|history/i.test(file.name);
   try {
     const policies = /** @type {File[]} */ ([]);
     for (const file of files.filter(couldBePolicy)) {

@@ -6,6 +6,7 @@
 import { card, html, svg } from './dom.js';
 import { countRecords } from './gaps.js';
 import { byStanding, countGaps, standingOf, standings } from './gapshow.js';
+import { underPolicy } from './historyshow.js';
 import { formatCount, formatNumber, formatRecords } from './verdict.js';
 
 /**
@@ -88,10 +89,10 @@ function table(ranges) {
    * @param {string[]} cells
    */
   const row = (tag, cells) => html('tr', {}, ...cells.map((cell) => html(tag, {}, cell)));
-  const rows = ranges.map(({ first, last, by, log, index }) => {
+  const rows = ranges.map(({ first, last, by, policy, log, index }) => {
     // The column's heading says "Records" already.
     const numbers = formatRecords(first, last).replace(/^\w+ /, '');
-    return row('td', [numbers, by, `${log}, index ${index}`]);
+    return row('td', [numbers, by + underPolicy(policy), `${log}, index ${index}`]);
   });
   const head = html('thead', {}, row('th', ['Records', 'Existed by', 'Anchor']));
   return html(

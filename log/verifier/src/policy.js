@@ -1,8 +1,9 @@
 // Keys and the policy (3.1, 3.2), and the quorum (3.5).
 
 /** @import { Bytes } from './bytes.js' */
-import { MiB, fromBase64, fromRaw, isUTF8, ordinaryText, rawToText, toHex, toRaw } from './bytes.js';
-import { Refusal, refuseUnless } from './errors.js';
+/** @import { Earlier, End } from './history.js' */
+import { MiB, fromBase64, fromRaw, isUTF8, rawToText, toHex, toRaw } from './bytes.js';
+import { Failure, Refusal, refuseUnless } from './errors.js';
 import { sha256 } from './sha256.js';
 
 /**
@@ -10,7 +11,16 @@ import { sha256 } from './sha256.js';
  * @typedef {{name: string, id: string, type: number, key: Bytes}} Key
  * @typedef {{name: string, key: Key}} Witness
  * @typedef {{name: string, threshold: number, members: (Witness | Group)[]}} Group
- * @typedef {{logs: Map<string, Key[]>, witnesses: Witness[], quorum: Witness | Group | null}} Policy
+ */
+
+/**
+ * A policy, or today's policy with what a history adds to it (11.1).
+ * @typedef {object} Policy
+ * @property {Map<string, Key[]>} logs the live ones, by origin
+ * @property {Witness[]} witnesses
+ * @property {Witness | Group | null} quorum
+ * @property {Earlier[]} earlier from the newest to the oldest
+ * @property {Map<string, End>} ends the logs that have ended, by origin
  */
 
 export const policyLimit = MiB;
@@ -69,9 +79,9 @@ function hasFieldsThenURL(fields, wanted) {
 /**
  * Builds a policy from its lines. A line that is wrong throws a Refusal, to which the caller adds the line's number.
  */
-class PolicyBuilder {
+export class PolicyBuilder {
   /** @type {Policy} */
-  policy = { logs: new Map(), witnesses: [], quorum: null };
+  policy = { logs: new Map(), witnesses: [], quorum: null, earlier: [], ends: new Map() };
   hasQuorumLine = false;
   /** @type {Map<string, Witness | Group>} */
   #byName = new Map();
@@ -168,30 +178,45 @@ class PolicyBuilder {
   }
 }
 
+/** @param {string} line */
+function withoutLineEnd(line) {
+  let end = line.length;
+  while (line[end - 1] === '\r') end--;
+  return line.slice(0, end);
+}
+
 /**
- * Reads a policy, or throws a Refusal.
- * @param {Bytes} bytes
- * @returns {Policy}
+ * Returns a line's fields, or none if the line is ignored.
+ * @param {string} line
  */
-export function parsePolicy(bytes) {
-  refuseUnless(bytes.length <= policyLimit, 'The policy is over the limit of 1 MiB. Is it the right file?');
-  const builder = new PolicyBuilder();
-  const lines = toRaw(ordinaryText(bytes)).split('\n');
+export function fieldsOf(line) {
+  const fields = withoutLineEnd(line).split(/[ \t]/).filter(Boolean);
+  return fields[0]?.startsWith('#') ? [] : fields;
+}
+
+/**
+ * Gives a function the fields of each line that is not ignored. Whatever is wrong becomes a Refusal with the line's number.
+ * @param {string[]} lines
+ * @param {(fields: string[]) => void} take
+ */
+export function forEachLine(lines, take) {
   for (const [i, line] of lines.entries()) {
-    let end = line.length;
-    while (line[end - 1] === '\r') end--;
-    const text = line.slice(0, end);
-    const fields = text.split(/[ \t]/).filter(Boolean);
     try {
-      refuseUnless(!/[^\t -~\x80-\xff]/.test(text), 'it has a control character');
-      if (fields.length > 0 && !fields[0].startsWith('#')) builder.addLine(fields);
+      refuseUnless(!/[^\t -~\x80-\xff]/.test(withoutLineEnd(line)), 'it has a control character');
+      const fields = fieldsOf(line);
+      if (fields.length > 0) take(fields);
     } catch (error) {
-      throw error instanceof Refusal ? new Refusal(`Line ${i + 1} of the policy: ${error.message}.`) : error;
+      const isFaultOfLine = error instanceof Refusal || error instanceof Failure;
+      throw isFaultOfLine ? new Refusal(`Line ${i + 1} of the policy: ${error.message}.`) : error;
     }
   }
-  refuseUnless(builder.hasQuorumLine, 'The policy has no quorum line.');
-  return builder.policy;
 }
+
+/**
+ * Returns the origins of the live logs, and then of those that have ended.
+ * @param {Policy} policy
+ */
+export const originsOf = ({ logs, ends }) => [...logs.keys(), ...ends.keys()];
 
 export const earliestFirst = 1;
 export const latestFirst = -1;
@@ -225,10 +250,26 @@ function canSplit(entry) {
 }
 
 /** @param {Policy} policy */
-export function policyWarnings({ quorum }) {
+function quorumWarnings({ quorum }) {
   if (!quorum) return ['The policy says "quorum none", so it takes the log at its word and no time is witnessed.'];
   const warning =
     "Two separate sets of the policy's witnesses can each make its quorum, " +
     'so a log could show two histories though no witness lies.';
   return canSplit(quorum) ? [warning] : [];
+}
+
+/** @param {Policy} policy */
+export function policyWarnings(policy) {
+  const warnings = quorumWarnings(policy);
+  for (const earlier of policy.earlier) {
+    warnings.push(...quorumWarnings(earlier.policy).map((warning) => `Earlier policy ${earlier.number} is weak. ${warning}`));
+  }
+  for (const [origin, { unconfirmed }] of policy.ends) {
+    if (!unconfirmed) continue;
+    warnings.push(
+      `No quorum of witnesses confirmed where the log ${rawToText(origin)} ended. ` +
+        'If the history was made from a copy of the log that stopped early, whatever was anchored after that goes unchecked.',
+    );
+  }
+  return warnings;
 }

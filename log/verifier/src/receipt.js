@@ -5,10 +5,11 @@
 /** @import { Policy } from './policy.js' */
 /** @import { Verdict } from './verdict.js' */
 import { KiB, rawToText, startsWith, toRaw } from './bytes.js';
-import { cosigners, openCheckpoint, parseCheckpoint, requireQuorum } from './checkpoint.js';
+import { cosigners, parseCheckpoint, requireQuorum } from './checkpoint.js';
 import { Failure, Refusal, attempt, falseUnless, malformedUnless, refuseUnless } from './errors.js';
 import { Cursor, exactBase64, exactNumber } from './exact.js';
 import { provesInclusion } from './merkle.js';
+import { openUnderHistory } from './pins.js';
 import { openStatement, statementStart } from './statement.js';
 import { formatTime } from './time.js';
 import { findingOf, verdict } from './verdict.js';
@@ -24,6 +25,7 @@ import { findingOf, verdict } from './verdict.js';
  * @property {string} [log]
  * @property {bigint} [index]
  * @property {string} [time] by which a quorum had cosigned
+ * @property {number} [policy] the number of the earlier policy that gives the time
  * @property {string[]} [cosigners] the witnesses' names
  * @property {Cosigner[]} [cosignatures] the same witnesses, with their keys and times
  * @property {StatementFacts} [statement] if the leaf is one
@@ -62,7 +64,7 @@ export function leafOf({ leaf }) {
  */
 export async function openReceipt(receipt, policy) {
   const { index, proof, checkpoint } = receipt;
-  const opened = await openCheckpoint(checkpoint, policy);
+  const opened = await openUnderHistory(checkpoint, policy);
   const inLog = provesInclusion(index, checkpoint.size, leafOf(receipt), proof, checkpoint.root);
   falseUnless(inLog, `the proof does not show the leaf at index ${index}`);
   return opened;
@@ -88,6 +90,7 @@ export async function judgeReceipt(bytes, policy) {
       log: rawToText(checkpoint.origin),
       index,
       time: opened.time === null ? undefined : formatTime(opened.time),
+      policy: opened.under?.number,
       cosigners: cosigners(opened).map(({ name }) => name),
       cosignatures: cosigners(opened),
       statement: statement ? { install: statement.id, records: statement.seq, closed: statement.closed } : undefined,

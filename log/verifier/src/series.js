@@ -22,6 +22,7 @@ import { linesOf, yieldToBrowser } from './stream.js';
  * @property {Bytes | null} head
  * @property {bigint} index the statement's
  * @property {number | null} time by which the statement was in the log, if the policy vouches for that
+ * @property {number} [policy] the number of the earlier policy that gave the time
  * @property {bigint} size of the checkpoint that gave the time, for a point that is not final
  * @property {bigint | null} ts of record seq, which the ChainReader sets when it reaches the point
  * @property {boolean} [matched] whether the chain matches it, which the ChainReader sets too
@@ -33,6 +34,7 @@ import { linesOf, yieldToBrowser } from './stream.js';
  * @typedef {object} Series
  * @property {string} id
  * @property {string} origin
+ * @property {boolean} logHasEnded
  * @property {Latest} latest
  * @property {AnchorPoint[]} points one for each receipt, and then the final one
  * @property {boolean} complete whether the receipts link up to the latest statement, from the first or from one about the prefix
@@ -74,16 +76,15 @@ async function openLine(line, { id, origin }, policy) {
   const statement = await openStatement(leafOf(receipt));
   falseUnless(statement.id === id, "it is another install's");
 
-  let time = null;
+  const logged = { ...statement, index: receipt.index, size: receipt.checkpoint.size };
   const opened = await attempt(() => openReceipt(receipt, policy));
   if (opened instanceof Failure) {
-    // Keys and witnesses change, so a receipt that today's policy does not trust only loses its time.
+    // Keys and witnesses change, so a receipt that the policy does not trust only loses its time.
     if (opened.kind !== 'untrusted') throw opened;
-  } else {
-    falseUnless(receipt.checkpoint.origin === origin, "it is another log's");
-    time = opened.time;
+    return { ...logged, time: null, policy: undefined };
   }
-  return { ...statement, index: receipt.index, size: receipt.checkpoint.size, time };
+  falseUnless(receipt.checkpoint.origin === origin, "it is another log's");
+  return { ...logged, time: opened.time, policy: opened.under?.number };
 }
 
 /**
@@ -119,7 +120,7 @@ function linksTo(next, previous, lastOfPrefix) {
  * @returns {Promise<Series>}
  */
 export async function readSeries(receipts, answer, policy, findings, lastOfPrefix) {
-  const { id, origin, latest } = answer;
+  const { id, origin, logHasEnded, latest } = answer;
   /** @type {AnchorPoint[]} */
   const points = [];
   /** @type {Latest | null} */
@@ -147,7 +148,7 @@ export async function readSeries(receipts, answer, policy, findings, lastOfPrefi
       linked &&= linksTo(next, previous, lastOfPrefix);
       if (!previous) hasFirstStatement = next.log !== null;
       const { seq, root, head, index, time, size } = next;
-      points.push({ seq, root, head, index, time, size, ts: null, final: false });
+      points.push({ seq, root, head, index, time, policy: next.policy, size, ts: null, final: false });
       previous = next;
     }
     await yieldToBrowser();
@@ -159,8 +160,8 @@ export async function readSeries(receipts, answer, policy, findings, lastOfPrefi
   const lastTime = receiptTime === null ? null : Math.min(receiptTime, answer.time ?? Infinity);
   const firstWithRecords = points.find(({ seq }) => seq > 0) ?? null;
   const { seq, root, head, index } = latest;
-  points.push({ seq, root, head, index, time: answer.time, size: 0n, ts: null, final: true });
+  points.push({ seq, root, head, index, time: answer.time, policy: answer.policy, size: 0n, ts: null, final: true });
   const uncompared = { reached: 0, endsInGap: false, lastMatch: null, firstMismatch: null };
   const fromStart = complete && hasFirstStatement;
-  return { id, origin, latest, points, complete, fromStart, lastTime, firstWithRecords, shortened: false, ...uncompared };
+  return { id, origin, logHasEnded, latest, points, complete, fromStart, lastTime, firstWithRecords, shortened: false, ...uncompared };
 }

@@ -8,6 +8,7 @@ import { words } from './check.js';
 import { card, code, facts, html, list } from './dom.js';
 import { gapTable } from './gapshow.js';
 import { glossaryCard } from './glossary.js';
+import { historyCard, notProvedOfHistory, underPolicy } from './historyshow.js';
 import { timelineCard } from './picture.js';
 import { formatDuration } from './time.js';
 import { formatCount, formatNumber, formatRecords } from './verdict.js';
@@ -17,16 +18,22 @@ const longestShown = 20000;
 /** How many records of a selection it shows. */
 const mostShown = 500;
 
-/** @param {Cosigner[]} cosigners */
-export function cosignerList(cosigners) {
+/**
+ * @param {Cosigner[]} cosigners
+ * @param {number | undefined} policy the earlier one that names them
+ */
+export function cosignerList(cosigners, policy) {
   if (cosigners.length === 0) return 'nobody';
   return list(
-    cosigners.map(({ name, key, time }) => html('span', {}, html('strong', {}, name), ` ${key}, at ${time}`)),
+    cosigners.map(({ name, key, time }) => html('span', {}, html('strong', {}, name), ` ${key}, at ${time}${underPolicy(policy)}`)),
   );
 }
 
+/** Stands in for the as-of time of a final lookup, for which no witness vouches. */
+export const lastWord = 'its end: the log has ended, says your history of policies, and this is its last word';
+
 /** @param {Anchor} anchor */
-function anchorFacts({ install, log, asOf, cosigners, latest }) {
+function anchorFacts({ install, log, asOf, cosigners, policy, ended, latest }) {
   const closed = latest?.closed ? '; the install has closed' : '';
   const holds = latest
     ? `${formatCount(latest.records, 'record')}, at index ${latest.index}${closed}`
@@ -35,8 +42,8 @@ function anchorFacts({ install, log, asOf, cosigners, latest }) {
     ['Install', code(install)],
     ['Log', log],
     ['Holds', holds],
-    ['As of', asOf],
-    ['Cosigned by', cosignerList(cosigners)],
+    ['As of', ended ? lastWord : asOf],
+    ['Cosigned by', cosignerList(cosigners, policy)],
   ]);
 }
 
@@ -44,14 +51,14 @@ function anchorFacts({ install, log, asOf, cosigners, latest }) {
  * Shows the log and the witnesses: those of a receipt, or those of each lookup of an audit.
  * @param {Outcome} outcome
  */
-function anchorCard({ anchors = [], log, statement, cosignatures }) {
+function anchorCard({ anchors = [], log, statement, cosignatures, policy }) {
   if (cosignatures) {
     return card(
       'Anchor',
       facts([
         ['Install', code(statement?.install)],
         ['Log', log],
-        ['Cosigned by', cosignerList(cosignatures)],
+        ['Cosigned by', cosignerList(cosignatures, policy)],
       ]),
     );
   }
@@ -78,10 +85,13 @@ function selectionCard(selection, { ranges = [] }) {
   const notice =
     `Only the first ${formatNumber(mostShown)} records are shown, ` +
     `and ${formatNumber(longestShown)} characters of each. The saved report has all.`;
-  const records = shown.flatMap(({ number, text }) => [
-    html('h3', {}, `Record ${formatNumber(number)}, which existed by ${ranges.find(({ last }) => last >= number)?.by}`),
-    html('pre', {}, text.slice(0, longestShown)),
-  ]);
+  const records = shown.flatMap(({ number, text }) => {
+    const range = ranges.find(({ last }) => last >= number);
+    return [
+      html('h3', {}, `Record ${formatNumber(number)}, which existed by ${range?.by}${underPolicy(range?.policy)}`),
+      html('pre', {}, text.slice(0, longestShown)),
+    ];
+  });
   return card(
     'The selected records',
     isCut && html('p', { class: 'quiet' }, notice),
@@ -105,6 +115,7 @@ function notProved({
   lastStatement,
   closed,
   isRoster,
+  history,
 }) {
   const kind = evidence?.kind;
   const breaks = words(given?.acceptBreaks ?? '');
@@ -127,6 +138,7 @@ function notProved({
         'That the times are the earliest. The last statement could be older than its receipt in the pack.',
       'That the records are true, that the recorder saw everything, or that nothing changed before it was anchored.',
       'Whose id this is.',
+      history && notProvedOfHistory,
       kind !== 'receipt' &&
         "That the log's lookups are honest: that rests on a monitor or a witness that replays the log.",
     ]),
@@ -189,6 +201,7 @@ export function show(outcome) {
     evidence?.kind === 'pack' && timelineCard(outcome),
     gaps && card('Gaps: records that are not shown', gapTable(gaps)),
     anchorCard(outcome),
+    outcome.history && historyCard(outcome.history),
     evidence && notProved(outcome),
     inputCard(outcome),
   ].flatMap((element) => element || []);

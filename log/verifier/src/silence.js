@@ -2,6 +2,7 @@
 
 /** @import { Report } from './anchors.js' */
 /** @import { Series } from './series.js' */
+import { openSeries } from './anchors.js';
 import { formatDuration, formatTime, minute, toNanoseconds, toSeconds } from './time.js';
 
 /**
@@ -64,7 +65,7 @@ function comesAfter(a, b) {
  */
 export function hasEnded(allSeries) {
   const closed = allSeries.filter(({ latest }) => latest.closed);
-  const open = allSeries.filter(({ latest }) => !latest.closed);
+  const open = openSeries(allSeries);
   return closed.length > 0 && open.every((series) => closed.some((closing) => comesAfter(closing, series)));
 }
 

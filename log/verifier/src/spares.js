@@ -102,6 +102,7 @@ export class Spares {
 
 /**
  * Whether a pack was made after a statement: it has a lookup of its own from that log, for one of the ids, with a later epoch.
+ * A final lookup has no later epoch to show, so for that a later checkpoint will do (11.3).
  * @param {Pack} pack
  * @param {string} origin
  * @param {bigint} index the statement's
@@ -110,9 +111,9 @@ export class Spares {
 async function isMadeAfter(pack, origin, index, { ids, policy, now }) {
   for (const id of ids) {
     const lookup = await attempt(() => findLookup(pack, id, origin));
-    if (!lookup || lookup instanceof Failure || lookup.receipt.index <= index) continue;
+    if (!lookup || lookup instanceof Failure || lookup.receipt.checkpoint.size <= index) continue;
     const answer = await attempt(() => verifyLookup(lookup, id, origin, policy, now));
-    if (!(answer instanceof Failure)) return true;
+    if (!(answer instanceof Failure) && (answer.isFinal || lookup.receipt.index > index)) return true;
   }
   return false;
 }

@@ -9,6 +9,11 @@ import { formatNumber } from './verdict.js';
 /** @typedef {{record: number, ts: bigint}} Dated */
 
 /**
+ * @typedef {{first: number, last: number, time: number, policy?: number, origin: string, index: bigint,
+ *   earliestIndex: bigint, isCertain: boolean}} ClosedRange
+ */
+
+/**
  * How far a ts may lie after a time at which its record already existed, since clocks differ.
  * @param {bigint} maxLag
  */
@@ -75,7 +80,7 @@ class Dates {
  * The specification calls a range that is being built a stretch.
  */
 export class Timeline {
-  /** @type {{first: number, last: number, time: number, origin: string, index: bigint, earliestIndex: bigint, isCertain: boolean}[]} */
+  /** @type {ClosedRange[]} */
   #closedRanges = [];
   /** The open range runs from #first to #last, and is empty if #last is the lower. */
   #first = 1;
@@ -132,7 +137,7 @@ export class Timeline {
    * @param {Series} series the point's
    * @param {Series[]} allSeries
    */
-  reach({ time, index, size }, matches, series, allSeries) {
+  reach({ time, policy, index, size }, matches, series, allSeries) {
     const isEmpty = this.#last < this.#first;
     if (isEmpty) return;
     // Anybody can make a receipt that gives no time, and choose its index.
@@ -146,7 +151,7 @@ export class Timeline {
 
     if (time >= this.#since) this.#noteLag(time);
     const isCertain = earliestIndex === index && size === index + 1n;
-    this.#closedRanges.push({ first: this.#first, last: this.#last, time, origin: series.origin, index, earliestIndex, isCertain });
+    this.#closedRanges.push({ first: this.#first, last: this.#last, time, policy, origin: series.origin, index, earliestIndex, isCertain });
     this.#first = this.#last + 1;
     this.#openDates = new Dates();
     this.#earliestIndexes.clear();
@@ -173,9 +178,9 @@ export class Timeline {
     const ranges = [];
     for (let i = 0; i < kept.length; i += groupSize) {
       const group = kept.slice(i, i + groupSize);
-      const { time, origin, index } = group.reduce((latest, next) => (latest.time > next.time ? latest : next));
+      const { time, policy, origin, index } = group.reduce((latest, next) => (latest.time > next.time ? latest : next));
       const last = Math.min(group[group.length - 1].last, matched);
-      ranges.push({ first: group[0].first, last, by: formatTime(time), log: rawToText(origin), index });
+      ranges.push({ first: group[0].first, last, by: formatTime(time), log: rawToText(origin), index, policy });
     }
     return ranges;
   }

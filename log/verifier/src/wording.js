@@ -99,7 +99,7 @@ export const causes = {
     meaning: 'The proofs are not confirmed by the parties that you rely on.',
     advice:
       'Check that you gave the right policy for the time of the evidence, from a source that you trust. ' +
-      'If you did, ask the owner for new evidence.',
+      'If you did, ask the owner for new evidence, made with that same file.',
   },
   'needs-pack': {
     meaning: 'This kind of file cannot show all that you require.',
@@ -139,7 +139,7 @@ export const causes = {
   'gap-in-doubt': {
     meaning: 'Some records are left out of what was handed over, and its proofs do not settle whether that is excused.',
     advice:
-      'If the logs or the witnesses have changed, check again with a policy that also names the earlier ones. ' +
+      'If the logs or the witnesses have changed, check again with your history of policies. ' +
       'Otherwise ask the owner for the records that are left out.',
   },
   'ends-in-gap': {

@@ -9,8 +9,8 @@ import { Refusal } from '../src/errors.js';
 import { checkFleet } from '../src/fleetcheck.js';
 import { showFleet } from '../src/fleetshow.js';
 import { proseOf } from '../src/glossary.js';
+import { readPolicy } from '../src/history.js';
 import { parseLookup } from '../src/lookup.js';
-import { parsePolicy } from '../src/policy.js';
 import { show } from '../src/show.js';
 import { noVerdict, verdict } from '../src/verdict.js';
 import { checkHome } from './local.js';
@@ -75,7 +75,7 @@ async function judge(kind, files, given) {
   const now = (given.now ? Date.parse(given.now) : Date.now()) / 1000;
   if (kind === 'lookup') {
     const raw = toRaw(await readBlob(files.lookup));
-    const options = parseOptions(parsePolicy(policy), typed, now);
+    const options = parseOptions(await readPolicy(policy), typed, now);
     const { report } = await checkLookups(options, async () => parseLookup(raw), installs);
     return { ...report, ...verdict(report.findings) };
   }
