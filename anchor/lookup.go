@@ -135,11 +135,16 @@ func (k *Lookup) Verify(p *policy.Policy, id ID) (*Answer, error) {
 	return k.answerUnder(p, logged)
 }
 
-// endIn returns the end of the log whose last epoch the lookup is against, or nil if it is against any other.
+// endIn returns the end of the log whose last epoch the lookup is against, or nil if the lookup is not final.
 func (k *Lookup) endIn(p *policy.Policy) *policy.End {
 	head, _ := policy.ParseHead(k.Epoch.Checkpoint) // a bad head has the origin of no log
 	log := p.Log(head.Origin)
 	if log == nil || log.End == nil || k.Epoch.Index != log.End.EpochIndex || LeafHash(k.Epoch.Leaf) != log.End.EpochHash {
+		return nil
+	}
+	// Evidence from before a late statement honestly lacks its records. Its lookup is an old one, which goes stale and accuses nobody.
+	late, hasLate := log.End.Late[k.ID]
+	if hasLate && head.Size <= late.Index {
 		return nil
 	}
 	return log.End

@@ -84,6 +84,16 @@ func (c *chainScan) checkPrefixIsDated(gaps gap.List) error {
 	return nil
 }
 
+// isLaterThan reports whether a lookup that has verified was made after the leaf at index.
+// No epoch follows a late statement, so a final lookup shows that by its receipt's checkpoint.
+func (l *lookupResult) isLaterThan(index uint64) bool {
+	if !l.answer.Final {
+		return l.lookup.Epoch.Index > index
+	}
+	head, _ := policy.ParseHead(l.lookup.Epoch.Checkpoint) // ParseLookup has checked it
+	return head.Size > index
+}
+
 func (a *audit) noteUnconfirmedEnds() {
 	for _, log := range a.Policy.Logs {
 		if log.End != nil && log.End.Unconfirmed {

@@ -84,8 +84,11 @@ func TestALogThatHasEnded(t *testing.T) {
 	old.now = time.Now().Truncate(time.Second).Add(-400 * day)
 	old.accept(o.recordAt(old.now, 2, "event"))
 	stale := old.lookup(o.id)
-	final := old.lookup(o.id)
+	beforeLate := old.lookup(o.id)
 	late := old.accept(o.recordAt(old.now, 2, "event"))
+	// An archive gives the last epoch under the last checkpoint.
+	final := new(*beforeLate)
+	final.Epoch = old.receipt(beforeLate.Epoch.Index, late+1)
 	encode := base64.StdEncoding.EncodeToString
 	end := fmt.Sprintf("end old.test %d %s %s unconfirmed\nlate old.test %s %d %s\n", final.Epoch.Index, anchor.LeafHash(final.Epoch.Leaf),
 		encode(old.checkpoint(late+1)), o.id, late, encode(o.latest))
@@ -107,6 +110,8 @@ func TestALogThatHasEnded(t *testing.T) {
 	mentions(t, r.Notes, "No quorum of witnesses confirmed")
 	expectBoth(t, "truncated 3-4", o.cut(2).home(t), o.ids(), history)
 	served = stale
+	expect(t, "stale", o.cut(2).home(t), o.ids(), history)
+	served = beforeLate
 	expect(t, "stale", o.cut(2).home(t), o.ids(), history)
 	served = final
 

@@ -60,7 +60,7 @@ func (a *audit) renew(ctx context.Context, old *lookupResult) error {
 // If not, the pack may honestly lack that statement's records.
 func madeAfter(own []*lookupResult, spare *lookupResult) bool {
 	return slices.ContainsFunc(own, func(l *lookupResult) bool {
-		return l.err == nil && l.log == spare.log && (l.answer.Final || l.lookup.Epoch.Index > spare.answer.Index)
+		return l.err == nil && l.log == spare.log && l.isLaterThan(spare.answer.Index)
 	})
 }
 

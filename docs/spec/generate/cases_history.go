@@ -17,6 +17,7 @@ func (s suite) historyCases() {
 	s.lateStatements()
 	s.installsThatMoved(six)
 	s.fleetsThatMoved()
+	s.fleetsWithLateStatements()
 }
 
 // historiesAsSaved have been through an editor.
@@ -61,8 +62,8 @@ func (s suite) historiesThatAreRefused(life longLife) {
 	part := earlier(200) + witnessedBy("a") + pinned
 	changed := func(from, to string) string { return today + replaceFirst(part, from, to) }
 	s.addRefusedHistories(life.receipt(5, witness("c", 390)), []refusedHistory{
-		{"without-header", "policy-line", "The first line is gone, so the file is no history.", witnessedBy("c") + part},
-		{"later-version", "policy-line", "The first line names another version.", replaceFirst(today, "/v1\n", "/v2\n")},
+		{"without-header", "", "The first line is gone, so the file is no history.", witnessedBy("c") + part},
+		{"later-version", "", "The first line names another version.", replaceFirst(today, "/v1\n", "/v2\n")},
 		{"part-without-quorum", "history-part", "An earlier policy has no quorum line.", changed("quorum a\n", "")},
 		{"name-of-other-part", "history-part", "An earlier policy names today's witness.", changed("quorum a\n", "quorum c\n")},
 		{"time-with-zone", "history-line", "The time has +00:00 in place of Z.", changed("Z\n", "+00:00\n")},
@@ -117,7 +118,7 @@ func (s suite) receiptsUnderEarlierPolicies(life longLife) {
 		input:  byA + pinLine(1, life.firstPin),
 		expect: verdict{holds, under(nil, cosigned(150, "a"))},
 	})
-	s.addReceipt("history-false-cosignature", "11.2 checkpoint-signature", textCase{
+	s.addReceipt("history-false-cosignature", "3.3 checkpoint-signature", textCase{
 		about:  "The checkpoint is within a pin, and that policy's witness signed another text.",
 		policy: life.history,
 		input:  life.receipt(1, func(string) string { return witness("a", 160)("another text\n") }),
@@ -230,14 +231,14 @@ func (s suite) lookupsUnderEarlierPolicies(life longLife, six []string) {
 			object{"anchors": list{object{"policy": 2, "ended": nil, "cosigners": list{object{"name": "b"}}}}},
 		},
 	})
-	s.addLookup("history-kept-stale", "11.3 audit-fresh", textCase{
+	s.addLookup("history-kept-stale", "7.2 audit-fresh", textCase{
 		about:  "A lookup under an earlier policy is as old as it was.",
 		policy: life.history,
 		input:  kept,
 		given:  asOf(321),
 		expect: verdict{fails("stale")},
 	})
-	s.addLookup("history-kept-no-pin-line", "11.3 pin-within", textCase{
+	s.addLookup("history-kept-no-pin-line", "11.2 pin-within", textCase{
 		about:  "The kept lookup lacks its pin line.",
 		policy: life.history,
 		input:  life.keptLookup,
@@ -246,7 +247,7 @@ func (s suite) lookupsUnderEarlierPolicies(life longLife, six []string) {
 
 	cheat := newLog(origin).anchor(agent, six[:2], 150).anchor("bystander", six[:1], 160)
 	index := cheat.put(cheat.epochLeaf(witness("a", epochTime)), epochTime)
-	s.addLookup("history-old-keys-as-of", "11.3 pin-time", textCase{
+	s.addLookup("history-old-keys-as-of", "11.2 pin-time", textCase{
 		about:  "Today's log has an epoch of the pinned tree, on which the first witness's key says that it is the latest.",
 		policy: life.history,
 		input:  withReceipt(cheat.lookup(agent), cheat.receipt(index, witness("c", epochTime))),

@@ -74,7 +74,7 @@ func (s suite) logsThatEnded(six []string) {
 		input:  good.with(lookupFile, withReceipt(old.finalLookup(agent), receipt(old.leaves, 4, unsigned))),
 		expect: verdict{holds, finalAnchors},
 	})
-	add("-truncated", "11.4 audit-truncated", filesCase{
+	add("-truncated", "11.4", filesCase{
 		about:  "What was anchored in the ended log stays demanded.",
 		input:  good.with(chainFile, fileOf(six[:4])),
 		expect: verdict{fails(finding("truncated", 5, 6))},
@@ -90,12 +90,12 @@ func (s suite) logsThatEnded(six []string) {
 		expect: verdict{fails("untrusted")},
 	})
 	forged := newLog(origin).anchor(agent, six[:2], 150).anchor(agent, six[:4], 300).epoch(320).anchor("bystander", six, 390).epoch(400)
-	add("-other-last-epoch", "11.3 pin-within", filesCase{
+	add("-other-last-epoch", "11.2 pin-within", filesCase{
 		about:  "The ended log's keys sign another epoch at the last one's index, whose map has only four records.",
 		input:  good.with(chainFile, fileOf(six[:4])).with(lookupFile, forged.lookup(agent)).withReceipts(),
 		expect: verdict{fails("untrusted")},
 	})
-	add("-other-statement", "11.3 lookup-path", filesCase{
+	add("-other-statement", "5.5 lookup-path", filesCase{
 		about:  "A final lookup has an earlier statement in place of the map's.",
 		input:  good.with(lookupFile, replaceFirst(old.finalLookup(agent), b64(old.leaves[3]), b64(old.leaves[1]))),
 		expect: verdict{fails("bad-proof")},
@@ -141,6 +141,13 @@ func (s suite) lateStatements() {
 		given:  afterTheEnd,
 		expect: verdict{fails(finding("truncated", 1, 7))},
 	})
+	s.addPack("late-statement-after-pack", "11.3 end-before-late", filesCase{
+		about:  "An honest pack was made between the last epoch and the late statement. It is old, and nothing is cut off.",
+		policy: history,
+		input:  good.with(chainFile, fileOf(seven[:6])).with(lookupFile, old.lookupBeforeLate(agent)),
+		given:  afterTheEnd,
+		expect: verdict{fails("stale"), counts(6, 6, 0, 6), object{"anchors": list{object{}, object{"policy": 1, "ended": nil}}}},
+	})
 	s.addPack("late-statement-of-other-id", "11.3 end-late", filesCase{
 		about:  "The history gives another install's statement for the agent's, which is not the owner's fault.",
 		policy: old.history() + old.lateLine(agent, 6),
@@ -183,7 +190,7 @@ func (s suite) installsThatMoved(six []string) {
 		expect: verdict{holds, object{"closed": false}},
 	})
 	changed := chain(6, `"n":3`, `"n":9`)
-	add("and-rewritten", "11.4 audit-rewritten", filesCase{
+	add("and-rewritten", "11.4", filesCase{
 		about:  "The install changed record 3, and anchored that chain in the live log.",
 		input:  movedPack(changed, old, liveLog().anchor(agent, changed, 460).epoch(epochTime)),
 		expect: verdict{fails(finding("rewritten", 3, 4))},
@@ -211,11 +218,48 @@ func (s suite) fleetsThatMoved() {
 			machines(machine(laptop, holds, keysOf(enrolledAt(ana, 50))), machine(server, holds, keysOf(enrolledAt(ben, 310)))),
 		},
 	})
-	s.addFleet("ended-log-withheld", "11.4 fleet-withheld", filesCase{
+	s.addFleet("ended-log-withheld", "9.6 fleet-withheld", filesCase{
 		about:  "A machine that anchored only in the ended log hands nothing over.",
 		policy: old.history(),
 		input:  handOver(fleetPack, packOf(anaRecords, ana)),
 		given:  merged(afterTheEnd, disputed),
 		expect: verdict{withheld(1, 2), machines(machine(laptop, holds), machine(server, withheld(1, 2)))},
+	})
+}
+
+// fleetsWithLateStatements have a laptop whose second key made its only statement after the last epoch.
+func (s suite) fleetsWithLateStatements() {
+	f := usualFleet().add(310, enrol(anaNext, laptop))
+	old := ending(f.log)
+	old.anchor(anaNext, anaRecords, 420)
+	history := old.history() + old.lateLine(anaNext, old.lastEpoch()+1)
+	live := liveLog().epoch(epochTime)
+	packOf := func(lines []string, k key) files {
+		return bareManifest.with(chainFile, fileOf(lines)).withAnchors(live, k).withFinalAnchors(old, k)
+	}
+	spares := append(f.spares(live), old.finalLookup(ana), old.finalLookup(anaNext))
+	fleetPack := packOf(f.entries, f.key).with(spareFile, jsonLines(spares))
+	withoutSecondKey := packOf(anaRecords[:4], ana)
+
+	s.addFleet("late-key-left-out", "11.3", filesCase{
+		about:  "The pack is from after the late statement, and leaves out that key and its records.",
+		policy: history,
+		input:  handOver(fleetPack, withoutSecondKey),
+		given:  afterTheEnd,
+		expect: verdict{fails(finding("truncated", 1, 6))},
+	})
+	s.addFleet("late-key-after-pack", "11.3 end-spare", filesCase{
+		about:  "The pack is from before the late statement, so the spare lookup cannot accuse it.",
+		policy: history,
+		input:  handOver(fleetPack, withoutSecondKey.with(anchorFile(ana, origin, ".lookup"), old.lookupBeforeLate(ana))),
+		given:  afterTheEnd,
+		expect: verdict{fails("untrusted")},
+	})
+	s.addFleet("late-statement-withheld", "11.3 end-late", filesCase{
+		about:  "Nothing is handed over, and the late statement is demanded with the rest.",
+		policy: history,
+		input:  handOver(fleetPack),
+		given:  afterTheEnd,
+		expect: verdict{fails(finding("withheld", 1, 4), finding("withheld", 1, 6))},
 	})
 }

@@ -127,6 +127,11 @@ func (l endedLog) finalLookup(k key) string {
 	return withReceipt(l.atEpoch.lookup(k), l.latestReceipt(l.lastEpoch()))
 }
 
+// lookupBeforeLate is k's lookup as the log gave it while the last epoch was its last leaf, with a pin line added.
+func (l endedLog) lookupBeforeLate(k key) string {
+	return l.atEpoch.lookup(k) + pinLine(l.lastEpoch()+1, l.leaves)
+}
+
 // withFinalAnchors returns a copy of a pack that also has k's final lookup from l, and its receipts with their pin lines.
 func (f files) withFinalAnchors(l endedLog, k key) files {
 	var receipts []string
