@@ -175,6 +175,8 @@ func testBothVerifiersAgreeOnDamagedEvidence(t *testing.T, tab *browser.Tab) {
 		"pack/unanchored", "pack/rewritten", "pack/late", "pack/lag-at-limit", "pack/unused-key", "pack/after-close-unused-key",
 		"pack/silence-between", "pack/silence-bounded-by-ts", "pack/zip-64", "pack/torn-before-close",
 		"disclosure/good", "disclosure/two-logs", "disclosure/selection", "disclosure/selection-two-logs",
+		"pack/history", "pack/history-kept-lookup", "pack/ended-log", "pack/late-statement", "pack/moved-and-closed",
+		"disclosure/history", "disclosure/late-statement",
 	}
 	// Each browser gets other mutants.
 	stream := uint64(crc32.ChecksumIEEE([]byte(tab.Browser)))

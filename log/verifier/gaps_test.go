@@ -128,7 +128,7 @@ func testBothVerifiersAgreeOnGaps(t *testing.T, tab *browser.Tab) {
 	openSuite(t, tab)
 	cases := []string{
 		"good", "closed", "heartbeats", "private", "plain-log", "two-keys", "two-logs", "unanchored", "rewritten", "late",
-		"lag-at-limit", "unused-key", "silence-between", "silence-bounded-by-ts", "truncated",
+		"lag-at-limit", "unused-key", "silence-between", "silence-bounded-by-ts", "truncated", "history", "ended-log", "late-statement",
 	}
 	// Each browser gets other mutants.
 	stream := uint64(crc32.ChecksumIEEE([]byte(tab.Browser)))

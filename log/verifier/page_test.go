@@ -92,6 +92,8 @@ func TestThePageFromDisk(t *testing.T) {
 		a.makeMistakes()
 		a.Open(onDisk())
 		a.askTooMuchOfAReceipt()
+		a.Open(onDisk())
+		a.checkUnderHistories()
 	})
 }
 
