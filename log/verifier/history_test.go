@@ -46,6 +46,11 @@ func (a auditor) checkUnderHistories() {
 	a.want("#history", "Its end is unconfirmed.")
 	a.want("#result", "As of its end: the log has ended")
 	a.Inspect("verifier-history")
+
+	a.checkFleet("ended-log", "OK: 2 of 2 machines pass")
+	a.want("#machines", "rest on the witnesses of earlier policy 1.")
+	a.want("#result", "History Times or lookups rest on the witnesses of earlier policy 1.")
+	a.want("#history", "Ended log")
 }
 
 // A historyEssence is an essence, with what the report owes to a history.

@@ -37,6 +37,12 @@ func (s suite) historiesAsSaved(life longLife) {
 		input:  good,
 		expect: dated,
 	})
+	s.addReceipt("history-64-earlier-policies", "11.1", textCase{
+		about:  "A history with as many earlier policies as it may have. They are all alike, so the newest counts.",
+		policy: historyHeader + witnessedBy("c") + strings.Repeat(earlier(200)+witnessedBy("a")+pin(life.firstPin), 64),
+		input:  good,
+		expect: verdict{holds, under(64, cosigned(150, "a"))},
+	})
 	s.addReceipt("history-of-one-part", "11.1", textCase{
 		about:  "A history with no earlier policy.",
 		policy: historyHeader + witnessedBy("c"),
@@ -73,6 +79,7 @@ func (s suite) historiesThatAreRefused(life longLife) {
 		{"pin-before-log", "history-line", "A pin comes before its log.", today + earlier(200) + pinned + witnessedBy("a")},
 		{"pin-twice", "history-line", "A log has two pins in one part.", today + part + pinned},
 		{"pin-size-padded", "history-line", "A pin's size has a leading zero.", changed(origin+" 2 ", origin+" 02 ")},
+		{"65-earlier-policies", "", "There is one earlier policy too many.", today + strings.Repeat(part, 65)},
 		{"without-pin", "history-pin", "The log of an earlier policy has no pin.", changed(pinned, "")},
 	})
 }
@@ -95,6 +102,8 @@ func (s suite) receiptsUnderEarlierPolicies(life longLife) {
 		life.receipt(1, witness("a", 160), witness("c", 360)), under(nil, cosigned(360, "c")))
 	add("useless-pin-line", "A pin line that proves nothing, on a checkpoint that needs none.",
 		life.receipt(5, witness("c", 390))+pinLineOf(2, zeros), under(nil, cosigned(390, "c")))
+	add("pin-line-half-a-hash", "A line with half a hash is no proof for the pin, so the next one counts.",
+		byA+pinLineOf(2, zeros[:16])+pinLine(1, life.firstPin), under(1, cosigned(150, "a")))
 	add("last-minute", "A witness cosigned 60 seconds after it was replaced.",
 		life.pinnedReceipt(0, "a", 260, life.firstPin), under(1, cosigned(260, "a")))
 

@@ -118,7 +118,7 @@ function machinesCard(machines) {
 }
 
 /** @param {FleetFacts} fleet */
-function rosterFacts({ id, name, sha256, entries, anchors }) {
+function rosterFacts({ id, name, sha256, entries, anchors, notes }) {
   const lookups = anchors.map(({ log, asOf, cosigners, policy, ended }) =>
     html('span', {}, `${log}, as of ${ended ? lastWord : asOf}:`, cosignerList(cosigners, policy)),
   );
@@ -128,6 +128,7 @@ function rosterFacts({ id, name, sha256, entries, anchors }) {
     ['File read', theirs(name)],
     ['Its SHA-256', code(sha256)],
     ['Log and witnesses', lookups.length > 0 && list(lookups)],
+    ['History', notes.join(' ')],
   ]);
 }
 

@@ -9,6 +9,7 @@
 import { examinePack } from './audit.js';
 import { parseEntry } from './entries.js';
 import { Refusal, orRefusal, refuseUnless } from './errors.js';
+import { owedToHistory } from './historyshow.js';
 import { openPack } from './pack.js';
 import { fingerprint } from './stream.js';
 import { formatCount, formatNumber } from './verdict.js';
@@ -38,7 +39,7 @@ import { formatCount, formatNumber } from './verdict.js';
 
 /**
  * What the report says of a fleet.
- * @typedef {PackFacts & {id: string, entries: number, asOf?: string, anchors: Anchor[]}} FleetFacts
+ * @typedef {PackFacts & {id: string, entries: number, asOf?: string, anchors: Anchor[], notes: string[]}} FleetFacts
  */
 
 const mostEntries = 1_000_000;
@@ -134,7 +135,8 @@ async function auditFleetPack(id, file, { policy, now, fleetAsOf, declaredBefore
   }
   const entries = dateEntries(understood.slice(0, matched), timeline.allRanges(), declaredBefore);
   const packFacts = { name: file.name, sha256: await fingerprint(file, progress), ...report.chain };
-  const facts = { id, ...packFacts, entries: matched, asOf, anchors };
+  const notes = owedToHistory([...report.ranges, ...anchors]);
+  const facts = { id, ...packFacts, entries: matched, asOf, anchors, notes };
   return { id, file, findings, entries, anchored, matched, last: Infinity, facts };
 }
 
