@@ -10,10 +10,11 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/internal/policyfile"
+	"github.com/anchorlog/anchorlog/witness"
 )
 
 func newPolicySucceedCommand() *cobra.Command {
-	var change policyfile.Change
+	change := policyfile.Change{LastCosigned: witness.LastCosigned}
 	var output policyOutput
 	var requests cli.ClientFlags
 	cmd := &cobra.Command{

@@ -20,7 +20,6 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
 	"github.com/anchorlog/anchorlog/internal/tile"
-	"github.com/anchorlog/anchorlog/witness"
 )
 
 // epochWindow is how many leaves are searched for an epoch at a time.
@@ -43,7 +42,7 @@ func (p *pinner) openMirror(ctx context.Context, place string, log *policy.Log) 
 		return mirror{}, fmt.Errorf("reading the mirror: %w", err)
 	}
 	for _, folder := range tile.Folders(place, log.Origin) {
-		text, err := readCheckpoint(place, folder, log.Origin)
+		text, err := p.readCheckpoint(place, folder, log.Origin)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -63,7 +62,7 @@ func (p *pinner) openMirror(ctx context.Context, place string, log *policy.Log) 
 }
 
 // readCheckpoint returns the checkpoint of a folder of tiles within place. A keeping witness stores it apart from them.
-func readCheckpoint(place, folder, origin string) ([]byte, error) {
+func (p *pinner) readCheckpoint(place, folder, origin string) ([]byte, error) {
 	text, err := durable.ReadFile(filepath.Join(folder, "checkpoint"), policy.MaxCheckpointSize)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return text, err
@@ -71,7 +70,7 @@ func readCheckpoint(place, folder, origin string) ([]byte, error) {
 	if _, err := os.Stat(filepath.Join(folder, "tile")); err != nil {
 		return nil, err
 	}
-	return witness.LastCosigned(place, origin)
+	return p.LastCosigned(place, origin)
 }
 
 func (p *pinner) openServedMirror(ctx context.Context, address, originHash string, log *policy.Log) (mirror, error) {
@@ -172,7 +171,7 @@ func (p *pinner) replay(ctx context.Context, m mirror, last *policy.Checkpoint) 
 	if err != nil {
 		return nil, unsettled("%w", err)
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	replayer, err := registry.OpenReplayer(dir, last.Origin, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return nil, unsettled("%w", err)

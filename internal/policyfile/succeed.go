@@ -35,6 +35,8 @@ type Change struct {
 	Archives []string
 	// Unconfirmed ends a log although it still takes statements, or may have gone further than its mirror.
 	Unconfirmed bool
+	// LastCosigned reads a log's checkpoint from a witness's folder, whose format only the witness knows.
+	LastCosigned func(dir, origin string) ([]byte, error)
 	// HTTP and Progress may be nil.
 	HTTP     *http.Client
 	Progress func(done, total int64)

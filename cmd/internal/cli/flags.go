@@ -25,7 +25,7 @@ func AddJSONFlag(cmd *cobra.Command) *bool {
 
 // AddPolicyFlag gives cmd the flag --policy, whose value is for [ReadPolicy].
 func AddPolicyFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().String("policy", "", "the C2SP tlog-policy `FILE` that names the logs and witnesses to trust, or a history of such files")
+	return cmd.Flags().String("policy", "", "the C2SP tlog-policy `FILE` that names the logs and witnesses to trust, or a history of them")
 }
 
 // ReadPolicy reads the file of a --policy flag, and warns if it is a weak one, or has an unconfirmed end.
