@@ -32,6 +32,8 @@ type Install struct {
 	// config and policy are what the state folder held when the install was opened.
 	config statedir.Config
 	policy *policy.Policy
+	// lastGoodPolicy is set only under Watch, and takes the place of reading the policy.
+	lastGoodPolicy func() *policy.Policy
 }
 
 // Open opens the install of a home. An empty state means HOME/anchor. It needs no key and takes no lock.
@@ -42,7 +44,7 @@ func Open(home, state string) (*Install, error) {
 
 // reload returns a copy of the install with the settings and policy that are on disk now.
 func (in *Install) reload() (*Install, error) {
-	config, p, err := in.state.Load()
+	config, p, err := in.load()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, in.notInitialised(err)
 	}

@@ -154,7 +154,9 @@ func (in *Install) tryLookups(ctx context.Context, opts client.Options, logs []*
 // A lookupKeeper keeps one home's lookups under [Watch], on a goroutine of its own so that no record waits for it.
 type lookupKeeper struct {
 	given *Install
-	opts  WatchOptions
+	// following is that install as its home has it, with the last good policy.
+	following *Install
+	opts      WatchOptions
 	// slots is shared by all homes, and holds one value for each that is asking.
 	slots chan struct{}
 	// started is closed by start.
@@ -163,7 +165,7 @@ type lookupKeeper struct {
 }
 
 func newLookupKeeper(in *Install, opts WatchOptions, slots chan struct{}) *lookupKeeper {
-	k := &lookupKeeper{given: in, opts: opts, slots: slots, started: make(chan struct{})}
+	k := &lookupKeeper{given: in, following: in, opts: opts, slots: slots, started: make(chan struct{})}
 	k.start = sync.OnceFunc(func() { close(k.started) })
 	return k
 }
@@ -196,7 +198,7 @@ func (k *lookupKeeper) keep(ctx context.Context, now interval) bool {
 	k.slots <- struct{}{}
 	defer func() { <-k.slots }()
 	// Init may have brought another key or policy. If the state cannot be read, the home's attempts say so.
-	in, err := k.given.reload()
+	in, err := k.following.reload()
 	if err != nil {
 		return false
 	}

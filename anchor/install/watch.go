@@ -52,7 +52,8 @@ type Event struct {
 
 // Watch anchors each install whenever its seal or its plain log changes, until ctx
 // ends, and then anchors what is left. Alarms and a log that is away do not end it.
-// It reads each whole chain at the start and once a day.
+// It reads each whole chain at the start and once a day. It takes up a new policy in
+// an install's state folder within one poll, and reports a bad one to the default logger.
 func Watch(ctx context.Context, installs []*Install, opts WatchOptions) error {
 	opts.Heartbeat = cmp.Or(opts.Heartbeat, DefaultHeartbeat)
 	opts.Poll = cmp.Or(opts.Poll, defaultPoll)
@@ -75,6 +76,7 @@ func Watch(ctx context.Context, installs []*Install, opts WatchOptions) error {
 	for _, in := range installs {
 		home := newWatchedHome(in, opts, slots)
 		home.lookups = newLookupKeeper(in, opts, lookupSlots)
+		home.lookups.following = home.current
 		w.homes = append(w.homes, home)
 		// If the folder is not there yet, the poll tries again.
 		err := w.subscribe(home)
@@ -133,6 +135,7 @@ func (w *watcher) dispatch(ctx context.Context) {
 // poll wakes the homes that have work to do, whether or not a change was announced.
 func (w *watcher) poll() {
 	for _, home := range w.homes {
+		home.notePolicy()
 		if home.isDue() {
 			// Its folder may have been replaced. If the new one cannot be watched, the poll still serves.
 			_ = w.subscribe(home)

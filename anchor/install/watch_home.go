@@ -29,6 +29,8 @@ type watchedHome struct {
 	slots chan struct{}
 	// wake holds at most one value, so that all changes during an attempt lead to one more attempt.
 	wake chan struct{}
+	// newPolicy holds a value if there is a policy that no attempt has used yet.
+	newPolicy chan struct{}
 	// waits gives the pause after each failure in a row. The home's goroutine owns it.
 	waits retry.Waits
 	// subscribedTo is the file whose changes wake the home. The watcher owns it.
@@ -61,7 +63,10 @@ func (in *Install) stamps() homeStamps {
 }
 
 func newWatchedHome(in *Install, opts WatchOptions, slots chan struct{}) *watchedHome {
-	return &watchedHome{given: in, current: in, opts: opts, slots: slots, wake: make(chan struct{}, 1), waits: newWaits()}
+	return &watchedHome{
+		given: in, current: in.followingPolicy(), opts: opts, slots: slots,
+		wake: make(chan struct{}, 1), newPolicy: make(chan struct{}, 1), waits: newWaits(),
+	}
 }
 
 func (h *watchedHome) install() *Install {
@@ -118,7 +123,7 @@ func (h *watchedHome) run(ctx, work context.Context) {
 		}
 
 		// A retry follows its pause at once. Anything else also waits for a reason to try again.
-		goOn := retry.Sleep(ctx, pause)
+		goOn := h.pause(ctx, pause)
 		if goOn && event.RetryIn == 0 {
 			goOn = h.awaitWork(ctx, beat, &req)
 		}
@@ -214,11 +219,15 @@ func (h *watchedHome) refresh() *Install {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	stamps := h.current.stamps()
-	if stamps.config != h.seen.config {
+	if stamps.config != h.seen.config || h.current.hasNewPolicy() {
 		// Init has run again, perhaps with another file. The attempt reports any error.
 		reloaded, err := h.current.reload()
 		if err == nil {
 			h.current = reloaded
+		}
+		select {
+		case <-h.newPolicy:
+		default:
 		}
 	}
 	h.seen = stamps

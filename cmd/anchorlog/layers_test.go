@@ -22,7 +22,7 @@ var layers = []struct{ name, packages string }{
 		"anchor/durable anchor/verdict internal/bundle internal/display internal/gzfile internal/httpclient " +
 		"internal/jsonskim internal/recordset internal/reload internal/remedy internal/retry internal/textfile internal/tokens internal/webhook"},
 	{"formats", "internal/logsearch " +
-		"anchor anchor/policy anchor/registry anchor/oatr anchor/client internal/gap internal/pins internal/roster internal/tile " +
+		"anchor anchor/policy anchor/registry anchor/oatr anchor/client internal/gap internal/pins internal/policychange internal/roster internal/tile " +
 		"internal/stamp/... internal/recordtime"},
 	{"chains on disk", "internal/source internal/statedir internal/evidence/..."},
 	{"installs and audits", "anchor/install anchor/audit"},

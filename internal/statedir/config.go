@@ -72,7 +72,7 @@ func (d Dir) Load() (Config, *policy.Policy, error) {
 	if err != nil {
 		return Config{}, nil, err
 	}
-	p, err := d.readPolicy()
+	p, err := d.ReadPolicy()
 	if err != nil {
 		return Config{}, nil, err
 	}
@@ -131,7 +131,8 @@ func (d Dir) WriteConfig(config Config) error {
 	return d.write(ConfigFile, append(doc, '\n'))
 }
 
-func (d Dir) readPolicy() (*policy.Policy, error) {
+// ReadPolicy reads the policy.
+func (d Dir) ReadPolicy() (*policy.Policy, error) {
 	file, err := durable.ReadFile(d.File(PolicyFile), policy.MaxHistorySize)
 	if err != nil {
 		return nil, err
