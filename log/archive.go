@@ -61,7 +61,6 @@ func OpenArchive(ctx context.Context, mirror string, cfg ArchiveConfig) (*Archiv
 	life, stop := context.WithCancelCause(context.Background())
 	l := &Log{
 		cfg:       Config{Policy: cfg.History, Logger: logger, Metrics: cfg.Metrics},
-		policy:    &lastPolicy,
 		state:     newState(life, logger, limit.NewRates(0, 0)),
 		driver:    folder.New(mirror, logdir.Settings{}), // is only ever asked about peers, and has none
 		tree:      still.Tree(),
@@ -70,6 +69,7 @@ func OpenArchive(ctx context.Context, mirror string, cfg ArchiveConfig) (*Archiv
 		life:      life,
 		stop:      stop,
 	}
+	l.policies.Store(&policies{given: cfg.History, own: &lastPolicy})
 	if err := l.loadArchive(ctx, ended.End, cfg.Progress); err != nil {
 		_ = l.Close()
 		return nil, fmt.Errorf("replaying the %d leaves of %s in %s: %w", last.Size, ended.Origin, tiles, err)

@@ -20,6 +20,7 @@
 //
 // What these steps share is one value with one lock (state.go). log.go starts and
 // stops them, queries.go reads old leaves, and manage.go has the work on a stopped log.
+// policy.go puts a new policy in force.
 // restore.go brings one back from its witnesses.
 // retire.go and last_epoch.go end a log, and archive.go serves one that has ended.
 //

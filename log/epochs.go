@@ -31,6 +31,8 @@ type epoch struct {
 	// usable says that the epoch can answer lookups. It is false for one that only archives the checkpoint
 	// found at start, which is too old or was cosigned under another policy. The state's lock guards it.
 	usable bool
+	// outdated says that the policy has changed since the epoch was made. The same lock guards it.
+	outdated bool
 	// receipt may be called once the write has its checkpoint. It builds the receipt once, for all lookups.
 	receipt func() (*anchor.Receipt, error)
 }
@@ -93,7 +95,7 @@ func (s *state) epochDueLocked() bool {
 	probeStorage := s.storageErr != nil
 	answersNoLookups := last.checkpoint == nil || !last.usable
 	mapChanged := s.registry.Uncommitted() > 0
-	return tooOld || probeStorage || answersNoLookups || mapChanged
+	return tooOld || probeStorage || answersNoLookups || mapChanged || last.outdated
 }
 
 // lookup answers under an epoch that holds the install's latest statement at the time of the call.

@@ -40,6 +40,7 @@ func (l *Log) follow(ctx context.Context) {
 	var complaints complaint.Throttle
 	timer := time.NewTimer(0)
 	eagerPollsLeft := 0
+	var judgedBy *policies // the policy may have changed while the log was starting
 	for {
 		select {
 		case <-ctx.Done():
@@ -48,6 +49,11 @@ func (l *Log) follow(ctx context.Context) {
 			eagerPollsLeft = eagerPolls
 		case <-l.readWanted:
 		case <-timer.C:
+		}
+		inForce := l.policies.Load()
+		if inForce != judgedBy {
+			l.state.rejudge(inForce.own)
+			judgedBy = inForce
 		}
 		changed, err := l.readCheckpoint(ctx)
 		l.stopIfLost(err)
@@ -108,7 +114,7 @@ func (l *Log) foldPublished(ctx context.Context, previous *policy.Checkpoint, fo
 		return false, nil
 	}
 	// The quorum is not demanded here: the policy may have changed since this was published.
-	checkpoint, err := l.policy.Open(signed)
+	checkpoint, _, err := l.openStored(signed)
 	if err != nil {
 		return false, err
 	}

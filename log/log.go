@@ -3,21 +3,19 @@ package log
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"net/netip"
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
-	"github.com/anchorlog/anchorlog/internal/keeping"
-	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/log/internal/complaint"
 	"github.com/anchorlog/anchorlog/log/internal/cosign"
 	"github.com/anchorlog/anchorlog/log/internal/derived"
@@ -34,7 +32,7 @@ import (
 type Config struct {
 	// Signer holds the log's Ed25519 key, which Policy must list.
 	Signer note.Signer
-	// Policy names the witnesses, with their URLs, and the quorum.
+	// Policy names the witnesses, with their URLs, and the quorum. Of a history, today's do. [Log.SetPolicy] replaces it.
 	Policy *policy.Policy
 
 	// Admit, if set, judges the bearer token that comes with a first statement.
@@ -72,10 +70,14 @@ type Config struct {
 type Log struct {
 	// Open sets every field, and only Close changes one afterwards. Whatever
 	// changes as the log runs is in state, or in a part that has its own lock.
-	dir    string         // the log's folder
-	cfg    Config         // with a Logger
-	policy *policy.Policy // cfg.Policy with this log alone
-	state  *state
+	dir      string // the log's folder
+	cfg      Config // with a Logger
+	settings Settings
+	state    *state
+
+	// policies takes the place of cfg.Policy. SetPolicy replaces it, and holds changingPolicy meanwhile.
+	policies       atomic.Pointer[policies]
+	changingPolicy sync.Mutex
 
 	// The parts, which the handlers, the sequencer and the follower share.
 	driver    storage.Driver
@@ -113,7 +115,7 @@ func Open(dir string, cfg Config) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	own, err := ownPolicy(cfg.Policy, cfg.Signer, settings)
+	first, err := newPolicies(cfg.Policy, cfg.Signer, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +127,7 @@ func Open(dir string, cfg Config) (*Log, error) {
 	l := &Log{
 		dir:        dir,
 		cfg:        cfg,
-		policy:     own,
+		settings:   settings,
 		state:      newState(life, cfg.Logger, limit.NewRates(cfg.StatementsPerMinute, cfg.InstallsPerHour)),
 		publishing: wake.NewSignal(),
 		readWanted: wake.NewSignal(),
@@ -134,6 +136,7 @@ func Open(dir string, cfg Config) (*Log, error) {
 		stop:       stop,
 		cleanup:    []func(){unlock},
 	}
+	l.policies.Store(first)
 	if err := l.load(dir); err != nil {
 		_ = l.Close()
 		return nil, err
@@ -141,23 +144,7 @@ func Open(dir string, cfg Config) (*Log, error) {
 	return l, nil
 }
 
-// ownPolicy narrows a policy to the log that signer signs for.
-func ownPolicy(p *policy.Policy, signer note.Signer, s Settings) (*policy.Policy, error) {
-	if signer.Name() != s.Origin {
-		return nil, fmt.Errorf("the key is named %s, and the folder's log is %s; put the log's own key back", signer.Name(), s.Origin)
-	}
-	listed := p.Log(s.Origin)
-	isOwnKey := func(key note.Verifier) bool { return key.KeyHash() == signer.KeyHash() }
-	if listed == nil || !slices.ContainsFunc(listed.Keys, isOwnKey) {
-		return nil, remedy.Errorf(remedy.LogNotInPolicy, "the policy does not list this log's key, %s+%08x",
-			s.Origin, signer.KeyHash())
-	}
-	own := *p
-	own.Logs = []*policy.Log{{Origin: s.Origin, URL: s.URL, Keys: listed.Keys}}
-	return &own, nil
-}
-
-func (l *Log) origin() string { return l.policy.Logs[0].Origin }
+func (l *Log) origin() string { return l.policies.Load().own.Logs[0].Origin }
 
 // load sets up the parts of a log whose folder is locked, and checks its storage.
 func (l *Log) load(dir string) error {
@@ -206,9 +193,9 @@ func (l *Log) startTessera(dir string) error {
 	l.driver = driverFor(dir, settings)
 	l.tree = storage.NewTree(l.driver)
 	l.witnesses, err = cosign.New(cosign.Config{
-		Policy:     l.policy,
+		Policy:     l.policies.Load().own,
 		Tree:       l.tree,
-		HTTP:       keeping.First(l.policy, l.cfg.HTTP),
+		HTTP:       l.cfg.HTTP,
 		Logger:     l.cfg.Logger,
 		Pace:       cosign.Pace{Interval: l.cfg.CheckpointInterval, Budget: l.cfg.WitnessBudget, Budgets: l.cfg.WitnessBudgets},
 		StopIfLost: l.stopIfLost,
@@ -219,7 +206,7 @@ func (l *Log) startTessera(dir string) error {
 	}
 	l.guard = guard.New(l.life, guard.Config{
 		Signer:     l.cfg.Signer,
-		Policy:     l.policy,
+		OpenStored: l.openStored,
 		Tree:       l.tree,
 		Peers:      l.driver,
 		Witnesses:  l.witnesses,

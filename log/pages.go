@@ -17,10 +17,11 @@ import (
 var verifierPage []byte
 
 func (l *Log) newPages() *pages.Pages {
+	p := l.policies.Load()
 	return pages.New(l.life, pages.Config{
 		Source:     pageSource{l},
-		Policy:     l.cfg.Policy,
-		OwnPolicy:  l.policy,
+		Policy:     p.given,
+		OwnPolicy:  p.own,
 		NeedsToken: l.cfg.Admit != nil,
 		IsArchive:  l.guard == nil,
 		Verifier:   verifierPage,

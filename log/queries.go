@@ -80,6 +80,9 @@ func (l *Log) receipt(ctx context.Context, index, minSize uint64) (*anchor.Recei
 	var receipt *anchor.Receipt
 	err = l.readLeaves(ctx, latest, func(r *receipts.Reader) (err error) {
 		receipt, err = r.Receipt(index, minSize)
+		if err == nil {
+			receipt.Checkpoint = r.WithPinLine(l.policies.Load().given, receipt.Checkpoint)
+		}
 		return err
 	})
 	return receipt, err
@@ -95,7 +98,7 @@ func (l *Log) receiptAgain(ctx context.Context, index uint64, latest *policy.Che
 			if err != nil {
 				return err
 			}
-			if _, err := l.policy.Verify(candidate.Checkpoint); err == nil {
+			if _, err := l.policies.Load().own.Verify(candidate.Checkpoint); err == nil {
 				receipt = candidate
 				return nil
 			}

@@ -95,9 +95,9 @@ func (l *Log) newRoutes() http.Handler {
 // handlerFor puts a route behind its gate and the time limit, and measures it.
 func (l *Log) handlerFor(route route) http.HandlerFunc {
 	latency := l.metrics.latency.WithLabelValues(route.name)
-	timeout := waitTimeout + 2*l.witnesses.Interval() // a request may need two checkpoints
 	return func(w http.ResponseWriter, r *http.Request) {
 		start := time.Now()
+		timeout := waitTimeout + 2*l.witnesses.Interval() // a request may need two checkpoints
 		ctx, cancel := context.WithTimeout(r.Context(), timeout)
 		defer cancel()
 		var err error

@@ -150,6 +150,7 @@ func newLogServeCommand() *cobra.Command {
 		Use:   "serve DIR --policy FILE",
 		Short: "Run a log",
 		Long: `Run the log in DIR, and have its checkpoints cosigned by the policy's witnesses.
+When the policy's file changes, the log takes it up, unless it is a bad one.
 It exits with code 1, having signed nothing new, if its storage has lost leaves.`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
@@ -170,7 +171,9 @@ It exits with code 1, having signed nothing new, if its storage has lost leaves.
 		if err != nil {
 			return err
 		}
-		return logError(f.server.Serve(cmd, listener, serve.Service{Handler: l, Run: l.Run, Ready: l.Ready, Remark: retirement(l), Drains: true}))
+		policyFile := serve.PolicyFile{Path: *f.policyPath, InForce: cfg.Policy, Read: cli.ParsePolicyFile, Set: l.SetPolicy}
+		service := serve.Service{Handler: l, Run: policyFile.FollowDuring(l.Run), Ready: l.Ready, Remark: retirement(l), Drains: true}
+		return logError(f.server.Serve(cmd, listener, service))
 	}
 	return cmd
 }

@@ -1,5 +1,6 @@
 // Package pins gives an old checkpoint the proof that it lies within a pin of a history,
 // so that the policy of its day counts for it (section 11.2 of the specification).
+// replay.go is for those who have a log's leaves, and hold them against the pins (11.6).
 package pins
 
 import (
@@ -30,22 +31,31 @@ func (p *Prover) Prove(ctx context.Context, receipt *anchor.Receipt) {
 	if p == nil {
 		return
 	}
-	pin, ok := p.history.MissingPin(receipt.Checkpoint)
-	if !ok || p.verifies(receipt.Checkpoint) {
-		return
-	}
-	head, _ := policy.ParseHead(receipt.Checkpoint) // MissingPin has opened it
-	proof, err := anchor.ProveConsistency(head.Size, pin.Size, p.tiles.Nodes(ctx, pin.Size))
-	if err != nil {
-		return
-	}
-	proved := policy.WithPinProof(receipt.Checkpoint, pin, proof)
-	if p.verifies(proved) {
-		receipt.Checkpoint = proved
-	}
+	receipt.Checkpoint = WithProof(p.history, receipt.Checkpoint, func(pinSize uint64) Nodes { return p.tiles.Nodes(ctx, pinSize) })
 }
 
-func (p *Prover) verifies(checkpoint []byte) bool {
-	_, err := p.history.Verify(checkpoint)
+// Nodes reads the hashes of a log's tree.
+type Nodes = func(level uint, index uint64) (anchor.Hash, error)
+
+// WithProof is [Prover.Prove] for a checkpoint alone. nodesFor returns those of a tree with at least that many leaves.
+func WithProof(history *policy.Policy, checkpoint []byte, nodesFor func(pinSize uint64) Nodes) []byte {
+	pin, ok := history.MissingPin(checkpoint)
+	if !ok || verifies(history, checkpoint) {
+		return checkpoint
+	}
+	head, _ := policy.ParseHead(checkpoint) // MissingPin has opened it
+	proof, err := anchor.ProveConsistency(head.Size, pin.Size, nodesFor(pin.Size))
+	if err != nil {
+		return checkpoint
+	}
+	proved := policy.WithPinProof(checkpoint, pin, proof)
+	if !verifies(history, proved) {
+		return checkpoint
+	}
+	return proved
+}
+
+func verifies(history *policy.Policy, checkpoint []byte) bool {
+	_, err := history.Verify(checkpoint)
 	return err == nil
 }

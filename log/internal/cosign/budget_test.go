@@ -56,7 +56,7 @@ func TestPausesAfterRateLimits(t *testing.T) {
 func TestRoundsDoNotWaitForAWitnessThatCannotKeepUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		other := &remote{Witness: &policy.Witness{Name: "other"}, work: wake.NewSignal()}
-		ws := &Witnesses{remotes: []*remote{other}}
+		ws := &panel{remotes: []*remote{other}}
 		needsNone, err := policy.Parse([]byte("quorum none\n"))
 		if err != nil {
 			t.Fatal(err)

@@ -8,7 +8,7 @@
 // quorum of answers, and the [Handover] (handover.go) passes them on to Tessera.
 //
 // A witness is asked no more often than its budget allows (budget.go), and is left
-// alone for as long as it asks (refusal.go).
+// alone for as long as it asks (refusal.go). Both outlast a change of policy (panel.go).
 package cosign
 
 import (
@@ -24,9 +24,7 @@ import (
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/anchorlog/anchorlog/anchor"
-	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
-	"github.com/anchorlog/anchorlog/internal/httpclient"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
 	"github.com/anchorlog/anchorlog/log/internal/wake"
 )
@@ -50,7 +48,7 @@ type Tree interface {
 
 // Config is what [New] needs. Only HTTP and Pace may be left out.
 type Config struct {
-	// Policy lists the witnesses, and this log alone.
+	// Policy lists the witnesses, and this log alone. [Witnesses.SetPolicy] replaces it.
 	Policy *policy.Policy
 	Tree   Tree
 	HTTP   *http.Client
@@ -62,76 +60,100 @@ type Config struct {
 	Publishing wake.Signal
 }
 
-// Witnesses are those of a policy that a log can ask.
+// Witnesses are those of a policy that a log can ask. The zero value has none, and never runs.
 type Witnesses struct {
-	cfg      Config
-	remotes  []*remote // in the policy's order
-	interval time.Duration
+	cfg   Config
+	panel atomic.Pointer[panel] // of the policy in force
 	// gathered has the cosignature lines of the last round that reached its quorum.
-	gathered atomic.Pointer[map[*policy.Witness][]byte]
+	gathered atomic.Pointer[[]gatheredLine]
+
+	mu   sync.Mutex      // is held to replace the panel, and to start or stop it
+	life context.Context // that of Run, or nil before it
 }
 
 // New returns the policy's witnesses that have a URL, or none if the policy needs no quorum.
 func New(cfg Config) (*Witnesses, error) {
-	logClient, err := client.New(cfg.Policy, cfg.Policy.Logs[0], client.Options{HTTP: cfg.HTTP})
-	if err != nil {
-		return nil, err
-	}
 	if err := cfg.Pace.check(cfg.Policy.Witnesses); err != nil {
 		return nil, err
 	}
-	cfg.HTTP = httpclient.WithoutRedirects(cfg.HTTP)
-	ws := &Witnesses{cfg: cfg, interval: cfg.Pace.Interval}
-	if cfg.Policy.IsQuorum(nil) {
-		return ws, nil
-	}
-	for _, w := range cfg.Policy.Witnesses {
-		if w.URL != "" {
-			allowed := newBudget(cfg.Pace.budgetOf(w))
-			ws.remotes = append(ws.remotes, &remote{Witness: w, cfg: cfg, client: logClient, budget: allowed, work: wake.NewSignal()})
-		}
-	}
-	if !cfg.Policy.IsQuorum(ws.Asked()) {
-		return nil, errors.New("the policy's witnesses with a URL are not a quorum; add each witness's URL to its line, after the key")
-	}
-	least, err := cfg.Pace.leastInterval(cfg.Policy, ws.Asked())
+	first, err := newPanel(cfg)
 	if err != nil {
 		return nil, err
 	}
-	if 0 < ws.interval && ws.interval < least {
-		cfg.Logger.Warn("the quorum's budgets do not allow so short a checkpoint interval; using the shortest that they do",
-			"given", ws.interval, "interval", least)
-	}
-	ws.interval = max(ws.interval, least)
+	ws := &Witnesses{cfg: cfg}
+	ws.panel.Store(first)
 	return ws, nil
+}
+
+// SetPolicy has the witnesses of p asked from now on, unless they can make no quorum. A round under way is given up.
+// A budget for a witness that p lacks is no error here, since budgets cannot change while the log runs.
+func (ws *Witnesses) SetPolicy(p *policy.Policy) error {
+	cfg := ws.cfg
+	cfg.Policy = p
+	next, err := newPanel(cfg)
+	if err != nil {
+		return err
+	}
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	before := ws.panel.Load()
+	before.stop()
+	next.inherit(before)
+	if ws.life != nil {
+		next.start(ws.life)
+	}
+	ws.panel.Store(next)
+	close(before.replaced)
+	return nil
+}
+
+// current returns the panel of the policy in force.
+func (ws *Witnesses) current() *panel {
+	p := ws.panel.Load()
+	if p == nil {
+		return &panel{}
+	}
+	return p
 }
 
 // Interval returns the least time between two checkpoints: the one that was
 // asked for, or a longer one if the budgets of a quorum call for that.
-func (ws *Witnesses) Interval() time.Duration { return ws.interval }
+func (ws *Witnesses) Interval() time.Duration { return ws.current().interval }
 
 // Run keeps every witness current until ctx ends.
 func (ws *Witnesses) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	for _, w := range ws.remotes {
-		running.Go(func() { w.run(ctx) })
-	}
-	running.Wait()
+	ws.mu.Lock()
+	ws.life = ctx
+	ws.current().start(ctx)
+	ws.mu.Unlock()
+
+	<-ctx.Done()
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	ws.life = nil
+	ws.current().stop()
 }
+
+// ErrNewPolicy ends a round because the policy has changed. It says nothing about the witnesses.
+var ErrNewPolicy = errors.New("the policy has changed")
 
 // Gather has a checkpoint cosigned by a quorum, and keeps the lines for the [Handover].
 func (ws *Witnesses) Gather(ctx context.Context, head policy.Head, checkpoint []byte) error {
-	r := ws.beginRound(head, checkpoint)
-	if err := r.awaitQuorum(ctx, ws.cfg.Policy, answer.cosigned, stragglerGrace); err != nil {
+	p := ws.current()
+	if !p.surveyed.Load() {
+		return ErrNewPolicy
+	}
+	r := p.beginRound(head, checkpoint)
+	if err := r.awaitQuorum(ctx, p.policy, answer.cosigned, stragglerGrace); err != nil {
 		return err
 	}
 	lines, signers := r.linesThatFit(maxCheckpointSize)
-	if !ws.cfg.Policy.IsQuorum(signers) {
+	if !p.policy.IsQuorum(signers) {
 		return fmt.Errorf("a quorum's cosignatures do not fit in an epoch of %d bytes; require fewer ML-DSA-44 witnesses",
 			anchor.MaxLeafSize)
 	}
 	ws.gathered.Store(&lines)
-	if len(ws.remotes) == 0 {
+	if len(lines) == 0 {
 		ws.cfg.Publishing.Raise() // Tessera will not ask for a handover
 	}
 	return nil
@@ -141,28 +163,44 @@ func (ws *Witnesses) Gather(ctx context.Context, head policy.Head, checkpoint []
 // with storage. Any quorum that cosigned a lost checkpoint shares a witness with that one, so a
 // restored backup cannot pass. After each wait it tells report why there is no quorum yet, or nil.
 func (ws *Witnesses) Survey(ctx context.Context, checkpoint []byte, report func(error)) error {
-	checkpoint, err := WithoutCosignatures(checkpoint, ws.cfg.Policy.Logs[0])
+	p := ws.current()
+	r, err := p.beginSurvey(checkpoint)
 	if err != nil {
 		return err
 	}
-	head, err := policy.ParseHead(checkpoint)
-	if err != nil {
-		return err
-	}
-	r := ws.beginRound(head, checkpoint)
 	for {
-		err := r.awaitQuorum(ctx, ws.cfg.Policy, answer.agrees, surveyGrace)
+		err := r.awaitQuorum(ctx, p.policy, answer.agrees, surveyGrace)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		if errors.Is(err, ErrNewPolicy) {
+			return err
+		}
 		report(err)
 		if err == nil {
+			p.surveyed.Store(true)
 			return nil
 		}
-		if !ws.cfg.Policy.IsQuorum(r.notDisputing()) {
+		if !p.policy.IsQuorum(r.notDisputing()) {
 			return storage.LostHistory("too many witnesses hold another tree than storage's to leave a quorum (%v)", err)
 		}
 	}
+}
+
+// Surveyed reports whether a quorum of the policy in force has agreed with storage. Until then, Gather asks nobody.
+func (ws *Witnesses) Surveyed() bool { return ws.current().surveyed.Load() }
+
+// SurveyAgain is Survey for a running log that has a new policy. That shows which of the witnesses keep the leaves,
+// before any of them sees a new checkpoint. It waits only once, and a dispute without proof is just a lack of quorum.
+func (ws *Witnesses) SurveyAgain(ctx context.Context, checkpoint []byte) error {
+	p := ws.current()
+	r, err := p.beginSurvey(checkpoint)
+	if err != nil {
+		return err
+	}
+	err = r.awaitQuorum(ctx, p.policy, answer.agrees, stragglerGrace)
+	p.surveyed.Store(err == nil)
+	return err
 }
 
 // WithoutCosignatures leaves the log's own lines, so that a witness's new line is its only one.
@@ -178,7 +216,7 @@ func WithoutCosignatures(checkpoint []byte, log *policy.Log) ([]byte, error) {
 // Observe learns where the witnesses stand from another front end's checkpoint of size leaves.
 func (ws *Witnesses) Observe(size uint64, cosignatures []policy.Cosignature) {
 	for _, cosignature := range cosignatures {
-		w := ws.remoteOf(cosignature.Witness)
+		w := ws.current().remoteOf(cosignature.Witness)
 		if w != nil && w.cosigned.Load() <= size {
 			w.cosigned.Store(size)
 			w.lastSeen.Store(min(time.Now().Unix(), cosignature.Time.Unix()))
@@ -187,13 +225,7 @@ func (ws *Witnesses) Observe(size uint64, cosignatures []policy.Cosignature) {
 }
 
 // Asked returns the witnesses that are sent checkpoints.
-func (ws *Witnesses) Asked() []*policy.Witness {
-	var asked []*policy.Witness
-	for _, w := range ws.remotes {
-		asked = append(asked, w.Witness)
-	}
-	return asked
-}
+func (ws *Witnesses) Asked() []*policy.Witness { return ws.current().asked() }
 
 // A Status is where one witness stands, for metrics and the log's page.
 type Status struct {
@@ -207,12 +239,13 @@ type Status struct {
 
 // Status returns the status of one of the policy's witnesses.
 func (ws *Witnesses) Status(witness *policy.Witness) Status {
-	w := ws.remoteOf(witness)
+	p := ws.current()
+	w := p.remoteOf(witness)
 	if w == nil {
 		return Status{}
 	}
 	status := Status{Asked: true, Failing: w.failing.Load(), Cosigned: w.cosigned.Load()}
-	status.Rationed = w.budget.spacing > quorumTimeout+ws.interval
+	status.Rationed = w.budget.spacing > quorumTimeout+p.interval
 	seen := w.lastSeen.Load()
 	if seen > 0 {
 		status.LastSeen = time.Unix(seen, 0).UTC()
@@ -222,13 +255,4 @@ func (ws *Witnesses) Status(witness *policy.Witness) Status {
 		status.Answered = time.Unix(answered, 0).UTC()
 	}
 	return status
-}
-
-func (ws *Witnesses) remoteOf(witness *policy.Witness) *remote {
-	for _, w := range ws.remotes {
-		if w.Witness == witness {
-			return w
-		}
-	}
-	return nil
 }

@@ -18,22 +18,29 @@ type Handover struct {
 	witnesses *Witnesses
 }
 
+// A gatheredLine is one witness's cosignature.
+type gatheredLine struct {
+	key  note.Verifier
+	line []byte
+}
+
 // Handover returns what to give Tessera in place of the witnesses.
 func (ws *Witnesses) Handover() Handover { return Handover{ws} }
 
-// Endpoints implements Tessera's witness group. The host in each URL is the witness's position.
+// Endpoints implements Tessera's witness group. The host in each URL is the position of a gathered line.
+// Tessera asks anew for each checkpoint, after that has been signed.
 func (h Handover) Endpoints() map[string]note.Verifier {
 	endpoints := map[string]note.Verifier{}
-	for i, w := range h.witnesses.remotes {
-		endpoints["gathered://"+strconv.Itoa(i)] = w.Key
+	for i, gathered := range h.lines() {
+		endpoints["gathered://"+strconv.Itoa(i)] = gathered.key
 	}
 	return endpoints
 }
 
 // Satisfied implements Tessera's witness group: it wants every gathered line.
 func (h Handover) Satisfied(checkpoint []byte) bool {
-	for _, line := range *h.witnesses.gathered.Load() {
-		if !bytes.Contains(checkpoint, line) {
+	for _, gathered := range h.lines() {
+		if !bytes.Contains(checkpoint, gathered.line) {
 			return false
 		}
 	}
@@ -48,10 +55,17 @@ func (h Handover) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	lines := *h.witnesses.gathered.Load()
-	line, ok := lines[h.witnesses.remotes[i].Witness]
-	if !ok {
-		return nil, errors.New("this witness did not cosign")
+	lines := h.lines()
+	if i >= len(lines) {
+		return nil, errors.New("a later checkpoint has been cosigned")
 	}
-	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(line))}, nil
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(lines[i].line))}, nil
+}
+
+func (h Handover) lines() []gatheredLine {
+	lines := h.witnesses.gathered.Load()
+	if lines == nil {
+		return nil
+	}
+	return *lines
 }

@@ -55,15 +55,21 @@ type remote struct {
 
 	// Only the goroutine of run uses these.
 	size           uint64 // of the tree that the witness is believed to hold
+	pauses         pauses
+	pausedUntil    time.Time // before which it is not asked again
 	skewComplaints complaint.Throttle
 }
 
 // run asks the witness about each round until ctx ends. After a failure it waits, and asks again.
 func (w *remote) run(ctx context.Context) {
 	logger := w.cfg.Logger.With("witness", w.Name)
-	pauses := newPauses()
 	var finished *round
 	for {
+		// The pause may be one that began under another policy.
+		if !retry.Sleep(ctx, time.Until(w.pausedUntil)) {
+			return
+		}
+		w.pausedBy.Store(nil)
 		select {
 		case <-ctx.Done():
 			return
@@ -73,6 +79,9 @@ func (w *remote) run(ctx context.Context) {
 			continue // this round began during the wait below, and has had its request
 		}
 		w.awaitBudget(ctx)
+		if ctx.Err() != nil {
+			return
+		}
 		r := w.round.Load()
 		line, err := w.cosign(ctx, r)
 		if ctx.Err() != nil {
@@ -95,12 +104,11 @@ func (w *remote) run(ctx context.Context) {
 		if !failed {
 			finished = r
 			w.answered.Store(time.Now().Unix())
-			pauses.reset()
+			w.pauses.reset()
 			continue
 		}
 		w.pausedBy.Store(&err)
-		retry.Sleep(ctx, pauses.after(err))
-		w.pausedBy.Store(nil)
+		w.pausedUntil = time.Now().Add(w.pauses.after(err))
 		w.work.Raise()
 	}
 }

@@ -43,7 +43,8 @@ type round struct {
 	checkpoint []byte // signed by the log alone
 	asked      []*remote
 	answered   wake.Signal
-	timeout    time.Duration // of each wait for a quorum
+	replaced   <-chan struct{} // closed when the policy changes
+	timeout    time.Duration   // of each wait for a quorum
 
 	mu      sync.Mutex
 	answers map[*policy.Witness]answer // the latest from each, since one that fails is asked again
@@ -52,13 +53,13 @@ type round struct {
 }
 
 // beginRound has the witnesses abandon any earlier round for a new one.
-func (ws *Witnesses) beginRound(head policy.Head, checkpoint []byte) *round {
+func (p *panel) beginRound(head policy.Head, checkpoint []byte) *round {
 	r := &round{
-		head: head, checkpoint: checkpoint, asked: ws.remotes,
-		timeout:  quorumTimeout + ws.interval, // a quorum's budgets allow a request within one interval
+		head: head, checkpoint: checkpoint, asked: p.remotes, replaced: p.replaced,
+		timeout:  quorumTimeout + p.interval, // a quorum's budgets allow a request within one interval
 		answered: wake.NewSignal(), answers: map[*policy.Witness]answer{},
 	}
-	for _, w := range ws.remotes {
+	for _, w := range p.remotes {
 		w.round.Store(r)
 		w.work.Raise()
 	}
@@ -92,6 +93,8 @@ func (r *round) awaitQuorum(ctx context.Context, p *policy.Policy, counts func(a
 		}
 		select {
 		case <-r.answered:
+		case <-r.replaced:
+			return ErrNewPolicy
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-deadline:
@@ -171,17 +174,16 @@ func (r *round) notDisputing() []*policy.Witness {
 }
 
 // linesThatFit takes cosignatures in the policy's order, and skips any that would make the checkpoint too large.
-func (r *round) linesThatFit(maxSize int) (lines map[*policy.Witness][]byte, signers []*policy.Witness) {
+func (r *round) linesThatFit(maxSize int) (lines []gatheredLine, signers []*policy.Witness) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	lines = map[*policy.Witness][]byte{}
 	size := len(r.checkpoint)
 	for _, w := range r.asked {
 		a, answered := r.answers[w.Witness]
 		if !answered || !a.cosigned() || size+len(a.line) > maxSize {
 			continue
 		}
-		lines[w.Witness] = a.line
+		lines = append(lines, gatheredLine{w.Key, a.line})
 		signers = append(signers, w.Witness)
 		size += len(a.line)
 	}

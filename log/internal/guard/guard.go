@@ -37,12 +37,13 @@ type FrontEnd interface {
 // Config is what [New] needs.
 type Config struct {
 	Signer note.Signer
-	// Policy lists this log alone.
-	Policy    *policy.Policy
-	Tree      *storage.Tree
-	Peers     storage.Peers
-	Witnesses *cosign.Witnesses
-	FrontEnd  FrontEnd
+	// OpenStored opens a checkpoint from storage under the policy in force, whichever of the log's keys signed it.
+	// hasTodaysKey is false if that was a key of an earlier policy.
+	OpenStored func(signed []byte) (_ *policy.Checkpoint, hasTodaysKey bool, _ error)
+	Tree       *storage.Tree
+	Peers      storage.Peers
+	Witnesses  *cosign.Witnesses
+	FrontEnd   FrontEnd
 	// StopIfLost is given the failure of each check of a tree that was to be signed.
 	StopIfLost func(error)
 }
@@ -75,7 +76,7 @@ func (g *Guard) CheckStorage(ctx context.Context, snapshotDir string) error {
 	if err != nil {
 		return err
 	}
-	last, err := g.cfg.Policy.Open(signed)
+	last, _, err := g.cfg.OpenStored(signed)
 	if err != nil {
 		return remedy.Errorf(remedy.UnverifiedCheckpoint, "the log's stored checkpoint does not verify: %w", err)
 	}
@@ -85,19 +86,38 @@ func (g *Guard) CheckStorage(ctx context.Context, snapshotDir string) error {
 // Open waits until a quorum of witnesses agrees with storage, and then lets the guard sign. It sends
 // them only a checkpoint that was signed before, or the empty one, which is part of every history.
 func (g *Guard) Open(ctx context.Context) error {
-	checkpoint, err := g.cfg.Tree.ReadCheckpoint(ctx)
+	for {
+		checkpoint, err := g.signedBefore(ctx)
+		if err != nil {
+			return err
+		}
+		err = g.cfg.Witnesses.Survey(ctx, checkpoint, g.cfg.FrontEnd.SetOutage)
+		if !errors.Is(err, cosign.ErrNewPolicy) {
+			g.setOpen(err == nil)
+			return err
+		}
+	}
+}
+
+// signedBefore returns the stored checkpoint, or the empty one, with a signature that today's witnesses know.
+func (g *Guard) signedBefore(ctx context.Context) ([]byte, error) {
+	signed, err := g.cfg.Tree.ReadCheckpoint(ctx)
 	if errors.Is(err, fs.ErrNotExist) {
-		empty := policy.Head{Origin: g.cfg.Policy.Logs[0].Origin, Root: new(anchor.Tree).Root()}
-		checkpoint, err = note.Sign(&note.Note{Text: empty.Text()}, g.cfg.Signer)
+		empty := policy.Head{Origin: g.Name(), Root: new(anchor.Tree).Root()}
+		return note.Sign(&note.Note{Text: empty.Text()}, g.cfg.Signer)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := g.cfg.Witnesses.Survey(ctx, checkpoint, g.cfg.FrontEnd.SetOutage); err != nil {
-		return err
+	stored, hasTodaysKey, err := g.cfg.OpenStored(signed)
+	if err != nil || hasTodaysKey {
+		return signed, err
 	}
-	g.setOpen(true)
-	return nil
+	// Whoever has the earlier key could have put this there, so storage has to bear it out.
+	if err := g.cfg.Tree.CheckHolds(ctx, "the last checkpoint", stored.Head); err != nil {
+		return nil, err
+	}
+	return note.Sign(&note.Note{Text: stored.Text()}, g.cfg.Signer)
 }
 
 // Close waits for a signature that is under way, and allows no other.
@@ -148,6 +168,12 @@ func (g *Guard) Sign(text []byte) ([]byte, error) {
 		}
 	}
 
+	if !g.cfg.Witnesses.Surveyed() {
+		if err := g.surveyAgain(); err != nil {
+			return nil, g.noQuorum(err)
+		}
+	}
+
 	g.signed = head
 	g.signedAt = time.Now()
 	signature, err := g.cfg.Signer.Sign(text)
@@ -159,11 +185,28 @@ func (g *Guard) Sign(text []byte) ([]byte, error) {
 		return nil, err
 	}
 	err = g.cfg.Witnesses.Gather(g.life, head, checkpoint)
-	g.cfg.FrontEnd.SetOutage(err)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", storage.ErrNotSigning, err)
+		return nil, g.noQuorum(err)
 	}
+	g.cfg.FrontEnd.SetOutage(nil)
 	return signature, nil
+}
+
+// surveyAgain has the witnesses of a new policy agree with storage.
+func (g *Guard) surveyAgain() error {
+	checkpoint, err := g.signedBefore(g.life)
+	if err != nil {
+		return err
+	}
+	return g.cfg.Witnesses.SurveyAgain(g.life, checkpoint)
+}
+
+// noQuorum tells the front end why a round failed, and returns the error for Tessera.
+func (g *Guard) noQuorum(cause error) error {
+	if !errors.Is(cause, cosign.ErrNewPolicy) {
+		g.cfg.FrontEnd.SetOutage(cause)
+	}
+	return fmt.Errorf("%w: %w", storage.ErrNotSigning, cause)
 }
 
 // peerHead returns the latest tree that another front end may have published, which
@@ -176,7 +219,7 @@ func (g *Guard) peerHead() (policy.Head, error) {
 	if err != nil {
 		return policy.Head{}, err
 	}
-	checkpoint, err := g.cfg.Policy.Open(signed)
+	checkpoint, _, err := g.cfg.OpenStored(signed)
 	if err != nil {
 		return policy.Head{}, err
 	}

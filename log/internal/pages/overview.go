@@ -37,13 +37,15 @@ type overview struct {
 func (p *Pages) ServeOverview(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
 	var page []byte
 	err := p.making.Do(ctx, func() error {
-		if p.Now().Sub(p.overviewAt) > OverviewLife {
-			fresh, err := render("overview.tmpl", p.newOverview(r))
+		shown := p.policy.Load()
+		if p.Now().Sub(p.overviewAt) > OverviewLife || p.overviewOf != shown {
+			fresh, err := render("overview.tmpl", p.newOverview(r, shown))
 			if err != nil {
 				return err
 			}
 			p.overview = fresh
 			p.overviewAt = p.Now()
+			p.overviewOf = shown
 		}
 		page = p.overview
 		return nil
@@ -55,12 +57,12 @@ func (p *Pages) ServeOverview(ctx context.Context, w http.ResponseWriter, r *htt
 }
 
 // newOverview does not fail: the page is needed most when the log is in trouble.
-func (p *Pages) newOverview(r *http.Request) *overview {
+func (p *Pages) newOverview(r *http.Request, shown *shownPolicy) *overview {
 	o := &overview{
 		frame:      p.frame(r, ""),
 		NeedsToken: p.cfg.NeedsToken,
-		Policy:     p.publicPolicy,
-		Warnings:   p.cfg.OwnPolicy.Warnings(),
+		Policy:     shown.public,
+		Warnings:   shown.own.Warnings(),
 	}
 	if err := p.cfg.Source.Ready(); err != nil {
 		o.Trouble = err.Error()
@@ -68,7 +70,7 @@ func (p *Pages) newOverview(r *http.Request) *overview {
 	now := p.cfg.Source.Totals()
 	o.Leaves = now.Leaves
 	o.Installs = now.Installs
-	o.Quorum = newQuorumPanel(p.cfg.OwnPolicy, now, p.cfg.Source.Witness)
+	o.Quorum = newQuorumPanel(shown.own, now, p.cfg.Source.Witness)
 	if now.Latest == nil || now.Leaves == 0 {
 		return o
 	}

@@ -12,9 +12,8 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
-
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
@@ -61,7 +60,7 @@ type Totals struct {
 // Config is what [New] needs.
 type Config struct {
 	Source Source
-	// Policy is the one that the operator gave, and OwnPolicy the same with this log alone.
+	// Policy is the one that the operator gave, and OwnPolicy today's with this log alone. [Pages.SetPolicy] replaces them.
 	Policy, OwnPolicy *policy.Policy
 	// NeedsToken says that the log takes a new install only with a token.
 	NeedsToken bool
@@ -84,36 +83,26 @@ type Pages struct {
 	// Now is the clock by which the overview ages. A test may replace it.
 	Now func() time.Time
 
-	cfg          Config
-	life         context.Context // for reads whose result outlasts the request
-	publicPolicy string
-	judgedEpochs *lru.Cache[uint64, judgement] // by the epoch's index
+	cfg    Config
+	life   context.Context             // for reads whose result outlasts the request
+	policy atomic.Pointer[shownPolicy] // takes the place of the two in cfg
 
 	making     limit.Gate // has one place, and guards the rest
 	overview   []byte     // as it was last made
 	overviewAt time.Time
+	overviewOf *shownPolicy
 }
 
 // New returns the pages of a log that runs until life ends.
 func New(life context.Context, cfg Config) *Pages {
-	judgedEpochs, _ := lru.New[uint64, judgement](cachedEpochs) // fails only for a size below 1
-	public := publicPolicy(cfg.Policy.Source)
-	if isDev(cfg.OwnPolicy) {
-		public = devPolicyComment + public
-	}
-	return &Pages{
-		Now:          time.Now,
-		cfg:          cfg,
-		life:         life,
-		publicPolicy: public,
-		judgedEpochs: judgedEpochs,
-		making:       make(limit.Gate, 1),
-	}
+	p := &Pages{Now: time.Now, cfg: cfg, life: life, making: make(limit.Gate, 1)}
+	p.SetPolicy(cfg.Policy, cfg.OwnPolicy)
+	return p
 }
 
 // ServePolicy sends the policy that the log runs under.
 func (p *Pages) ServePolicy(_ context.Context, w http.ResponseWriter, _ *http.Request) error {
-	return reply.Send(w, reply.TextPlain, reply.NoCache, []byte(p.publicPolicy))
+	return reply.Send(w, reply.TextPlain, reply.NoCache, []byte(p.policy.Load().public))
 }
 
 // ServeVerifier sends verify.html as it is in the source, so that the two can be compared.

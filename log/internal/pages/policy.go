@@ -4,12 +4,31 @@ import (
 	"net/url"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/textfile"
 )
 
 // devPolicyComment keeps the warning on a dev log's policy once it has been downloaded.
 const devPolicyComment = "# For development only: one person holds the keys of this log and all of its witnesses.\n"
+
+// A shownPolicy is the policy in force, with all that the pages work out from it.
+type shownPolicy struct {
+	given, own   *policy.Policy
+	public       string                        // what visitors can download
+	judgedEpochs *lru.Cache[uint64, judgement] // by the epoch's index
+}
+
+// SetPolicy replaces the two policies of the [Config].
+func (p *Pages) SetPolicy(given, own *policy.Policy) {
+	judgedEpochs, _ := lru.New[uint64, judgement](cachedEpochs) // fails only for a size below 1
+	public := publicPolicy(given.Source)
+	if isDev(own) {
+		public = devPolicyComment + public
+	}
+	p.policy.Store(&shownPolicy{given: given, own: own, public: public, judgedEpochs: judgedEpochs})
+}
 
 // isDev reports whether the one log of a policy is a dev log.
 func isDev(own *policy.Policy) bool { return strings.HasPrefix(own.Logs[0].Origin, DevOriginPrefix) }

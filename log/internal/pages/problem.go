@@ -54,7 +54,7 @@ func (p *Pages) explain(w http.ResponseWriter, r *http.Request, typed string, er
 	data.Typed = strings.ToValidUTF8(typed[:min(len(typed), maxEchoed)], "")
 	if problem.Status == http.StatusNotFound {
 		data.Title = "No such install here"
-		for _, other := range p.cfg.Policy.Logs {
+		for _, other := range p.policy.Load().given.Logs {
 			address := publicURL(other.URL)
 			if other.Origin != data.Origin && address != "" {
 				data.Others = append(data.Others, otherLog{other.Origin, address})

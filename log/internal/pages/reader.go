@@ -5,8 +5,6 @@ import (
 	"math/bits"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/log/internal/derived"
 	"github.com/anchorlog/anchorlog/log/internal/receipts"
@@ -16,23 +14,17 @@ import (
 type reader struct {
 	ctx     context.Context
 	latest  *policy.Checkpoint
-	policy  *policy.Policy
+	policy  *shownPolicy
 	leaves  *receipts.Reader
 	derived *derived.Files
-	byEpoch *lru.Cache[uint64, judgement] // shared by all pages
 	bySize  map[uint64]judgement
 }
 
-// A judgement is what today's policy makes of a checkpoint.
+// A judgement is what the log's policy or history makes of a checkpoint.
 type judgement struct {
 	Trusted bool
 	// Time is when it had its quorum. It is zero if it is not trusted, and under "quorum none".
 	Time time.Time
-}
-
-func judge(c *policy.Checkpoint) judgement {
-	cosigned, _ := c.Time()
-	return judgement{Trusted: c.CheckQuorum() == nil, Time: cosigned}
 }
 
 // A receiptLink leads to a leaf's receipt. It is offered only if the policy on the page trusts that receipt.
@@ -52,16 +44,15 @@ func (p *Pages) read(ctx context.Context, latest *policy.Checkpoint, f func(*rea
 		return f(&reader{
 			ctx:     ctx,
 			latest:  latest,
-			policy:  p.cfg.OwnPolicy,
+			policy:  p.policy.Load(),
 			leaves:  receipts.NewReader(ctx, p.cfg.Tiles, p.cfg.Derived, latest),
 			derived: p.cfg.Derived,
-			byEpoch: p.judgedEpochs,
 			bySize:  map[uint64]judgement{},
 		})
 	})
 }
 
-// receiptLink finds a receipt that today's policy trusts. That is the leaf's earliest, unless the witnesses
+// receiptLink finds a receipt that the log's policy or history trusts. That is the leaf's earliest, unless the witnesses
 // or the log's key have changed since. Then it is one from when the checkpoints began to satisfy this policy.
 func (r *reader) receiptLink(index uint64) (receiptLink, error) {
 	earliest, err := r.judgeSize(index + 1)
@@ -92,12 +83,14 @@ func (r *reader) judgeSize(size uint64) (judgement, error) {
 	if err != nil {
 		return judgement{}, err
 	}
-	judged := judge(r.latest)
+	var judged judgement
 	if archived {
 		judged, err = r.judgeEpoch(epochIndex)
-		if err != nil {
-			return judgement{}, err
-		}
+	} else {
+		judged = r.judgeNote(r.latest.Note)
+	}
+	if err != nil {
+		return judgement{}, err
 	}
 	r.bySize[size] = judged
 	return judged, nil
@@ -105,7 +98,7 @@ func (r *reader) judgeSize(size uint64) (judgement, error) {
 
 // judgeEpoch judges the checkpoint in the epoch at index.
 func (r *reader) judgeEpoch(index uint64) (judgement, error) {
-	if cached, ok := r.byEpoch.Get(index); ok {
+	if cached, ok := r.policy.judgedEpochs.Get(index); ok {
 		return cached, nil
 	}
 	if err := r.ctx.Err(); err != nil {
@@ -115,13 +108,26 @@ func (r *reader) judgeEpoch(index uint64) (judgement, error) {
 	if err != nil {
 		return judgement{}, err
 	}
-	var judged judgement
-	checkpoint, err := r.policy.Open(epoch.Checkpoint)
-	if err == nil {
-		judged = judge(checkpoint)
+	judged := r.judgeNote(epoch.Checkpoint)
+	// A proof that was cut short says nothing about the checkpoint.
+	if err := r.ctx.Err(); err != nil {
+		return judgement{}, err
 	}
-	r.byEpoch.Add(index, judged)
+	r.policy.judgedEpochs.Add(index, judged)
 	return judged, nil
+}
+
+// judgeNote judges a checkpoint as it is served in a receipt, where it has its pin line if it needs one.
+func (r *reader) judgeNote(signed []byte) judgement {
+	checkpoint, err := r.policy.own.Verify(signed)
+	if err != nil && len(r.policy.given.Earlier) > 0 {
+		checkpoint, err = r.policy.given.Verify(r.leaves.WithPinLine(r.policy.given, signed))
+	}
+	if err != nil {
+		return judgement{}
+	}
+	cosigned, _ := checkpoint.Time()
+	return judgement{Trusted: true, Time: cosigned}
 }
 
 // bisect returns the number below end at which reached turns true, or end if it finds none. If reached

@@ -56,11 +56,12 @@ type frame struct {
 }
 
 func (p *Pages) frame(r *http.Request, title string) frame {
+	own := p.policy.Load().own
 	return frame{
 		Title:  title,
-		Origin: p.cfg.OwnPolicy.Logs[0].Origin,
+		Origin: own.Logs[0].Origin,
 		Root:   "./" + toRoot(r),
-		Dev:    isDev(p.cfg.OwnPolicy),
+		Dev:    isDev(own),
 		Now:    time.Now().UTC(),
 
 		Retired:   p.cfg.Source.Retired(),

@@ -10,6 +10,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/pins"
 	"github.com/anchorlog/anchorlog/internal/remedy"
 )
 
@@ -116,4 +117,11 @@ func (r *Reader) Receipt(index, minSize uint64) (*anchor.Receipt, error) {
 	}
 	// The old tree's partial tiles may have been collected, and the latest tree's hold the same hashes.
 	return prove(r.tiles.Nodes(r.ctx, r.latest.Size), leaf, head, epoch.Checkpoint)
+}
+
+// WithPinLine adds the line to an old checkpoint, if there is one, with which an earlier policy of a history counts for it.
+func (r *Reader) WithPinLine(history *policy.Policy, checkpoint []byte) []byte {
+	return pins.WithProof(history, checkpoint, func(pinSize uint64) pins.Nodes {
+		return r.tiles.Nodes(r.ctx, max(pinSize, r.latest.Size))
+	})
 }
