@@ -8,6 +8,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/pins"
 )
 
 // A checker does the work of a [replay]. It is a [replayer] or a [keeper].
@@ -15,6 +16,8 @@ type checker interface {
 	// advance checks the leaves under head that have not been checked yet.
 	// published says that the log serves this head as its checkpoint.
 	advance(ctx context.Context, head policy.Head, published bool) error
+	// checkPins is [pins.Check], for a size that advance has just passed.
+	checkPins(ctx context.Context, pinned []policy.Head, size uint64) error
 	// size returns the number of leaves checked.
 	size() uint64
 	// generation changes before any leaf that has passed is given up. Any goroutine may call it.
@@ -54,6 +57,10 @@ func (r *replayer) advance(ctx context.Context, head policy.Head, _ bool) error 
 		_ = r.open() // if this fails too, the next failure leads here again
 	}
 	return err
+}
+
+func (r *replayer) checkPins(ctx context.Context, pinned []policy.Head, size uint64) error {
+	return pins.Check(ctx, pinned, r.Replayer, size)
 }
 
 // isFileFailure reports whether a replayer's own files failed, after which it must be opened again.

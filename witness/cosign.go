@@ -19,6 +19,7 @@ import (
 
 var (
 	errUnstored   = errors.New("the witness cannot store its state; its operator's log has the cause")
+	errClosed     = errors.New("the witness is stopping, or taking up a new policy")
 	errCannotSign = errors.New("the witness cannot sign; its operator's log has the cause")
 )
 
@@ -198,7 +199,7 @@ func (w *Witness) cosign(l *witnessedLog, checkpoint *policy.Checkpoint) ([]byte
 // store makes next the log's latest state, or returns a refusal. The caller holds l.mu.
 func (w *Witness) store(l *witnessedLog, next logState) error {
 	if l.closed {
-		return refusal(http.StatusServiceUnavailable, "unavailable", errors.New("the witness is stopping"))
+		return refusal(http.StatusServiceUnavailable, "unavailable", errClosed)
 	}
 	if err := w.write(l, next); err != nil {
 		return refusal(http.StatusServiceUnavailable, "unavailable", errUnstored)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/pins"
 	"github.com/anchorlog/anchorlog/internal/tile"
 	"github.com/anchorlog/anchorlog/witness/internal/mirror"
 )
@@ -77,6 +78,10 @@ func (k *keeper) advance(ctx context.Context, head policy.Head, published bool) 
 		"origin", k.origin, "from", k.settled().Size, "to", k.size())
 	k.discard()
 	return k.extend(ctx, head, published)
+}
+
+func (k *keeper) checkPins(ctx context.Context, pinned []policy.Head, size uint64) error {
+	return pins.Check(ctx, pinned, k.replayer, size)
 }
 
 // extend checks and stores the leaves that head adds.

@@ -44,7 +44,7 @@ func (r *rig) fetchWithoutCosigning() {
 	r.Helper()
 	checkpoint, err := r.cfg.Policy.Open(r.log.Checkpoint())
 	r.check(err)
-	_, err = r.w.replays[0].check(r.Context(), checkpoint)
+	_, err = r.w.log(originHash(origin)).replay.check(r.Context(), checkpoint)
 	r.check(err)
 }
 

@@ -80,6 +80,8 @@ func (w *Witness) followList(ctx context.Context, list string) error {
 	if err != nil {
 		return err
 	}
+	w.changing.Lock()
+	defer w.changing.Unlock()
 	isKnown := make(map[string]bool, len(w.known))
 	for _, known := range w.known {
 		isKnown[known.origin] = true

@@ -42,3 +42,10 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		cheating:   perLog("log_cheated", "1 if replaying has shown that the log cheated."),
 	}
 }
+
+// forget removes the values of a log that has left the policy.
+func (m *metrics) forget(origin string) {
+	for _, perLog := range []*prometheus.GaugeVec{m.size, m.cosignedAt, m.replayed, m.cheating} {
+		perLog.DeleteLabelValues(origin)
+	}
+}

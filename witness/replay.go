@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,6 +15,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/pins"
 	"github.com/anchorlog/anchorlog/internal/retry"
 )
 
@@ -25,12 +27,16 @@ const (
 	saveInterval = 10 * time.Minute
 )
 
-// A replay checks one log's leaves. Handlers reach it only through requests and the checker's generation.
+// A replay checks one log's leaves. Handlers reach it only through requests, closed and the checker's generation.
 // Everything else belongs to the goroutine of run.
 type replay struct {
 	requests chan replayRequest
+	closed   chan struct{} // once no request will be taken any more
+	// stop returns once the goroutine has ended, if there is one. It is set and called under the witness's lock changing.
+	stop func()
 
 	log     *client.Client
+	pins    []policy.Head
 	checker checker
 	savedAt time.Time
 	// fault is set once a leaf has convicted the log. Nothing from that leaf on is checked again.
@@ -53,15 +59,27 @@ type replayOutcome struct {
 	generation uint64 // the checker's, at that time
 }
 
-func (w *Witness) openReplay(l *witnessedLog) (*replay, error) {
-	origin := l.log.Origin
-	source, err := client.New(policyOf(l.log), l.log, client.Options{HTTP: w.cfg.HTTP})
+// leafSource returns the client with which a log's leaves are fetched.
+func (w *Witness) leafSource(log *policy.Log) (*client.Client, error) {
+	source, err := client.New(policyOf(log), log, client.Options{HTTP: w.cfg.HTTP})
 	if err != nil {
 		return nil, fmt.Errorf("a replaying witness fetches leaves, but %w", err)
 	}
+	return source, nil
+}
+
+func (w *Witness) openReplay(l *witnessedLog) (*replay, error) {
+	origin := l.log.Origin
+	source, err := w.leafSource(l.log)
+	if err != nil {
+		return nil, err
+	}
 	r := &replay{
 		requests: make(chan replayRequest),
+		closed:   make(chan struct{}),
+		stop:     func() {},
 		log:      source,
+		pins:     l.pins,
 		savedAt:  time.Now(),
 		logger:   w.logger,
 		replayed: w.metrics.replayed.WithLabelValues(origin),
@@ -90,6 +108,8 @@ func (r *replay) check(ctx context.Context, checkpoint *policy.Checkpoint) (gene
 	done := make(chan replayOutcome, 1)
 	select {
 	case r.requests <- replayRequest{checkpoint, done}:
+	case <-r.closed:
+		return 0, refusal(http.StatusServiceUnavailable, "unavailable", errClosed)
 	case <-ctx.Done():
 		return 0, refusal(http.StatusServiceUnavailable, "behind", errStillReplaying)
 	}
@@ -106,6 +126,13 @@ func (r *replay) check(ctx context.Context, checkpoint *policy.Checkpoint) (gene
 	if reason != "" {
 		return 0, refusal(http.StatusUnprocessableEntity, reason, outcome.err)
 	}
+	if errors.Is(outcome.err, pins.ErrOtherTree) {
+		return 0, refusal(http.StatusUnprocessableEntity, "inconsistent", outcome.err)
+	}
+	// An honest log's request can be older than a pin that has just been made, so this is worth another try.
+	if errors.Is(outcome.err, pins.ErrShort) {
+		return 0, refusal(http.StatusServiceUnavailable, "behind", outcome.err)
+	}
 	cause := fmt.Errorf("the witness could not read and check the leaves up to size %d; "+
 		"its operator's log has the cause", checkpoint.Size)
 	return 0, refusal(http.StatusServiceUnavailable, "behind", cause)
@@ -120,6 +147,17 @@ func cheatingReason(err error) string {
 		return "fork"
 	}
 	return ""
+}
+
+// start runs the replay until ctx ends or stop is called.
+func (r *replay) start(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { r.run(ctx) })
+	r.stop = func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 // run serves requests, and between them follows the log's published checkpoint:
@@ -177,6 +215,9 @@ func (r *replay) advance(ctx context.Context, checkpoint *policy.Checkpoint, pub
 	}
 	r.saveIfDue()
 	err := r.checker.advance(ctx, checkpoint.Head, published)
+	if err == nil {
+		err = r.checker.checkPins(ctx, r.pins, checkpoint.Size)
+	}
 	r.replayed.Set(float64(r.checker.size()))
 	if fault, ok := errors.AsType[*registry.Fault](err); ok {
 		r.fault = fault
@@ -194,6 +235,10 @@ func (r *replay) reportFailure(checkpoint *policy.Checkpoint, err error) {
 		return
 	}
 	r.lastLogged = err.Error()
+	if errors.Is(err, pins.ErrOtherTree) {
+		r.logger.Error("the log gets no cosignature", "origin", checkpoint.Origin, "cause", err, "checkpoint", string(checkpoint.Note))
+		return
+	}
 	reason := cheatingReason(err)
 	if reason == "" {
 		r.logger.Warn("cannot replay the log", "origin", checkpoint.Origin, "cause", err)

@@ -10,7 +10,7 @@
 // request to cosign is parsed in request.go and answered in cosign.go, which asks
 // replay.go first if the witness replays. That leaves the work to checker.go or, to
 // keep the leaves, to keep.go, and tiles.go serves those. lists.go adds logs from the
-// public witness network's lists. state.go has the folder as a whole, witnessedlog.go
+// public witness network's lists, and policy.go those of a policy. state.go has the folder as a whole, witnessedlog.go
 // what is known of one log, and logstate.go the file in which its checkpoint is kept.
 package witness
 
@@ -32,6 +32,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/pins"
 	"github.com/anchorlog/anchorlog/internal/retry"
 )
 
@@ -39,8 +40,8 @@ import (
 type Config struct {
 	// Signer makes C2SP cosignatures.
 	Signer note.Signer
-	// Policy names the logs to cosign for. Its witnesses and quorum are not used.
-	// It may be nil if there are LogLists.
+	// Policy names the logs to cosign for. Its witnesses and quorum are not used. Of a history, today's
+	// logs count, and a replaying witness holds them to their pins. It may be nil if there are LogLists.
 	Policy *policy.Policy
 	// Replay makes the witness check every leaf. Each log then needs a URL.
 	Replay bool
@@ -67,11 +68,14 @@ type Witness struct {
 	tileReads chan struct{} // holds a value for each tile that is being served
 	unlock    func()        // releases the folder
 
-	replays []*replay  // fixed after Open
-	known   []knownLog // as the folder has them; after Open, only followLists uses this
+	// changing is held while logs are added or removed. It guards the next three, and comes before any other lock.
+	changing sync.Mutex
+	known    []knownLog      // as the folder has them
+	life     context.Context // that of Run, while that runs
+	closed   bool
 
 	mu      sync.RWMutex             // guards the two maps; no log's lock is taken while it is held
-	logs    map[string]*witnessedLog // by originHash; it only grows
+	logs    map[string]*witnessedLog // by originHash
 	failing map[*witnessedLog]bool   // the logs whose last write failed
 }
 
@@ -80,7 +84,7 @@ type Witness struct {
 func Open(dir string, cfg Config) (*Witness, error) {
 	cfg.Policy = cmp.Or(cfg.Policy, &policy.Policy{})
 	cfg.LogListInterval = cmp.Or(max(cfg.LogListInterval, 0), defaultListInterval)
-	if cfg.Signer == nil || len(cfg.Policy.Logs)+len(cfg.LogLists) == 0 {
+	if cfg.Signer == nil || len(cfg.Policy.Today().Logs)+len(cfg.LogLists) == 0 {
 		return nil, errors.New("a witness needs a signer, and a policy with at least one log line or a list of logs")
 	}
 	if cfg.Keep && !cfg.Replay {
@@ -123,15 +127,15 @@ func Open(dir string, cfg Config) (*Witness, error) {
 
 // openLogs loads the policy's logs and those that came from lists. It also checks the logs that have left the policy.
 func (w *Witness) openLogs() (err error) {
-	w.known, err = adoptPolicy(w.dir, w.cfg.Policy.Logs)
+	w.known, err = adoptPolicy(w.dir, w.cfg.Policy.Today().Logs)
 	if err != nil {
 		return err
 	}
 	for _, known := range w.known {
-		log := w.cfg.Policy.Log(known.origin)
+		log := w.cfg.Policy.Today().Log(known.origin)
 		switch {
 		case log != nil:
-			err = w.openPolicyLog(log)
+			err = w.openPolicyLog(log, pins.Of(w.cfg.Policy, log.Origin))
 		case known.listedKey != "":
 			err = w.openListedLog(known)
 		default:
@@ -141,26 +145,6 @@ func (w *Witness) openLogs() (err error) {
 			return err
 		}
 	}
-	return nil
-}
-
-func (w *Witness) openPolicyLog(log *policy.Log) error {
-	l := &witnessedLog{log: log, path: logStatePath(w.dir, log.Origin)}
-	if err := l.load(); err != nil {
-		return err
-	}
-	if w.cfg.Keep {
-		l.tilesDir = filepath.Join(w.dir, "kept", originHash(log.Origin))
-	}
-	if w.cfg.Replay {
-		var err error
-		l.replay, err = w.openReplay(l)
-		if err != nil {
-			return err
-		}
-		w.replays = append(w.replays, l.replay)
-	}
-	w.serve(l)
 	return nil
 }
 
@@ -181,10 +165,10 @@ func (w *Witness) serve(l *witnessedLog) {
 	if !l.listed {
 		w.metrics.size.WithLabelValues(l.log.Origin).Set(float64(l.latest.Size))
 	}
-	w.metrics.logs.Inc()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.logs[originHash(l.log.Origin)] = l
+	w.metrics.logs.Set(float64(len(w.logs)))
 }
 
 // log returns the log with this origin hash, or nil.
@@ -194,21 +178,49 @@ func (w *Witness) log(hash string) *witnessedLog {
 	return w.logs[hash]
 }
 
+// allLogs returns the logs that are served.
+func (w *Witness) allLogs() []*witnessedLog {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return slices.Collect(maps.Values(w.logs))
+}
+
 // ServeHTTP answers POST /add-checkpoint, GET /{origin hash}/checkpoint and GET /{origin hash}/tile/….
 func (w *Witness) ServeHTTP(rw http.ResponseWriter, r *http.Request) { w.routes.ServeHTTP(rw, r) }
 
 // Run does the background work, such as replaying, and returns nil once ctx ends.
 func (w *Witness) Run(ctx context.Context) error {
+	w.startReplays(ctx)
+	defer w.stopReplays()
 	var wg sync.WaitGroup
-	for _, r := range w.replays {
-		wg.Go(func() { r.run(ctx) })
-	}
 	wg.Go(func() { w.followLists(ctx) })
 	for retry.Sleep(ctx, time.Second) {
 		w.retryWrites()
 	}
 	wg.Wait()
 	return nil
+}
+
+func (w *Witness) startReplays(ctx context.Context) {
+	w.changing.Lock()
+	defer w.changing.Unlock()
+	w.life = ctx
+	for _, l := range w.allLogs() {
+		if l.replay != nil {
+			l.replay.start(ctx)
+		}
+	}
+}
+
+func (w *Witness) stopReplays() {
+	w.changing.Lock()
+	defer w.changing.Unlock()
+	w.life = nil
+	for _, l := range w.allLogs() {
+		if l.replay != nil {
+			l.replay.stop()
+		}
+	}
 }
 
 // write stores a log's state, and notes for Ready whether that worked. The caller holds l.mu.
@@ -257,18 +269,12 @@ func (w *Witness) Ready() error {
 
 // Close releases the folder. Call it after Run has returned.
 func (w *Witness) Close() error {
-	w.mu.RLock()
-	logs := slices.Collect(maps.Values(w.logs))
-	w.mu.RUnlock()
+	w.changing.Lock()
+	defer w.changing.Unlock()
+	w.closed = true
 	var errs []error
-	for _, l := range logs {
-		l.mu.Lock()
-		wasOpen := !l.closed
-		l.closed = true
-		l.mu.Unlock()
-		if wasOpen && l.replay != nil {
-			errs = append(errs, l.replay.checker.close())
-		}
+	for _, l := range w.allLogs() {
+		errs = append(errs, l.close())
 	}
 	w.unlock()
 	return errors.Join(errs...)

@@ -9,7 +9,8 @@ import (
 // A witnessedLog is one log that the witness cosigns for.
 type witnessedLog struct {
 	log  *policy.Log
-	path string // of the file that stores latest
+	pins []policy.Head // that its tree must start with, if it is replayed
+	path string        // of the file that stores latest
 	// listed says that the log came from a list. There may be very many of those, so
 	// they have no metrics of their own, and their checkpoints are not kept in memory.
 	listed   bool
@@ -23,7 +24,7 @@ type witnessedLog struct {
 	// its sync may have left the state in the system's cache only.
 	synced   bool
 	writeErr error // nil if the last write to path succeeded
-	closed   bool  // the witness has given up its folder, so nothing may be written
+	closed   bool  // the witness has given up its folder, or serves the log anew, so nothing may be written
 }
 
 // load reads the log's state, before the log is served.
@@ -60,6 +61,20 @@ func (l *witnessedLog) write(next logState) error {
 		l.setLatest(next)
 	}
 	return l.writeErr
+}
+
+// close ends all work on the log. Requests that are under way are refused.
+func (l *witnessedLog) close() error {
+	l.mu.Lock()
+	wasOpen := !l.closed
+	l.closed = true
+	l.mu.Unlock()
+	if !wasOpen || l.replay == nil {
+		return nil
+	}
+	l.replay.stop()
+	close(l.replay.closed)
+	return l.replay.checker.close()
 }
 
 func (l *witnessedLog) head() policy.Head {

@@ -55,6 +55,14 @@ func (m *member) overlap() int {
 	return total
 }
 
+// Overlap returns the fewest witnesses that any two quorums share. So many must lie for a log to show two histories.
+func (p *Policy) Overlap() int {
+	if p.quorum == nil {
+		return 0
+	}
+	return p.quorum.overlap()
+}
+
 // IsQuorum reports whether the given witnesses of p make a quorum.
 func (p *Policy) IsQuorum(witnesses []*Witness) bool {
 	if p.quorum == nil {

@@ -45,6 +45,7 @@ func newMonitorCommand() *cobra.Command {
 DIR is created if need be, and holds the mirrors, the evidence and the progress.
 With --once, the exit code is 0 if every log is honest and current, 1 if a log
 cheated or an install of the roster lapsed, and 3 if that could not be established.
+Without it, the monitor takes up the policy's file whenever that changes.
 
 With --fleet it follows that fleet's roster as it grows. Keep the copy at
 --fleet-pack up to date; the monitor says when it is behind the log.`,
@@ -70,7 +71,8 @@ With --fleet it follows that fleet's roster as it grows. Keep the copy at
 		if err != nil {
 			return err
 		}
-		err = flags.daemon.Serve(cmd, nil, serve.Service{Run: m.Run, Ready: m.Ready})
+		policyFile := serve.PolicyFile{Path: *flags.policyPath, InForce: cfg.Policy, Read: cli.ParsePolicyFile, Set: m.SetPolicy}
+		err = flags.daemon.Serve(cmd, nil, serve.Service{Run: policyFile.FollowDuring(m.Run), Ready: m.Ready})
 		return errors.Join(err, m.Close())
 	}
 	return cmd
@@ -154,7 +156,7 @@ func (f *monitorFlags) config(cmd *cobra.Command) (monitor.Config, error) {
 	if err != nil {
 		return monitor.Config{}, err
 	}
-	cfg.Fleet, err = fleet.Feed(from, audit.Options{Policy: cfg.Policy, Client: options})
+	cfg.Fleet, err = fleet.Feed(from, audit.Options{Client: options})
 	return cfg, err
 }
 
@@ -225,7 +227,9 @@ func printMonitorFinding(w io.Writer, f monitor.Finding) {
 
 func printMonitoredLog(w io.Writer, log monitor.LogReport) {
 	fmt.Fprintf(w, "\n%s\n  leaves checked  %d\n", display.Text(log.Origin), log.Checked)
-	if log.AsOf != nil {
+	if log.Ended {
+		fmt.Fprintf(w, "  ended at size   %d\n", log.Size)
+	} else if log.AsOf != nil {
 		fmt.Fprintf(w, "  as of           %s\n", display.Time(*log.AsOf))
 	}
 	fmt.Fprintf(w, "  mirror          %s\n", display.Text(log.Mirror))

@@ -116,7 +116,8 @@ func newWitnessServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve DIR --policy FILE",
 		Short: "Cosign for the policy's logs",
-		Long: `Cosign for the policy's logs. Only its log lines are needed.
+		Long: `Cosign for the policy's logs. Only its log lines are needed. When the file
+changes, the witness takes it up, unless it is a bad one.
 
 With --replay, the witness fetches each log's leaves from the URL on its line,
 and cosigns only checkpoints whose statements and epochs it has checked.
@@ -172,8 +173,9 @@ No later list changes or drops it.`,
 		if err != nil {
 			return err
 		}
-		cfg.Logger.Info("cosigning", "name", cfg.Signer.Name(), "logs", len(cfg.Policy.Logs), "replay", cfg.Replay, "keep", cfg.Keep)
-		return server.Serve(cmd, listener, serve.Service{Handler: w, Run: w.Run, Ready: w.Ready})
+		cfg.Logger.Info("cosigning", "name", cfg.Signer.Name(), "logs", len(cfg.Policy.Today().Logs), "replay", cfg.Replay, "keep", cfg.Keep)
+		policyFile := serve.PolicyFile{Path: *policyPath, InForce: cfg.Policy, Read: parseLogLines, LogsOnly: true, Set: w.SetPolicy}
+		return server.Serve(cmd, listener, serve.Service{Handler: w, Run: policyFile.FollowDuring(w.Run), Ready: w.Ready})
 	}
 	return cmd
 }
@@ -184,11 +186,19 @@ func readLogLines(cmd *cobra.Command, path string) (*policy.Policy, error) {
 	if path == "" {
 		return nil, cli.Usagef(cmd, "--policy FILE is required")
 	}
-	text, err := cli.ReadText(path, policy.MaxSize)
+	return parseLogLines(path)
+}
+
+// parseLogLines is readLogLines for a path that was given. A history is read whole, for its pins and its ends.
+func parseLogLines(path string) (*policy.Policy, error) {
+	text, err := cli.ReadText(path, policy.MaxHistorySize)
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
 	}
 	lines := strings.Split(text, "\n")
+	if slices.ContainsFunc(lines, isHistoryHeader) {
+		return cli.ParsePolicyFile(path)
+	}
 	for i, line := range lines {
 		if isAboutWitnesses(line) {
 			lines[i] = "" // and not removed, so that errors give the right line numbers
@@ -199,10 +209,15 @@ func readLogLines(cmd *cobra.Command, path string) (*policy.Policy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("policy %s: %w", path, err)
 	}
+	p.Source = []byte(text) // by which a running witness tells whether the file has changed, and is whole
 	if len(p.Logs) == 0 {
 		return nil, fmt.Errorf(`policy %s has no log line; add the one that "anchorlog log init" printed`, path)
 	}
 	return p, nil
+}
+
+func isHistoryHeader(line string) bool {
+	return strings.HasPrefix(strings.TrimSpace(line), "anchorlog/history/")
 }
 
 // isAboutWitnesses reports whether a line of a policy is a witness, a group or the quorum.

@@ -10,6 +10,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/verdict"
 	"github.com/anchorlog/anchorlog/internal/roster"
 	"github.com/anchorlog/anchorlog/internal/source"
@@ -19,11 +20,14 @@ import (
 const behind = "behind"
 
 // Feed lets a monitor follow a fleet's roster. It refuses paths that are no fleet's pack or folder, and asks no log yet.
+// Each reading goes by the policy that it is given, and not by that of o.
 func Feed(from Source, o audit.Options) (*roster.Feed, error) {
 	if _, err := openOffered(from.Paths); err != nil {
 		return nil, err
 	}
-	read := func(ctx context.Context) roster.Reading {
+	read := func(ctx context.Context, p *policy.Policy) roster.Reading {
+		o := o
+		o.Policy = p
 		proof, err := Prove(ctx, from, o)
 		if err == nil && proof.Usable() && len(proof.Rosters) != 1 {
 			err = errors.New("these fleets do not succeed one another; run one monitor for each")

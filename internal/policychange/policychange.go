@@ -17,63 +17,84 @@ import (
 	"github.com/anchorlog/anchorlog/internal/textfile"
 )
 
-// Follow gives set each new policy in the file at path, until ctx ends. inForce is the one that read returned at the start.
-// A file that read or set refuses is reported, and so is one that looks cut short or makes the quorum unsafe.
-func Follow(ctx context.Context, path string, inForce *policy.Policy, read func() (*policy.Policy, error), set func(*policy.Policy) error) {
-	// If set fails half-way, it must get the next file even if that is the one in force.
+// A File is a policy's file, and the process that goes by it.
+type File struct {
+	Path string
+	// InForce is what the process starts with, and Read reads the file in the same way again.
+	InForce *policy.Policy
+	Read    func(path string) (*policy.Policy, error)
+	// LogsOnly says that the process uses no witness and no quorum of the policy.
+	LogsOnly bool
+	// Set gives the process a new policy.
+	Set func(*policy.Policy) error
+}
+
+// Follow gives the process each new policy in the file, until ctx ends. A file that Read or
+// Set refuses is reported and ignored, and so is one that looks cut short or makes the quorum unsafe.
+func Follow(ctx context.Context, f File) {
+	// Set may have failed half-way, so it then gets the next file even if that is the one in force.
 	failed := false
-	reload.Follow(ctx, path, read, func(next *policy.Policy) error {
-		if bytes.Equal(next.Source, inForce.Source) && !failed {
+	read := func() (*policy.Policy, error) { return f.Read(f.Path) }
+	reload.Follow(ctx, f.Path, read, func(next *policy.Policy) error {
+		isNew := !bytes.Equal(next.Source, f.InForce.Source)
+		if !isNew && !failed {
 			return nil
 		}
-		if err := check(inForce, next); err != nil {
+		if err := f.check(next); isNew && err != nil {
 			return err
 		}
-		err := set(next)
+		err := f.Set(next)
 		failed = err != nil
 		if failed {
 			return err
 		}
-		WarnOfLosses(path, inForce, next)
-		slog.Info("a new policy is in force", "file", path)
-		inForce = next
+		if f.LogsOnly {
+			warnOfLostLogs(f.Path, f.InForce, next)
+		} else {
+			WarnOfLosses(f.Path, f.InForce, next)
+		}
+		slog.Info("a new policy is in force", "file", f.Path)
+		f.InForce = next
 		return nil
 	})
 }
 
 // check refuses what a slip of the hand or of the disk explains better than a decision.
-func check(inForce, next *policy.Policy) error {
+func (f File) check(next *policy.Policy) error {
 	text, _ := textfile.Decode(next.Source) // as policy.Parse did, without error
-	if !bytes.HasSuffix(text, []byte("\n")) && !bytes.Equal(next.Source, inForce.Source) {
+	if !bytes.HasSuffix(text, []byte("\n")) {
 		return errors.New("its last line does not end with a line break, so the file may be half-written; if it is whole, add one")
 	}
 	warnings := next.Warnings()
-	if len(warnings) > 0 && !slices.Equal(warnings, inForce.Warnings()) && !inForce.IsQuorum(nil) {
-		return fmt.Errorf("%s; if that is meant, it takes a restart", warnings[0])
+	neededNoWitness := f.InForce.IsQuorum(nil)
+	if f.LogsOnly || neededNoWitness || len(warnings) == 0 || slices.Equal(warnings, f.InForce.Warnings()) {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s; if that is meant, it takes a restart", warnings[0])
 }
 
 // WarnOfLosses logs each way in which next, from the file at path, checks less than the policy before it.
 func WarnOfLosses(path string, before, next *policy.Policy) {
-	warn := func(format string, args ...any) {
-		slog.Warn("the new policy checks less than the one before", "file", path, "change", fmt.Sprintf(format, args...))
-	}
 	needed, neededBefore := -next.Margin(nil), -before.Margin(nil)
 	if needed < neededBefore {
-		warn("the fewest witnesses that make a quorum went from %d to %d", neededBefore, needed)
+		warn(path, "the fewest witnesses that make a quorum went from %d to %d", neededBefore, needed)
+	} else if next.Overlap() < before.Overlap() {
+		warn(path, "the fewest witnesses that two quorums share went from %d to %d", before.Overlap(), next.Overlap())
 	}
-	for _, warning := range next.Warnings() {
-		if !slices.Contains(before.Warnings(), warning) {
-			warn("%s", warning)
-		}
-	}
+	warnOfLostLogs(path, before, next)
+}
+
+func warnOfLostLogs(path string, before, next *policy.Policy) {
 	for _, log := range before.Logs {
 		if next.Log(log.Origin) == nil {
-			warn("it lacks the log %s", log.Origin)
+			warn(path, "it lacks the log %s", log.Origin)
 		}
 	}
 	if len(next.Earlier) < len(before.Earlier) {
-		warn("the number of earlier policies went from %d to %d", len(before.Earlier), len(next.Earlier))
+		warn(path, "the number of earlier policies went from %d to %d", len(before.Earlier), len(next.Earlier))
 	}
+}
+
+func warn(path, format string, args ...any) {
+	slog.Warn("the new policy checks less than the one before", "file", path, "change", fmt.Sprintf(format, args...))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
 // A Feed gives a monitor the roster of a fleet, from a copy that somebody keeps up to date.
@@ -13,8 +14,8 @@ type Feed struct {
 	IDs []anchor.ID
 	// Stamp costs next to nothing, and changes whenever the copy does.
 	Stamp func() string
-	// Read holds the copy against what is anchored now.
-	Read func(context.Context) Reading
+	// Read holds the copy against what is anchored now, in the logs of a policy.
+	Read func(context.Context, *policy.Policy) Reading
 }
 
 // A Reading is what a [Feed] found in its copy.

@@ -45,7 +45,7 @@ func (s *logStatus) add(reason, format string, args ...any) {
 }
 
 func (f *follower) newStatus() *logStatus {
-	return &logStatus{LogReport: LogReport{Origin: f.origin, Mirror: f.mirrorDir()}}
+	return &logStatus{LogReport: LogReport{Origin: f.origin, Mirror: f.mirrorDir(), Ended: f.end() != nil}}
 }
 
 // statusAtStart is what the stored state says of the log, before the first check.
@@ -137,7 +137,7 @@ func (f *follower) followAndCommit(
 // follow replays the log up to its present checkpoint, and judges it. Like
 // followAndCommit, it returns only errors of the monitor's folder.
 func (f *follower) follow(ctx context.Context, s *logStatus, sightings []sighting, interim func(*logStatus)) error {
-	checkpoint, logErr := f.log.Checkpoint(ctx)
+	checkpoint, logErr := f.latestCheckpoint(ctx)
 	if logErr == nil {
 		s.Size = checkpoint.Size
 		logErr = f.advance(ctx, checkpoint, f.progressReporter(s, interim))
@@ -148,7 +148,7 @@ func (f *follower) follow(ctx context.Context, s *logStatus, sightings []sightin
 	if err := f.flush(ctx); err != nil {
 		return err
 	}
-	if logErr == nil && checkpoint.Size < f.heldSize() {
+	if logErr == nil && checkpoint.Size < f.heldSize() && f.end() == nil {
 		if err := f.noteSmallerRead(s, checkpoint); err != nil {
 			return err
 		}
@@ -161,7 +161,15 @@ func (f *follower) follow(ctx context.Context, s *logStatus, sightings []sightin
 	if err := f.compare(ctx, s, sightings); err != nil {
 		return err
 	}
-	if len(s.findings) == 0 {
+	if len(s.findings) > 0 {
+		return nil
+	}
+	if err := f.checkPins(ctx, s); err != nil || len(s.findings) > 0 {
+		return err
+	}
+	if f.end() != nil {
+		f.noteEnd(s)
+	} else {
 		f.checkTimes(s, checkpoint)
 	}
 	return nil

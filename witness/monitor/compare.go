@@ -26,6 +26,9 @@ type sighting struct {
 
 // askWitnesses asks all of the policy's witnesses at once for their checkpoint of this log.
 func (f *follower) askWitnesses(ctx context.Context) (sightings []sighting, notCompared []NotCompared) {
+	if f.end() != nil {
+		return nil, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
 	defer cancel()
 	witnesses := f.cfg.Policy.Witnesses
@@ -70,6 +73,9 @@ func (f *follower) compare(ctx context.Context, s *logStatus, sightings []sighti
 // compareAhead takes a checkpoint with more leaves than have been checked, and keeps
 // it for later. Its only error is a [*registry.Fork], if one can be shown already.
 func (f *follower) compareAhead(ctx context.Context, s *logStatus, seen sighting) error {
+	if f.end() != nil {
+		return nil // the log will never reach it
+	}
 	f.compareLater(seen.shownBy, string(seen.checkpoint.Note))
 	if len(s.findings) > 0 {
 		return nil // the status says already that the log is not current

@@ -8,7 +8,7 @@
 //	evidence/…/   one file per kind of misconduct, for [ParseEvidence]
 //	state/…/      progress and lasting alarms
 //
-// A [Monitor] (monitor.go) has one follower for each log. A follower does this:
+// A [Monitor] (monitor.go) has one follower for each log, also as the policy changes (policy.go). A follower does this:
 //
 //   - follower.go: it opens the log's files, and recovers from damage to them.
 //   - check.go: it reads the log's checkpoint until it can say how the log stands.
@@ -16,6 +16,7 @@
 //     commits its state (state.go).
 //   - compare.go: it holds the witnesses' checkpoints against those leaves, and
 //     notices a log that goes back to a smaller checkpoint.
+//   - history.go: under a history, it holds the leaves to the pins, and lets a log end.
 //   - prove.go: if the log cheated, it saves evidence. evidence.go has the format,
 //     and verify.go is how anybody else checks it.
 //   - survey.go: it notes how the roster's installs stand in the log. epochtimes.go

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/roster"
 	"github.com/anchorlog/anchorlog/witness/internal/testlog"
 )
@@ -49,7 +50,7 @@ func (r *fleetRig) stamp() (stamp string) {
 	return stamp
 }
 
-func (r *fleetRig) read(context.Context) roster.Reading {
+func (r *fleetRig) read(context.Context, *policy.Policy) roster.Reading {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.reads++

@@ -16,13 +16,22 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
+	"github.com/anchorlog/anchorlog/internal/pins"
 	"github.com/anchorlog/anchorlog/witness/internal/mirror"
 )
 
+// trust is what the policy in force says of one log.
+type trust struct {
+	log  *client.Client
+	pins []policy.Head
+	// everyKey has the log alone, with its keys of all times and no witness. It is for what the monitor has stored.
+	everyKey *policy.Policy
+}
+
 // A follower replays and mirrors one log. It is for one goroutine.
 type follower struct {
-	cfg    *Config
-	log    *client.Client
+	cfg *Config
+	trust
 	origin string
 	dir    string // the monitor's folder
 	logger *slog.Logger
@@ -49,18 +58,21 @@ type follower struct {
 	// checkpoint than that of state.Held. smallerSince is when the first was read.
 	smallerReads int
 	smallerSince time.Time
+	// warnedOfEnd says that the operator has been told of leaves after the log's end.
+	warnedOfEnd bool
 }
 
 // newFollower does not touch the folder, which may not be locked yet.
-func newFollower(dir string, cfg *Config, currentList func() *watchlist, log *policy.Log) (*follower, error) {
-	c, err := client.New(cfg.Policy, log, client.Options{HTTP: cfg.HTTP})
+func newFollower(dir string, cfg *Config, currentList func() *watchlist, p *policy.Policy, log *policy.Log) (*follower, error) {
+	c, err := client.New(p, log, client.Options{HTTP: cfg.HTTP})
 	if err != nil {
 		return nil, err
 	}
+	everyKey := &policy.Policy{Logs: []*policy.Log{pins.WithEarlierKeys(p, log)}}
 	return &follower{
 		cfg:         cfg,
 		currentList: currentList,
-		log:         c,
+		trust:       trust{log: c, pins: pins.Of(p, log.Origin), everyKey: everyKey},
 		origin:      log.Origin,
 		dir:         dir,
 		logger:      cfg.Logger.With("origin", log.Origin),
@@ -113,8 +125,7 @@ func (f *follower) readState() error {
 
 // openStored checks only the log's signature on a stored checkpoint.
 func (f *follower) openStored(checkpoint string) (*policy.Checkpoint, error) {
-	logOnly := &policy.Policy{Logs: []*policy.Log{f.log.Log()}}
-	return logOnly.Open([]byte(checkpoint))
+	return f.everyKey.Open([]byte(checkpoint))
 }
 
 // load brings the replayer and the mirror to the stored state. It starts from the

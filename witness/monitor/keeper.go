@@ -77,7 +77,7 @@ func (k *keeper) refresh(ctx context.Context, surveys []*survey) {
 	if unchanged && !k.retryIsDue() {
 		return
 	}
-	reading := k.cfg.Fleet.Read(ctx)
+	reading := k.cfg.Fleet.Read(ctx, k.cfg.Policy)
 	k.faults = reading.Faults
 	k.readAt = time.Now()
 	k.stamp = stamp

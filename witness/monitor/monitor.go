@@ -28,6 +28,7 @@ const (
 
 // Config is what a monitor needs beside its folder. Only Policy is required.
 type Config struct {
+	// Policy may be a history. [Monitor.SetPolicy] replaces it.
 	Policy *policy.Policy
 	// Roster names installs that must keep anchoring, at least every MaxSilence.
 	Roster     []Install
@@ -74,14 +75,20 @@ func (cfg *Config) setDefaults() {
 // rosterGrace is how long an enrolment may take to reach the monitor's copy of the roster.
 func (cfg *Config) rosterGrace() time.Duration { return 3 * cfg.gracePeriod }
 
-// A Monitor watches the logs of a policy. Once, Run and Close must not overlap.
+// A Monitor watches the logs of a policy. Once, Run and Close must not overlap, and SetPolicy may overlap only with Run.
 type Monitor struct {
-	// These are fixed after Open.
-	cfg       Config
-	keeper    *keeper
-	followers []*follower // one per log, in the policy's order
-	webhook   *webhook.Sender
-	unlock    func() // releases the folder
+	// These are fixed after Open, but for cfg.Policy.
+	dir     string
+	cfg     Config
+	keeper  *keeper
+	webhook *webhook.Sender
+	unlock  func() // releases the folder
+
+	// changing guards these, and cfg.Policy. The followers and the policy change only while no worker runs.
+	changing    sync.Mutex
+	followers   []*follower     // one per log, in the policy's order
+	life        context.Context // that of Run, while that runs
+	stopWorkers func()          // returns once they have ended
 
 	// mu guards the rest, which the goroutines of the followers and the keeper share.
 	mu       sync.Mutex
@@ -92,10 +99,12 @@ type Monitor struct {
 	wasOK    bool           // whether that report was OK
 }
 
+var errNoLog = errors.New("a monitor needs a policy with at least one log line")
+
 // Open creates or reopens a monitor's folder, and locks it.
 func Open(dir string, cfg Config) (*Monitor, error) {
 	if cfg.Policy == nil || len(cfg.Policy.Logs) == 0 {
-		return nil, errors.New("a monitor needs a policy with at least one log line")
+		return nil, errNoLog
 	}
 	if cfg.Fleet != nil && len(cfg.Roster) > 0 {
 		return nil, errors.New("a monitor follows a fleet or a text roster, and not both")
@@ -105,11 +114,11 @@ func Open(dir string, cfg Config) (*Monitor, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Monitor{cfg: cfg, webhook: sender}
+	m := &Monitor{dir: dir, cfg: cfg, webhook: sender}
 	m.keeper = newKeeper(&m.cfg)
 	m.review = m.keeper.last
 	for _, log := range cfg.Policy.Logs {
-		f, err := newFollower(dir, &m.cfg, m.keeper.list.Load, log)
+		f, err := newFollower(dir, &m.cfg, m.keeper.list.Load, cfg.Policy, log)
 		if err != nil {
 			return nil, err
 		}
@@ -175,14 +184,32 @@ func (m *Monitor) Once(ctx context.Context) *Report {
 func (m *Monitor) Run(ctx context.Context) error {
 	stopSender := m.webhook.Start()
 	defer stopSender()
+	m.changing.Lock()
+	m.life = ctx
+	m.startWorkers()
+	m.changing.Unlock()
+
+	<-ctx.Done()
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	m.life = nil
+	m.stopWorkers()
+	return nil
+}
+
+// startWorkers starts a goroutine for each log, and one for the roster.
+func (m *Monitor) startWorkers() {
+	ctx, cancel := context.WithCancel(m.life)
 	var wg sync.WaitGroup
 	checked := make(chan struct{}, 1)
 	for i := range m.followers {
 		wg.Go(func() { m.watch(ctx, i, checked) })
 	}
 	wg.Go(func() { m.keepRoster(ctx, checked) })
-	wg.Wait()
-	return nil
+	m.stopWorkers = func() {
+		cancel()
+		wg.Wait()
+	}
 }
 
 // watch checks the i-th log and announces the outcome, until ctx ends. After each check it signals checked.

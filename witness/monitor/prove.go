@@ -101,7 +101,7 @@ func (f *follower) forkEvidence(ctx context.Context, theirs *policy.Checkpoint, 
 		ourView = theirView
 	}
 	e := &evidence{Reason: reasonFork, Views: []view{ourView, theirView}}
-	if _, err := e.verify(ctx, f.cfg.Policy, nil); err != nil {
+	if _, err := e.verify(ctx, f.everyKey, nil); err != nil {
 		return nil, fmt.Errorf("the mirror %s is damaged, so it gives no proof of the fork: %w", f.mirrorDir(), err)
 	}
 	return e, nil

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/anchor/registry"
 )
@@ -91,19 +90,15 @@ func (f *follower) visit(leaf *registry.Leaf) {
 	case leaf.Fault != nil:
 		f.noteFault(leaf)
 	case leaf.Epoch != nil:
-		f.noteEpoch(leaf.Epoch)
+		f.noteEpoch(leaf)
 	}
 }
 
 // noteEpoch keeps the time of an epoch, if it has a quorum and is not from the future.
-func (f *follower) noteEpoch(epoch *anchor.Epoch) {
-	checkpoint, err := f.cfg.Policy.Open(epoch.Checkpoint)
-	if err != nil {
-		return
-	}
-	cosigned, hasQuorum := checkpoint.Time()
-	if hasQuorum && cosigned.Before(time.Now().Add(time.Minute)) {
-		f.state.addEpochTime(epochTime{Size: checkpoint.Size, Time: cosigned})
+func (f *follower) noteEpoch(leaf *registry.Leaf) {
+	cosigned, ok := f.timeOfEpoch(leaf.Epoch, leaf.EpochHead.Size)
+	if ok {
+		f.state.addEpochTime(epochTime{Size: leaf.EpochHead.Size, Time: cosigned})
 	}
 }
 

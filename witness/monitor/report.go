@@ -70,6 +70,8 @@ type LogReport struct {
 	// AsOf is when a quorum cosigned that checkpoint, and Epoch is that time for the latest epoch.
 	AsOf  *time.Time `json:"asOf,omitempty"`
 	Epoch *time.Time `json:"epoch,omitempty"`
+	// Ended says that a history ends the log. Its last checkpoint then holds as of now, and it has no Epoch.
+	Ended bool `json:"ended,omitempty"`
 	// Mirror is the path of the log's tlog-tiles folder.
 	Mirror      string        `json:"mirror"`
 	NotCompared []NotCompared `json:"notCompared,omitempty"`
@@ -100,11 +102,12 @@ func (m *Monitor) newReport() *Report {
 	}
 	r.Findings = append(r.Findings, m.review.findings...)
 	list := m.keeper.list.Load()
+	surveys := withoutMoved(surveysOf(m.statuses))
 	if list.fleet != nil {
 		r.Enrolled = len(list.lines)
-		r.Findings = append(r.Findings, fleetJudge{surveysOf(m.statuses), m.cfg.MaxSilence}.judge(list.fleet)...)
+		r.Findings = append(r.Findings, fleetJudge{surveys, m.cfg.MaxSilence}.judge(list.fleet)...)
 	} else {
-		r.Findings = append(r.Findings, judgeRoster(list.lines, surveysOf(m.statuses))...)
+		r.Findings = append(r.Findings, judgeRoster(list.lines, surveys)...)
 	}
 	if len(r.Findings) == 0 && !m.review.complete {
 		r.Findings = append(r.Findings, Finding{Reason: reasonBehind, Detail: rosterNotYetChecked})

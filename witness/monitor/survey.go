@@ -54,8 +54,9 @@ type survey struct {
 	origin string
 	// list may be older than the monitor's. The survey says nothing of installs that it lacks.
 	list *watchlist
-	// asOf is when a quorum cosigned the log's checkpoint.
-	asOf time.Time
+	// asOf is when a quorum cosigned the log's checkpoint or, if the log has ended, when the survey was made.
+	asOf  time.Time
+	ended bool
 	// installs has those of the list that the log knows.
 	installs map[anchor.ID]activity
 	// entries counts those that each fleet has anchored in the log.
@@ -87,6 +88,7 @@ func (f *follower) prepareSurvey(ctx context.Context, s *logStatus) {
 // survey follows prepareSurvey, for a log that is current.
 func (f *follower) survey(asOf time.Time) *survey {
 	s := &survey{origin: f.origin, list: f.list, asOf: asOf, installs: f.activity(asOf), entries: map[anchor.ID]uint64{}}
+	s.ended = f.end() != nil
 	if f.cfg.Fleet != nil {
 		for _, id := range f.cfg.Fleet.IDs {
 			latest, _ := f.replayer.Latest(id)
