@@ -3,14 +3,17 @@ package install
 import (
 	"context"
 	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/anchor/policy"
 )
 
 type watching struct {
@@ -135,4 +138,30 @@ func TestWatchPollsForWhatIsNotAnnounced(t *testing.T) {
 	f.setChain("")
 	f.init(theLog.Policy, InitOptions{NewKey: true})
 	w.await(in, func(e Event) bool { return e.Err == nil && e.Status.ID == f.ID() }, "erased")
+}
+
+func TestWatchTakesANewPolicyAndIgnoresABadOne(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, InitOptions{})
+	in := f.Install
+	const elsewhere = "http://127.0.0.1:1"
+	moved, err := policy.Parse([]byte(strings.Replace(string(theLog.Policy.Source), theLog.Policy.Logs[0].URL, elsewhere, 1)))
+	must(t, err)
+	f.init(moved, InitOptions{})
+	f.Install = in
+	busyElsewhere := &network{hook: func(r *http.Request) (*http.Response, error) {
+		if !strings.HasPrefix(r.URL.String(), elsewhere+"/") {
+			return http.DefaultTransport.RoundTrip(r)
+		}
+		return &http.Response{StatusCode: http.StatusServiceUnavailable, Header: http.Header{"Retry-After": {"3600"}}, Body: http.NoBody}, nil
+	}}
+	f.record("a")
+	w := watch(t, WatchOptions{Poll: 20 * time.Millisecond, Client: busyElsewhere.options()}, f)
+	w.await(in, func(e Event) bool { return e.RetryIn >= time.Hour })
+	f.init(theLog.Policy, InitOptions{})
+	w.await(in, anchored(1))
+
+	f.write("anchor/policy", string(theLog.Policy.Source[:200]))
+	f.record("b")
+	w.await(in, anchored(2))
 }

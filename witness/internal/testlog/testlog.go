@@ -277,3 +277,28 @@ func (l *Log) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	_, _ = w.Write(body)
 }
+
+// History returns today's policy, followed by an earlier one that is replaced now. lines are that one's pins and ends.
+func History(today, earlier *policy.Policy, lines ...string) *policy.Policy {
+	replaced := time.Now().UTC().Format(time.RFC3339)
+	return must(policy.Parse(fmt.Appendf(nil, "anchorlog/history/v1\n%searlier %s\n%s%s",
+		today.Source, replaced, earlier.Source, strings.Join(lines, ""))))
+}
+
+// Pin returns a history's line that pins the log at its present size.
+func (l *Log) Pin() string { return fmt.Sprintf("pin %s %d %s\n", l.Origin, l.Size(), l.Head().Root) }
+
+// End returns a history's lines that end the log, whose last leaf must be an epoch.
+func (l *Log) End() string {
+	last := l.Size() - 1
+	return l.Pin() + fmt.Sprintf("end %s %d %s %s\n",
+		l.Origin, last, tlog.RecordHash(l.leaves[last]), base64.StdEncoding.EncodeToString(l.Checkpoint()))
+}
+
+// ChangeKey has the log sign with a second key from now on, and returns p with that key in place of the first.
+func (l *Log) ChangeKey(p *policy.Policy) *policy.Policy {
+	_, first := Key(l.Origin)
+	private, public, _ := note.GenerateKey(rand.NewChaCha8([32]byte{2}), l.Origin)
+	l.signer = must(note.NewSigner(private))
+	return must(policy.Parse([]byte(strings.Replace(string(p.Source), first, public, 1))))
+}
