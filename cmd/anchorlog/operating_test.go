@@ -98,10 +98,25 @@ func (g *guide) follow(block string) {
 					g.systemctl(host, strings.Join(words[1:len(words)-1], " "), words[len(words)-1])
 				case "chown": // one account runs everything here
 				default:
-					g.peer("sh", "-ec", g.localise(host, line))
+					g.shell(host, line)
 				}
 			}
 		}
+	}
+}
+
+// shell runs a line. If that changes the policy of a running server, it waits until the server has taken it up.
+func (g *guide) shell(host, line string) {
+	d := g.services[host]
+	if d == nil {
+		g.peer("sh", "-ec", g.localise(host, line))
+		return
+	}
+	changes := func() int { return strings.Count(d.output(), "a new policy is in force") }
+	policyBefore, changesBefore := g.read(host, "etc/anchorlog/policy"), changes()
+	g.peer("sh", "-ec", g.localise(host, line))
+	if g.read(host, "etc/anchorlog/policy") != policyBefore {
+		g.await(host+" has the new policy", func() bool { return changes() > changesBefore })
 	}
 }
 
