@@ -150,6 +150,10 @@ func (l *scripted) lookup(id anchor.ID) *anchor.Lookup {
 }
 
 func (l *scripted) serve(w http.ResponseWriter, r *http.Request) {
+	if strings.Contains(r.URL.Path, "/v1/stamps/") {
+		http.NotFound(w, r)
+		return
+	}
 	number := func(name string) uint64 { return must(strconv.ParseUint(r.URL.Query().Get(name), 10, 64)) }
 	switch path := strings.Split(r.URL.Path, "/"); {
 	case path[1] == "tile":

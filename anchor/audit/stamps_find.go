@@ -48,21 +48,29 @@ type foundStamps struct {
 
 // findStamps asks the series' log for the earliest stamps of the wanted records. With an error, it returns what it has so far.
 func (s *series) findStamps(ctx context.Context, wanted recordset.Set) (foundStamps, error) {
-	var found foundStamps
 	// Any stamp covers the first leaf, so this spares a log without an authority all other requests.
 	first, err := s.readStampProof(ctx, 0, 0)
 	if first == nil || err != nil {
-		return found, err
+		return foundStamps{}, err
 	}
+	return searchStamps(wanted, s.latest.Seq, func(number uint64) (*openedStamp, error) { return s.earliestStamp(ctx, number) })
+}
+
+// searchStamps chooses which of a series' anchored records to ask about. earliest is [series.earliestStamp].
+func searchStamps(wanted recordset.Set, anchored uint64, earliest func(number uint64) (*openedStamp, error)) (foundStamps, error) {
+	var found foundStamps
 	var covered uint64
 	stride := uint64(1)
 	for range maxStampSteps {
-		left, _ := wanted.Split(recordset.Span{First: covered + 1, Last: max(covered+1, s.latest.Seq)})
-		if covered >= s.latest.Seq || len(left) == 0 {
+		if covered >= anchored {
+			break
+		}
+		left, _ := wanted.Split(recordset.Span{First: covered + 1, Last: anchored})
+		if len(left) == 0 {
 			break
 		}
 		target := min(left[0].First+stride-1, left.Last())
-		next, err := s.earliestStamp(ctx, target)
+		next, err := earliest(target)
 		if err != nil {
 			return found, err
 		}

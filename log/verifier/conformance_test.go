@@ -109,6 +109,7 @@ func TestConformance(t *testing.T) {
 		openSuite(t, tab)
 		checkCases(t, tab)
 		checkTypedTimes(t, tab)
+		checkStampsAreCalledUnchecked(t, tab)
 		checkFirstFalseSignatureIsNamed(t, tab)
 	})
 }
@@ -247,5 +248,17 @@ func checkFirstFalseSignatureIsNamed(t *testing.T, tab *browser.Tab) {
 	got := fmt.Sprint(runCase(tab, "receipt", files, nil)["findings"])
 	if !strings.Contains(got, fmt.Sprintf("the signature of %s on the checkpoint is false", logName)) {
 		t.Errorf("the log's signature is not the one named in %s", got)
+	}
+}
+
+func checkStampsAreCalledUnchecked(t *testing.T, tab *browser.Tab) {
+	hasStamps := map[string]bool{"pack/stamp-good": true, "disclosure/stamp-good": true, "pack/good": false, "disclosure/good": false}
+	for name, want := range hasStamps {
+		files, expect := readCase(filepath.Join(suite, name))
+		got := runCase(tab, filepath.Dir(name), files, expect["given"])
+		prose := convert[struct{ Prose string }](got["shown"]).Prose
+		if got["ok"] != true || strings.Contains(prose, "time stamps, which this page has not checked") != want {
+			t.Errorf("%s gives %v, and the page says: %s", name, got["findings"], prose)
+		}
 	}
 }

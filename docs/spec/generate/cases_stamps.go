@@ -168,11 +168,13 @@ func (s suite) stampsInDisclosures(l *log, six []string) {
 }
 
 func (s suite) stampsInFleets() {
-	f := usualFleet().epoch()
-	handed := f.anaPack().with(anchorFile(ana, origin, ".stamps"), "false\n")
+	f := usualFleet().add(310, enrol(ben, server)).anchor(ben, anaRecords[:5], 320).epoch()
+	clone := f.packOf(anaRecords[:6], ana, ben).with(anchorFile(ben, origin, ".stamps"), "false\n")
+	expect := verdict{fails("bad-proof", "unanchored"), machines(machine(server, fails("bad-proof", "unanchored")))}
 	s.addFleet("stamp-false", "12.5", filesCase{
-		about:  "A machine's pack has a false list of stamps. It is still taken for that machine's.",
-		input:  handOver(f.pack(), handed),
-		expect: s.withRoots("fleet/stamp-false", verdict{fails("bad-proof"), object{"proved": 4}}),
+		about:  "A clone's pack has a false list of stamps. That does not get it taken for the original's, and its other finding stands.",
+		input:  handOver(f.pack(), clone),
+		given:  merged(strict, object{"machine": server}),
+		expect: s.withRoots("fleet/stamp-false", expect),
 	})
 }
