@@ -327,6 +327,18 @@ func (s suite) auditsThatAnswerForTails() {
 		input:  laterChainOf(1),
 		expect: verdict{unjudged},
 	})
+	s.addFleet("inherited-record-overdue", "9.6 fleet-late-inherited", filesCase{
+		about:  "The later chain has not anchored record 2 within the limit, but the earlier chain did.",
+		input:  laterChainOf(1),
+		given:  maxLag(400),
+		expect: verdict{fails(finding("untrusted", 2, 2))},
+	})
+	s.addFleet("own-record-overdue", "9.6", filesCase{
+		about:  "Record 5 follows those that the later chain took over, so it is that chain's to anchor in time.",
+		input:  laterChainOf(4),
+		given:  maxLag(290),
+		expect: verdict{fails(finding("late", 5, 5), finding("untrusted", 1, 1))},
+	})
 	s.addFleet("new-chain-reaches-close", "9.6", filesCase{
 		about:  "A later chain anchored the four records that were closed, so the two that follow are its own tail.",
 		input:  laterChainOf(4),

@@ -47,6 +47,29 @@ const endsInGap = (audit) => audit.series.some((series) => series.endsInGap);
 /** @param {PackAudit} audit */
 const skippedTail = ({ reading }) => Boolean(reading?.goesOn || reading?.allShortened);
 
+/**
+ * Returns how many records an audit shows to be its chain's, or are declared to have survived that chain's loss.
+ * @param {PackAudit} audit
+ */
+function recordsPassedOn({ chain, series, reading }) {
+  const shortened = chain.keys.filter((key) => series.some(({ id, shortenedTo }) => id === key.id && shortenedTo !== null));
+  return Math.max(reading?.matched ?? 0, ...shortened.map(({ lost }) => lost?.after ?? 0));
+}
+
+/**
+ * Step 3: returns an audit's findings, without the accusation that a record is late which an earlier key may have anchored in time.
+ * @param {PackAudit} audit
+ * @returns {Finding[]}
+ */
+function allowForInheritance({ chain, findings, siblings }) {
+  const earlier = siblings.filter((other) => other.chain.order < chain.order);
+  const inherited = Math.max(0, ...earlier.map(recordsPassedOn));
+  const late = findings.find(({ reason, last = Infinity }) => reason === 'late' && last <= inherited);
+  if (!late) return findings;
+  const detail = `The lag cannot be checked: the chain took over ${formatRecords(1, inherited)} from an earlier one.`;
+  return [{ ...late, reason: 'untrusted', cause: 'inherited', detail }, ...findings.filter((finding) => finding !== late)];
+}
+
 /** Audits packs for the chains of a roster, and says which audits count. */
 export class Matcher {
   /** @type {Finding[]} about packs that belong to no chain */
@@ -130,6 +153,7 @@ export class Matcher {
       siblings.push(packAudit);
       this.#audits.set(chain, [...this.allAudits(chain), packAudit]);
     }
+    for (const audit of siblings) audit.findings = allowForInheritance(audit);
     facts.notes = notesOnUnread(pack);
   }
 

@@ -222,6 +222,10 @@ export const causes = {
     meaning: 'The machine has registered none of the records that were handed over, so nothing shows whether any was changed.',
     advice: 'Do not rely on those records. Ask the organisation why they were not anchored.',
   },
+  inherited: {
+    meaning: 'A machine took over some records from an earlier one, so it is not shown how long they waited to be registered.',
+    advice: 'Check that machine without "Longest lag", and compare the times of its later records by hand.',
+  },
   'orphan-tail': {
     meaning: "The last records in a file are not shown to be registered under any of the machine's names.",
     advice: 'Do not rely on those records. Ask the organisation where they come from.',
