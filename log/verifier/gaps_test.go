@@ -208,7 +208,7 @@ func makeRealPacks(t *testing.T) realPacks {
 		if !since.IsZero() && report.Omitted != recordsInAHalf {
 			t.Fatalf("the pack since %v leaves out %d records, with the ranges %+v", since, report.Omitted, report.Ranges)
 		}
-		defer os.Remove(path)
+		defer func() { _ = os.Remove(path) }()
 		return must(os.ReadFile(path))
 	}
 	packs.period = pack(packs.since)
