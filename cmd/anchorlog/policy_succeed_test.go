@@ -5,6 +5,7 @@ package main
 import (
 	"encoding/json"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -163,6 +164,9 @@ func TestSucceedPinsOnlyTheTreeThatTheOldWitnessesSaw(t *testing.T) {
 	s.write("log/key", key)
 	old := s.read("policy")
 	s.setPolicy(1, fresh)
+	// The log follows its file, so it gets one of its own.
+	s.write("policy.log", s.read("policy"))
+	s.log.args[slices.Index(s.log.args, "policy")] = "policy.log"
 	s.log.start().awaitReady()
 	s.write("policy", old)
 	s.succeed(3, "lost leaves")

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,11 +35,30 @@ func publicKey(name string) string {
 	return public
 }
 
+// messages collects what is logged.
+type messages struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (m *messages) Write(p []byte) (int, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.text.Write(p)
+}
+
+func (m *messages) take() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	defer m.text.Reset()
+	return m.text.String()
+}
+
 // The clock here is synctest's, so the waits are exact.
 func TestFollow(t *testing.T) {
 	defer slog.SetDefault(slog.Default())
 	synctest.Test(t, func(t *testing.T) {
-		var output bytes.Buffer
+		var output messages
 		slog.SetDefault(slog.New(slog.NewTextHandler(&output, nil)))
 		members := "log " + publicKey("one.example") + "\n"
 		for _, name := range []string{"a", "b", "c"} {
@@ -56,23 +76,27 @@ func TestFollow(t *testing.T) {
 			}
 		}
 		write(all)
-		inForce := all
-		var refusal error
-		duringRead := func() {}
+		var inForce atomic.Value
+		inForce.Store(all)
+		var diskIsFull atomic.Bool
+		writtenDuringRead := make(chan string, 1)
 		file := File{Path: path, InForce: must(policy.Parse([]byte(all)))}
 		file.Read = func(path string) (*policy.Policy, error) {
 			text, err := os.ReadFile(path)
 			if err != nil {
 				return nil, err
 			}
-			duringRead()
+			if len(writtenDuringRead) > 0 {
+				write(<-writtenDuringRead)
+			}
 			return policy.Parse(text)
 		}
 		file.Set = func(p *policy.Policy) error {
-			if refusal == nil {
-				inForce = string(p.Source)
+			if diskIsFull.Load() {
+				return errors.New("the disk is full")
 			}
-			return refusal
+			inForce.Store(string(p.Source))
+			return nil
 		}
 		ctx, stop := context.WithCancel(t.Context())
 		var following sync.WaitGroup
@@ -87,10 +111,9 @@ func TestFollow(t *testing.T) {
 		expect := func(text string, messages ...string) {
 			t.Helper()
 			wait(10 * reload.Interval)
-			got := output.String()
-			output.Reset()
-			if inForce != text || strings.Count(got, "\n") != len(messages) {
-				t.Fatalf("in force is\n%s\nwant\n%s\nand %q in\n%s", inForce, text, messages, got)
+			got := output.take()
+			if inForce.Load() != text || strings.Count(got, "\n") != len(messages) {
+				t.Fatalf("in force is\n%s\nwant\n%s\nand %q in\n%s", inForce.Load(), text, messages, got)
 			}
 			for _, message := range messages {
 				if !strings.Contains(got, message) {
@@ -126,17 +149,17 @@ func TestFollow(t *testing.T) {
 		expect(all+secondLog, taken)
 
 		write(most)
-		duringRead = sync.OnceFunc(func() { write(all + secondLog) })
+		writtenDuringRead <- all + secondLog
 		expect(all + secondLog)
 
 		write(most)
 		expect(most, taken, "make a quorum went from 3 to 2", "it lacks the log two.example")
 
-		refusal = errors.New("the disk is full")
+		diskIsFull.Store(true)
 		saved := "\ufeff" + strings.ReplaceAll(all, "\n", " \r\n")
 		write(saved)
 		expect(most, "the disk is full")
-		refusal = nil
+		diskIsFull.Store(false)
 		expect(saved, taken)
 	})
 }
