@@ -39,8 +39,9 @@ import (
 const (
 	// MaxProofSize is the size of the largest stamp proof, in bytes.
 	MaxProofSize = 192 << 10
-	// MaxProofs is the most stamp proofs in one file or block, and MaxListSize the most bytes.
-	MaxProofs   = 1000
+	// MaxProofs is the most stamp proofs in one file or block.
+	MaxProofs = 1000
+	// MaxListSize is the size of the largest such file or block, in bytes.
 	MaxListSize = 32 << 20
 
 	// NotePrefix starts the notes that tell a maker of evidence about the stamps that it lacks.

@@ -12,7 +12,8 @@ import (
 
 // This file puts a notary's time beside the witnesses', for every form of report. Without --tsa-roots it says nothing.
 
-const stampProvesNoMore = "That a time stamp's certificate was never revoked. A stamp shows that records existed, and never that they are all."
+const stampProvesNoMore = "That a time stamp's certificate was never revoked. " +
+	"A stamp shows that records existed, and never that they are all."
 
 // maxNotaryRangesInFleet is for each report, since a fleet can have thousands.
 const maxNotaryRangesInFleet = 3

@@ -110,7 +110,8 @@ func (s suite) stampsThatAreFalse(l *log, six []string) {
 	add("of-epoch", "12.2 stamp-statement", "The leaf is an epoch.", usualNotary.stamp(l, 4, 700))
 	add("wrong-index", "12.2 stamp-inclusion", "The proof names another index.", replaceFirst(last, "index 3", "index 2"))
 	add("of-other-install", "12.3 stamp-series", "The statement is another install's.", usualNotary.stamp(l, 0, 120))
-	add("token-moved", "12.4 token-imprint", "The token is that of an earlier head.", l.stampProof(3, usualNotary.token(l.stampedHead(1), 200)))
+	add("token-moved", "12.4 token-imprint", "The token is that of an earlier head.",
+		l.stampProof(3, usualNotary.token(l.stampedHead(1), 200)))
 	add("no-certificate", "12.4 token-signer", "The token lacks its signer's certificate.",
 		notary{name: "notary", withoutCertificate: true}.stamp(l, 3, 400))
 	add("false-signature", "12.4 token-signature", "One bit of the token's signature is changed.", l.stampProof(3, string(token)))
