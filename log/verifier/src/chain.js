@@ -108,7 +108,8 @@ async function readShortened(pack, answer, { after }, policy, findings) {
   const { seq, root, head, index } = kept.at(-1) ?? { seq: 0, root: emptyRoot, head: null, index: 0n };
   const final = { seq, root, head, index, time: answer.time, policy: answer.policy, size: 0n, ts: null, final: true };
   const latest = { ...answer.latest, seq, root, head, index, closed: false };
-  return { ...series, latest, points: [...kept, final], shortened: true };
+  const firstWithRecords = kept.find((point) => point.seq > 0) ?? null;
+  return { ...series, latest, points: [...kept, final], firstWithRecords, shortened: true };
 }
 
 /**

@@ -121,17 +121,17 @@ async function auditFleetPack(id, file, { policy, now, fleetAsOf, declaredBefore
   refuseUnless(matched <= mostEntries, `The fleet has more than ${formatNumber(mostEntries)} entries.`);
 
   const findings = report.findings.map(aboutRoster);
-  if (findings.length === 0 && matched === 0) {
-    findings.push({ reason: 'untrusted', cause: 'no-fleet', detail: `The id ${id.slice(0, 8)}… has anchored no entry.` });
-  } else if (findings.length === 0 && !report.wholeHistory) {
-    const detail = `The pack does not have the receipt of every statement of ${describeFleet(id)}.`;
-    findings.push({ reason: 'untrusted', cause: 'roster-undated', detail });
-  }
   // A gap that was judged is a finding already. Any other hides an entry (10.7).
   unknown = Math.min(unknown, report.gaps?.find(({ reason }) => !reason)?.first ?? Infinity);
   if (unknown <= matched) {
     const detail = `Record ${formatNumber(unknown)} of ${describeFleet(id)} is not an entry that this verifier understands.`;
     findings.push({ reason: 'untrusted', cause: unknown === 1 ? 'no-fleet' : 'unknown-entry', first: unknown, last: unknown, detail });
+  }
+  if (findings.length === 0 && matched === 0) {
+    findings.push({ reason: 'untrusted', cause: 'no-fleet', detail: `The id ${id.slice(0, 8)}… has anchored no entry.` });
+  } else if (findings.length === 0 && !report.wholeHistory) {
+    const detail = `The pack does not have the receipt of every statement of ${describeFleet(id)}.`;
+    findings.push({ reason: 'untrusted', cause: 'roster-undated', detail });
   }
   const entries = dateEntries(understood.slice(0, matched), timeline.allRanges(), declaredBefore);
   const packFacts = { name: file.name, sha256: await fingerprint(file, progress), ...report.chain };
