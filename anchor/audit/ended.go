@@ -8,6 +8,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/evidence"
 	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/pins"
 )
@@ -45,7 +46,6 @@ func (l *lookupResult) hasMoved(all []*lookupResult) bool {
 
 // useKeptFinalLookups lets the owner make evidence while an archive is away, with the final lookups that the install kept.
 func (a *audit) useKeptFinalLookups(results []*lookupResult) {
-	noted := map[*policy.Log]bool{}
 	for _, l := range results {
 		if !a.exports || l.err == nil || l.log.End == nil {
 			continue
@@ -58,10 +58,8 @@ func (a *audit) useKeptFinalLookups(results []*lookupResult) {
 		l.lookup = lookup
 		l.answer = answer
 		l.asOf, l.err = answer.AsOf(a.now)
-		if answer.Statement != nil && !noted[l.log] {
-			noted[l.log] = true
-			a.report.notef("The archive of %s is away (%v), so the install's copy of its final lookup serves. The records "+
-				"that were anchored there lack their own times: make this file again when the archive is back.", l.log.Origin, l.archiveErr)
+		if answer.Statement != nil && !slices.Contains(a.report.Notes, evidence.NoteArchiveAway) {
+			a.report.notef("%s", evidence.NoteArchiveAway)
 		}
 	}
 }
@@ -76,7 +74,6 @@ func (c *chainScan) checkPrefixIsDated(gaps gap.List) error {
 	}
 	for _, s := range c.series {
 		if s.archiveErr != nil && gaps[0].Last <= s.latest.Seq {
-			c.report.Notes = nil
 			c.report.Findings = []Finding{s.failure(fmt.Errorf("only the archive can date the records that are gone: %w", s.archiveErr))}
 			return errNotWritten
 		}

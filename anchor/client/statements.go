@@ -10,6 +10,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/pins"
 )
 
 const (
@@ -52,7 +53,12 @@ func (c *Client) Submit(ctx context.Context, leaf []byte) (*Logged, error) {
 	if !bytes.Equal(logged.Receipt.Leaf, leaf) {
 		return nil, c.untrusted(errors.New("the receipt is for another leaf"))
 	}
-	if err := logged.Checkpoint.CheckQuorum(); err != nil {
+	err = logged.Checkpoint.CheckQuorum()
+	if err == nil && len(logged.Checkpoint.Cosignatures) == 0 {
+		// The policy asks for no witness, so only the log's key counts, and an earlier one will not do.
+		_, err = c.policy.Verify(logged.Receipt.Checkpoint)
+	}
+	if err != nil {
 		return nil, c.untrusted(err)
 	}
 	return logged, nil
@@ -175,7 +181,7 @@ func (c *Client) openReceipt(ctx context.Context, body []byte) (*Logged, error) 
 		return nil, c.untrusted(err)
 	}
 	c.pins.Prove(ctx, receipt)
-	checkpoint, err := receipt.VerifyWithoutQuorum(c.policy)
+	checkpoint, err := pins.OpenUndated(c.policy, receipt)
 	if err != nil {
 		return nil, c.untrusted(err)
 	}

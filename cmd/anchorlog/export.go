@@ -17,6 +17,7 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/report"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/evidence"
 	"github.com/anchorlog/anchorlog/internal/stamp"
 )
 
@@ -128,6 +129,9 @@ func (e *export) run(cmd *cobra.Command, write func(audit.Options) (*audit.Repor
 		report.PrintFindings(cmd.ErrOrStderr(), r)
 		report.PrintAdvice(cmd.ErrOrStderr(), r)
 		return nil, cli.Fail(int(verdict.ClassOf(r.Reason)), fmt.Errorf("%s was not written", e.out))
+	}
+	if slices.Contains(r.Notes, evidence.NoteArchiveAway) {
+		cli.Warnf(cmd, "%s", evidence.NoteArchiveAway)
 	}
 	for _, f := range r.Findings {
 		if f.Reason == audit.Withheld {

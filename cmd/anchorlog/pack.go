@@ -96,7 +96,7 @@ func (e *export) printEdges(cmd *cobra.Command, r *audit.Report) {
 	}
 	var latest time.Time
 	for _, a := range r.Anchors {
-		if a.Latest != nil && a.AsOf.After(latest) {
+		if a.Latest != nil && !a.Ended && a.AsOf.After(latest) {
 			latest = a.AsOf
 		}
 	}

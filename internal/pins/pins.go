@@ -5,6 +5,7 @@ package pins
 
 import (
 	"context"
+	"errors"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
@@ -58,4 +59,24 @@ func WithProof(history *policy.Policy, checkpoint []byte, nodesFor func(pinSize 
 func verifies(history *policy.Policy, checkpoint []byte) bool {
 	_, err := history.Verify(checkpoint)
 	return err == nil
+}
+
+// OpenUndated is [anchor.Receipt.VerifyWithoutQuorum] for a receipt whose time may be done without. It also takes
+// one that a log signed with a key of any earlier policy, pinned or not. That checkpoint has no cosignatures, and so dates nothing.
+func OpenUndated(p *policy.Policy, receipt *anchor.Receipt) (*policy.Checkpoint, error) {
+	checkpoint, err := receipt.VerifyWithoutQuorum(p)
+	if !errors.Is(err, policy.ErrUntrusted) {
+		return checkpoint, err
+	}
+	for _, earlier := range p.Earlier {
+		keysOnly := *p.Today()
+		keysOnly.Logs = earlier.Policy.Logs
+		keysOnly.Witnesses = nil
+		undated, err := receipt.VerifyWithoutQuorum(&keysOnly)
+		if err == nil {
+			undated.Log = p.Log(undated.Origin)
+			return undated, nil
+		}
+	}
+	return nil, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/pins"
 )
 
 // A Latest is an install's latest statement, as far as it knows.
@@ -17,9 +18,8 @@ type Latest struct {
 	// Index is the statement's place in Log.
 	Index uint64
 	Log   *policy.Log
-	// Receipt is nil if the statement is known only from the last word of a log that has ended.
-	Receipt *anchor.Receipt
-	// Checkpoint is the receipt's. It is also nil if that is from an earlier policy of a history, and lacks the proof for its pin.
+	// Receipt and its Checkpoint are nil if the statement is known only from the last word of a log that has ended.
+	Receipt    *anchor.Receipt
 	Checkpoint *policy.Checkpoint
 }
 
@@ -53,24 +53,11 @@ func openReceipt(file []byte, id anchor.ID, p *policy.Policy) (*Latest, error) {
 	if statement.ID != id {
 		return nil, fs.ErrNotExist // an earlier key left it
 	}
-	latest := &Latest{Statement: statement, Index: receipt.Index, Receipt: receipt}
-	latest.Checkpoint, err = receipt.VerifyWithoutQuorum(p)
-	if err == nil {
-		latest.Log = latest.Checkpoint.Log
-		return latest, nil
-	}
-	if !errors.Is(err, policy.ErrUntrusted) {
+	checkpoint, err := pins.OpenUndated(p, receipt)
+	if err != nil {
 		return nil, err
 	}
-	// A key that has left the policy dates nothing without a pin. It still shows the install where its own statement went.
-	for _, earlier := range p.Earlier {
-		checkpoint, err := receipt.VerifyWithoutQuorum(earlier.Policy)
-		if err == nil {
-			latest.Log = p.Log(checkpoint.Origin)
-			return latest, nil
-		}
-	}
-	return nil, err
+	return &Latest{Statement: statement, Index: receipt.Index, Log: checkpoint.Log, Receipt: receipt, Checkpoint: checkpoint}, nil
 }
 
 // HasReceipt reports whether a receipt is saved, whatever it holds.
