@@ -48,6 +48,9 @@ type foundStamps struct {
 
 // findStamps asks the series' log for the earliest stamps of the wanted records. With an error, it returns what it has so far.
 func (s *series) findStamps(ctx context.Context, wanted recordset.Set) (foundStamps, error) {
+	if s.archiveErr != nil {
+		return foundStamps{}, nil
+	}
 	// Any stamp covers the first leaf, so this spares a log without an authority all other requests.
 	first, err := s.readStampProof(ctx, 0, 0)
 	if first == nil || err != nil {

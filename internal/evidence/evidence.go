@@ -36,7 +36,7 @@ import (
 
 // NoteArchiveAway is for the maker of a pack or a disclosure in which a kept final lookup stands in for an archive.
 const NoteArchiveAway = "The archive of a log that has ended is away, so the install's copy of its final lookup serves. " +
-	"The records that were anchored there lack their own times; for those, make this file again when the archive is back."
+	"The records that were anchored there lack their own times and stamps; for those, make this file again when the archive is back."
 
 // A Kind is the word by which reports call a form of evidence.
 type Kind string
