@@ -131,7 +131,9 @@ func (s *session) askArchives(ctx context.Context) error {
 }
 
 // finalLookup returns an ended log's last word about an id: the one that was kept, or else the archive's.
-func (in *Install) finalLookup(ctx context.Context, opts client.Options, log *policy.Log, id anchor.ID) (*anchor.Lookup, *anchor.Answer, error) {
+func (in *Install) finalLookup(
+	ctx context.Context, opts client.Options, log *policy.Log, id anchor.ID,
+) (*anchor.Lookup, *anchor.Answer, error) {
 	lookup, answer, err := in.state.FinalLookup(id, in.policy, log)
 	if err == nil {
 		return lookup, answer, nil
