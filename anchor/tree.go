@@ -72,10 +72,28 @@ func (t *Tree) append(h Hash, visit func(compact.NodeID, Hash)) {
 			t.edge[level] = h
 			break
 		}
-		h = tlog.NodeHash(t.edge[level], h)
+		h = joinSubtrees(level, t.edge[level], h)
 		t.edge[level] = Hash{} // so that equal trees compare equal
 	}
 	t.size++
+}
+
+// emptyLines has, by level, the root of a perfect subtree whose records are all empty lines.
+var emptyLines = func() (roots [65]Hash) {
+	roots[0] = RecordLeafHash(sha256.Sum256(nil))
+	for level := 1; level < len(roots); level++ {
+		roots[level] = tlog.NodeHash(roots[level-1], roots[level-1])
+	}
+	return roots
+}()
+
+// joinSubtrees returns the parent of two subtrees of a level. It spares the
+// hashing for runs of empty lines, of which a small gzip file can hold millions.
+func joinSubtrees(level uint, left, right Hash) Hash {
+	if left == emptyLines[level] && right == emptyLines[level] {
+		return emptyLines[level+1]
+	}
+	return tlog.NodeHash(left, right)
 }
 
 // Root returns the tree's root.

@@ -1,6 +1,7 @@
 package anchor
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"testing"
@@ -92,5 +93,21 @@ func TestEveryProofAtEverySmallSize(t *testing.T) {
 	}
 	if _, err := NewTree(3, leaves[:1]); err == nil {
 		t.Fatal("took a short frontier")
+	}
+}
+
+func TestRunsOfEmptyLinesHaveTheUsualRoots(t *testing.T) {
+	var ref reference
+	var tree Tree
+	for i := range int64(200) {
+		line := sha256.Sum256(nil)
+		if i == 70 || i == 129 {
+			line = sha256.Sum256([]byte("text"))
+		}
+		ref = append(ref, must(tlog.StoredHashes(i, line[:], ref))...)
+		tree.Append(RecordLeafHash(line))
+		if tree.Root() != must(tlog.TreeHash(i+1, ref)) {
+			t.Fatalf("the root of %d records is wrong", i+1)
+		}
 	}
 }

@@ -39,6 +39,9 @@ func isTorn(line []byte) bool {
 
 // countObjects returns how many records a reader could take a line for. It errs on the high side.
 func countObjects(line []byte) uint64 {
+	if len(line) == 0 {
+		return 0
+	}
 	var objects uint64
 	for piece := range bytes.SplitSeq(line, []byte("\r")) {
 		depth := 0

@@ -57,8 +57,10 @@ func hashLines(r io.Reader, plain bool, take func(*chunk) error) error {
 // A chunk is a run of lines. Each has its newline, except perhaps the stream's last.
 type chunk struct {
 	data []byte
-	// lines has an element for each line of data. The goroutine that runs hash owns the elements until hashed is closed.
+	// lines has room for an element for each line of data, or run of empty lines, and hash fills in the first used of them.
+	// The goroutine that runs hash owns both until hashed is closed.
 	lines  []hashedLine
+	used   int
 	hashed chan struct{}
 }
 
@@ -69,6 +71,8 @@ type hashedLine struct {
 	leaf    anchor.Hash // its leaf hash in the records tree
 	prev    anchor.Hash // its prevHash, if hasPrev
 	hasPrev bool
+	// emptyLines, unless 0, makes this stand for a run of that many. They are not hashed, as gzip packs a thousand into a byte.
+	emptyLines int32
 }
 
 // memory returns about how many bytes the chunk takes up. With short lines, most of that is their hashes.
@@ -78,10 +82,16 @@ func (c *chunk) memory() int { return len(c.data) + hashedLineSize*len(c.lines) 
 func (c *chunk) hash(plain bool) {
 	defer close(c.hashed)
 	rest := c.data
-	for i := range c.lines {
+	for c.used = 0; len(rest) > 0; c.used++ {
+		h := &c.lines[c.used]
+		text := bytes.TrimLeft(rest, "\n")
+		h.emptyLines = int32(len(rest) - len(text)) //nolint:gosec // a chunk is far smaller than 2 GiB
+		if h.emptyLines > 0 {
+			rest = text
+			continue
+		}
 		var line []byte
 		line, rest, _ = bytes.Cut(rest, []byte("\n"))
-		h := &c.lines[i]
 		h.size = len(line)
 		h.hash = sha256.Sum256(line)
 		h.leaf = anchor.RecordLeafHash(h.hash)
@@ -126,6 +136,8 @@ func (s *splitter) fill(c *chunk) bool {
 	}
 	// The last byte ends a line whether or not it is a newline.
 	lines := 1 + bytes.Count(c.data[:cut-1], []byte("\n"))
+	// Each run of empty lines but the last is followed by a byte of text.
+	lines = min(lines, 2*(cut-lines+1)+1)
 	c.lines = slices.Grow(c.lines[:0], lines)[:lines]
 	c.hashed = make(chan struct{})
 	return true

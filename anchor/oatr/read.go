@@ -110,8 +110,13 @@ func (s *scanner) passGaps() error {
 // takeChunk takes each line of a chunk in turn.
 func (s *scanner) takeChunk(c *chunk) error {
 	rest := c.data
-	for i := range c.lines {
+	for i := range c.used {
 		h := &c.lines[i]
+		if h.emptyLines > 0 {
+			s.takeEmptyLines(int64(h.emptyLines))
+			rest = rest[h.emptyLines:]
+			continue
+		}
 		unterminated := h.size == len(rest)
 		if err := s.takeLine(rest[:h.size], h, unterminated); err != nil {
 			return err
@@ -122,22 +127,28 @@ func (s *scanner) takeChunk(c *chunk) error {
 	return nil
 }
 
+// takeEmptyLines only counts them. What they mean depends on whether any text follows.
+func (s *scanner) takeEmptyLines(count int64) {
+	s.offset += count
+	s.emptyLines += count
+	if s.midLine {
+		s.midLine = false
+		s.emptyLines-- // that newline is the last record's own
+	}
+}
+
 // takeLine passes a line over, makes it a record, or returns the Fault that ends the
 // reading. For a chain, it follows the steps of section 2.3 of the specification.
 func (s *scanner) takeLine(line []byte, h *hashedLine, unterminated bool) error {
 	number := s.end.Records + 1
-	isEmpty := len(line) == 0 || !s.plain && len(jsonskim.SkipSpace(line)) == 0
+	isBlank := !s.plain && len(jsonskim.SkipSpace(line)) == 0
 	switch {
-	case s.midLine && len(line) > 0:
+	case s.midLine:
 		return fault("fused-records", number-1,
 			"the record has grown since it was read: something was appended without a newline between")
-	case s.midLine:
-		s.midLine = false
-		return nil
 	case len(line) > MaxRecordSize:
 		return fault("record-too-large", number, "longer than %d MiB, the limit for a record", MaxRecordSize>>20)
-	case isEmpty:
-		// What an empty line means depends on whether any text follows it.
+	case isBlank:
 		s.emptyLines++
 		return nil
 	case s.plain:
@@ -160,13 +171,13 @@ func (s *scanner) takeLine(line []byte, h *hashedLine, unterminated bool) error 
 	return s.emit(line, s.offset+int64(len(line)), h, unterminated)
 }
 
+var emptyLine = hashedLine{hash: sha256.Sum256(nil), leaf: anchor.RecordLeafHash(sha256.Sum256(nil))}
+
 // emitEmptyLines makes a record of each empty line just before the present line of a plain log.
 func (s *scanner) emitEmptyLines() error {
 	for ; s.emptyLines > 0; s.emptyLines-- {
-		hash := sha256.Sum256(nil)
-		h := hashedLine{hash: hash, leaf: anchor.RecordLeafHash(hash)}
 		// Each of them takes up one byte, its newline.
-		if err := s.emit([]byte{}, s.offset-s.emptyLines, &h, false); err != nil {
+		if err := s.emit([]byte{}, s.offset-s.emptyLines, &emptyLine, false); err != nil {
 			return err
 		}
 	}

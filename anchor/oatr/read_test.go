@@ -162,3 +162,30 @@ func BenchmarkRead(b *testing.B) {
 		}
 	})
 }
+
+func TestRunsOfEmptyLines(t *testing.T) {
+	run := strings.Repeat("\n", chunkSize+3)
+	text := "\n\na\n\nb" + run + "c" + run
+	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
+	for _, from := range []Position{{}, {Records: 3, Offset: 3}, {Records: 6, Offset: 7}} {
+		end, err := Read(strings.NewReader(text[from.Offset:]), ReadOptions{Plain: true, From: from}, func(r *Record) error {
+			line := lines[r.Records-1]
+			if string(r.Line) != line || r.Head != sha256.Sum256([]byte(line)) || text[r.Offset-int64(len(line)):r.Offset+1] != line+"\n" {
+				t.Fatalf("from %+v: %+v", from, r)
+			}
+			return nil
+		})
+		if err != nil || end.Records != uint64(len(lines)) || end.Offset != int64(len(text)-len(run)) {
+			t.Fatalf("from %+v: %+v, %v", from, end, err)
+		}
+	}
+
+	// A run costs as much as one line.
+	var c chunk
+	in := splitter{r: strings.NewReader(run)}
+	in.fill(&c)
+	c.hash(true)
+	if c.used != 1 || c.memory() > 2*chunkSize {
+		t.Fatalf("%d elements in %d bytes", c.used, c.memory())
+	}
+}
