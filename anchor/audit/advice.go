@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 // This file has the text of every Finding.Advice. A finding's detail is written where it is found.
@@ -40,6 +41,8 @@ const (
 		"the install's folder, which stands for them all. Otherwise keep it as it is, and ask its owner for the anchored lines."
 	adviceEarlyCopy = "A copy that was taken while the install went on anchoring looks like this too; " +
 		`"anchorlog pack" makes one that does not.`
+	adviceGapsFile = "Ask the owner for a pack, or for the " + gap.File + " that goes with this chain. " +
+		"It is read only beside a file named " + oatr.ChainFile + " or " + oatr.ChainFile + ".gz, and never with stdin."
 	adviceDamaged = "Tools damage files in this way, so it need not be tampering, but it may hide some. " +
 		"Get the original, best as a pack, and audit again."
 )
@@ -53,6 +56,7 @@ const (
 	adviceLatestInGap = `Ask for a pack that "anchorlog pack" made with all of the chain's ids, or for the records in that gap.`
 	adviceWithheld    = "Ask the owner for those records. If they were erased or have expired, the owner's fleet has to declare that, " +
 		"and the audit needs --fleet."
+	adviceUnreadFile        = "That need not be tampering: with the true file in a form that can be read, its records will pass."
 	adviceWithheldPrefix    = "If you are asking only about a later period, add --since."
 	adviceDeclared          = "The organisation may have said this with a motive. Ask for other evidence of what happened."
 	adviceDeclaredBefore    = "Add --declared-before with the time at which the audit or the dispute was announced."

@@ -229,6 +229,11 @@ func (j *gapJudge) finding(run gapRun) Finding {
 		f.Advice = adviceGapUndated
 	default:
 		f.Detail, f.Advice = j.describeWithheld(run, missing)
+		// This softens nothing, since an owner can damage a file as easily as delete it.
+		if len(j.gaps.unread) > 0 {
+			f.Detail += "; a file that may have them could not be used: " + j.gaps.unread[0]
+			f.Advice = adviceUnreadFile + " " + f.Advice
+		}
 	}
 	f.First, f.Last = run.First, run.Last
 	return f

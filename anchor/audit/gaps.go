@@ -24,6 +24,10 @@ type gapCheck struct {
 	taken []takenGap
 	// prefix is how many records are missing at the start, and omitted how many so far.
 	prefix, omitted uint64
+	// unread says why files that may have the gaps' records were not used.
+	unread []string
+	// fileMissing says that there are no gaps, though a record tells of a prune or an erasure.
+	fileMissing bool
 	// justTaken says that the last record so far is in a gap, so its hash is not known.
 	justTaken bool
 	// namedRoots has an entry for each number of records that an erasure's statement has. It is nil until that root is known.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 // judge reads the chain, and puts all that there is to say about it in the report.
@@ -139,7 +140,7 @@ type seriesFailure struct {
 	*series
 	// matched is how many of the chain's first records an earlier statement proves.
 	matched uint64
-	// where names the series at the end of a detail. It is empty if the audit has only one lookup.
+	// where ends a detail. It names the series, if the audit has several lookups, and any likely cause.
 	where string
 }
 
@@ -173,6 +174,10 @@ func (c *chainScan) judgeFailedSeries(ctx context.Context, s *series, damage *oa
 	advice := adviceRestore
 	if c.mayBePlainLog() {
 		advice = adviceRotated
+	}
+	if c.gaps.fileMissing {
+		failure.where += "; " + gap.MissingFile
+		advice = adviceGapsFile
 	}
 	switch {
 	case c.tree.Size() == 0:
@@ -215,7 +220,7 @@ func (c *chainScan) reportErased(f seriesFailure, advice string) {
 }
 
 func (c *chainScan) reportTruncated(f seriesFailure, advice string) {
-	if f.firstMismatch == nil && c.evidence.MayGrow() {
+	if f.firstMismatch == nil && c.evidence.MayGrow() && !c.gaps.fileMissing {
 		advice += " " + adviceEarlyCopy
 	}
 	detail := describeLoss(c.tree.Size(), f.matched, f.latest.Seq) + f.where

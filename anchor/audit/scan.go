@@ -108,6 +108,7 @@ func (c *chainScan) run(ctx context.Context) error {
 		if err := c.expectGaps(content.Gaps); err != nil {
 			return err
 		}
+		c.gaps.unread = content.Unread
 		if err := c.gatherStamps(ctx); err != nil {
 			return err
 		}
@@ -223,6 +224,9 @@ func (c *chainScan) takeRecord(ctx context.Context, record *oatr.Record) error {
 	}
 	if !c.Plain {
 		c.checkLink(number, record.Line)
+	}
+	if len(c.gaps.all) == 0 && gap.ParseEvent(record.Line) != nil {
+		c.gaps.fileMissing = true
 	}
 	c.tree.Append(record.Leaf)
 	c.head = record.Head

@@ -6,6 +6,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/source"
 	"github.com/anchorlog/anchorlog/internal/statedir"
 )
@@ -36,6 +37,9 @@ func (p *pass) notAnExtension(want uint64) error {
 			return rotatedAway(path, want)
 		}
 		advice = "Rotation, a restored backup or tampering does that. Put the anchored file back"
+	}
+	if p.found.LacksGaps {
+		advice = "The likely cause: " + gap.RestoreFile
 	}
 	switch {
 	case have == 0:

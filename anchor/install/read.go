@@ -292,6 +292,7 @@ func (p *pass) scan(ctx context.Context, chain source.Snapshot, from statedir.Fr
 		}
 		return ctx.Err()
 	})
+	found.Ending = ending
 	longerEnd := slices.IndexFunc(p.ends, func(end *statedir.Latest) bool { return end.Seq > found.end.Records })
 	switch {
 	case err != nil:
@@ -305,7 +306,6 @@ func (p *pass) scan(ctx context.Context, chain source.Snapshot, from statedir.Fr
 	case ending.SealMismatch != nil:
 		return ending.SealMismatch
 	}
-	found.Ending = ending
 	if ending.Rotation != nil {
 		found.end.Head = ending.Rotation.Head
 		found.dropped = ending.Rotation.Gone // files that are there were given as gaps too

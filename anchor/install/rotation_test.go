@@ -448,3 +448,110 @@ func TestBadPatternsAndArchives(t *testing.T) {
 		}
 	}
 }
+
+// A writer with a buffer leaves half a line in the renamed file, while another has moved on to the new one.
+func TestALineThatIsFinishedLate(t *testing.T) {
+	type flush struct {
+		text    string
+		records []string
+	}
+	for name, flushes := range map[string][]flush{
+		"the rest":         {{"lf\nmore\n", []string{"lf", "more"}}},
+		"only the newline": {{"\n", nil}, {"\nmore\n", []string{"", "more"}}},
+		"piece by piece":   {{"l", []string{"l"}}, {"f\nag", []string{"f", "ag"}}, {"ain\n", []string{"ain"}}},
+	} {
+		for _, before := range [][]string{nil, {"a"}} {
+			t.Run(fmt.Sprint(name, before), func(t *testing.T) {
+				t.Parallel()
+				l := newRotatingLog(t, "app.log.*")
+				for _, line := range before {
+					l.log(line)
+				}
+				l.appendText("app.log", "ha")
+				l.truth = append(l.truth, "ha")
+				l.rename("app.log", "app.log.1")
+				l.log("half of another line")
+				l.anchorAll()
+				for _, f := range flushes {
+					l.appendText("app.log.1", f.text)
+					l.truth = append(l.truth, f.records...)
+					if r := l.audit(l.home); r.Records != uint64(len(l.truth)) {
+						t.Fatalf("%d records for %q", r.Records, l.truth)
+					}
+					l.anchorAll()
+					l.audit(l.copyOfFolder())
+				}
+				// A new key reads the records again, and the statements make the ledger join what it can.
+				l.init(theLog.Policy, InitOptions{NewKey: true})
+				l.anchorAll()
+				l.logrotate("rotate 5", "create", "compress", "delaycompress")
+				l.anchorAll()
+				l.audit(l.copyOfFolder())
+			})
+		}
+	}
+}
+
+func TestASplitLineOutlastsJoiningAndHidesNoChange(t *testing.T) {
+	t.Parallel()
+	l := newRotatingLog(t, "app.log.*")
+	l.appendText("app.log.1", "ha")
+	l.truth = []string{"ha"}
+	l.appendText("app.log", "b") // not yet a record, so both halves are neighbours in the chain
+	l.anchorAll()
+	l.logTo("app.log.1", "lf")
+	l.anchorAll()
+	l.write("app.log", "")
+	for range 18 {
+		l.log("b")
+		l.anchorAll()
+	}
+	if r := l.audit(l.home); !strings.Contains(fmt.Sprint(r.Notes), "Record 2 is the rest of line 1 of") {
+		t.Fatal(r.Notes)
+	}
+	for _, changed := range []string{"ha\n", "haXX\n", "XXlf\n", "halfX\n"} {
+		l.write("app.log.1", changed)
+		l.audit(l.home, "withheld 1-2")
+	}
+}
+
+func TestAFileThatCannotBeUsedIsNamed(t *testing.T) {
+	for name, test := range map[string]struct{ text, cause string }{
+		"app.log.1.gz":     {gzipped("a\nb\n")[:25], "app.log.1.gz: the gzip data is truncated"},
+		"app.log.1.xz":     {"\xfd7zXZ", "app.log.1.xz is compressed with something other than gzip"},
+		"app.log-20261231": {"a\nb\n", "app.log-20261231 does not match the install's pattern"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := newRotatingLog(t, "app.log.*")
+			l.log("a", "b")
+			l.anchorAll()
+			l.rename("app.log", "app.log.1")
+			l.write("app.log", "")
+			isGzip := strings.HasSuffix(name, ".gz")
+			if isGzip {
+				l.log("c")
+				l.anchorAll()
+			}
+			l.rename("app.log.1", name)
+			l.write(name, test.text)
+			l.log("d")
+			status, err := l.Submit(t.Context(), client.Options{})
+			if err != nil || len(status.Warnings) == 0 || !strings.Contains(status.Warnings[0].Detail, test.cause) {
+				t.Fatal(status, err)
+			}
+			if r := l.audit(l.home, "withheld 1-2"); r.OK || !strings.Contains(r.Findings[0].Detail, test.cause) {
+				t.Fatalf("%+v", r.Findings)
+			}
+			status, err = l.Status(t.Context(), nil)
+			if err != nil || len(status.Warnings) != 1 || !strings.Contains(status.Warnings[0].Detail, test.cause) {
+				t.Fatal(status, err)
+			}
+			if test.text == "a\nb\n" {
+				l.init(theLog.Policy, InitOptions{Rotated: "app.log?*"})
+				l.anchorAll()
+				l.audit(l.home)
+			}
+		})
+	}
+}

@@ -41,6 +41,19 @@ func (c *check) checkGap(g gap.Gap) error {
 	return c.ownGaps.AddGap(g)
 }
 
+// blameMissingGaps names the likely cause in the first finding that a lost file of gaps would give.
+func (c *check) blameMissingGaps() {
+	if c.ownGaps == nil || !c.ownGaps.LacksFile() {
+		return
+	}
+	for _, f := range c.Findings {
+		if f.Reason == "prev-hash-mismatch" || f.Reason == "chain-head-mismatch" {
+			f.Detail += ". The likely cause: " + gap.RestoreFile
+			return
+		}
+	}
+}
+
 func (c *check) closeChain() {
 	if c.chain != nil {
 		_ = c.chain.Close()

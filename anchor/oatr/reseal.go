@@ -145,6 +145,8 @@ func (w *Writer) checkWithoutKey(ctx context.Context, seal Seal, anchored *ancho
 	switch {
 	case err != nil:
 		return err
+	case end.Records < anchored.Seq && ownGaps.LacksFile():
+		return fault("truncated", 0, "%s", gap.RestoreFile)
 	case end.Records < anchored.Seq:
 		return fault("truncated", 0, "the chain has %d records, and %d are anchored, %s", end.Records, anchored.Seq, advice)
 	case anchored.Seq > 0 && tree.Root() != anchored.Root:

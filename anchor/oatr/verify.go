@@ -79,6 +79,7 @@ func Verify(ctx context.Context, path string, opts VerifyOptions) (*Verdict, err
 	c.OK = len(c.Findings) == 0
 	if !c.OK {
 		c.Reason = c.Findings[0].Reason
+		c.blameMissingGaps()
 	}
 	return &c.Verdict, nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -26,7 +27,7 @@ new policy or a history, or to rebuild the state around a key: the key and the
 settings stay.`,
 		Example: `  anchorlog init ~/agent --policy policy
   anchorlog init ~/app-anchor --policy policy --file /var/log/app/audit.log
-  anchorlog init ~/app-anchor --policy policy --file /var/log/app/audit.log --rotated 'audit.log.*'`,
+  anchorlog init ~/app-anchor --policy policy --file /var/log/app/audit.log --rotated 'audit.log?*'`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	policyPath := cli.AddPolicyFlag(cmd)
@@ -38,6 +39,10 @@ settings stay.`,
 	cmd.Flags().BoolVar(&opts.Private, "private", false, "never publish the last record's hash")
 	cmd.Flags().BoolVar(&opts.NewKey, "new-key", false, "retire the key and start a new series under a new id")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		// An unset variable in a script must not pass for a log that never rotates.
+		if cmd.Flags().Changed("rotated") && opts.Rotated == "" {
+			return errors.New("--rotated is empty; give a pattern for the rotated files, such as 'app.log?*', or leave it out")
+		}
 		p, err := cli.ReadPolicy(cmd, *policyPath)
 		if err != nil {
 			return err

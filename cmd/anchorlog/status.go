@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -69,6 +70,8 @@ func printStatusHeadline(w io.Writer, s *install.Status) {
 			display.Count(s.Records-s.Anchored, "record"), s.Anchored, s.Records)
 	case s.LogEnded:
 		fmt.Fprintf(w, "Not moved yet: %s, all anchored in a log that has ended.\n", records)
+	case slices.ContainsFunc(s.Warnings, func(f *oatr.Fault) bool { return f.Reason == "file-ignored" || f.Reason == "lines-vanished" }):
+		fmt.Fprintf(w, "A file is left out: %s anchored, but see the warning.\n", records)
 	default:
 		fmt.Fprintf(w, "Up to date: %s, all anchored.\n", records)
 	}

@@ -78,6 +78,8 @@ func makePlan(ctx context.Context, chain io.ReaderAt, gaps gap.List, selected se
 	switch {
 	case err != nil:
 		return nil, err
+	case end.Records < last && p.oldGaps.LacksFile():
+		return nil, &oatr.Fault{Reason: "truncated", Detail: gap.RestoreFile}
 	case end.Records < last:
 		detail := fmt.Sprintf("the chain has %d records, and %d are sealed or anchored. Put the anchored chain back", end.Records, last)
 		return nil, &oatr.Fault{Reason: "truncated", Detail: detail}

@@ -107,6 +107,8 @@ type Check struct {
 	// tree grows up to the end of the last gap, where the search starts.
 	tree   anchor.Tree
 	search *Search
+	// sawEvent is kept only if there are no gaps.
+	sawEvent bool
 }
 
 // NewCheck starts the check of a chain with these gaps, of which there may be none.
@@ -132,8 +134,20 @@ func (c *Check) AddRecord(number uint64, line []byte, leaf anchor.Hash) {
 		c.search.Add(number, line)
 	} else if len(c.gaps) > 0 {
 		c.tree.Append(leaf)
+	} else if ParseEvent(line) != nil {
+		c.sawEvent = true
 	}
 }
+
+// LacksFile reports whether there are no gaps, though a record tells of a prune or an erasure. That is no fault by
+// itself, since a crash may have come before anything was dropped. But it is the likely cause of any other.
+func (c *Check) LacksFile() bool { return c.sawEvent }
+
+// MissingFile says that to anybody, and RestoreFile to the chain's owner.
+const (
+	MissingFile = "the chain tells of a prune or an erasure, but its " + File + " was not found"
+	RestoreFile = MissingFile + ". Put that file back beside the chain, from the same backup"
+)
 
 // Holds reports whether the event has been found, or none is needed.
 func (c *Check) Holds() bool { return len(c.gaps) == 0 || c.search != nil && c.search.Found > 0 }

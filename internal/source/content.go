@@ -26,6 +26,8 @@ type Content struct {
 	Files []string
 	// Notes are sentences for a report, about files that were not read.
 	Notes []string
+	// Unread says, for each file that may have the records of a gap, why it was not used. The likeliest is first.
+	Unread []string
 }
 
 // NoContent returns that of a chain whose file is missing.

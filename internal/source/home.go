@@ -141,8 +141,12 @@ func (s *homeSnapshot) Read(ctx context.Context, opts ReadOptions, visit func(*o
 	}
 	ending.Unfinished = end.HalfWritten > 0
 	ending.SealBehind = s.seal.Seq < given
+	ending.LacksGaps = len(s.gaps) == 0 && ownGaps.LacksFile()
 	if given < s.seal.Seq || sealedHead != s.seal.Head {
 		ending.SealMismatch = s.seal.Mismatch(min(given, s.seal.Seq))
+		if ending.LacksGaps {
+			ending.SealMismatch.Detail += "; " + gap.MissingFile
+		}
 	} else if !ownGaps.Holds() {
 		ending.SealMismatch = &oatr.Fault{Reason: gap.Unrecorded, Detail: gap.UnrecordedDetail}
 	}

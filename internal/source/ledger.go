@@ -1,7 +1,6 @@
 package source
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
-	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/recordset"
 )
@@ -43,33 +41,6 @@ type Ledger struct {
 	Runs []run `json:"runs"`
 	// Ignored has the stamps of files that were read and are no part of the chain.
 	Ignored []Stamp `json:"ignored,omitempty"`
-}
-
-// A mark is the place after one of a file's lines. Its offsets are in the text, after any decompression.
-type mark struct {
-	Lines uint64 `json:"lines"`
-	// Start and Offset bound the line without its newline, and Head is its hash.
-	Start  int64       `json:"start"`
-	Offset int64       `json:"offset"`
-	Head   anchor.Hash `json:"head"`
-	// Digest is a hash of the digest so far and Head, so it stands for all the lines up to here.
-	Digest anchor.Hash `json:"digest"`
-}
-
-func (m *mark) moveTo(record *oatr.Record) {
-	var both [2 * sha256.Size]byte
-	copy(both[:], m.Digest[:])
-	copy(both[sha256.Size:], record.Head[:])
-	*m = mark{Lines: m.Lines + 1, Start: record.Offset - int64(len(record.Line)), Offset: record.Offset, Head: record.Head}
-	m.Digest = sha256.Sum256(both[:])
-}
-
-// next returns the offset of the line after the mark.
-func (m mark) next() int64 {
-	if m.Lines == 0 {
-		return 0
-	}
-	return m.Offset + 1
 }
 
 // A knownFile is a file that has been read up to End.
@@ -113,6 +84,11 @@ func (r run) gap() gap.Gap {
 	return gap.Gap{Span: recordset.Span{First: r.First, Last: r.Last}, Hashes: r.Hashes}
 }
 
+// startsInLine reports whether the run's first record is the rest of the line in which the file's run before it ended.
+func (r run) startsInLine(from mark) bool {
+	return from.isOpen() && r.End.Lines == from.Lines+r.gap().Count()-1
+}
+
 // LedgerOfLostFile returns the ledger of a chain of which only a tree and the last record's hash are left.
 func LedgerOfLostFile(tree *anchor.Tree, head anchor.Hash) *Ledger {
 	lost := run{First: 1, Last: tree.Size(), Hashes: tree.Frontier(), End: mark{Head: head}}
@@ -149,7 +125,7 @@ func (l *Ledger) check() error {
 	reached := map[uint64]mark{}
 	var serial uint64
 	for _, f := range l.Files {
-		if f.Serial <= serial || f.End.Lines == 0 || f.End.Start < 0 || f.End.Start > f.End.Offset {
+		if f.Serial <= serial || f.End.Lines == 0 || !f.End.isSound() {
 			return fmt.Errorf("file %d is out of order or has no lines", f.Serial)
 		}
 		serial = f.Serial
@@ -166,7 +142,8 @@ func (l *Ledger) check() error {
 			continue
 		}
 		from, known := reached[r.File]
-		if !known || r.End.Lines != from.Lines+r.gap().Count() || r.End.Offset < from.next() {
+		hasItsLines := r.End.Lines == from.Lines+r.gap().Count() || r.startsInLine(from)
+		if !known || !hasItsLines || r.End.Offset < from.next() || !r.End.isSound() {
 			return fmt.Errorf("records %d to %d do not fit their file", r.First, r.Last)
 		}
 		reached[r.File] = r.End
@@ -253,6 +230,9 @@ func (l *Ledger) Settle(anchored uint64, cuts map[uint64]Cut) {
 
 // mayJoin gives up a lookup's cut among forgotten files, where a period would have no record to show.
 func (r run) mayJoin(next run) bool {
+	if r.End.isOpen() && r.File != 0 {
+		return false // no newline in the file may show where its last record ends
+	}
 	return r.File == next.File && (r.Cut == "" || r.Cut == CutAtLookup && r.File == 0)
 }
 

@@ -32,7 +32,8 @@ var ErrRotating = errors.New("the log's files are being rotated; try again")
 //
 // Each file is read as a plain log by itself, after gzip is undone. So a rotated file's last line is a record
 // even without its newline, and the empty lines at its end are none. Lines that are added to a file after the next
-// one has begun become records when they are found. The records of a file that is gone are a gap.
+// one has begun become records when they are found, and so does the rest of a last line that was not finished (mark.go).
+// The records of a file that is gone are a gap.
 //
 // The install keeps a [Ledger] (ledger.go). Every reading starts with a survey (rotated_survey.go), which lists the files
 // (rotated_names.go) and recognises the ledger's among them by their lines (rotated_match.go). An install goes on in

@@ -102,17 +102,31 @@ func (f *logFile) text(offset int64) (io.Reader, error) {
 
 // readLines calls visit with each record after a mark, and with the mark after it. It reads the file as a plain log by itself.
 func (f *logFile) readLines(ctx context.Context, from mark, visit func(*oatr.Record, mark) error) error {
-	text, err := f.text(from.Offset)
+	return f.readLinesUpTo(ctx, from, toTheEnd, visit)
+}
+
+// readLinesUpTo is readLines for the file as it was when its text had the given size.
+func (f *logFile) readLinesUpTo(ctx context.Context, from mark, size int64, visit func(*oatr.Record, mark) error) error {
+	at := from.lastNewline()
+	text, err := f.text(at.Offset)
 	if err != nil {
 		return err
 	}
-	opts := oatr.ReadOptions{Plain: true, From: oatr.Position{Records: from.Lines, Head: from.Head, Offset: from.Offset}}
-	at := from
-	_, err = oatr.Read(text, opts, func(record *oatr.Record) error {
+	opts := oatr.ReadOptions{Plain: true, From: oatr.Position{Records: at.Lines, Head: at.Head, Offset: at.Offset}}
+	_, err = oatr.Read(io.LimitReader(text, size-at.Offset), opts, func(record *oatr.Record) error {
 		if record.Records%1024 == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
 		at.moveTo(record)
+		if at.Lines == from.Lines {
+			// The line's start is a record already.
+			if int64(len(record.Line)) <= from.Open.Size {
+				return nil
+			}
+			dropStart(record, from.Open.Size)
+			at.Start = from.Offset
+			at.Head = record.Head
+		}
 		return visit(record, at)
 	})
 	if fault, ok := errors.AsType[*oatr.Fault](err); ok {
@@ -121,14 +135,13 @@ func (f *logFile) readLines(ctx context.Context, from mark, visit func(*oatr.Rec
 	return err
 }
 
-// examine reads the whole file, to find its end and which of the given digests it has on the way.
-func (f *logFile) examine(ctx context.Context, digests map[anchor.Hash]bool) error {
+// examine reads the whole file, to find its end and which of the known ones it has on the way.
+func (f *logFile) examine(ctx context.Context, ends knownEnds) error {
 	f.startsWith = map[anchor.Hash]bool{}
-	err := f.readLines(ctx, mark{}, func(_ *oatr.Record, at mark) error {
+	f.end = mark{}
+	err := f.readLines(ctx, mark{}, func(record *oatr.Record, at mark) error {
+		ends.noteIn(f.startsWith, record.Line, f.end, at)
 		f.end = at
-		if digests[at.Digest] {
-			f.startsWith[at.Digest] = true
-		}
 		return nil
 	})
 	if gzfile.IsBad(err) {

@@ -27,7 +27,7 @@ func match(known []knownFile, files []*logFile, anyOrder bool) map[uint64]*logFi
 	m.pairWhere(func(k *knownFile, f *logFile) bool { return f.sameStamp == k })
 	// Compressing a file, and a careful copy, keep its time.
 	m.pairWhere(func(k *knownFile, f *logFile) bool {
-		return !f.live && f.end == k.End && f.stamp.Modified == k.Stamp.Modified
+		return !f.live && f.end.isAt(k.End) && f.stamp.Modified == k.Stamp.Modified
 	})
 	m.pairInOrder(len(files))
 
@@ -37,7 +37,7 @@ func match(known []knownFile, files []*logFile, anyOrder bool) map[uint64]*logFi
 	}
 	m.pairWhere(func(k *knownFile, f *logFile) bool {
 		sameSecond := !f.live && f.stamp.Modified/int64(time.Second) == k.Stamp.Modified/int64(time.Second)
-		return f.end == k.End && (f.place < newest || sameSecond && !k.Gone && f.stamp.Modified <= k.Stamp.Modified || anyOrder)
+		return f.end.isAt(k.End) && (f.place < newest || sameSecond && !k.Gone && f.stamp.Modified <= k.Stamp.Modified || anyOrder)
 	})
 	return m.found
 }
@@ -90,8 +90,8 @@ func (m *matching) pairInOrder(files int) {
 			continue
 		}
 		for _, f := range m.byDigest[k.End.Digest] {
-			// A finished file has no reason to have grown.
-			asGood := !k.Finished || f.end == k.End
+			// A finished file grows only if a writer still had it open.
+			asGood := !k.Finished || f.end.isAt(k.End) || f.stamp.ID == k.Stamp.ID
 			if movable[k.Serial] && asGood && f.known == nil && !f.ignored && f.place > after && f.place < m.found[k.Serial].place {
 				m.pair(k, f)
 			}

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
 
 // This file finds a log's rotated files, and guesses their order from their names and times.
@@ -20,7 +21,11 @@ var (
 	decoration = regexp.MustCompile(`\.gz$|\.old\b|[0-9][TZ]|\[[^]]*]|\PL`)
 	// dated matches a name with a year and a month in it, or with the seconds since 1970.
 	dated = regexp.MustCompile(`[0-9]{4}[-_.]?[0-9]{2}`)
+	// otherCompression matches the endings that other programs than gzip give.
+	otherCompression = regexp.MustCompile(`\.(xz|bz2|zst|lz4|lzma|lzo|lz|zip|Z)$`)
 )
+
+const onlyGzip = " is compressed with something other than gzip (unpack it, and have the log rotated with gzip or no compression)"
 
 // A listing is the rotated files at one moment.
 type listing struct {
@@ -57,6 +62,8 @@ func (r Rotating) list(live fs.FileInfo) (listing, error) {
 		case !info.Mode().IsRegular():
 			// A link could lead a pack to a file that its maker never meant to hand over.
 			found.strangers = append(found.strangers, path+" is not a regular file")
+		case otherCompression.MatchString(entry.Name()):
+			found.strangers = append(found.strangers, path+onlyGzip)
 		case !slices.Contains(ownLetters, lettersOf(entry.Name())):
 			found.strangers = append(found.strangers, fmt.Sprintf(
 				"%s is not named like a rotated %s, to which only a number or a date, and .gz, are added", path, filepath.Base(r.live)))
@@ -65,6 +72,36 @@ func (r Rotating) list(live fs.FileInfo) (listing, error) {
 		}
 	}
 	return found, nil
+}
+
+// likelyMissed describes the newest file that is named like a rotated one and cannot be read as one, or returns "".
+func (r Rotating) likelyMissed() string {
+	liveName := filepath.Base(r.live)
+	var newest time.Time
+	var description string
+	for _, dir := range slices.Compact([]string{filepath.Dir(r.live), filepath.Dir(r.pattern)}) {
+		entries, _ := os.ReadDir(dir) // this is only a hint
+		for _, entry := range entries {
+			name := entry.Name()
+			unpacked := otherCompression.ReplaceAllString(name, "")
+			if name == liveName || lettersOf(unpacked) != lettersOf(liveName) {
+				continue
+			}
+			matches, _ := filepath.Match(filepath.Base(r.pattern), name)
+			isRead := matches && dir == filepath.Dir(r.pattern) && name == unpacked
+			info, err := entry.Info()
+			if isRead || err != nil || !info.Mode().IsRegular() || info.ModTime().Before(newest) {
+				continue
+			}
+			newest = info.ModTime()
+			description = filepath.Join(dir, name) + onlyGzip
+			if name == unpacked {
+				description = fmt.Sprintf("%s does not match the install's pattern %s (give the install a wider one)",
+					filepath.Join(dir, name), r.pattern)
+			}
+		}
+	}
+	return description
 }
 
 func lettersOf(name string) string { return decoration.ReplaceAllString(name, "") }
@@ -87,7 +124,7 @@ func (r Rotating) CheckPattern() error {
 	}
 	matchesLive, _ := filepath.Match(pattern, filepath.Base(r.live))
 	if matchesLive && filepath.Clean(dir) == filepath.Dir(r.live) {
-		return fmt.Errorf("the pattern %s matches the live file %s; give one for the rotated files only, such as '%s.*'",
+		return fmt.Errorf("the pattern %s matches the live file %s; give one for the rotated files only, such as '%s?*'",
 			r.pattern, r.live, filepath.Base(r.live))
 	}
 	found, err := r.list(nil)

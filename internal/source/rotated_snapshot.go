@@ -169,12 +169,12 @@ func (r *ledgerReading) noteWhereFilesAre() {
 		s.warn("lines-vanished", "lines of %s were read but not yet anchored, and their file is gone; "+
 			"keep more rotated files than the log can be away for", s.live)
 	}
+	s.remindOfMissed()
 	for i := range r.Ledger.Files {
 		known := &r.Ledger.Files[i]
 		f := s.found[known.Serial]
 		if f == nil && !known.Gone && !known.Finished && s.withdrawn == 0 {
-			s.warn("lines-vanished", "no file starts with the %d lines that were read from %s, so it was deleted or changed before it "+
-				"was finished. Those lines are now a gap, and any that followed them in it were never anchored", known.End.Lines, known.Name)
+			s.warnOfVanished(known)
 		}
 		known.Gone = f == nil
 		if f != nil {
@@ -188,11 +188,34 @@ func (r *ledgerReading) noteWhereFilesAre() {
 	}
 }
 
+// remindOfMissed warns at each whole reading, for as long as a file that vanished may only be under a name that the pattern misses.
+func (s *survey) remindOfMissed() {
+	stillGone := slices.ContainsFunc(s.ledger.Files, func(k knownFile) bool { return k.Gone && !k.Finished && s.found[k.Serial] == nil })
+	if !stillGone || s.trusted == everyRecord {
+		return
+	}
+	missed := s.likelyMissed()
+	if missed != "" && !slices.Contains(s.listed.strangers, missed) {
+		s.warn("file-ignored", "%s, so it was not read", missed)
+	}
+}
+
+func (s *survey) warnOfVanished(known *knownFile) {
+	missed := s.likelyMissed()
+	if missed == "" {
+		s.warn("lines-vanished", "no file starts with the %d lines that were read from %s, so it was deleted or changed before it "+
+			"was finished. Those lines are now a gap, and any that followed them in it were never anchored", known.End.Lines, known.Name)
+		return
+	}
+	s.warn("lines-vanished", "no rotated file starts with the %d lines that were read from %s, but %s. Until their file is found, "+
+		"those lines are a gap, and any that followed them in it are not anchored", known.End.Lines, known.Name, missed)
+}
+
 func (k *knownFile) describe(f *logFile) {
 	k.Name = filepath.Base(f.path)
 	k.Stamp = f.stamp
 	k.Rotated = !f.live
-	k.Finished = !f.live && !f.unreadable && f.end == k.End
+	k.Finished = !f.live && !f.unreadable && f.end.isAt(k.End)
 }
 
 // addFile puts a new file in the ledger.
@@ -274,15 +297,19 @@ func (r *ledgerReading) givePiece(ctx context.Context, p piece) error {
 		}
 		return nil
 	}
+	size := int64(toTheEnd)
+	if p.end().isOpen() {
+		size = p.end().Offset
+	}
 	reached := p.from
-	err := p.file.readLines(ctx, p.from, func(record *oatr.Record, at mark) error {
-		if reached.Lines == p.end().Lines {
+	err := p.file.readLinesUpTo(ctx, p.from, size, func(record *oatr.Record, at mark) error {
+		if at.Lines > p.end().Lines {
 			return oatr.SkipRest
 		}
 		reached = at
 		return r.give(p.file, record)
 	})
-	if err == nil && reached != p.end() {
+	if err == nil && !reached.isAt(p.end()) {
 		return fmt.Errorf("%s has changed: %w", p.file.path, ErrRotating)
 	}
 	return err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -84,10 +85,14 @@ func (s *survey) goneAtStart() uint64 {
 
 func (s *survey) content(unneeded uint64) *Content {
 	text := &joinedText{survey: s}
-	content := &Content{ReadCloser: text}
+	content := &Content{ReadCloser: text, Unread: s.unread()}
 	listed := map[*logFile]bool{}
 	add := func(f *logFile, from, to mark) {
-		part := textPart{file: f, offset: from.next(), size: to.Offset - from.next(), ending: "\n"}
+		part := textPart{file: f, offset: from.next(), ending: "\n", midLine: from.isOpen()}
+		if part.midLine {
+			part.offset = from.Offset
+		}
+		part.size = to.Offset - part.offset
 		if to.Lines == 0 {
 			part.size = toTheEnd
 			content.Size += max(f.stamp.Size-part.offset, 0)
@@ -106,6 +111,10 @@ func (s *survey) content(unneeded uint64) *Content {
 	for _, p := range s.pieces(unneeded) {
 		if p.file != nil {
 			add(p.file, p.from, p.end())
+			if p.runs[0].startsInLine(p.from) {
+				content.Notes = append(content.Notes, fmt.Sprintf("Record %d is the rest of line %d of %s, "+
+					"which was finished after its start had become a record.", p.runs[0].First, p.from.Lines, p.file.path))
+			}
 			continue
 		}
 		for _, r := range p.runs {
@@ -137,6 +146,24 @@ type textPart struct {
 	file         *logFile
 	offset, size int64
 	ending       string
+	// midLine says that it starts after a record that had no newline. If one has come since, it is that record's.
+	midLine bool
+}
+
+func (p textPart) open() (io.Reader, error) {
+	text, err := p.file.text(p.offset)
+	if err != nil {
+		return nil, err
+	}
+	text = io.LimitReader(text, p.size)
+	if p.midLine {
+		first, err := io.ReadAll(io.LimitReader(text, 1))
+		if err != nil {
+			return nil, err
+		}
+		text = io.MultiReader(bytes.NewReader(bytes.TrimPrefix(first, []byte("\n"))), text)
+	}
+	return io.MultiReader(text, strings.NewReader(p.ending)), nil
 }
 
 // A joinedText reads parts one after the other, so that only one file is being decompressed at a time.
@@ -163,11 +190,11 @@ func (t *joinedText) Read(p []byte) (int, error) {
 		}
 		part := t.parts[0]
 		t.parts = t.parts[1:]
-		text, err := part.file.text(part.offset)
+		text, err := part.open()
 		if err != nil {
 			return 0, err
 		}
-		t.current = io.MultiReader(io.LimitReader(text, part.size), strings.NewReader(part.ending))
+		t.current = text
 	}
 }
 

@@ -200,10 +200,7 @@ func (s *survey) checkForCopy() error {
 // recognise sets s.found.
 func (s *survey) recognise(ctx context.Context) error {
 	s.applyStamps()
-	digests := map[anchor.Hash]bool{}
-	for _, known := range s.ledger.Files {
-		digests[known.End.Digest] = true
-	}
+	ends := endsOf(s.ledger.Files)
 	lastRecords := map[uint64]uint64{}
 	for _, r := range s.ledger.Runs {
 		lastRecords[r.File] = r.Last
@@ -221,7 +218,7 @@ func (s *survey) recognise(ctx context.Context) error {
 			f.startsWith = map[anchor.Hash]bool{s.ledger.Files[len(s.ledger.Files)-1].End.Digest: true}
 		default:
 			nothingRotated = false
-			if err := f.examine(ctx, digests); err != nil {
+			if err := f.examine(ctx, ends); err != nil {
 				return err
 			}
 			if !s.forAudit && !f.live {
@@ -283,7 +280,28 @@ func (s *survey) sortOutRest() error {
 	return nil
 }
 
-// A piece is consecutive runs of one file, or of files that are gone.
+// unread says of each file that may be a missing one of the ledger's why it was not used. The likeliest is first.
+func (s *survey) unread() []string {
+	if len(s.found) == len(s.ledger.Files) {
+		return nil
+	}
+	var damaged, changed []string
+	for _, f := range slices.Backward(s.files) {
+		switch {
+		case f.bad != nil:
+			damaged = append(damaged, f.bad.Error())
+		case f.known == nil && f.ignored && f.end.Lines > 0:
+			changed = append(changed, f.path+" does not start with the lines of any file that was anchored")
+		}
+	}
+	missed := s.likelyMissed()
+	if missed == "" {
+		return slices.Concat(damaged, changed)
+	}
+	return slices.Concat(damaged, []string{missed}, changed)
+}
+
+// A piece is consecutive runs of one file, or of files that are gone. It ends at any record that had no newline.
 type piece struct {
 	runs []run
 	// file is nil if the runs are given as gaps. Otherwise they are its lines after from.
@@ -302,7 +320,7 @@ func (s *survey) pieces(unneeded uint64) []piece {
 		if r.Last <= unneeded {
 			file = nil
 		}
-		if len(pieces) == 0 || pieces[len(pieces)-1].file != file {
+		if len(pieces) == 0 || pieces[len(pieces)-1].file != file || reached[r.File].isOpen() {
 			pieces = append(pieces, piece{file: file, from: reached[r.File]})
 		}
 		last := &pieces[len(pieces)-1]
@@ -321,7 +339,7 @@ func (s *survey) tail() []*logFile {
 	var tail []*logFile
 	for _, known := range s.ledger.Files {
 		f := s.found[known.Serial]
-		if f != nil && inChain[known.Serial] && (f.live || f.unreadable || f.end.Lines > known.End.Lines) {
+		if f != nil && inChain[known.Serial] && (f.live || f.unreadable || f.end.Offset > known.End.Offset) {
 			tail = append(tail, f)
 		}
 	}

@@ -109,6 +109,8 @@ type Ending struct {
 	// SealMismatch is set if the chain does not end as its seal says. Read does not fail
 	// with it, because a chain that lacks anchored records is the graver thing to report.
 	SealMismatch *oatr.Fault
+	// LacksGaps says that a home's chain tells of a prune or an erasure, and has no file of gaps.
+	LacksGaps bool
 	// Rotation is set for a log that rotates.
 	Rotation *Rotation
 }

@@ -130,7 +130,7 @@ var alarmHints = map[string]string{
 	"erased":    hintNewSeries + ". If this install anchored a plain log, run init with --file again",
 	"truncated": hintNewSeries,
 	"rewritten": hintNewSeries,
-	"rotated": `. To go on under this id through every rotation, run "anchorlog init --rotated PATTERN", such as 'app.log.*'. ` +
+	"rotated": `. To go on under this id through every rotation, run "anchorlog init --rotated PATTERN", such as 'app.log?*'. ` +
 		`If the old file is gone, end the series with "anchorlog close --at-anchor", and start another with ` +
 		`"anchorlog init --rotated PATTERN --new-key". In a fleet, enrol the new id with --new-chain`,
 	"closed": `; start a new series with "anchorlog init --new-key", and keep both ids in the roster (in a fleet, enrol the new one). ` +
