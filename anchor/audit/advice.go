@@ -24,6 +24,7 @@ const (
 	adviceUntrustedLog      = "Check that the policy is the log's current one. If it is, tell the log's operator."
 	adviceStaleLog          = "Try again: a log renews its lookups every five minutes. " +
 		"If this stays, it has stalled or something replays old answers, so tell its operator."
+	adviceBeforePeriod   = "The evidence is from before the period, and says nothing of it. Ask for newer evidence."
 	adviceUnknownInstall = "The logs' answers verify under the policy, so check the id first, " +
 		"and then that the policy names the install's log. " +
 		`If both are right, the install has never run "anchorlog submit" or "anchorlog watch" against these logs.`
@@ -58,6 +59,8 @@ const (
 		"and the audit needs --fleet."
 	adviceUnreadFile        = "That need not be tampering: with the true file in a form that can be read, its records will pass."
 	adviceWithheldPrefix    = "If you are asking only about a later period, add --since."
+	adviceClone             = "If the machine is a clone, its pack has to name the original's id too, whose receipts date those records."
+	adviceExpiredSince      = "Ask for a new pack, or audit the home again, in five minutes: an idle log's time can be that far behind."
 	adviceDeclared          = "The organisation may have said this with a motive. Ask for other evidence of what happened."
 	adviceDeclaredBefore    = "Add --declared-before with the time at which the audit or the dispute was announced."
 	adviceGapUndated        = `If witnesses have been replaced, bring a history of the policy ("anchorlog policy succeed"), and audit online.`

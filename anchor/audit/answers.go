@@ -290,7 +290,10 @@ func (a *audit) anySeries(is func(*series) bool) bool { return slices.ContainsFu
 
 func (a *audit) reportStale(oldest *lookupResult) {
 	advice := adviceStaleLog
-	if oldest.fromEvidence() {
+	switch {
+	case oldest.fromEvidence() && oldest.asOf.Before(a.Since):
+		advice = adviceBeforePeriod
+	case oldest.fromEvidence():
 		advice = adviceStaleEvidence(oldest.asOf)
 	}
 	a.report.add(Finding{

@@ -153,6 +153,10 @@ func newAudit(ctx context.Context, ids []anchor.ID, opts Options) (*audit, error
 	// Witnesses round down to a second, so a receipt of that very second may be from inside the period.
 	a.Since = a.Since.Truncate(time.Second)
 	a.horizon = a.Since
+	// A lookup from before the period would excuse every record, and say nothing of the period.
+	if a.AsOf.Before(a.Since) {
+		a.AsOf = a.Since
+	}
 	a.provePin = newPinProver(ctx, opts)
 	policyHash := sha256.Sum256(opts.Policy.Source)
 	a.report = &Report{

@@ -16,6 +16,8 @@ import (
 // maxGapFindings is how many runs get a finding each, for one reason.
 const maxGapFindings = 20
 
+const doubtExpiredSince = "that they have expired, since one of the lookups is from before they would have"
+
 // A ruling is what is said of some records in a gap. Equal rulings on neighbours make one run.
 type ruling struct {
 	excuse string
@@ -86,9 +88,12 @@ func (j *gapJudge) rule(g *takenGap) {
 	}
 	whole := recordset.Set{g.Span}
 	isBefore := func(t time.Time) bool { return g.Last <= j.gaps.prefix && g.by.Before(t) }
-	hasExpired := func(retention *roster.Retention) bool {
-		return j.Since.IsZero() && isBefore(retention.Moment(j.report.AsOf, j.terms.DeclaredBefore))
+	expiredAsOf := func(asOf time.Time) func(*roster.Retention) bool {
+		return func(retention *roster.Retention) bool {
+			return j.Since.IsZero() && isBefore(retention.Moment(asOf, j.terms.DeclaredBefore))
+		}
 	}
+	hasExpired := expiredAsOf(j.report.AsOf)
 	takeExceptions := func(early bool, reason Reason) {
 		for _, retention := range j.terms.Retentions {
 			if hasExpired(retention) && !retention.MaybeReplacedSooner && retention.IsEarly(j.terms.DeclaredBefore) == early {
@@ -116,6 +121,10 @@ func (j *gapJudge) rule(g *takenGap) {
 	if slices.ContainsFunc(j.terms.Retentions, hasExpired) {
 		take(whole, ruling{reason: Untrusted, doubt: "whether they expired before their retention was replaced"})
 	}
+	// An idle log's lookup can be minutes older than an honest prune.
+	if slices.ContainsFunc(j.terms.Retentions, expiredAsOf(j.newestAsOf())) {
+		take(whole, ruling{reason: Untrusted, doubt: doubtExpiredSince})
+	}
 	for _, erasure := range j.terms.Erasures {
 		if len(open) > 0 && j.cannotTell(g, erasure) {
 			take(erasure.Records, ruling{reason: Untrusted, doubt: "whether their erasure was declared in advance"})
@@ -127,6 +136,10 @@ func (j *gapJudge) rule(g *takenGap) {
 	for _, run := range runs {
 		j.addRun(run)
 	}
+}
+
+func (j *gapJudge) newestAsOf() time.Time {
+	return slices.MaxFunc(j.report.Anchors, func(a, b Anchor) int { return a.AsOf.Compare(b.AsOf) }).AsOf
 }
 
 // existedBefore reports whether a gap's records are shown to be older than an erasure, which was then not declared in advance.
@@ -218,6 +231,9 @@ func (j *gapJudge) finding(run gapRun) Finding {
 		f.Advice = advicePartial(met)
 	case run.reason == Declared:
 		f.Detail, f.Advice = j.describeLateException(run, missing)
+	case run.doubt == doubtExpiredSince:
+		f.Detail = missing + ", and does not show " + run.doubt
+		f.Advice = adviceExpiredSince
 	case run.doubt != "":
 		f.Detail = missing + ", and does not show " + run.doubt
 		f.Advice = adviceExceptionUnproved
@@ -259,7 +275,7 @@ func (j *gapJudge) describeWithheld(run gapRun, missing string) (detail, advice 
 	case inPrefix && !j.Since.IsZero():
 		return missing + ", and does not show that this was before the period", adviceWithheld
 	case inPrefix && len(j.terms.Retentions) > 0:
-		return missing + ", and they had not expired under the fleet's retention", adviceWithheld + " " + adviceWithheldPrefix
+		return missing + ", and they had not expired under the fleet's retention", adviceWithheld + " " + adviceWithheldPrefix + " " + adviceClone
 	case inPrefix:
 		return missing + ", and nothing excuses that", adviceWithheld + " " + adviceWithheldPrefix
 	case run.by.Before(j.Since):

@@ -2,8 +2,10 @@ package install
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
@@ -45,6 +47,9 @@ func Open(home, state string) (*Install, error) {
 // reload returns a copy of the install with the settings and policy that are on disk now.
 func (in *Install) reload() (*Install, error) {
 	config, p, err := in.load()
+	if errors.Is(err, syscall.ENOTDIR) {
+		return nil, fmt.Errorf("%s is a file, such as a pack, and not an install's folder", in.home)
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, in.notInitialised(err)
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -81,9 +82,13 @@ func (e *export) printEdges(cmd *cobra.Command, r *audit.Report) {
 	if len(r.Gaps) > 0 && r.Gaps[0].First == 1 {
 		skipped = r.Gaps[0].Last
 	}
-	if skipped >= r.Records {
+	anchoredInPeriod := slices.ContainsFunc(r.Gaps, func(g audit.Gap) bool { return g.Excuse != audit.ExcusePeriod })
+	switch {
+	case r.Omitted == r.Records && anchoredInPeriod:
+		fmt.Fprintln(out, "\nThe pack shows no record: the home no longer has those of the period.")
+	case r.Omitted == r.Records:
 		fmt.Fprintln(out, "\nThe pack shows no record: none was anchored in the period.")
-	} else {
+	default:
 		shown := display.Count(r.Records-r.Omitted, "record")
 		fmt.Fprintf(out, "\nThe pack shows %s, from record %d to record %d.\n", shown, skipped+1, r.Records)
 	}
@@ -94,14 +99,20 @@ func (e *export) printEdges(cmd *cobra.Command, r *audit.Report) {
 	if until.IsZero() {
 		return
 	}
-	var latest time.Time
-	for _, a := range r.Anchors {
-		if a.Latest != nil && !a.Ended && a.AsOf.After(latest) {
-			latest = a.AsOf
-		}
+	anchors := slices.DeleteFunc(slices.Clone(r.Anchors), func(a audit.Anchor) bool { return a.Latest == nil || a.Ended })
+	if len(anchors) == 0 {
+		return
 	}
-	if latest.After(until) {
+	latest := slices.MaxFunc(anchors, func(a, b audit.Anchor) int { return a.AsOf.Compare(b.AsOf) })
+	if latest.AsOf.After(until) {
 		fmt.Fprintf(out, "  End: the first lookup from --until on is as of %s, which is %s later. All that was anchored by then is shown.\n",
-			display.Time(latest), latest.Sub(until).Round(time.Second))
+			display.Time(latest.AsOf), latest.AsOf.Sub(until).Round(time.Second))
+	}
+	endsSooner := func(a audit.Anchor) bool {
+		return a.Install != latest.Install && a.AsOf.Before(latest.AsOf) && a.Latest.Records < latest.Latest.Records
+	}
+	if slices.ContainsFunc(anchors, endsSooner) {
+		fmt.Fprintf(out, "  That lookup is of the key %s, and another key's would end the pack sooner. If this key came after the period,\n"+
+			"  and the auditor does not ask for it, name only the earlier keys with --install.\n", latest.Install)
 	}
 }

@@ -60,12 +60,14 @@ func printPruned(w io.Writer, r *drop.Result, before time.Time) {
 // dropFlags belong to prune and erase.
 type dropFlags struct {
 	installFlags
-	dryRun bool
+	formerIDs []string
+	dryRun    bool
 }
 
 func (f *dropFlags) add(cmd *cobra.Command) {
 	f.Add(cmd)
 	f.addRetry(cmd)
+	cmd.Flags().StringSliceVar(&f.formerIDs, "install", nil, "the `ID` of an earlier key whose state is lost, so that it can still be audited")
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "say what would go, and change nothing")
 }
 
@@ -75,8 +77,14 @@ func (f *dropFlags) run(cmd *cobra.Command, do func(drop.Options) (*drop.Result,
 	if err != nil {
 		return err
 	}
+	formerIDs, err := parseInstallIDs(cmd, f.formerIDs)
+	if err != nil {
+		return err
+	}
 	progress, finish := cli.NewProgress("reading the chain")
-	result, err := do(drop.Options{State: f.state, Client: clientOptions, RetryFor: f.retryFor, DryRun: f.dryRun, Progress: progress})
+	result, err := do(drop.Options{
+		State: f.state, Client: clientOptions, RetryFor: f.retryFor, FormerIDs: formerIDs, DryRun: f.dryRun, Progress: progress,
+	})
 	finish()
 
 	finding := installFinding(err)

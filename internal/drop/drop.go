@@ -31,6 +31,8 @@ type Options struct {
 	Client client.Options
 	// RetryFor is how long to keep trying to anchor the event while the log is away or busy.
 	RetryFor time.Duration
+	// FormerIDs are those of earlier keys that the state folder does not know.
+	FormerIDs []anchor.ID
 	// DryRun works out the result, and changes nothing.
 	DryRun bool
 	// Progress, if set, is told how many of the chain's bytes have been read.

@@ -3,6 +3,7 @@ package drop
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
@@ -20,7 +21,7 @@ type series struct {
 // ids returns those of all the chain's keys.
 func (j *job) ids() ([]anchor.ID, error) {
 	retired, err := j.install.RetiredIDs()
-	return append(retired, j.install.ID()), err
+	return slices.Concat(j.FormerIDs, retired, []anchor.ID{j.install.ID()}), err
 }
 
 // findSeries asks every log about every key, and returns the series that have records.

@@ -81,8 +81,8 @@ func (a *fleetAudit) claimsOn(ctx context.Context, c *chainAudit, inFleetPack bo
 	}
 	for _, claim := range claims {
 		for i, s := range claim.owed {
-			if a.mayHaveExpired(s.RecordsBy, oldest(asOfTimes)) {
-				claim.owed[i].Unread = errors.New("they have expired only if a retention was replaced as late as its receipt says")
+			if a.mayHaveExpired(s.RecordsBy, asOfTimes) {
+				claim.owed[i].Unread = errMayHaveExpired
 			}
 		}
 		claim.owed = slices.DeleteFunc(claim.owed, func(s roster.SeriesFacts) bool {
@@ -151,10 +151,16 @@ func (a *fleetAudit) excuseByAge(anchoredBy, asOf time.Time) (*roster.Retention,
 	return notEarly, notEarly != nil
 }
 
-// mayHaveExpired reports whether such records have expired under a retention whose end is in doubt.
-func (a *fleetAudit) mayHaveExpired(anchoredBy, asOf time.Time) bool {
-	return !anchoredBy.IsZero() && a.opts.Audit.Since.IsZero() && slices.ContainsFunc(a.roster.Retentions, func(r *roster.Retention) bool {
-		return r.MaybeReplacedSooner && anchoredBy.Before(r.Moment(asOf, a.DeclaredBefore))
+var errMayHaveExpired = errors.New("they have expired only by the newest lookup, or if a retention ended as late as its receipt says")
+
+// mayHaveExpired reports whether such records have expired under some retention, if every doubt is settled in their favour.
+func (a *fleetAudit) mayHaveExpired(anchoredBy time.Time, asOfTimes []time.Time) bool {
+	if anchoredBy.IsZero() || !a.opts.Audit.Since.IsZero() {
+		return false
+	}
+	newest := slices.MaxFunc(asOfTimes, time.Time.Compare)
+	return slices.ContainsFunc(a.roster.Retentions, func(r *roster.Retention) bool {
+		return anchoredBy.Before(r.Moment(newest, a.DeclaredBefore))
 	})
 }
 

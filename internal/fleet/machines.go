@@ -57,6 +57,8 @@ func AuditMachines(ctx context.Context, req Request, opts Options) (*Result, err
 	if err != nil {
 		return nil, err
 	}
+	// The machines' lookups have to reach the period, even those of a machine that hands nothing over.
+	opts.Audit.AsOf = latest(opts.Audit.AsOf, opts.Audit.Since)
 	a := &fleetAudit{Request: req, opts: opts, chains: map[*roster.Chain]*chainAudit{}}
 	a.result = &Result{
 		Findings: []Finding{}, Notes: []string{}, Machines: []*Machine{}, Fleets: append([]*OwnChain{}, proof.Chains...),

@@ -51,7 +51,29 @@ func (s suite) doubtfulGapCases() {
 		expect: verdict{holds},
 	})
 
+	f = newFleet(enrol(ana, laptop), retain(200)).anaAnchors().epoch()
+	idle := newLog(secondOrigin).epoch(450)
+	s.addFleet("retention-idle-log", "10.5", filesCase{
+		about:  "The records have expired by one log's time. The other log is idle, and its lookup is from before that.",
+		policy: twoLogsPolicy,
+		input:  handOver(f.pack().withAnchors(idle, firstFleet), f.anaPackWithout(gap{1, 4}).withAnchors(idle, ana)),
+		given:  declaredBefore(700),
+		expect: verdict{fails(finding("untrusted", 1, 4))},
+	})
+
 	f = usualFleet().epoch()
+	s.addFleet("period-after-lookups", "10.3 period-fresh", filesCase{
+		about:  "The period starts after the lookups, so that it would excuse every record.",
+		input:  f.anaWithout(gap{1, 4}),
+		given:  since(epochTime + 1),
+		expect: verdict{fails("stale")},
+	})
+	s.addFleet("period-after-spare-lookups", "10.3 period-fresh", filesCase{
+		about:  "The same, and nothing is handed over.",
+		input:  f.onlySpares(f.log.receipt(2)),
+		given:  since(epochTime + 1),
+		expect: verdict{fails("stale")},
+	})
 	s.addFleet("all-old-no-quorum", "10.7", filesCase{
 		about:  "The spare receipt misses today's quorum.",
 		input:  f.onlySpares(f.log.receipt(2, witness("a", 300))),

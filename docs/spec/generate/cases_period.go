@@ -35,10 +35,16 @@ func (s suite) periodsThatHold(mainLog *log, six []string) {
 		},
 	})
 	s.addPack("period-without-records", "10.5", filesCase{
-		about:  "Every record is older than the period, as the lookup alone shows. The pack has no chain and no receipts.",
+		about:  "Every record is older than the period, so the pack has no chain.",
+		input:  good.withGaps(six, gap{1, 6}),
+		given:  since(500),
+		expect: verdict{holds, allSixMatch, omitted(6, beforePeriod(1, 6, 390))},
+	})
+	s.addPack("period-after-lookup", "10.3 period-fresh", filesCase{
+		about:  "The lookup alone dates every record before the period, but is itself from before the period.",
 		input:  good.withGaps(six, gap{1, 6}).withReceipts(),
 		given:  since(601),
-		expect: verdict{holds, allSixMatch, omitted(6, beforePeriod(1, 6, 600))},
+		expect: verdict{fails("stale"), omitted(6, beforePeriod(1, 6, 600))},
 	})
 
 	then := newLog(origin).anchor(agent, six[:2], 150).anchor(agent, six[:4], 300).epoch(350)

@@ -80,6 +80,7 @@ import { findingOf } from './verdict.js';
  * @property {(Answer & {latest: Latest})[]} series the lookups that verified and have a statement
  * @property {boolean} allVerified whether each id has a verified lookup from each log
  * @property {number} oldest the oldest as-of time of those that verified, or Infinity
+ * @property {number} newest the newest, or -Infinity
  */
 
 /**
@@ -161,6 +162,8 @@ function missingLookup(id, origin, ids, installs) {
 export async function verifyLookups({ policy, ids, now, asOf, since }, find, installs, renew) {
   const report = emptyReport();
   if (since !== null) report.since = formatTime(since);
+  // A lookup from before the period would excuse every record, and say nothing of the period.
+  const demanded = Math.max(asOf, since ?? asOf);
   /** @type {Answer[]} */
   const answers = [];
   for (const id of ids) {
@@ -174,21 +177,22 @@ export async function verifyLookups({ policy, ids, now, asOf, since }, find, ins
       } else if (answer instanceof Failure) {
         report.findings.push(findingOf(answer, `The lookup for ${describeSeries(id, origin)}`));
       } else {
-        answers.push(renew && answer.asOf < asOf ? await renew(answer) : answer);
+        answers.push(renew && answer.asOf < demanded ? await renew(answer) : answer);
       }
     }
   }
   const allVerified = report.findings.length === 0;
 
   const oldest = answers.reduce((time, answer) => Math.min(time, answer.asOf), Infinity);
+  const newest = answers.reduce((time, answer) => Math.max(time, answer.asOf), -Infinity);
   if (allVerified) report.asOf = formatTime(oldest);
-  if (oldest < asOf) {
-    const detail = `The evidence speaks only up to ${formatTime(oldest)}, and you asked for ${formatTime(asOf)} or later.`;
+  if (oldest < demanded) {
+    const detail = `The evidence speaks only up to ${formatTime(oldest)}, and you asked for ${formatTime(demanded)} or later.`;
     report.findings.push({ reason: 'stale', detail });
   }
   report.anchors = answers.map(anchorOf);
   const series = answers.flatMap(({ latest, ...answer }) => (latest ? [{ ...answer, latest }] : []));
-  return { report, series, allVerified, oldest };
+  return { report, series, allVerified, oldest, newest };
 }
 
 /**
@@ -209,7 +213,7 @@ export function openSeries(allSeries) {
  * @param {VerifiedLookups} verified
  * @returns {CheckedLookups}
  */
-export function concludeLookups(ids, { report, series, allVerified, oldest }) {
+export function concludeLookups(ids, { report, series, allVerified, oldest, newest }) {
   const current = report.findings.length === 0;
   const unused = ids.filter((id) => !series.some((answer) => answer.id === id));
   if (current && series.length === 0) {
@@ -226,7 +230,7 @@ export function concludeLookups(ids, { report, series, allVerified, oldest }) {
 
   report.closed = allVerified && series.length > 0 && openSeries(series).length === 0;
   report.anchored = series.reduce((most, { latest }) => Math.max(most, latest.seq), 0);
-  return { report, series, current, allVerified, oldest, unused };
+  return { report, series, current, allVerified, oldest, newest, unused };
 }
 
 /**

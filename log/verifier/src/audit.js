@@ -236,13 +236,13 @@ function refuseUnanchoredGap({ gaps }, anchored) {
  */
 function judgeGaps({ pack, reader, lookups, allSeries, options: { since }, changes }, shared) {
   const { retentions = [], declaredBefore = null } = changes;
-  const { report, allVerified, oldest } = lookups;
+  const { report, allVerified } = lookups;
   const gaps = pack.gaps.slice(0, reader.gapsTaken).filter(({ last }) => last <= report.anchored);
   if (gaps.length === 0 || !allVerified || !allSeries.every(holds)) {
     reportUnjudged(report, gaps);
     return [];
   }
-  const grounds = { ...shared, since, packStart: pack.start, retentions: withMoments(retentions, oldest, declaredBefore) };
+  const grounds = { ...shared, since, packStart: pack.start, retentions: withMoments(retentions, lookups, declaredBefore) };
   const runs = runsOf(gaps, allSeries, reader.roots, grounds);
   reportRuns(report, runs);
   return runs;

@@ -287,7 +287,7 @@ export async function demandChain(chain, roster, spares, options) {
     return { id, origin, seq: latest.seq, isOpen: open.includes(answer), shortenedTo: allLost ? 0 : null, first: null };
   });
   const demanded = lookups.series.filter((_, i) => series[i].seq > 0 && series[i].shortenedTo === null);
-  const retentions = withMoments(roster.retentions, lookups.oldest, options.declaredBefore);
+  const retentions = withMoments(roster.retentions, lookups, options.declaredBefore);
   const runs = await Promise.all(demanded.map((answer) => runOfSeries(answer, retentions, spares, options)));
   for (const id of keys.keys()) {
     const ofKey = runs.filter((run) => run.id === id);

@@ -217,16 +217,6 @@ async function judgeReceiptAsAsked(file, policy, { installs, since, asOf, maxLag
 }
 
 /**
- * Warns of a period that the evidence does not reach, since no record has to be shown for it.
- * @param {string | undefined} since
- * @param {string | undefined} asOf
- */
-export function notesOnPeriod(since, asOf) {
-  if (!since || !asOf || Date.parse(since) <= Date.parse(asOf)) return [];
-  return [`"Since" is later than ${asOf}, up to which the evidence speaks. So this says nothing of any record in your period.`];
-}
-
-/**
  * @param {File} file
  * @param {Kind} kind
  * @param {Policy} policy
@@ -246,7 +236,6 @@ async function judge(file, kind, policy, typed, now, progress) {
     report = await auditDisclosure(await readBlob(file), options);
   }
   if (options.timeMember) report.timeMember = options.timeMember;
-  report.notes.push(...notesOnPeriod(report.since, report.asOf));
   // The empty verdict only puts its members first in the saved report.
   return { ...verdict([]), ...report, ...verdict(report.findings) };
 }

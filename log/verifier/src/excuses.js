@@ -23,7 +23,7 @@ export const rows = {
  * @typedef {object} Grounds
  * @property {number | null} since
  * @property {number | null} packStart
- * @property {{entry: Retention, moment: number}[]} retentions the oldest first
+ * @property {{entry: Retention, moment: number, latestMoment: number}[]} retentions the oldest first
  * @property {{entry: Erasure, upTo: number}[]} erasures the oldest first, each with the last record for which it counts
  * @property {Series[]} covering those whose marks can cover a gap: in a fleet, those of all the audits of the pack
  */
@@ -45,14 +45,16 @@ export const rows = {
 
 /**
  * Gives each retention its moment: the records that existed before then have expired under it.
+ * Its latest moment goes by the newest lookup, since an idle log's can be minutes older than an honest prune.
  * @param {Retention[]} entries the oldest first
- * @param {number} asOf
+ * @param {{oldest: number, newest: number}} lookups their as-of times
  * @param {number | null} declaredBefore
  */
-export function withMoments(entries, asOf, declaredBefore) {
+export function withMoments(entries, { oldest, newest }, declaredBefore) {
   return entries.map((entry) => {
     const replaced = entry.next?.anchoring?.time ?? Infinity;
-    return { entry, moment: Math.min(asOf, declaredBefore ?? Infinity, replaced) - entry.seconds };
+    const end = Math.min(declaredBefore ?? Infinity, replaced);
+    return { entry, moment: Math.min(oldest, end) - entry.seconds, latestMoment: Math.min(newest, end) - entry.seconds };
   });
 }
 
@@ -71,7 +73,8 @@ function ruleOnAge(time, { since, packStart, retentions }) {
   if (early) return { row: rows.expired, entry: early };
   if (packStart !== null && time < packStart) return { row: rows.beforePack, entry: null };
   if (counted.length > 0) return { row: rows.expiredNotEarly, entry: counted[0] };
-  return { row: expiredUnder.length > 0 ? rows.inDoubt : rows.withheld, entry: null };
+  const mayHaveExpired = since === null && retentions.some(({ latestMoment }) => time < latestMoment);
+  return { row: mayHaveExpired ? rows.inDoubt : rows.withheld, entry: null };
 }
 
 /**

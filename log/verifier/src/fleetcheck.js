@@ -9,7 +9,7 @@
 /** @import { Verdict } from './verdict.js' */
 import { checkBrowser } from './browser.js';
 import { toHex } from './bytes.js';
-import { explain, kindOf, notesOnPeriod, openPolicy, parseAsOf, parseIDs, parseOptionalTime, parseOptions, withAdvice } from './check.js';
+import { explain, kindOf, openPolicy, parseAsOf, parseIDs, parseOptionalTime, parseOptions, withAdvice } from './check.js';
 import { Refusal, orRefusal, refuseUnless } from './errors.js';
 import { auditFleet } from './fleet.js';
 import { describeHistory } from './historyshow.js';
@@ -130,7 +130,7 @@ export async function checkFleet(files, policyBytes, typed, now, progress) {
       ...report,
       since,
       findings: report.findings.map(withAdvice),
-      notes: [...policyWarnings(policy), ...notes, ...notesOnPeriod(since, report.fleets.at(-1)?.asOf), ...(isAhead ? [aheadNote] : [])],
+      notes: [...policyWarnings(policy), ...notes, ...(isAhead ? [aheadNote] : [])],
       policySha256: toHex(sha256(policyBytes)),
       history: describeHistory(policy),
       checkedAt: formatTime(Math.floor(now)),

@@ -134,7 +134,7 @@ export const causes = {
     meaning: 'Some records that were registered are left out of what was handed over, and nothing excuses that.',
     advice:
       'Ask the owner for the records that are left out. If they are older than the period that you ask about, enter its start under ' +
-      '"Since". An erasure or a retention counts only in the check of a whole fleet.',
+      '"Since". An erasure or a retention counts only in the check of a whole fleet. The pack of a clone has to name its original too.',
   },
   'gap-in-doubt': {
     meaning: 'Some records are left out of what was handed over, and its proofs do not settle whether that is excused.',
