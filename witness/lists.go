@@ -1,6 +1,7 @@
 package witness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -31,6 +32,15 @@ func isURL(list string) bool {
 	return strings.HasPrefix(list, "https://") || strings.HasPrefix(list, "http://")
 }
 
+// LogLists are lists of logs in the witness network's format, logs/v0. A log that is new to the witness is
+// added for good, and is not replayed. No list changes or drops a log; the policy overrides them.
+type LogLists struct {
+	// Sources are paths or URLs.
+	Sources []string
+	// Interval is how often Run reads them again, by default an hour.
+	Interval time.Duration
+}
+
 // checkLists finds a mistyped path or URL at the start. It fetches nothing, since a
 // witness must start even while the server of a list is away.
 func checkLists(lists []string) error {
@@ -59,8 +69,8 @@ func withoutPassword(list string) string {
 // followLists adds the new logs of each list, again and again until ctx ends.
 func (w *Witness) followLists(ctx context.Context) {
 	for {
-		wait := w.cfg.LogListInterval
-		for _, list := range w.cfg.LogLists {
+		wait := cmp.Or(max(w.cfg.LogLists.Interval, 0), defaultListInterval)
+		for _, list := range w.cfg.LogLists.Sources {
 			err := w.followList(ctx, list)
 			if err != nil && ctx.Err() == nil {
 				w.logger.Error("cannot use a list of logs; those that the witness has stay", "list", withoutPassword(list), "cause", err)

@@ -121,8 +121,7 @@ func TestLongList(t *testing.T) {
 	}))
 	defer server.Close()
 	r := newRig(t)
-	r.cfg.LogLists = []string{server.URL}
-	r.cfg.LogListInterval = 50 * time.Millisecond
+	r.cfg.LogLists = &LogLists{Sources: []string{server.URL}, Interval: 50 * time.Millisecond}
 	start := time.Now()
 	stop := r.running()
 	r.await("the logs are added", func() bool { return testutil.ToFloat64(r.w.metrics.logs) == float64(*listedLogs+1) })

@@ -44,7 +44,7 @@ func (w *Witness) SetPolicy(p *policy.Policy) error {
 
 // checkLogs refuses the logs of a policy if the witness could not start with them.
 func (w *Witness) checkLogs(logs []*policy.Log) error {
-	if len(logs)+len(w.cfg.LogLists) == 0 {
+	if len(logs)+len(w.cfg.LogLists.Sources) == 0 {
 		return errors.New("a witness needs a policy with at least one log line, or a list of logs")
 	}
 	if !w.cfg.Replay {

@@ -47,11 +47,8 @@ type Config struct {
 	Replay bool
 	// Keep makes a replaying witness store the leaves before it cosigns, and serve them as tiles.
 	Keep bool
-	// LogLists are the paths or URLs of lists in the witness network's format, logs/v0. Run reads them
-	// at once and every LogListInterval, by default an hour. A log that is new to the witness is
-	// added for good, and is not replayed. No list changes or drops a log; the policy overrides them.
-	LogLists        []string
-	LogListInterval time.Duration
+	// LogLists, unless nil, name further logs to cosign for.
+	LogLists *LogLists
 	// HTTP fetches leaves and lists. It, Logger and Metrics may be nil.
 	HTTP    *http.Client
 	Logger  *slog.Logger
@@ -83,14 +80,14 @@ type Witness struct {
 // of that state is missing or damaged: a witness that forgets can cosign a fork.
 func Open(dir string, cfg Config) (*Witness, error) {
 	cfg.Policy = cmp.Or(cfg.Policy, &policy.Policy{})
-	cfg.LogListInterval = cmp.Or(max(cfg.LogListInterval, 0), defaultListInterval)
-	if cfg.Signer == nil || len(cfg.Policy.Today().Logs)+len(cfg.LogLists) == 0 {
+	cfg.LogLists = cmp.Or(cfg.LogLists, &LogLists{})
+	if cfg.Signer == nil || len(cfg.Policy.Today().Logs)+len(cfg.LogLists.Sources) == 0 {
 		return nil, errors.New("a witness needs a signer, and a policy with at least one log line or a list of logs")
 	}
 	if cfg.Keep && !cfg.Replay {
 		return nil, errors.New("only a replaying witness can keep leaves")
 	}
-	if err := checkLists(cfg.LogLists); err != nil {
+	if err := checkLists(cfg.LogLists.Sources); err != nil {
 		return nil, err
 	}
 	// Make sure that this is a witness's folder first, since the lock would leave a file in a wrong one.

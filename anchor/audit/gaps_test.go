@@ -325,7 +325,7 @@ func TestExceptions(t *testing.T) {
 }
 
 // installed gives a chain the state from which a pack takes its shortcut and its kept lookups.
-func (o *owner) installed(t testing.TB, dir string) statedir.Dir {
+func (o *owner) installed(dir string) statedir.Dir {
 	state := statedir.Of(dir, "")
 	check(os.MkdirAll(state.Path, 0o700))
 	end := source.Bookmark{Offset: int64(len(o.chain()) - 1), Head: o.head()}
@@ -338,7 +338,7 @@ func TestAPeriodCostsWhatItHolds(t *testing.T) {
 	l, o, at := daily(1000, 3)
 	// That these records are never read shows in their being damaged.
 	home := o.homeWith(t, strings.Replace(o.chain(), "event 20", "EVENT 20", 1))
-	state := o.installed(t, home)
+	o.installed(home)
 	for _, first := range []int{999, 1001, 343} {
 		opts := since(options(l), at(first))
 		l.requests = 0
@@ -354,7 +354,7 @@ func TestAPeriodCostsWhatItHolds(t *testing.T) {
 
 	// A wrong position costs a whole reading, and no more.
 	home = o.home(t)
-	state = o.installed(t, home)
+	state := o.installed(home)
 	frontier := state.ReadFrontier()
 	frontier.Records--
 	check(state.WriteFrontier(frontier))
@@ -375,7 +375,7 @@ func TestAPeriodEndsAtAKeptLookup(t *testing.T) {
 	l.now = time.Now()
 	l.accept(o.line("today"))
 	home := files{oatr.ChainFile: o.chain()}.folder(t)
-	state := o.installed(t, home)
+	state := o.installed(home)
 	for n, lookup := range kept {
 		check(state.KeepLookup(lookup, l.origin, start.Add(time.Duration(n)*day)))
 	}

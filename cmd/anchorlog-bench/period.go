@@ -165,7 +165,8 @@ func (b *bench) packAndAuditDay(trail *longTrail) error {
 	if _, err := b.runAnchorlog("", "pack", trail.home, "--since", since, "-o", pack); err != nil {
 		return err
 	}
-	_, err := b.runAnchorlog("", "audit", pack, "--since", since, "--offline", "--policy", trail.dev.policyPath, "--install", trail.id.String())
+	_, err := b.runAnchorlog("", "audit", pack, "--since", since, "--offline",
+		"--policy", trail.dev.policyPath, "--install", trail.id.String())
 	if err != nil {
 		return err
 	}

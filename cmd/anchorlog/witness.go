@@ -143,7 +143,8 @@ No later list changes or drops it.`,
 		if *listInterval < time.Second {
 			return cli.Usagef(cmd, "--log-list-interval must be at least 1s")
 		}
-		cfg := witness.Config{Replay: *replay, Keep: *keep, LogLists: *lists, LogListInterval: *listInterval, Metrics: server.Metrics}
+		cfg := witness.Config{Replay: *replay, Keep: *keep, Metrics: server.Metrics}
+		cfg.LogLists = &witness.LogLists{Sources: *lists, Interval: *listInterval}
 		cfg.Logger, err = server.Logger(cmd)
 		if err != nil {
 			return err

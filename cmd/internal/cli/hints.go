@@ -15,16 +15,17 @@ import (
 
 // hints follow the library's own words, so each starts with the punctuation that joins it to them.
 var hints = map[remedy.Kind]string{
-	remedy.HomeMissing:        `; check the path, or run "anchorlog init" on it`,
-	remedy.HomeIsFile:         `; to anchor a plain log, name a new folder and give the log with --file`,
-	remedy.NotInitialised:     `; run "anchorlog init" on it, which keeps any key that is there, or give the --state that init was given`,
-	remedy.StateShared:        `; give each home its own --state`,
-	remedy.DamagedConfig:      `; delete this file and run "anchorlog init" with the same flags as before, which keeps the key`,
-	remedy.LostKey:            `; restore it from a backup, or start a new series with "anchorlog init --new-key", and enrol its id`,
-	remedy.OtherKey:           `; run "anchorlog init" again to go on with that key`,
-	remedy.WrongSavedPolicy:   `; run "anchorlog init" again with the right policy`,
-	remedy.PolicyWithoutLog:   `; add the line that "anchorlog log init" printed`,
-	remedy.PolicyDropsHistory: `; keep that log's line in it, give a history ("anchorlog policy succeed"), or start a new series with --new-key`,
+	remedy.HomeMissing:      `; check the path, or run "anchorlog init" on it`,
+	remedy.HomeIsFile:       `; to anchor a plain log, name a new folder and give the log with --file`,
+	remedy.NotInitialised:   `; run "anchorlog init" on it, which keeps any key that is there, or give the --state that init was given`,
+	remedy.StateShared:      `; give each home its own --state`,
+	remedy.DamagedConfig:    `; delete this file and run "anchorlog init" with the same flags as before, which keeps the key`,
+	remedy.LostKey:          `; restore it from a backup, or start a new series with "anchorlog init --new-key", and enrol its id`,
+	remedy.OtherKey:         `; run "anchorlog init" again to go on with that key`,
+	remedy.WrongSavedPolicy: `; run "anchorlog init" again with the right policy`,
+	remedy.PolicyWithoutLog: `; add the line that "anchorlog log init" printed`,
+	remedy.PolicyDropsHistory: `; keep that log's line in it, give a history ("anchorlog policy succeed"), ` +
+		`or start a new series with --new-key`,
 
 	remedy.PlainLogNotDropped: `; let its files rotate and delete the old ones, or show only a period with "anchorlog pack --since"`,
 	remedy.OtherRecorder: `; "anchorlog pack --since" shows only a period of any home. If only anchorlog records here, ` +
@@ -63,14 +64,15 @@ var hints = map[remedy.Kind]string{
 	remedy.DamagedSettings:      `; restore it from a backup, and use "log move" to change a log's storage`,
 	remedy.UnverifiedCheckpoint: `; check the policy, or use "log restore"`,
 	remedy.DamagedLeaf:          `; run "log check"`,
-	remedy.LostHistory:          `; "log restore" brings it up to date from a monitor's mirror or a keeping witness, or a database from its bucket`,
-	remedy.SilentWitness:        `; wait for it, or give it up with --without NAME`,
-	remedy.LostRows:             ` with "log restore"`,
-	remedy.LostBucket:           ` or, if the bucket was lost, see "log restore --help"`,
-	remedy.LostDatabase:         ` or, if the database was lost, rebuild it with "log restore"`,
-	remedy.SecondHistory:        `; see "log restore --help"`,
-	remedy.DevLogInUse:          `; stop the other "anchorlog dev", or use another folder`,
-	remedy.LostWitnessState:     `, or retire the key and run "anchorlog witness init" on a new folder`,
+	remedy.LostHistory: `; "log restore" brings it up to date from a monitor's mirror or a keeping witness, ` +
+		`or a database from its bucket`,
+	remedy.SilentWitness:    `; wait for it, or give it up with --without NAME`,
+	remedy.LostRows:         ` with "log restore"`,
+	remedy.LostBucket:       ` or, if the bucket was lost, see "log restore --help"`,
+	remedy.LostDatabase:     ` or, if the database was lost, rebuild it with "log restore"`,
+	remedy.SecondHistory:    `; see "log restore --help"`,
+	remedy.DevLogInUse:      `; stop the other "anchorlog dev", or use another folder`,
+	remedy.LostWitnessState: `, or retire the key and run "anchorlog witness init" on a new folder`,
 }
 
 // Explain returns an error's text, with the hint for each part of it that has one.

@@ -106,7 +106,8 @@ func OpenFolder(root string) (*Pack, error) {
 }
 
 func (p *Pack) noteIfExtra(name string) {
-	ofFormat := slices.Contains([]string{ManifestFile, AnchorsFolder, oatr.ChainFile, oatr.SealFile, FleetLookupsFile, FleetReceiptsFile}, name)
+	formatNames := []string{ManifestFile, AnchorsFolder, oatr.ChainFile, oatr.SealFile, FleetLookupsFile, FleetReceiptsFile}
+	ofFormat := slices.Contains(formatNames, name)
 	if !ofFormat && !IsClutter(name) {
 		p.Extras = append(p.Extras, name)
 	}
