@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 )
 
 // This file has the text of every Finding.Advice. A finding's detail is written where it is found.
@@ -23,6 +24,7 @@ const (
 	adviceUntrustedLog      = "Check that the policy is the log's current one. If it is, tell the log's operator."
 	adviceStaleLog          = "Try again: a log renews its lookups every five minutes. " +
 		"If this stays, it has stalled or something replays old answers, so tell its operator."
+	adviceBeforePeriod   = "The evidence is from before the period, and says nothing of it. Ask for newer evidence."
 	adviceUnknownInstall = "The logs' answers verify under the policy, so check the id first, " +
 		"and then that the policy names the install's log. " +
 		`If both are right, the install has never run "anchorlog submit" or "anchorlog watch" against these logs.`
@@ -40,6 +42,8 @@ const (
 		"the install's folder, which stands for them all. Otherwise keep it as it is, and ask its owner for the anchored lines."
 	adviceEarlyCopy = "A copy that was taken while the install went on anchoring looks like this too; " +
 		`"anchorlog pack" makes one that does not.`
+	adviceGapsFile = "Ask the owner for a pack, or for the " + gap.File + " that goes with this chain. " +
+		"It is read only beside a file named " + oatr.ChainFile + " or " + oatr.ChainFile + ".gz, and never with stdin."
 	adviceDamaged = "Tools damage files in this way, so it need not be tampering, but it may hide some. " +
 		"Get the original, best as a pack, and audit again."
 )
@@ -53,7 +57,10 @@ const (
 	adviceLatestInGap = `Ask for a pack that "anchorlog pack" made with all of the chain's ids, or for the records in that gap.`
 	adviceWithheld    = "Ask the owner for those records. If they were erased or have expired, the owner's fleet has to declare that, " +
 		"and the audit needs --fleet."
+	adviceUnreadFile        = "That need not be tampering: with the true file in a form that can be read, its records will pass."
 	adviceWithheldPrefix    = "If you are asking only about a later period, add --since."
+	adviceClone             = "If the machine is a clone, its pack has to name the original's id too, whose receipts date those records."
+	adviceExpiredSince      = "Ask for a new pack, or audit the home again, in five minutes: an idle log's time can be that far behind."
 	adviceDeclared          = "The organisation may have said this with a motive. Ask for other evidence of what happened."
 	adviceDeclaredBefore    = "Add --declared-before with the time at which the audit or the dispute was announced."
 	adviceGapUndated        = `If witnesses have been replaced, bring a history of the policy ("anchorlog policy succeed"), and audit online.`

@@ -47,6 +47,9 @@ type lookupResult struct {
 	asOf   time.Time
 	err    error
 
+	// archiveErr is why a log that has ended gave no answer, if the install's kept lookup stands in for one.
+	archiveErr error
+
 	// shortening is set if a declared loss applies. answer then has the statement that stands in for the latest.
 	shortening *shortening
 }
@@ -91,6 +94,7 @@ func (a *audit) lookUp(ctx context.Context) error {
 func (a *audit) lookupsForChain(ctx context.Context) ([]*lookupResult, error) {
 	if !a.evidence.CarriesLookups() {
 		results := a.askLogs(ctx)
+		a.useKeptFinalLookups(results)
 		return results, a.useKeptLookups(results)
 	}
 	results, err := a.readCarriedLookups(a.evidence.Pack())
@@ -286,7 +290,10 @@ func (a *audit) anySeries(is func(*series) bool) bool { return slices.ContainsFu
 
 func (a *audit) reportStale(oldest *lookupResult) {
 	advice := adviceStaleLog
-	if oldest.fromEvidence() {
+	switch {
+	case oldest.fromEvidence() && oldest.asOf.Before(a.Since):
+		advice = adviceBeforePeriod
+	case oldest.fromEvidence():
 		advice = adviceStaleEvidence(oldest.asOf)
 	}
 	a.report.add(Finding{

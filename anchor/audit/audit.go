@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/x509"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -54,6 +55,11 @@ type Options struct {
 	AcceptBreaks []uint64
 	// Plain checks no links. Without it they are checked if any record has one.
 	Plain bool
+	// TSARoots, unless empty, are the roots of the time-stamping authorities that the auditor trusts.
+	// The audit then demands a notary's time of the records, and gives it in Report.Notary.
+	TSARoots []*x509.Certificate
+	// NoStamps leaves time stamps out of a disclosure. The first release refuses one that has any.
+	NoStamps bool
 	// Fleet is for anchorlog's own audit of a fleet, and is nil for any other caller.
 	Fleet *roster.Terms
 
@@ -116,6 +122,8 @@ type audit struct {
 	series []*series
 	// provePin gives a receipt from the evidence the proof that an earlier policy counts for it, if the log can be asked.
 	provePin func(*anchor.Receipt)
+	// exports says that the run is the owner's, who makes a pack or a disclosure.
+	exports bool
 	// horizon, unless zero, is the time before which the install's history is not asked about.
 	horizon time.Time
 	// sawNoZone says that some record is undated only because its time has no zone.
@@ -145,6 +153,10 @@ func newAudit(ctx context.Context, ids []anchor.ID, opts Options) (*audit, error
 	// Witnesses round down to a second, so a receipt of that very second may be from inside the period.
 	a.Since = a.Since.Truncate(time.Second)
 	a.horizon = a.Since
+	// A lookup from before the period would excuse every record, and say nothing of the period.
+	if a.AsOf.Before(a.Since) {
+		a.AsOf = a.Since
+	}
 	a.provePin = newPinProver(ctx, opts)
 	policyHash := sha256.Sum256(opts.Policy.Source)
 	a.report = &Report{
@@ -167,18 +179,25 @@ func begin(ctx context.Context, path string, ids []anchor.ID, opts Options) (*au
 	if err != nil {
 		return nil, err
 	}
-	if err := a.openEvidence(path); err != nil {
+	if err := a.open(ctx, path); err != nil {
 		return nil, err
 	}
-	err = a.checkEvidenceSuits(path)
+	return a, nil
+}
+
+// open is the work of begin. If it fails, it leaves nothing to close.
+func (a *audit) open(ctx context.Context, path string) error {
+	if err := a.openEvidence(path); err != nil {
+		return err
+	}
+	err := a.checkEvidenceSuits(path)
 	if err == nil {
 		err = a.lookUp(ctx)
 	}
 	if err != nil {
 		a.close()
-		return nil, err
 	}
-	return a, nil
+	return err
 }
 
 func (a *audit) openEvidence(path string) (err error) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/gap"
 	"github.com/anchorlog/anchorlog/internal/source"
 	"github.com/anchorlog/anchorlog/internal/statedir"
 )
@@ -21,11 +22,10 @@ func isAlarm(err error) bool {
 	return ok
 }
 
-// notAnExtension is the alarm for a chain that does not start with the anchored records.
-func (p *pass) notAnExtension() error {
+// notAnExtension is the alarm for a chain that does not start with the anchored records, of which there are want.
+func (p *pass) notAnExtension(want uint64) error {
 	path := p.source.Path()
 	have := p.found.end.Records
-	want := p.anchored.Seq
 
 	advice := "A restored backup, a cloned machine or tampering does that. Put the anchored chain back"
 	if _, ok := p.source.(source.Rotating); ok {
@@ -37,6 +37,9 @@ func (p *pass) notAnExtension() error {
 			return rotatedAway(path, want)
 		}
 		advice = "Rotation, a restored backup or tampering does that. Put the anchored file back"
+	}
+	if p.found.LacksGaps {
+		advice = "The likely cause: " + gap.RestoreFile
 	}
 	switch {
 	case have == 0:

@@ -50,8 +50,12 @@ func (i interval) holds(t time.Time) bool { return !t.Before(i.start) && t.Befor
 func lookupPause(length time.Duration) time.Duration { return min(length/8, idleLookupAge) }
 
 // logsWithoutLookup returns the policy's logs from which no lookup of the interval is kept.
+// A log that has ended has only its final lookups to give.
 func (in *Install) logsWithoutLookup(now interval) []*policy.Log {
 	return slices.DeleteFunc(slices.Clone(in.policy.Logs), func(log *policy.Log) bool {
+		if log.End != nil {
+			return len(in.idsWithoutFinalLookup(log)) == 0
+		}
 		kept, _ := in.state.KeptLookups(in.ID(), log.Origin) // a folder that cannot be read fails again when it is written
 		return slices.ContainsFunc(kept, func(file statedir.KeptLookup) bool { return now.holds(file.AsOf) })
 	})
@@ -74,6 +78,9 @@ func (in *Install) keepLookups(ctx context.Context, opts client.Options, logs []
 }
 
 func (in *Install) keepLookup(ctx context.Context, opts client.Options, log *policy.Log, from time.Time) error {
+	if log.End != nil {
+		return in.keepFinalLookups(ctx, opts, log)
+	}
 	c, err := client.New(in.policy, log, opts)
 	if err != nil {
 		return err
@@ -147,7 +154,9 @@ func (in *Install) tryLookups(ctx context.Context, opts client.Options, logs []*
 // A lookupKeeper keeps one home's lookups under [Watch], on a goroutine of its own so that no record waits for it.
 type lookupKeeper struct {
 	given *Install
-	opts  WatchOptions
+	// following is that install as its home has it, with the last good policy.
+	following *Install
+	opts      WatchOptions
 	// slots is shared by all homes, and holds one value for each that is asking.
 	slots chan struct{}
 	// started is closed by start.
@@ -156,7 +165,7 @@ type lookupKeeper struct {
 }
 
 func newLookupKeeper(in *Install, opts WatchOptions, slots chan struct{}) *lookupKeeper {
-	k := &lookupKeeper{given: in, opts: opts, slots: slots, started: make(chan struct{})}
+	k := &lookupKeeper{given: in, following: in, opts: opts, slots: slots, started: make(chan struct{})}
 	k.start = sync.OnceFunc(func() { close(k.started) })
 	return k
 }
@@ -189,7 +198,7 @@ func (k *lookupKeeper) keep(ctx context.Context, now interval) bool {
 	k.slots <- struct{}{}
 	defer func() { <-k.slots }()
 	// Init may have brought another key or policy. If the state cannot be read, the home's attempts say so.
-	in, err := k.given.reload()
+	in, err := k.following.reload()
 	if err != nil {
 		return false
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,8 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/report"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/evidence"
+	"github.com/anchorlog/anchorlog/internal/stamp"
 )
 
 // exportFlags are those that pack and disclose share.
@@ -127,12 +130,20 @@ func (e *export) run(cmd *cobra.Command, write func(audit.Options) (*audit.Repor
 		report.PrintAdvice(cmd.ErrOrStderr(), r)
 		return nil, cli.Fail(int(verdict.ClassOf(r.Reason)), fmt.Errorf("%s was not written", e.out))
 	}
+	if slices.Contains(r.Notes, evidence.NoteArchiveAway) {
+		cli.Warnf(cmd, "%s", evidence.NoteArchiveAway)
+	}
 	for _, f := range r.Findings {
 		if f.Reason == audit.Withheld {
 			cli.Warnf(cmd, "%s; an audit passes only if the fleet has declared that, or if it asks about a later period", f.Detail)
 			continue
 		}
 		cli.Warnf(cmd, "the chain does not pass an audit: %s: %s", f.Reason, f.Detail)
+	}
+	for _, note := range r.Notes {
+		if strings.HasPrefix(note, stamp.NotePrefix) {
+			cli.Warnf(cmd, "%s", note)
+		}
 	}
 	isOfEarlierKey := func(f audit.Finding) bool {
 		return len(e.ids) > 1 && slices.Contains(e.ids[:len(e.ids)-1], f.Install)
@@ -154,6 +165,9 @@ func (e *export) printHowToAudit(cmd *cobra.Command, r *audit.Report) {
 	}
 	fmt.Fprintf(out, "Wrote %s, as of %s. An auditor checks it with:\n  anchorlog audit %s --policy FILE%s\n",
 		display.Text(e.out), display.Time(r.AsOf), display.ShellWord(e.out), arguments)
+	if len(e.opts.Policy.Earlier) > 0 {
+		fmt.Fprintln(out, "FILE is the history that this was made with.")
+	}
 	// Suggesting this evidence's own time would let its maker choose what it has to cover.
 	if e.opts.Until.IsZero() {
 		fmt.Fprint(out, "After 15 minutes, the auditor adds --as-of with the time that it has to cover. ")

@@ -57,6 +57,8 @@ func AuditMachines(ctx context.Context, req Request, opts Options) (*Result, err
 	if err != nil {
 		return nil, err
 	}
+	// The machines' lookups have to reach the period, even those of a machine that hands nothing over.
+	opts.Audit.AsOf = latest(opts.Audit.AsOf, opts.Audit.Since)
 	a := &fleetAudit{Request: req, opts: opts, chains: map[*roster.Chain]*chainAudit{}}
 	a.result = &Result{
 		Findings: []Finding{}, Notes: []string{}, Machines: []*Machine{}, Fleets: append([]*OwnChain{}, proof.Chains...),
@@ -122,6 +124,9 @@ func (a *fleetAudit) run(ctx context.Context) error {
 	for _, t := range trials {
 		t.allowForInheritance()
 		t.checkTailWasJudged(a.opts.Audit)
+	}
+	for _, t := range trials {
+		t.addStampFindings()
 	}
 	if err := inParallel(ctx, unshown, a.opts.Progress, func(c *chainAudit) { a.demand(ctx, c) }); err != nil {
 		return err

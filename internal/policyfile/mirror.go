@@ -42,7 +42,7 @@ func (p *pinner) openMirror(ctx context.Context, place string, log *policy.Log) 
 		return mirror{}, fmt.Errorf("reading the mirror: %w", err)
 	}
 	for _, folder := range tile.Folders(place, log.Origin) {
-		text, err := durable.ReadFile(filepath.Join(folder, "checkpoint"), policy.MaxCheckpointSize)
+		text, err := p.readCheckpoint(place, folder, log.Origin)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -59,6 +59,18 @@ func (p *pinner) openMirror(ctx context.Context, place string, log *policy.Log) 
 	}
 	return mirror{}, fmt.Errorf("%s has no copy of the log %s; name the folder of a monitor, of a keeping witness, or of the log",
 		place, log.Origin)
+}
+
+// readCheckpoint returns the checkpoint of a folder of tiles within place. A keeping witness stores it apart from them.
+func (p *pinner) readCheckpoint(place, folder, origin string) ([]byte, error) {
+	text, err := durable.ReadFile(filepath.Join(folder, "checkpoint"), policy.MaxCheckpointSize)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return text, err
+	}
+	if _, err := os.Stat(filepath.Join(folder, "tile")); err != nil {
+		return nil, err
+	}
+	return p.LastCosigned(place, origin)
 }
 
 func (p *pinner) openServedMirror(ctx context.Context, address, originHash string, log *policy.Log) (mirror, error) {
@@ -159,7 +171,7 @@ func (p *pinner) replay(ctx context.Context, m mirror, last *policy.Checkpoint) 
 	if err != nil {
 		return nil, unsettled("%w", err)
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	replayer, err := registry.OpenReplayer(dir, last.Origin, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return nil, unsettled("%w", err)

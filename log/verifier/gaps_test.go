@@ -128,7 +128,7 @@ func testBothVerifiersAgreeOnGaps(t *testing.T, tab *browser.Tab) {
 	openSuite(t, tab)
 	cases := []string{
 		"good", "closed", "heartbeats", "private", "plain-log", "two-keys", "two-logs", "unanchored", "rewritten", "late",
-		"lag-at-limit", "unused-key", "silence-between", "silence-bounded-by-ts", "truncated",
+		"lag-at-limit", "unused-key", "silence-between", "silence-bounded-by-ts", "truncated", "history", "ended-log", "late-statement",
 	}
 	// Each browser gets other mutants.
 	stream := uint64(crc32.ChecksumIEEE([]byte(tab.Browser)))
@@ -208,7 +208,7 @@ func makeRealPacks(t *testing.T) realPacks {
 		if !since.IsZero() && report.Omitted != recordsInAHalf {
 			t.Fatalf("the pack since %v leaves out %d records, with the ranges %+v", since, report.Omitted, report.Ranges)
 		}
-		defer os.Remove(path)
+		defer func() { _ = os.Remove(path) }()
 		return must(os.ReadFile(path))
 	}
 	packs.period = pack(packs.since)

@@ -8,6 +8,7 @@
 import { rawToText, toBase64 } from './bytes.js';
 import { Failure, attempt } from './errors.js';
 import { verifyLookup } from './lookup.js';
+import { originsOf } from './policy.js';
 import { formatTime } from './time.js';
 import { findingOf } from './verdict.js';
 
@@ -29,14 +30,22 @@ import { findingOf } from './verdict.js';
 
 /**
  * The records from first to last existed by a time, as the statement at an index of a log shows.
- * @typedef {{first: number, last: number, by: string, log: string, index: bigint}} Range
+ * @typedef {{first: number, last: number, by: string, log: string, index: bigint, policy?: number}} Range
  */
 
 /**
  * A verified lookup, and the latest statement in it, as the report gives them.
- * @typedef {{install: string, log: string, asOf: string, cosigners: Cosigner[], latest: LatestFacts | null}} Anchor
- * @typedef {{index: bigint, records: number, root: string, closed: boolean}} LatestFacts
+ * @typedef {object} Anchor
+ * @property {string} install
+ * @property {string} log
+ * @property {string} asOf
+ * @property {Cosigner[]} cosigners
+ * @property {number} [policy] the number of the earlier policy that names them
+ * @property {boolean} [ended] whether the lookup is final
+ * @property {LatestFacts | null} latest
  */
+
+/** @typedef {{index: bigint, records: number, root: string, closed: boolean}} LatestFacts */
 
 /**
  * @typedef {object} Report
@@ -51,7 +60,7 @@ import { findingOf } from './verdict.js';
  * @property {string} [since] the start of the period, if the auditor named one
  * @property {number} [omitted] how many records the gaps hold
  * @property {GapReport[]} [gaps]
- * @property {boolean} closed whether every series is closed
+ * @property {boolean} closed whether every series is closed, or has moved
  * @property {string} [lastStatement] a time by which the most recent statement was in its log
  * @property {{file: string, fileSha256: string}} [chain] the file in a pack that was read
  * @property {Anchor[]} anchors
@@ -71,6 +80,7 @@ import { findingOf } from './verdict.js';
  * @property {(Answer & {latest: Latest})[]} series the lookups that verified and have a statement
  * @property {boolean} allVerified whether each id has a verified lookup from each log
  * @property {number} oldest the oldest as-of time of those that verified, or Infinity
+ * @property {number} newest the newest, or -Infinity
  */
 
 /**
@@ -92,14 +102,14 @@ export const describeSeries = (id, origin) => `${id.slice(0, 8)}… in ${rawToTe
  * @param {Answer} answer
  * @returns {Anchor}
  */
-function anchorOf({ id, origin, asOf, cosigners, latest }) {
+function anchorOf({ id, origin, asOf, cosigners, policy, isFinal, latest }) {
   const facts = latest && {
     index: latest.index,
     records: latest.seq,
     root: toBase64(latest.root),
     closed: latest.closed,
   };
-  return { install: id, log: rawToText(origin), asOf: formatTime(asOf), cosigners, latest: facts };
+  return { install: id, log: rawToText(origin), asOf: formatTime(asOf), cosigners, policy, ended: isFinal || undefined, latest: facts };
 }
 
 /** @returns {Report} */
@@ -152,10 +162,12 @@ function missingLookup(id, origin, ids, installs) {
 export async function verifyLookups({ policy, ids, now, asOf, since }, find, installs, renew) {
   const report = emptyReport();
   if (since !== null) report.since = formatTime(since);
+  // A lookup from before the period would excuse every record, and say nothing of the period.
+  const demanded = Math.max(asOf, since ?? asOf);
   /** @type {Answer[]} */
   const answers = [];
   for (const id of ids) {
-    for (const origin of policy.logs.keys()) {
+    for (const origin of originsOf(policy)) {
       const answer = await attempt(async () => {
         const lookup = await find(id, origin);
         return lookup && verifyLookup(lookup, id, origin, policy, now);
@@ -165,21 +177,34 @@ export async function verifyLookups({ policy, ids, now, asOf, since }, find, ins
       } else if (answer instanceof Failure) {
         report.findings.push(findingOf(answer, `The lookup for ${describeSeries(id, origin)}`));
       } else {
-        answers.push(renew && answer.asOf < asOf ? await renew(answer) : answer);
+        answers.push(renew && answer.asOf < demanded ? await renew(answer) : answer);
       }
     }
   }
   const allVerified = report.findings.length === 0;
 
   const oldest = answers.reduce((time, answer) => Math.min(time, answer.asOf), Infinity);
+  const newest = answers.reduce((time, answer) => Math.max(time, answer.asOf), -Infinity);
   if (allVerified) report.asOf = formatTime(oldest);
-  if (oldest < asOf) {
-    const detail = `The evidence speaks only up to ${formatTime(oldest)}, and you asked for ${formatTime(asOf)} or later.`;
+  if (oldest < demanded) {
+    const detail = `The evidence speaks only up to ${formatTime(oldest)}, and you asked for ${formatTime(demanded)} or later.`;
     report.findings.push({ reason: 'stale', detail });
   }
   report.anchors = answers.map(anchorOf);
   const series = answers.flatMap(({ latest, ...answer }) => (latest ? [{ ...answer, latest }] : []));
-  return { report, series, allVerified, oldest };
+  return { report, series, allVerified, oldest, newest };
+}
+
+/**
+ * Returns the series that are neither closed nor have moved from an ended log to a newer one (11.4).
+ * @template {{id: string, logHasEnded: boolean, latest: Latest}} S
+ * @param {S[]} allSeries in the order of the policy's logs, for each id
+ */
+export function openSeries(allSeries) {
+  return allSeries.filter(({ id, logHasEnded, latest }, i) => {
+    const hasMoved = logHasEnded && allSeries.slice(0, i).some((newer) => newer.id === id && newer.latest.seq >= latest.seq);
+    return !latest.closed && !hasMoved;
+  });
 }
 
 /**
@@ -188,7 +213,7 @@ export async function verifyLookups({ policy, ids, now, asOf, since }, find, ins
  * @param {VerifiedLookups} verified
  * @returns {CheckedLookups}
  */
-export function concludeLookups(ids, { report, series, allVerified, oldest }) {
+export function concludeLookups(ids, { report, series, allVerified, oldest, newest }) {
   const current = report.findings.length === 0;
   const unused = ids.filter((id) => !series.some((answer) => answer.id === id));
   if (current && series.length === 0) {
@@ -203,9 +228,9 @@ export function concludeLookups(ids, { report, series, allVerified, oldest }) {
     }
   }
 
-  report.closed = allVerified && series.length > 0 && series.every(({ latest }) => latest.closed);
+  report.closed = allVerified && series.length > 0 && openSeries(series).length === 0;
   report.anchored = series.reduce((most, { latest }) => Math.max(most, latest.seq), 0);
-  return { report, series, current, allVerified, oldest, unused };
+  return { report, series, current, allVerified, oldest, newest, unused };
 }
 
 /**

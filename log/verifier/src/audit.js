@@ -9,7 +9,7 @@
 /** @import { Pack } from './pack.js' */
 /** @import { Series } from './series.js' */
 /** @import { Finding } from './verdict.js' */
-import { concludeLookups, verifyLookups } from './anchors.js';
+import { concludeLookups, openSeries, verifyLookups } from './anchors.js';
 import { toHex, toRaw } from './bytes.js';
 import { parseEntry } from './entries.js';
 import { Refusal, refuseUnless } from './errors.js';
@@ -26,7 +26,7 @@ import { Hasher } from './sha256.js';
 import { hasEnded, judgeSilence, lastStatementOf } from './silence.js';
 import { linesOf } from './stream.js';
 import { formatTime } from './time.js';
-import { formatCount, formatNumber, formatRecords } from './verdict.js';
+import { formatCount, formatNumber, formatRecords, uncheckedStamps } from './verdict.js';
 
 /**
  * What the audit of a fleet changes in the audit of a pack (9.3, 9.5).
@@ -236,13 +236,13 @@ function refuseUnanchoredGap({ gaps }, anchored) {
  */
 function judgeGaps({ pack, reader, lookups, allSeries, options: { since }, changes }, shared) {
   const { retentions = [], declaredBefore = null } = changes;
-  const { report, allVerified, oldest } = lookups;
+  const { report, allVerified } = lookups;
   const gaps = pack.gaps.slice(0, reader.gapsTaken).filter(({ last }) => last <= report.anchored);
   if (gaps.length === 0 || !allVerified || !allSeries.every(holds)) {
     reportUnjudged(report, gaps);
     return [];
   }
-  const grounds = { ...shared, since, packStart: pack.start, retentions: withMoments(retentions, oldest, declaredBefore) };
+  const grounds = { ...shared, since, packStart: pack.start, retentions: withMoments(retentions, lookups, declaredBefore) };
   const runs = runsOf(gaps, allSeries, reader.roots, grounds);
   reportRuns(report, runs);
   return runs;
@@ -261,15 +261,17 @@ function addNotes({ notes }, reader) {
 }
 
 /**
- * Returns a note on the files that no audit has read, if the pack has any.
+ * Returns notes on the files that no audit has read, if the pack has any.
  * @param {Pack} pack
  */
 export function notesOnUnread(pack) {
-  const unread = pack.unread();
-  if (unread.length === 0) return [];
+  const isStamps = (/** @type {string} */ name) => /^anchors\/\w+\/\w+\.stamps$/.test(name);
+  const notes = pack.unread().some(isStamps) ? [uncheckedStamps] : [];
+  const unread = pack.unread().filter((name) => !isStamps(name));
+  if (unread.length === 0) return notes;
   // An id is cut short, so that nobody copies it from the evidence into the form.
   const example = unread[0].replace(/([0-9a-f]{8})[0-9a-f]{56}/g, '$1…');
-  return [`The verdict says nothing of ${formatCount(unread.length, 'other file')} in the pack, such as "${example}".`];
+  return [...notes, `The verdict says nothing of ${formatCount(unread.length, 'other file')} in the pack, such as "${example}".`];
 }
 
 /**
@@ -311,7 +313,7 @@ export async function startAudit(pack, options, changes) {
   if (reader.linked && !explainedByDamage) judgeLinks(report, reader.breaks);
   if (ownsTail && current && hasSeries && report.unanchored > 0) {
     judgeUnanchored(report, options.strict);
-    const openIDs = allSeries.filter(({ latest }) => !latest.closed).map(({ id }) => id);
+    const openIDs = openSeries(allSeries).map(({ id }) => id);
     if (hasEnded(allSeries)) judgeAfterClose(report, [...openIDs, ...lookups.unused], reader);
   }
   return { pack, options, changes, lookups, allSeries, wholeSeries, allShortened, allHold, ownsTail, reader };

@@ -17,6 +17,7 @@ import { sha256 } from './sha256.js';
 import { openStatement } from './statement.js';
 import { formatDuration, formatTime, lagOf, toNanoseconds, toSeconds } from './time.js';
 import { toleranceOf } from './timeline.js';
+import { uncheckedStamps } from './verdict.js';
 
 /**
  * A disclosure that is not yet authenticated.
@@ -26,6 +27,7 @@ import { toleranceOf } from './timeline.js';
  * @property {Bytes[]} proof that the records are in that tree
  * @property {Item[]} lookups
  * @property {Item[]} receipts
+ * @property {boolean} isSelection whether it has the second form
  * @property {boolean} hasStamps whether there is a block for time stamps
  * @property {Bytes[]} records
  */
@@ -37,7 +39,7 @@ import { toleranceOf } from './timeline.js';
 
 /**
  * A time by which the first seq records existed, and the statement that shows it.
- * @typedef {{seq: number, time: number, origin: string, index: bigint, byReceipt: boolean}} Dating
+ * @typedef {{seq: number, time: number, policy?: number, origin: string, index: bigint, byReceipt: boolean}} Dating
  */
 
 export const disclosureLimit = 72 * MiB;
@@ -106,18 +108,19 @@ function parseDisclosure(bytes) {
   const receipts = parseItems(cursor, 'receipt', isSelection ? mostReceipts : 1);
   const hasStamps = isSelection && parseBlock(cursor, 'stamps') !== null;
   cursor.expect('');
+  malformedUnless(!isSelection || numbers.length > 1 || hasStamps, 'it has the form for several records, and names only one');
 
   const body = bytes.subarray(cursor.at);
   const records = isSelection ? parseSelectedLines(body, numbers.length) : [parseOnlyLine(body)];
-  return { numbers, tree, proof, lookups, receipts, hasStamps, records };
+  return { numbers, tree, proof, lookups, receipts, isSelection, hasStamps, records };
 }
 
 /**
  * Step 3.
  * @param {Disclosure} disclosure
  */
-function checkRecordsInTree({ numbers, tree, proof, records }) {
-  if (numbers.length > 1) {
+function checkRecordsInTree({ numbers, tree, proof, records, isSelection }) {
+  if (isSelection) {
     falseUnless(provesSelection(numbers, records, proof, tree), 'its texts are not those of these records in its tree');
     return;
   }
@@ -149,13 +152,13 @@ async function prove(report, disclosure, options) {
 
   /** @type {Dating[]} */
   const datings = [];
-  for (const { id, origin, latest, time } of lookups.series) {
+  for (const { id, origin, latest, time, policy } of lookups.series) {
     const proofToTree = found.get(id + origin)?.proof ?? [];
     falseUnless(
       provesConsistency(latest, tree, proofToTree),
       `its tree is not the one anchored by ${describeSeries(id, origin)}`,
     );
-    if (time !== null) datings.push({ seq: latest.seq, time, origin, index: latest.index, byReceipt: false });
+    if (time !== null) datings.push({ seq: latest.seq, time, policy, origin, index: latest.index, byReceipt: false });
   }
   const last = numbers[numbers.length - 1];
   const allCovered = datings.some(({ seq }) => seq >= last);
@@ -189,7 +192,7 @@ async function dateByReceipt(item, { numbers, tree }, { policy, ids }) {
   );
   if (opened.time === null || !ids.includes(statement.id)) return null;
   const { checkpoint, index } = receipt;
-  return { seq: statement.seq, time: opened.time, origin: checkpoint.origin, index, byReceipt: true };
+  return { seq: statement.seq, time: opened.time, policy: opened.under?.number, origin: checkpoint.origin, index, byReceipt: true };
 }
 
 /**
@@ -243,8 +246,8 @@ function reportDisclosed(report, { numbers, records }, datings, options) {
     const outgrown = dating.seq < number;
     if (outgrown) dating = earliestDating(datings, number);
     if (outgrown || numbers[i - 1] !== number - 1) {
-      const { time, origin, index } = dating;
-      report.ranges.push({ first: number, last: number, by: formatTime(time), log: rawToText(origin), index });
+      const { time, policy, origin, index } = dating;
+      report.ranges.push({ first: number, last: number, by: formatTime(time), log: rawToText(origin), index, policy });
     }
     report.ranges[report.ranges.length - 1].last = number;
 
@@ -284,7 +287,7 @@ export async function auditDisclosure(bytes, options) {
   const report = { ...emptyReport(), records: numbers.length };
 
   const datings = await attempt(() => prove(report, disclosure, options));
-  if (disclosure.hasStamps) report.notes.push('The disclosure has a block for time stamps, which this page does not check.');
+  if (disclosure.hasStamps) report.notes.push(uncheckedStamps);
   if (datings instanceof Failure) {
     const detail = `The disclosure does not hold: ${datings.message}.`;
     report.findings.push({ reason: 'bad-proof', first: numbers[0], last: numbers[numbers.length - 1], detail });

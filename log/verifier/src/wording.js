@@ -99,7 +99,7 @@ export const causes = {
     meaning: 'The proofs are not confirmed by the parties that you rely on.',
     advice:
       'Check that you gave the right policy for the time of the evidence, from a source that you trust. ' +
-      'If you did, ask the owner for new evidence.',
+      'If you did, ask the owner for new evidence, made with that same file.',
   },
   'needs-pack': {
     meaning: 'This kind of file cannot show all that you require.',
@@ -134,12 +134,12 @@ export const causes = {
     meaning: 'Some records that were registered are left out of what was handed over, and nothing excuses that.',
     advice:
       'Ask the owner for the records that are left out. If they are older than the period that you ask about, enter its start under ' +
-      '"Since". An erasure or a retention counts only in the check of a whole fleet.',
+      '"Since". An erasure or a retention counts only in the check of a whole fleet. The pack of a clone has to name its original too.',
   },
   'gap-in-doubt': {
     meaning: 'Some records are left out of what was handed over, and its proofs do not settle whether that is excused.',
     advice:
-      'If the logs or the witnesses have changed, check again with a policy that also names the earlier ones. ' +
+      'If the logs or the witnesses have changed, check again with your history of policies. ' +
       'Otherwise ask the owner for the records that are left out.',
   },
   'ends-in-gap': {
@@ -221,6 +221,10 @@ export const causes = {
   'nothing-anchored': {
     meaning: 'The machine has registered none of the records that were handed over, so nothing shows whether any was changed.',
     advice: 'Do not rely on those records. Ask the organisation why they were not anchored.',
+  },
+  inherited: {
+    meaning: 'A machine took over some records from an earlier one, so it is not shown how long they waited to be registered.',
+    advice: 'Check that machine without "Longest lag", and compare the times of its later records by hand.',
   },
   'orphan-tail': {
     meaning: "The last records in a file are not shown to be registered under any of the machine's names.",
