@@ -167,7 +167,7 @@ func (rec *Recorder) Append(ctx context.Context, role Role, r *Record) error {
 	// Any number will do here. It shows whether the record has fields of the other side, before the chain is locked.
 	draft.setSequence(role, 1)
 	if draft.Role() != role {
-		return fmt.Errorf("requestSentAt and callerSequence: not for a %s's record", role)
+		return &schemaError{fmt.Errorf("requestSentAt and callerSequence: not for a %s's record", role)}
 	}
 
 	return rec.withChain(ctx, func(writer *oatr.Writer) error {
@@ -237,3 +237,6 @@ func (r *Record) setSequence(role Role, number uint64) {
 
 // A schemaError means that a record was refused and nothing was written.
 type schemaError struct{ error }
+
+// IsRecordsFault tells the error from one of the home, after which no other record could be written either.
+func (*schemaError) IsRecordsFault() {}

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor"
-	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
@@ -153,13 +152,9 @@ func (f *a2aImportFlags) read(cmd *cobra.Command, remote bool) (*callimport.Impo
 		imp.Installs = append(imp.Installs, id)
 	}
 	for _, path := range f.documentPaths {
-		text, err := cli.ReadText(path, a2a.MaxDocumentSize)
+		doc, err := readDocument(path)
 		if err != nil {
 			return nil, err
-		}
-		doc, err := a2a.ParseDocument([]byte(text))
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 		imp.Documents = append(imp.Documents, doc)
 	}

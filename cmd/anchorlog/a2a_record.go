@@ -2,11 +2,10 @@ package main
 
 import (
 	"bufio"
-	"bytes"
-	"cmp"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 
 	"github.com/spf13/cobra"
@@ -51,7 +50,8 @@ func runA2AKeygen(cmd *cobra.Command, path string) error {
 }
 
 func newA2ARecordCommand() *cobra.Command {
-	var opts a2a.RecorderOptions
+	var party partyFlags
+	var web cli.ClientFlags
 	cmd := &cobra.Command{
 		Use:   "record HOME --key FILE --role caller|callee",
 		Short: "Number, sign and append call records from stdin",
@@ -60,21 +60,27 @@ callId once its record is on disk.
 
 In place of inputHash, outputHash, pactReference and attestationFingerprint, a line
 may hold input, output, pact and attestation as JSON, or inputBase64 and so on for
-other bytes. They are hashed and kept in HOME/payloads.`,
+other bytes. They are hashed and kept in HOME/payloads.
+
+A key that is not that of the home's party is refused, and so is a HOME that does not
+exist. A did:web's document is fetched, has to list the key, and is put in the chain.`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
-	keyPath := cmd.Flags().String("key", "", "the party's signing key `FILE`")
+	party.add(cmd)
+	web.Add(cmd)
 	side := cmd.Flags().String("role", "", "the party's `SIDE` of these calls: caller or callee")
-	cmd.Flags().StringVar(&opts.KeyID, "key-id", "",
-		"the key's `DID-URL` for a did:web, such as did:web:example.com#key-1")
-	cmd.Flags().StringVar(&opts.NetworkID, "network", "",
-		"the party's network `ID`, for lines that lack it (default \"default\")")
+	keepGoing := cmd.Flags().Bool("keep-going", false,
+		"report a bad line, print an empty line for it, and go on; the exit code is then 2 at the end")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		role := a2a.Role(*side)
-		if *keyPath == "" || (role != a2a.Caller && role != a2a.Callee) {
+		if party.keyPath == "" || (role != a2a.Caller && role != a2a.Callee) {
 			return cli.Usagef(cmd, "--key FILE is required, and so is --role caller or --role callee")
 		}
-		key, err := a2a.ReadKey(*keyPath)
+		clientOptions, err := web.Options()
+		if err != nil {
+			return err
+		}
+		key, opts, err := party.check(cmd, args[0], clientOptions)
 		if err != nil {
 			return err
 		}
@@ -83,56 +89,74 @@ other bytes. They are hashed and kept in HOME/payloads.`,
 			return cli.UsageError(cmd, err)
 		}
 		cli.SurviveClosedPipes()
-		return cli.FaultError(recordCalls(cmd, args[0], rec, role))
+		r := &callRecording{cmd: cmd, home: args[0], recorder: rec, role: role, keepGoing: *keepGoing}
+		return cli.FaultError(r.run())
 	}
 	return cmd
 }
 
-// recordCalls records each line of stdin, and stops at the first that cannot be recorded.
-func recordCalls(cmd *cobra.Command, home string, rec *a2a.Recorder, role a2a.Role) error {
-	lines := scanLines(stdinText(cmd), oatr.MaxRecordSize)
-	number := 1
-	recorded := 0
-	canPrint := true
-	stop := func(err error) error {
-		if errors.Is(err, bufio.ErrTooLong) {
-			err = fmt.Errorf("longer than %d MiB, the limit", oatr.MaxRecordSize>>20)
+// A callRecording is one run of "a2a record".
+type callRecording struct {
+	cmd       *cobra.Command
+	home      string
+	recorder  *a2a.Recorder
+	role      a2a.Role
+	keepGoing bool
+
+	// number is that of the present line of stdin.
+	number            int
+	recorded, skipped int
+	cannotPrint       bool
+}
+
+// run records each line of stdin. A failure that is not the line's own always stops it, since the next line would fail too.
+func (r *callRecording) run() error {
+	input := bufio.NewReaderSize(stdinText(r.cmd), 64<<10)
+	for r.number = 1; ; r.number++ {
+		err := r.recordNext(input)
+		switch {
+		case err == nil:
+		case err == io.EOF && r.skipped > 0: //nolint:errorlint // a wrapped one would be a line's fault
+			return fmt.Errorf("%s skipped, and %s recorded", display.Count(r.skipped, "bad line"), display.Count(r.recorded, "call"))
+		case err == io.EOF: //nolint:errorlint // likewise
+			return nil
+		case r.keepGoing && calldraft.IsBadLine(err):
+			r.skipped++
+			cli.Warnf(r.cmd, "stdin line %d: not recorded: %v", r.number, err)
+			r.answer("")
+		default:
+			return fmt.Errorf("stdin line %d: %w; %s before it recorded, and none from there on",
+				r.number, err, display.Count(r.recorded, "call"))
 		}
-		return fmt.Errorf("stdin line %d: %w; %s before it recorded, and none from there on",
-			number, err, display.Count(recorded, "call"))
 	}
-	for ; lines.Scan(); number++ {
-		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
-			continue
-		}
-		draft, err := calldraft.Parse(lines.Bytes())
-		if err == nil {
-			err = draft.Append(cmd.Context(), rec, role, recorder.LockWait)
-		}
-		if errors.Is(err, oatr.ErrUnsealed) {
-			warnUnsealed(cmd, fmt.Sprint("stdin line ", number), home, err)
-		} else if err != nil {
-			// If reading failed, the line was cut short, and that is the real cause.
-			return stop(cmp.Or(lines.Err(), err))
-		}
-		recorded++
-		if canPrint {
-			canPrint = printCallID(cmd, number, draft.Record.CallID)
-		}
+}
+
+func (r *callRecording) recordNext(input *bufio.Reader) error {
+	draft, err := calldraft.Read(input, r.keepGoing)
+	if err != nil || draft == nil {
+		return err
 	}
-	if err := lines.Err(); err != nil {
-		return stop(err)
+	err = draft.Append(r.cmd.Context(), r.recorder, r.role, recorder.LockWait)
+	if errors.Is(err, oatr.ErrUnsealed) {
+		warnUnsealed(r.cmd, fmt.Sprint("stdin line ", r.number), r.home, err)
+	} else if err != nil {
+		return err
 	}
+	r.recorded++
+	r.answer(draft.Record.CallID)
 	return nil
 }
 
-// printCallID confirms a line of stdin. If it cannot, it warns and reports false:
-// a reader that has gone is no reason to leave calls unrecorded.
-func printCallID(cmd *cobra.Command, line int, callID string) bool {
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), display.Text(callID))
-	if err != nil {
-		cli.Warnf(cmd, "stdin line %d: recorded, but its callId could not be printed: %v. "+
-			"Recording goes on, and prints no more", line, err)
+// answer confirms a line of stdin, or with "" says that it was skipped. If it cannot, it only
+// warns: a reader that has gone is no reason to leave calls unrecorded.
+func (r *callRecording) answer(callID string) {
+	if r.cannotPrint {
+		return
 	}
-	return err == nil
+	_, err := fmt.Fprintln(r.cmd.OutOrStdout(), display.Text(callID))
+	r.cannotPrint = err != nil
+	if err != nil && callID != "" {
+		cli.Warnf(r.cmd, "stdin line %d: recorded, but its callId could not be printed: %v. "+
+			"Recording goes on, and prints no more", r.number, err)
+	}
 }

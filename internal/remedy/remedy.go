@@ -47,6 +47,10 @@ const (
 
 	// Trouble with call records.
 	NotACallKey
+	NoCallHome
+	OtherParty
+	NoKeyID
+	NoOwnDocument
 	NotAStore
 	NoSavedPolicy
 	PackNeedsPolicy
