@@ -1,7 +1,10 @@
 package main
 
 import (
+	"net/http"
 	"os"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -15,6 +18,19 @@ func init() {
 		}
 	}
 	// a2a-clone FROM TO copies a folder.
+	// proxy-get URL SIZE STATUS sends a header of that size, and demands the status.
+	scriptCommands["proxy-get"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		size, _ := strconv.Atoi(args[1])
+		req, err := http.NewRequest(http.MethodGet, args[0], nil)
+		ts.Check(err)
+		req.Header.Set("Authorization", strings.Repeat("x", size))
+		resp, err := http.DefaultClient.Do(req)
+		ts.Check(err)
+		defer resp.Body.Close()
+		if !strings.HasPrefix(resp.Status, args[2]) {
+			ts.Fatalf("the status is %s", resp.Status)
+		}
+	}
 	scriptCommands["a2a-clone"] = func(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Check(os.CopyFS(ts.MkAbs(args[1]), os.DirFS(ts.MkAbs(args[0]))))
 	}

@@ -79,6 +79,7 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 		),
 		withChildren(newA2ACommand(),
 			newA2AKeygenCommand(),
+			newA2AProxyCommand(),
 			newA2ARecordCommand(),
 			newA2AImportCommand(),
 			newA2APutCommand(),

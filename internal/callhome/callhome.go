@@ -79,7 +79,7 @@ func (s Signer) Check(ctx context.Context, home string) (*a2a.Document, error) {
 	if s.DID != "" && s.DID != did {
 		return nil, s.notThatOf(s.DID, did, "the party is")
 	}
-	latest, err := readLatest(home)
+	latest, err := readLatestOfParty(home)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -39,6 +40,21 @@ func (l *latest) owner() string {
 		}
 	}
 	return owner
+}
+
+// PeersDir is the folder of a home in which a proxy keeps a home for each counterparty.
+const PeersDir = "peers"
+
+// readLatestOfParty turns to the counterparties' homes if the home itself has no call records.
+func readLatestOfParty(home string) (*latest, error) {
+	found, err := readLatest(home)
+	peers, _ := os.ReadDir(filepath.Join(home, PeersDir)) // most homes have none
+	for _, peer := range peers {
+		if err == nil && len(found.signers) == 0 && peer.IsDir() {
+			found, err = readLatest(filepath.Join(home, PeersDir, peer.Name()))
+		}
+	}
+	return found, err
 }
 
 // readLatest reads ever more of the chain's end, until it meets a call record or the chain's start.

@@ -145,6 +145,13 @@ func (b *Board) oldestAnchorAge() float64 {
 	return oldest.Seconds()
 }
 
+// Expect changes the number of homes that are watched. It must not be called at the same time as Ready.
+func (b *Board) Expect(homes int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.opts.Homes = homes
+}
+
 // Ready returns nil if every home is anchored or closed, and otherwise says how many are not.
 func (b *Board) Ready() error {
 	notAnchored := b.opts.Homes - b.count(stateOK) - b.count(stateClosed)

@@ -1,4 +1,4 @@
-// Package serve runs the commands that keep running: the log, the witness, the monitor, watch and the call store.
+// Package serve runs the commands that keep running: the log, the witness, the monitor, watch, the call store and the proxy.
 //
 // Those are libraries that offer an [http.Handler], a Run method or both. This package gives them an address,
 // TLS, limits on clients, metrics, health routes and a graceful stop.
@@ -11,6 +11,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -56,6 +57,8 @@ type Service struct {
 	Drains bool
 	// Started, if any, runs after the "listening on" line.
 	Started func()
+	// MaxHeaderSize, unless zero, replaces the usual limit on a request's headers.
+	MaxHeaderSize int
 }
 
 // Serve runs s, on l unless that is nil, until the command is interrupted or s fails.
@@ -72,7 +75,7 @@ func (f *DaemonFlags) Serve(cmd *cobra.Command, l *Listener, s Service) error {
 		}
 		handler := withHealth(f.metricsHandler(), s)
 		slog.Info("serving metrics", "url", metricsListener.URL+"/metrics")
-		group.Go(func() error { return serveHTTP(ctx, metricsListener, handler) })
+		group.Go(func() error { return serveHTTP(ctx, metricsListener, handler, maxHeaderSize) })
 	}
 
 	// The server and Run stop one after the other. The first stops with ctx, and the second
@@ -86,7 +89,7 @@ func (f *DaemonFlags) Serve(cmd *cobra.Command, l *Listener, s Service) error {
 	if l != nil {
 		group.Go(func() error {
 			defer firstStopped()
-			return serveHTTP(serverCtx, l, withHealth(s.Handler, s))
+			return serveHTTP(serverCtx, l, withHealth(s.Handler, s), cmp.Or(s.MaxHeaderSize, maxHeaderSize))
 		})
 		group.Go(func() error {
 			announce(ctx, cmd.OutOrStdout(), l.URL, s)
@@ -129,14 +132,14 @@ func announce(ctx context.Context, out io.Writer, url string, s Service) {
 }
 
 // serveHTTP answers requests until ctx ends, and then gives those under way time to finish.
-func serveHTTP(ctx context.Context, l net.Listener, handler http.Handler) error {
+func serveHTTP(ctx context.Context, l net.Listener, handler http.Handler, headerSize int) error {
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       readTimeout,
 		WriteTimeout:      writeTimeout,
 		IdleTimeout:       idleTimeout,
-		MaxHeaderBytes:    maxHeaderSize,
+		MaxHeaderBytes:    headerSize,
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
 	failed := make(chan error, 1)

@@ -15,6 +15,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/internal/callwire"
 	"github.com/anchorlog/anchorlog/internal/remedy"
 	"github.com/anchorlog/anchorlog/internal/roster"
 )
@@ -67,7 +68,11 @@ func (c *Contents) enrol(e Enrolment, names map[string]string) error {
 	if err := c.checkID(e.ID); err != nil {
 		return err
 	}
-	for _, did := range []string{e.DID, e.With} {
+	dids := []string{e.DID, e.With}
+	if e.With == callwire.Anonymous {
+		dids = dids[:1] // the chain holds the calls with all those who have no DID
+	}
+	for _, did := range dids {
 		if did == "" {
 			continue
 		}

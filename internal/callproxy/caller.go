@@ -1,0 +1,60 @@
+package callproxy
+
+import (
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/anchorlog/anchorlog/anchor/a2a"
+	"github.com/anchorlog/anchorlog/internal/callwire"
+)
+
+// serveAsCaller signs for a request of the party's own agent, and sends it to the callee.
+func (p *Proxy) serveAsCaller(w http.ResponseWriter, c *call) {
+	callee, err := p.calleeDID(c.req.Context())
+	if err != nil {
+		slog.Warn("a call was not made, as the callee's DID is not known", "cause", err)
+		refuse(http.StatusBadGateway, "the call was not made, as the callee's DID is not known: %v", err).send(w)
+		return
+	}
+	recorder, err := p.homes.recorderFor(callee)
+	if err != nil {
+		slog.Error("a call was not made", "cause", err)
+		refuse(http.StatusServiceUnavailable, "the call cannot be recorded, so it was not made: %v", err).send(w)
+		return
+	}
+
+	// A callee that told its DID takes part. One that the operator named may not.
+	mayNotTakePart := len(p.opts.Peers) > 0 || callee == callwire.Anonymous
+	settings := a2a.HTTPOptions{OneSided: mayNotTakePart, RequireProof: p.opts.RequireProof}
+	party := a2a.Party{DID: callee, NetworkID: p.opts.Recorder.NetworkID}
+	from := p.originOf(c)
+	ctx := a2a.WithSession(a2a.WithParent(c.req.Context(), from.CallID), from.SessionID)
+	p.forward(w, c.req.WithContext(ctx), c, forwarding{
+		transport: recorder.TransportWith(party, p.termsOf(c), settings, p.upstream),
+		body:      c.body,
+		prepare:   func(out *http.Request) { setTraceState(out.Header, "") },
+		amend:     func(resp *http.Response) error { return p.amendExtendedCard(c, resp) },
+	})
+}
+
+// checkNotFromPage keeps web pages from making the party sign. A browser names the page in one of three headers, unless the
+// page has pointed its own host's name at this machine, and that shows in Host.
+func (p *Proxy) checkNotFromPage(req *http.Request) *refusal {
+	for _, name := range []string{"Origin", "Referer", "Sec-Fetch-Site"} {
+		if req.Header.Values(name) != nil {
+			return refuse(http.StatusForbidden, "a caller's proxy signs what it is sent, so it refuses browsers; this request has the header %s", name)
+		}
+	}
+	host := (&url.URL{Host: req.Host}).Hostname()
+	address, err := netip.ParseAddr(host)
+	isAddress := err == nil && !address.IsUnspecified()
+	isOwnName := p.opts.URL != nil && strings.EqualFold(host, p.opts.URL.Hostname())
+	if !isAddress && !isOwnName && !strings.EqualFold(host, "localhost") {
+		return refuse(http.StatusForbidden, "a caller's proxy answers only to an IP address, localhost and the URL that it was given as its own, "+
+			"and not to %.80q", host)
+	}
+	return nil
+}
