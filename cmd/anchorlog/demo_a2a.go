@@ -30,7 +30,7 @@ const (
 
 func newDemoA2ACommand() *cobra.Command {
 	tell := func(d *demo) error { return (&escrowDemo{demo: d}).tell() }
-	return newStoryCommand("a2a", "Settle a dispute between agents about $18,000, in a few seconds", tell)
+	return newStoryCommand("a2a", "Settle two disputes between agents, in a few seconds: a changed address and a denied call", tell)
 }
 
 // An escrowDemo makes real calls between three agents, and investigates them with the real commands.
@@ -86,6 +86,9 @@ Both sides of every call sign their own record of it, and anchor it in a witness
 	}
 	d.say(`The seller gave the right address, and the escrow paid the one that it was given. The address
 changed inside the orchestrator, as its own signed records show, anchored before anybody complained.`)
+	if err := d.tellDenial(); err != nil {
+		return err
+	}
 	if d.kept != "" {
 		d.say("The files are in %s. Try:\n    anchorlog a2a find %s",
 			display.ShellWord(d.kept), display.ShellWord(filepath.Join(d.kept, "store")))
