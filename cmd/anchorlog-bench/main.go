@@ -3,8 +3,8 @@
 // It reads memory and CPU time from /proc, so it needs Linux.
 //
 // A run is a list of sections, and each has its file: load.go, latency.go, keep.go,
-// chain.go, period.go, installs.go, idle.go, fleet.go, a2a.go and cluster.go. To add one, write
-// its function and list it in [sections]. The sections share process.go, which starts
+// chain.go, period.go, installs.go, idle.go, fleet.go, a2a.go, proxy.go and cluster.go. To add one,
+// write its function and list it in [sections]. The sections share process.go, which starts
 // and watches programs, devlog.go and rekor.go, which start the log and its peer,
 // generator.go, which makes and sends load, and report.go, which gathers and
 // prints the figures. docs/performance.md says how to read them.
@@ -39,6 +39,7 @@ var sections = []section{
 	{"idle", benchIdleWatch},
 	{"fleet", benchFleet},
 	{"a2a", benchA2A},
+	{"proxy", benchProxy},
 	{"cluster", benchCluster},
 }
 
@@ -71,7 +72,12 @@ func main() {
 	flag.Float64Var(&b.scale, "scale", 1, "multiply every size by this `factor`; the targets are meant for 1")
 	flag.StringVar(&b.profileDir, "profile", "", "save a CPU profile of the log under load in this `folder`")
 	only := flag.String("only", strings.Join(names, ","), "the `sections` to run")
+	bareTarget := flag.String("bare-proxy", "", "be a bare reverse proxy to this `URL`; the section proxy starts two such")
 	flag.Parse()
+	if *bareTarget != "" {
+		fmt.Fprintln(os.Stderr, "anchorlog-bench:", serveBareProxy(*bareTarget))
+		os.Exit(2)
+	}
 	if err := b.run(strings.Split(*only, ",")); err != nil {
 		fmt.Fprintln(os.Stderr, "anchorlog-bench:", err)
 		os.Exit(2)
