@@ -69,7 +69,7 @@ var gravestFirst = []struct {
 	{NotEstablished, []string{
 		"stale", "untrusted", "unreachable", "declared", "partial", "not-admitted", "retired", "unproved", "not-audited",
 		"storage", "stalled", "behind",
-		"unverified", "payload-missing", "payload-aged-out", "untimed",
+		"unverified", "payload-missing", "payload-aged-out", "payload-redacted", "untimed",
 	}},
 	{Holds, []string{"matched", "one-sided", ""}},
 }

@@ -42,6 +42,7 @@ type callStore interface {
 	Find(context.Context, store.Query) (*store.Found, error)
 	Check(context.Context, store.CheckOptions) (*store.Checked, error)
 	CheckCall(ctx context.Context, callID string, opts store.CheckOptions) (*store.Call, error)
+	PutFolder(ctx context.Context, party string, from a2a.Payloads) (*store.Pushed, error)
 	PutPayload(ctx context.Context, party string, payload []byte) (string, error)
 	Export(ctx context.Context, party, dir string) ([]string, error)
 }

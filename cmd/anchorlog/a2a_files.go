@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"time"
+	"path/filepath"
+	"regexp"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +25,8 @@ func newA2APutCommand() *cobra.Command {
 		Use:   "put STORE PATH…",
 		Short: "Hand over payloads, pacts or attestations",
 		Long: `Hand over payloads, pacts or attestations that did not come with a home. A PATH is one
-file, whose hash is printed, or a folder such as HOME/payloads.`,
+file, whose hash is printed, or a folder such as HOME/payloads or one that "replay -o" wrote.
+Payloads that were pruned are put back, until the next prune that does not spare them.`,
 		Args: cli.Positional(cobra.MinimumNArgs(2)),
 	}
 	flags.Add(cmd)
@@ -55,8 +57,11 @@ func putPaths(cmd *cobra.Command, s callStore, party string, paths []string) err
 			}
 			continue
 		}
-		pushed, err := s.PushPayloads(cmd.Context(), party, a2a.Payloads(path))
+		pushed, err := s.PutFolder(cmd.Context(), party, a2a.Payloads(path))
 		if err != nil {
+			return err
+		}
+		if err := putReplayed(cmd, s, party, path); err != nil {
 			return err
 		}
 		fmt.Fprintf(out, "%s: took %s, of those named by their hash as in HOME/payloads\n",
@@ -65,6 +70,18 @@ func putPaths(cmd *cobra.Command, s callStore, party string, paths []string) err
 		exit = cmp.Or(exit, cli.ExitFor(pushed.Reason))
 	}
 	return exit
+}
+
+// putReplayed hands over the files in a folder that are named as "replay -o" names them.
+func putReplayed(cmd *cobra.Command, s callStore, party, dir string) error {
+	replayedName := regexp.MustCompile(`^(input|output|pact|attestation)-[0-9a-f]{64}$`)
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if err == nil && replayedName.MatchString(entry.Name()) {
+			err = putPayloadFile(cmd, s, party, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return err
 }
 
 // putPayloadFile hands over one file, and prints its hash.
@@ -103,36 +120,6 @@ the store's word but the documents: audit the packs, or import them into a store
 			}
 			return err
 		})
-	}
-	return cmd
-}
-
-func newA2APruneCommand() *cobra.Command {
-	var before time.Time
-	cmd := &cobra.Command{
-		Use:     "prune STORE --before TIME",
-		Short:   "Remove old payloads, and keep all records",
-		Example: "  anchorlog a2a prune store --before 90d",
-		Args:    cli.Positional(cobra.ExactArgs(1)),
-	}
-	cmd.Flags().Var(cli.TimeValue(&before), "before",
-		"remove the payloads that were last used before this `TIME`, or this long ago")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if before.IsZero() {
-			return cli.Usagef(cmd, "--before TIME is required")
-		}
-		s, err := openStoreFolder(cmd, args[0], store.Open)
-		if err != nil {
-			return err
-		}
-		defer s.Close()
-		removed, err := s.Prune(cmd.Context(), before)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Removed %s last used before %s. All records and their times are kept.\n",
-			display.Count(removed, "payload"), display.Time(before))
-		return nil
 	}
 	return cmd
 }

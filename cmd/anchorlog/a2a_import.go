@@ -32,6 +32,7 @@ type a2aImportFlags struct {
 	installs      []string
 	documentPaths []string
 	noPayloads    bool
+	whole         bool
 	since         time.Time
 }
 
@@ -63,6 +64,7 @@ anchorlog a2a import URL HOME`,
 	cmd.Flags().StringArrayVar(&flags.documentPaths, "did-document", nil,
 		"also trust this did:web document `FILE`, such as one with a key that was rotated out")
 	cmd.Flags().BoolVar(&flags.noPayloads, "no-payloads", false, "leave the homes' payloads where they are")
+	cmd.Flags().BoolVar(&flags.whole, "whole", false, "audit and send all of a home's chain, and not only what is new")
 	cmd.Flags().Var(cli.TimeValue(&flags.since), "since", "accept evidence that leaves out the records anchored before this `TIME`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0], args[1:]) }
 	return cmd
@@ -127,6 +129,7 @@ func (f *a2aImportFlags) run(cmd *cobra.Command, storeName string, paths []strin
 func (f *a2aImportFlags) read(cmd *cobra.Command, remote bool) (*callimport.Import, error) {
 	imp := &callimport.Import{
 		NoPayloads: f.noPayloads,
+		Whole:      f.whole,
 		Since:      f.since,
 		Warnf:      func(format string, args ...any) { cli.Warnf(cmd, format, args...) },
 		Explain:    cli.Explain,

@@ -55,16 +55,20 @@ Nothing is sent to any agent. The exit code is about the payloads; "show" judges
 	return cmd
 }
 
-// saveReplayed saves the parts that were verified. If there are none, it makes no folder.
+// saveReplayed saves the parts that were verified, and under another name what is left of redacted ones. If there are none, it makes no folder.
 func saveReplayed(dir string, parts []store.Part) error {
 	for _, part := range parts {
-		if part.Content == nil {
+		name, content := part.Name+"-"+part.Hash, part.Content
+		if part.Remainder != nil {
+			name, content = name+".redacted", part.Remainder
+		}
+		if content == nil {
 			continue
 		}
 		if err := durable.MkdirAll(dir, 0o700); err != nil {
 			return err
 		}
-		if err := durable.WriteFile(filepath.Join(dir, part.Name+"-"+part.Hash), part.Content, 0o600); err != nil {
+		if err := durable.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
 			return err
 		}
 	}
@@ -91,6 +95,13 @@ func printReplay(w io.Writer, replayed *store.Replayed) {
 				latenessNote(namer, replayed.Pairing))
 		}
 		printPayload(w, part.Content)
+		if part.Redaction != nil {
+			fmt.Fprintf(w, "  %s\n", describeRedaction(*part.Redaction))
+		}
+		if part.Remainder != nil {
+			fmt.Fprintln(w, "  What is left is NOT verified, and is only the store's word:")
+			printPayload(w, part.Remainder)
+		}
 	}
 	if len(replayed.Findings) > 0 {
 		fmt.Fprintln(w)

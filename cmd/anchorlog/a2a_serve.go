@@ -47,6 +47,9 @@ Its holder puts it in ANCHORLOG_TOKEN. To revoke it, delete its line.`,
 // isOneWord reports whether a name is not empty, and would need no quotes in a shell.
 func isOneWord(name string) bool { return name != "" && display.ShellWord(name) == name }
 
+// defaultQuotaMiB leaves room for a pack of the largest size, with its records.
+const defaultQuotaMiB = 64 << 10
+
 // a2aServeFlags are those of "a2a serve".
 type a2aServeFlags struct {
 	server     serve.ServerFlags
@@ -55,6 +58,7 @@ type a2aServeFlags struct {
 	fleets     fleetFlags
 	tokensPath string
 	maxPackMiB int64
+	quotaMiB   int64
 	// config gets the flags that need no reading or converting. run fills in the rest.
 	config callserver.Config
 }
@@ -78,6 +82,7 @@ Changes to the tokens, the roster and the fleets' packs or folders need no resta
 	cmd.Flags().StringVar(&flags.tokensPath, "tokens", "", "the `FILE` that \"a2a token\" writes")
 	cmd.Flags().Int64Var(&flags.maxPackMiB, "max-pack", store.DefaultMaxPack>>20,
 		"refuse a pushed chain whose pack is larger than `N` MiB")
+	cmd.Flags().Int64Var(&flags.quotaMiB, "quota", defaultQuotaMiB, "let each party fill at most `N` MiB of the disk; 0 sets no limit")
 	cmd.Flags().Var(cli.DurationValue(&flags.config.CheckEvery), "check-every",
 		"the `DURATION` between two pairing passes")
 	cmd.Flags().Var(cli.DurationValue(&flags.config.Grace), "grace",
@@ -85,7 +90,7 @@ Changes to the tokens, the roster and the fleets' packs or folders need no resta
 	cmd.Flags().Var(cli.DurationValue(&flags.config.Skew), "skew",
 		"the `DURATION` by which two sides' clocks may differ")
 	cmd.Flags().Var(cli.DurationValue(&flags.config.Retain), "retain",
-		"remove payloads this `DURATION` after their last use; the default keeps them")
+		"remove payloads this `DURATION` after their last anchor, as \"a2a prune\" does; the default keeps them")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0]) }
 	return cmd
 }
@@ -98,12 +103,16 @@ func (f *a2aServeFlags) run(cmd *cobra.Command, storeName string) error {
 	if f.config.CheckEvery <= 0 || f.maxPackMiB < 1 || f.maxPackMiB > 1<<30 {
 		return cli.Usagef(cmd, "--check-every and --max-pack must be above zero")
 	}
+	if f.quotaMiB < 0 || f.quotaMiB > 1<<40 {
+		return cli.Usagef(cmd, "--quota takes a number of MiB, or 0 for no limit")
+	}
 	_, err := f.server.Logger(cmd)
 	if err != nil {
 		return err
 	}
 	cfg := f.config
 	cfg.MaxPack = f.maxPackMiB << 20
+	cfg.Quota = f.quotaMiB << 20
 	cfg.Metrics = f.server.Metrics
 	cfg.Explain = cli.Explain
 	cfg.Fleets, err = f.fleets.partyFleets(cmd)

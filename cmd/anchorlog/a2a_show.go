@@ -68,6 +68,9 @@ func printCall(out io.Writer, call *store.Call, full bool) error {
 	for _, note := range call.Notes {
 		fmt.Fprintln(out, display.Text(note))
 	}
+	for _, redaction := range call.Redactions {
+		fmt.Fprintf(out, "Payload %.12s…: %s\n", display.Text(redaction.Hash), describeRedaction(redaction))
+	}
 	if err := printSides(out, call, full); err != nil {
 		return err
 	}

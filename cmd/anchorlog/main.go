@@ -89,6 +89,8 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 			newA2ACheckCommand(),
 			newA2AExportCommand(),
 			newA2APruneCommand(),
+			newA2AHoldCommand(),
+			newA2ARedactCommand(),
 			newA2AServeCommand(),
 			newA2ATokenCommand(),
 		),

@@ -35,6 +35,8 @@ type Import struct {
 	Since time.Time
 	// NoPayloads leaves the homes' payloads where they are.
 	NoPayloads bool
+	// Whole audits all of each home's chain, and not only what is new.
+	Whole bool
 	// Warnf is told of what the user should know, and stops nothing. It must be set.
 	Warnf func(format string, args ...any)
 	// Explain gives the words for the error with which a job ended. It must be set.
@@ -93,7 +95,8 @@ func Configure(
 	}
 	dropped, err := s.ConfigureFleets(ctx, forStore, p, parties)
 	for _, id := range dropped {
-		warnf("the store no longer goes by the fleet that enrolled install %s, and has dropped what it had of that install", id)
+		warnf("the store no longer goes by the fleet or the line that gave install %s to its party, and has dropped what it had "+
+			"of that install; if it is still on the roster, import it again", id)
 	}
 	return err
 }

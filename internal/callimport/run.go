@@ -97,6 +97,7 @@ func (imp *Import) runJob(ctx context.Context, to Destination, logs client.Optio
 		Client:   logs,
 		Policy:   job.policy,
 		Since:    imp.Since,
+		Whole:    imp.Whole,
 		Progress: func(done, total int64) { job.percent.Store(100 * done / max(1, total)) },
 	})
 	if err != nil {

@@ -43,6 +43,8 @@ type Config struct {
 	Explain func(error) string
 	// MaxPack is the size of the largest pack that a party may push, in bytes.
 	MaxPack int64
+	// Quota, unless zero, is how many bytes of the disk each party may fill.
+	Quota int64
 
 	// CheckEvery is the time between two pairing passes.
 	CheckEvery time.Duration
@@ -50,7 +52,7 @@ type Config struct {
 	Grace time.Duration
 	// Skew is how far two sides' clocks may differ.
 	Skew time.Duration
-	// Retain is how long a payload is kept after its last use. Zero keeps it for ever.
+	// Retain is how long a payload is kept after its last anchor. Zero keeps it for ever.
 	Retain time.Duration
 
 	// Metrics is where the results of the latest pass are registered.
@@ -123,7 +125,7 @@ func watchRoster(ctx context.Context, to *store.Store, path string) (func() []ro
 
 // Handler serves the store to the holders of tokens.
 func (s *Server) Handler() http.Handler {
-	return s.cfg.Store.Handler(store.ServerOptions{Client: s.cfg.Logs, MaxPack: s.cfg.MaxPack, Rights: s.admit})
+	return s.cfg.Store.Handler(store.ServerOptions{Client: s.cfg.Logs, MaxPack: s.cfg.MaxPack, Quota: s.cfg.Quota, Rights: s.admit})
 }
 
 // admit returns a token's rights. A request with a known token also
@@ -158,11 +160,11 @@ func (s *Server) prune(ctx context.Context) {
 	if s.cfg.Retain <= 0 {
 		return
 	}
-	removed, err := s.cfg.Store.Prune(ctx, time.Now().Add(-s.cfg.Retain))
+	pruned, err := s.cfg.Store.PruneWith(ctx, store.PruneOptions{Before: time.Now().Add(-s.cfg.Retain), Skew: s.cfg.Skew})
 	if err != nil && ctx.Err() == nil {
 		slog.Error("cannot remove old payloads", "cause", err)
-	} else if removed > 0 {
-		slog.Info("removed old payloads", "count", removed)
+	} else if pruned.Removed > 0 {
+		slog.Info("removed old payloads", "count", pruned.Removed, "held", pruned.Held, "disputed", pruned.Disputed)
 	}
 }
 

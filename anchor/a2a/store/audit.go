@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/audit"
+	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/internal/recordset"
 )
 
@@ -29,6 +31,12 @@ type audited struct {
 	hidden []hiddenRecord
 	// notes has the records that may be notes of open calls or DID documents, and that the store may lack.
 	notes recordset.Set
+	// endsWithinValue says that a hidden record may have begun, and go on in the next line.
+	endsWithinValue bool
+	// signers says in whose name the call records are.
+	signers signerSearch
+	// head is the SHA-256 of the last anchored record, and firstNewLink is the prevHash of the first that the store lacks.
+	head, firstNewLink anchor.Hash
 }
 
 // root returns the root of the anchored records.
@@ -129,13 +137,17 @@ func (imp *importer) judge(ctx context.Context, pack *stagedPack) (*audited, err
 	if imp.result.Refused {
 		return evidence, nil
 	}
+	if err := imp.checkOwner(ctx, evidence.signers); err != nil {
+		return nil, err
+	}
 	return evidence, imp.judgeAmongInstalls(ctx, evidence)
 }
 
 // auditOffline audits a pack by itself. On the way it hashes the records
 // that the store should already have, and looks for hidden ones.
 func (imp *importer) auditOffline(ctx context.Context, pack *stagedPack) (*audited, error) {
-	evidence := &audited{}
+	evidence := &audited{signers: signerSearch{party: imp.result.Chain.Party}}
+	var last []byte
 	var search hiddenSearch
 	if imp.byFirstRelease {
 		search.unsearched = imp.lines
@@ -145,7 +157,15 @@ func (imp *importer) auditOffline(ctx context.Context, pack *stagedPack) (*audit
 	opts.Fleet = pack.newTerms()
 	opts.AsOf = anyAge
 	opts.Record = func(n uint64, line []byte) error {
-		search.take(n, line)
+		// The search of the records that the store has ended outside any value, or it would take no tail.
+		if !pack.isTail || n > imp.lines {
+			search.take(n, line)
+		}
+		evidence.signers.take(line)
+		last = append(last[:0], line...)
+		if n == imp.lines+1 {
+			evidence.firstNewLink, _ = oatr.PrevHash(line)
+		}
 		// Evidence that fills a gap has new records among those that were noted.
 		if (n > imp.noted || imp.gaps != nil) && mayBeNote(line) {
 			evidence.notes = evidence.notes.Append(recordset.Span{First: n, Last: n})
@@ -166,6 +186,8 @@ func (imp *importer) auditOffline(ctx context.Context, pack *stagedPack) (*audit
 	}
 	evidence.Report = report
 	evidence.hidden = search.found
+	evidence.endsWithinValue = search.stream.IsWithinValue()
+	evidence.head = sha256.Sum256(last)
 	return evidence, nil
 }
 

@@ -235,10 +235,20 @@ func (c *Client) Payload(ctx context.Context, callID, hash string) ([]byte, erro
 	return c.fetch(ctx, endpoint{http.MethodGet, path, payloadTimeout}, nil, a2a.MaxPayloadSize)
 }
 
-// Import is [Store.Import]. It sends the whole chain, as a pack.
+// Remainder is [Store.Remainder].
+func (c *Client) Remainder(ctx context.Context, callID, hash string) ([]byte, error) {
+	path := "/v1/payloads/" + url.PathEscape(hash) + "/remainder?call=" + url.QueryEscape(callID)
+	return c.fetch(ctx, endpoint{http.MethodGet, path, payloadTimeout}, nil, maxRemainderSize)
+}
+
+// Import is [Store.Import]. Of a home it sends only what is new, if the server takes that.
 func (c *Client) Import(ctx context.Context, path string, id anchor.ID, opts ImportOptions) (*Imported, error) {
 	if !opts.Since.IsZero() {
 		return nil, errors.New("only the store's operator can accept a period, in its folder")
+	}
+	result, err := importTail(ctx, c, path, id, opts.Policy, opts)
+	if !errors.Is(err, errNeedsWhole) {
+		return result, err
 	}
 	dir, err := os.MkdirTemp("", "anchorlog-")
 	if err != nil {
@@ -257,24 +267,48 @@ func (c *Client) Import(ctx context.Context, path string, id anchor.ID, opts Imp
 		result.addAudit(findings...)
 		return result, nil
 	}
-	pack, err := os.Open(out)
+	return c.upload(ctx, "/v1/chains/"+id.String(), out)
+}
+
+// endOf takes any refusal for a call for the whole chain. A released server has no such route.
+func (c *Client) endOf(ctx context.Context, id anchor.ID) (*chainEnd, error) {
+	end, err := fetchJSON[chainEnd](ctx, c, endpoint{http.MethodGet, "/v1/chains/" + id.String() + "/end", queryTimeout}, nil)
+	if err != nil {
+		return nil, errNeedsWhole
+	}
+	return end, nil
+}
+
+func (c *Client) putTail(ctx context.Context, id anchor.ID, tail string, _ ImportOptions) (*Imported, error) {
+	return c.upload(ctx, "/v1/chains/"+id.String()+"/tail", tail)
+}
+
+// upload sends a pack that is alone in a temporary folder.
+func (c *Client) upload(ctx context.Context, path, file string) (*Imported, error) {
+	pack, err := os.Open(file)
 	if err != nil {
 		return nil, err
 	}
 	defer pack.Close()
 	// The open file is all that is needed, and a killed push must not leave it behind. Windows refuses this.
-	_ = os.RemoveAll(dir)
+	_ = os.Remove(file)
+	_ = os.Remove(filepath.Dir(file))
 	info, err := pack.Stat()
 	if err != nil {
 		return nil, err
 	}
-	to := endpoint{http.MethodPut, "/v1/chains/" + id.String(), slowTimeout}
+	to := endpoint{http.MethodPut, path, slowTimeout}
 	return fetchJSON[Imported](ctx, c, to, io.NewSectionReader(pack, 0, info.Size()))
 }
 
 // PushPayloads is [Store.PushPayloads]. The party is the token's, whatever is named here.
 func (c *Client) PushPayloads(ctx context.Context, _ string, from a2a.Payloads) (*Pushed, error) {
-	return pushFolder(ctx, c, from)
+	return pushFolder(ctx, c, from, false)
+}
+
+// PutFolder is [Store.PutFolder]. The party is the token's, whatever is named here.
+func (c *Client) PutFolder(ctx context.Context, _ string, from a2a.Payloads) (*Pushed, error) {
+	return pushFolder(ctx, c, from, true)
 }
 
 // PutPayload is [Store.PutPayload]. The party is the token's, whatever is named here.
@@ -287,8 +321,12 @@ func (c *Client) Export(ctx context.Context, party, dir string) ([]string, error
 	return export(ctx, c, party, dir)
 }
 
-func (c *Client) wanted(ctx context.Context, offered offer) ([]string, error) {
-	hashes, err := postJSON[[]string](ctx, c, "/v1/payloads", queryTimeout, offered)
+func (c *Client) wanted(ctx context.Context, offered offer, putBack bool) ([]string, error) {
+	path := "/v1/payloads"
+	if putBack {
+		path += "?pruned=1"
+	}
+	hashes, err := postJSON[[]string](ctx, c, path, queryTimeout, offered)
 	if err != nil {
 		return nil, err
 	}

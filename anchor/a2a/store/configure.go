@@ -19,7 +19,7 @@ import (
 
 // Configure keeps the policy, unless that is nil, and adds the roster's installs to those
 // that the store knows. Lines whose label is not a DID are about something else, and are
-// skipped. An install stays for good once it has records here.
+// skipped. An install stays with its party for good once it has records here in that party's name.
 func (s *Store) Configure(ctx context.Context, lines []audit.RosterLine, p *policy.Policy) error {
 	_, err := s.ConfigureFleets(ctx, lines, p, nil)
 	return err
@@ -42,6 +42,7 @@ func (s *Store) ConfigureFleets(
 	}
 	for _, id := range c.dropped {
 		_ = os.Remove(s.packPath(id)) // nothing refers to it any more
+		_ = s.removeTails(id)
 		for number := 1; os.Remove(s.earlierPackPath(id, number)) == nil; {
 			number++
 		}
@@ -105,6 +106,9 @@ func (c *configurer) addLines(ctx context.Context, lines []audit.RosterLine) err
 			if err := c.drop(ctx, line.ID, enrolled.Party); err != nil {
 				return err
 			}
+		}
+		if err := c.correctOwner(ctx, line.ID, did); err != nil {
+			return err
 		}
 		if err := addInstall(ctx, c.tx, line.ID, did); err != nil {
 			return err
@@ -211,12 +215,14 @@ const dropInstall = `
 	DELETE FROM chain_documents WHERE install = (SELECT id FROM installs WHERE key = ?1);
 	DELETE FROM documents WHERE anchored_in = (SELECT id FROM installs WHERE key = ?1) AND last_fetched = 0 AND NOT supplied;
 	DELETE FROM anchors WHERE install = (SELECT id FROM installs WHERE key = ?1);
-	DELETE FROM settings WHERE name IN ('` + enrolmentSetting + `' || ?1, '` + gapsSetting + `' || ?1);
+	DELETE FROM settings WHERE name IN ('` + enrolmentSetting + `' || ?1, '` + gapsSetting + `' || ?1, '` + endSetting + `' || ?1);
 	DELETE FROM installs WHERE key = ?1`
 
-// drop forgets an install that only a fleet gave to a party. What the party has signed is evidence, and is never dropped.
+// drop forgets an install that was wrongly given to a party. What the party has signed is evidence, and is never dropped.
 func (c *configurer) drop(ctx context.Context, id anchor.ID, party string) error {
-	const query = `SELECT 1 FROM installs i JOIN records r ON r.install = i.id WHERE key = ? AND (fault IS NULL OR fault = ?)`
+	const query = `
+		SELECT 1 FROM installs i JOIN records r ON r.install = i.id
+		WHERE key = ? AND number IS NOT NULL AND (fault IS NULL OR fault = ?)`
 	hasEvidence, err := anyRow(ctx, c.tx, query, id.String(), string(a2a.Unverified))
 	if err != nil {
 		return err

@@ -69,7 +69,11 @@ func (imp *importer) confirm(ctx context.Context, id anchor.ID) error {
 	}
 	defer unlock()
 	// While the lock is held the kept pack cannot change, so it needs no copy.
-	pack := &stagedPack{path: imp.keptPack()}
+	path, err := imp.wholePack(ctx, id)
+	if err != nil {
+		return ctx.Err()
+	}
+	pack := &stagedPack{path: path}
 	if err := imp.prepareGaps(ctx, pack, nil); err != nil {
 		return err
 	}

@@ -36,8 +36,9 @@ func openDatabase(path string) (*sql.DB, error) {
 	return sql.Open("sqlite", name.String())
 }
 
-// write runs do in a transaction, which it commits unless do fails.
+// write runs do in a transaction, which it commits unless do fails or the party has no room for what it wrote.
 func (s *Store) write(ctx context.Context, do func(*sql.Tx) error) error {
+	do = s.charged(ctx, do)
 	select {
 	case s.writing <- struct{}{}:
 		defer func() { <-s.writing }()

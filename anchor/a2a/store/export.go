@@ -87,7 +87,11 @@ func (s *Store) openPack(ctx context.Context, id anchor.ID, earlier int) (io.Rea
 		return nil, fmt.Errorf("the chain of install %s: %w", id, ErrNotFound)
 	}
 	if earlier == 0 {
-		return os.Open(s.packPath(id))
+		path, err := s.wholePack(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		return os.Open(path)
 	}
 	gaps, err := readKeptGaps(ctx, s.db, id.String())
 	if err != nil {

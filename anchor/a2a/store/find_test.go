@@ -85,10 +85,11 @@ func TestQueriesAndTheirPlans(t *testing.T) {
 	must(s.Prune(ctx, time.Now()))
 	observe = func(string, []any) {}
 
-	// Only the pairing pass reads everything, and in the order of the file, with no sort.
+	// Only the pairing pass and a prune read everything, and in the order of the file, with no sort.
 	for query, args := range queries {
 		for step := range strings.Lines(explain(s, query, args)) {
-			wholeStore := query == allCalls && step == "SCAN head\n" || strings.HasSuffix(query, "i.party ORDER BY i.id") || query == unconfirmedQuery
+			wholeStore := query == allCalls && step == "SCAN head\n" || strings.HasSuffix(query, "i.party ORDER BY i.id") ||
+				query == unconfirmedQuery || query == keptPayloadsQuery || query == holdsQuery
 			fewRows := strings.Contains(query, "r.call_id = ?") || strings.Contains(query, "WHERE did = ?") || strings.Contains(query, "FROM documents WHERE party = ?")
 			if strings.HasPrefix(step, "SCAN") && !strings.HasPrefix(step, "SCAN (subquery") && !wholeStore || strings.Contains(step, "AUTOMATIC") || strings.Contains(step, "TEMP B-TREE") && !fewRows {
 				t.Errorf("%s\n%s", query, step)
@@ -136,13 +137,12 @@ func TestReplayAndRetention(t *testing.T) {
 	a, b := newParty(t), newParty(t)
 	s := newStore(t, a, b)
 	call("old", a, b)
+	gather(s, a, b)
+	cutoff := nextSecond(time.Now().Add(time.Second)) // the log's time for an anchor can be a second late
 	call("new", a, b)
-	age := func(payload string) {
-		must(0, os.Chtimes(filepath.Join(a.home, "payloads", hashOf(payload)[:2], hashOf(payload)), noon, time.Now().Add(-48*time.Hour)))
-	}
-	age("in old")
-	age("out old")
-	must(s.PutPayload(ctx, b.did, []byte("out old"))) // the other party has used this one since
+	call("again", a, b, func(r *a2a.Record) { r.OutputHash = hashOf("out old") })
+	// A file's time counts for nothing.
+	must(0, os.Chtimes(filepath.Join(a.home, "payloads", hashOf("in new")[:2], hashOf("in new")), noon, noon))
 	gather(s, a, b)
 	replay := func(id string) (states string) {
 		r := must(Replay(ctx, s, id, a2a.Rules{}))
@@ -154,7 +154,7 @@ func TestReplayAndRetention(t *testing.T) {
 	const rest = "pact:missing: attestation:verified: "
 	expect(t, "at first", replay("old"), "input:verified:in old output:verified:out old "+rest)
 
-	expect(t, "removed", must(s.Prune(ctx, time.Now().Add(-24*time.Hour))), 1)
+	expect(t, "removed", must(s.Prune(ctx, cutoff)), 1)
 	expect(t, "taken again", must(s.PushPayloads(ctx, a.did, a2a.HomePayloads(a.home))).Added, 0)
 	expect(t, "pruned", replay("old"), "input:aged-out: output:verified:out old "+rest+"payload-aged-out")
 	if _, err := s.payloads.Get(hashOf("in old")); !errors.Is(err, os.ErrNotExist) {

@@ -158,7 +158,7 @@ func (imp *importer) keepPacks(ctx context.Context, staged *stagedPack, shown re
 	if err := imp.saveGaps(ctx, held); err != nil || !replacesKept {
 		return err
 	}
-	return copyFile(imp.keptPack(), staged.path)
+	return imp.replacePack(ctx, imp.result.Chain.Install, staged.path)
 }
 
 // keepLacking notes that the store accounts for all of the evidence, and which of those records it has yet to take.

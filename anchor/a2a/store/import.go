@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -27,6 +28,8 @@ type ImportOptions struct {
 	Policy *policy.Policy
 	// Since, unless zero, lets the evidence leave out what was anchored before it. It is for a [Store] only.
 	Since time.Time
+	// Whole audits all of a home's chain, and not only what is new since the last import.
+	Whole bool
 	// Progress is told how many of a chain's records have been taken.
 	Progress func(done, total int64)
 }
@@ -83,9 +86,15 @@ func (r *Imported) notef(format string, args ...any) {
 // the roster, and takes the records that an anchor covers and that are new. A record
 // that does not count is taken too, and is a finding. An interrupted import resumes.
 func (s *Store) Import(ctx context.Context, path string, id anchor.ID, opts ImportOptions) (*Imported, error) {
-	return s.importPack(ctx, id, opts, func(out string, p *policy.Policy) ([]audit.Finding, error) {
+	storesPolicy, _ := s.Policy(ctx) // without one, the import of the whole chain says so
+	result, err := importTail(ctx, s, path, id, storesPolicy, opts)
+	if !errors.Is(err, errNeedsWhole) {
+		return result, err
+	}
+	write := func(out string, p *policy.Policy) ([]audit.Finding, error) {
 		return writePack(ctx, out, path, id, p, opts.Client)
-	})
+	}
+	return s.importPack(ctx, id, opts, write, (*importer).run)
 }
 
 // An importer takes one install's chain, whose lock it holds.
@@ -123,13 +132,16 @@ type packWriter func(out string, p *policy.Policy) ([]audit.Finding, error)
 
 // importPack works on the store's own copy of the evidence, which nobody can change
 // between the pass that audits it and the pass that takes its records.
-func (s *Store) importPack(ctx context.Context, id anchor.ID, opts ImportOptions, write packWriter) (*Imported, error) {
+func (s *Store) importPack(
+	ctx context.Context, id anchor.ID, opts ImportOptions, write packWriter, run func(*importer, context.Context, *stagedPack) error,
+) (*Imported, error) {
 	imp := &importer{Store: s, opts: opts, result: newImported()}
 	unlock, err := imp.lock(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
+	defer s.notePackSize(ctx, id)
 	kept := s.packPath(id)
 	removeLeftovers(kept)
 	defer removeLeftovers(kept)
@@ -147,7 +159,7 @@ func (s *Store) importPack(ctx context.Context, id anchor.ID, opts ImportOptions
 		return nil, err
 	}
 	defer staged.file.Close()
-	return imp.result, imp.run(ctx, staged)
+	return imp.result, run(imp, ctx, staged)
 }
 
 // lock waits for any other import of the install, and then reads what the store has of it.
@@ -213,9 +225,12 @@ func extendDigest(digest, line []byte) []byte {
 // run audits the staged pack, and takes what is new in it.
 func (imp *importer) run(ctx context.Context, staged *stagedPack) error {
 	evidence, err := imp.judge(ctx, staged)
-	switch {
-	case err != nil || imp.result.Refused:
+	if err != nil || imp.result.Refused {
 		return err
+	}
+	// If that fails, what follows finds the kept pack damaged, or replaces it.
+	_, _ = imp.wholePack(ctx, imp.result.Chain.Install)
+	switch {
 	case imp.gaps != nil || len(staged.gaps) > 0:
 		return imp.runWithGaps(ctx, staged, evidence)
 	case evidence.Anchored < imp.lines:
@@ -229,7 +244,7 @@ func (imp *importer) run(ctx context.Context, staged *stagedPack) error {
 	// The pack and the times come before the records that they prove.
 	replacesKept := evidence.improvesOn(imp.result.Chain)
 	if replacesKept {
-		if err := copyFile(imp.keptPack(), staged.path); err != nil {
+		if err := imp.replacePack(ctx, imp.result.Chain.Install, staged.path); err != nil {
 			return err
 		}
 	}
@@ -244,7 +259,15 @@ func (imp *importer) run(ctx context.Context, staged *stagedPack) error {
 	if !replacesKept {
 		return nil
 	}
+	return imp.finish(ctx, evidence)
+}
+
+// finish ends an import without gaps whose evidence the store now exports.
+func (imp *importer) finish(ctx context.Context, evidence *audited) error {
 	if err := imp.keepExtent(ctx, evidence); err != nil {
+		return err
+	}
+	if err := imp.keepEnd(ctx, evidence); err != nil {
 		return err
 	}
 	return imp.confirmRoster(ctx)

@@ -73,6 +73,8 @@ type inserter struct {
 	insertExtension *sql.Stmt
 	// partyRows has the ids of the DIDs that were met so far.
 	partyRows map[string]int64
+	// wantAgain is nil unless some payload has been pruned.
+	wantAgain *sql.Stmt
 }
 
 func newInserter(tx *sql.Tx, installRow int64) (*inserter, error) {
@@ -93,7 +95,13 @@ func newInserter(tx *sql.Tx, installRow int64) (*inserter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &inserter{tx, installRow, insertRecord, insertExtension, map[string]int64{}}, nil
+	in := &inserter{tx, installRow, insertRecord, insertExtension, map[string]int64{}, nil}
+	var anyPruned bool
+	err = tx.QueryRow(`SELECT EXISTS (SELECT 1 FROM payloads WHERE removed IS NOT NULL)`).Scan(&anyPruned)
+	if err == nil && anyPruned {
+		in.wantAgain, err = tx.Prepare(`UPDATE payloads SET wanted = 1 WHERE hash IN (?, ?, ?, ?) AND removed IS NOT NULL`)
+	}
+	return in, err
 }
 
 // searchColumns are those by which a record is found and shown to the parties that it names.
@@ -118,6 +126,11 @@ func (in *inserter) insert(ctx context.Context, record *checkedRecord) error {
 		orNull(string(record.Fault)), orNull(record.FaultDetail), record.document, body)
 	if err != nil {
 		return err
+	}
+	if r := record.Record; r != nil && in.wantAgain != nil {
+		if _, err := in.wantAgain.Exec(r.InputHash, r.OutputHash, r.PactReference, r.AttestationFingerprint); err != nil {
+			return err
+		}
 	}
 	id, _ := inserted.LastInsertId()
 	for _, value := range record.extensionValues {

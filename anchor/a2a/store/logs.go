@@ -23,8 +23,8 @@ const causeLogAway = "The log is away, or the store's policy is out of date. --o
 type heldChain struct {
 	// Chain points into the list that pairing will get. Its Logged and NextAnchoredBy are filled in here.
 	*a2a.Chain
-	// pack is the path of the kept pack.
-	pack string
+	// store has its pack.
+	store *Store
 	// lines counts the records that were taken, which is more than Records while
 	// an import is unfinished. digest is their running hash.
 	lines  uint64
@@ -58,7 +58,7 @@ func (s *Store) askLogs(snap *snapshot, chains []a2a.Chain, opts CheckOptions, a
 		if s.hides(chain.Party) {
 			continue
 		}
-		held := &heldChain{Chain: &chains[i], pack: s.packPath(chain.Install)}
+		held := &heldChain{Chain: &chains[i], store: s}
 		const query = `SELECT lines, digest, root FROM installs WHERE key = ?`
 		_, err := firstRow(ctx, snap, query, []any{chain.Install.String()}, &held.lines, &held.digest, &held.root)
 		if err != nil {
@@ -93,6 +93,12 @@ func (s *Store) askLogs(snap *snapshot, chains []a2a.Chain, opts CheckOptions, a
 		findings = append(findings, held.findings...)
 	}
 	return findings, nil
+}
+
+// readRoots returns the roots of the store's chain at some sizes.
+func (held *heldChain) readRoots(ctx context.Context, sizes []uint64) (map[uint64]anchor.Hash, error) {
+	pack, _ := held.store.wholePack(ctx, held.Install) // one that lacks its tails is found not to hold the records
+	return readRoots(ctx, pack, held.lines, held.digest, sizes)
 }
 
 // add reports a finding about the chain.
@@ -206,7 +212,7 @@ func (held *heldChain) compareRoots(ctx context.Context, roots []anchoredRoot) {
 	for _, r := range roots {
 		sizes = append(sizes, r.records)
 	}
-	inStore, err := readRoots(ctx, held.pack, held.lines, held.digest, sizes)
+	inStore, err := held.readRoots(ctx, sizes)
 	if err != nil {
 		held.findings = append(held.findings, unreadableCopy(*held.Chain, err))
 		return
@@ -249,7 +255,7 @@ func (held *heldChain) startsWith(ctx context.Context, statements []*audit.State
 	for _, s := range statements {
 		sizes = append(sizes, s.Records)
 	}
-	inStore, err := readRoots(ctx, held.pack, held.lines, held.digest, sizes)
+	inStore, err := held.readRoots(ctx, sizes)
 	if err != nil {
 		return false
 	}

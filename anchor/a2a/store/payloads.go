@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -13,10 +14,7 @@ import (
 )
 
 // A payload has one file, and a row in the payloads table for each party that has handed it over.
-// Pruning marks a row as removed, and removes the file once every row is marked.
-
-// prunedPerCommit bounds the time for which Prune holds up other writers.
-const prunedPerCommit = 1000
+// A prune marks all of its rows as removed, and removes the file.
 
 // errAgedOut means that retention removed a payload.
 var errAgedOut = errors.New("aged out")
@@ -29,37 +27,22 @@ func (s *Store) senderID(ctx context.Context, tx *sql.Tx) (int64, error) {
 	return ensureParty(ctx, tx, s.party)
 }
 
-// usedAt returns the column for a time of use. That is never in the
-// future, or a sender's wrong clock would keep the payload from being pruned.
-func usedAt(t time.Time) int64 { return min(t.UnixMicro(), time.Now().UnixMicro()) }
-
-// wanted returns the offered payloads that should be sent, and notes the use of the rest. It looks only at
-// what this party has handed over, so it tells nothing of anybody else's payloads. One that was aged out
-// is wanted again only if it has been used since.
-func (s *Store) wanted(ctx context.Context, offered offer) ([]string, error) {
-	const query = `SELECT used, removed IS NOT NULL FROM payloads WHERE hash = ? AND party = ?`
-	const noteUse = `UPDATE payloads SET used = ? WHERE hash = ? AND party = ?`
+// wanted returns the offered payloads that should be sent. It goes by what this party has handed over, so it does not tell
+// who else has one. One that was pruned is wanted if it is being put back, or a new record names it. One that is redacted never is.
+func (s *Store) wanted(ctx context.Context, offered offer, putBack bool) ([]string, error) {
+	const unwanted = `
+		SELECT 1 FROM payloads WHERE hash = ?1 AND party = ?2 AND (removed IS NULL OR NOT (wanted OR ?3))
+		UNION ALL
+		SELECT 1 FROM redactions WHERE hash = ?1`
 	hashes := []string{}
-	err := s.write(ctx, func(tx *sql.Tx) error {
-		sender, err := s.senderID(ctx, tx)
-		if err != nil {
-			return err
-		}
-		for hash, used := range offered {
-			var knownUse int64
-			var agedOut bool
-			known, err := firstRow(ctx, tx, query, []any{hash, sender}, &knownUse, &agedOut)
+	err := s.read(ctx, func(snap *snapshot) error {
+		for hash := range offered {
+			isUnwanted, err := anyRow(ctx, snap, unwanted, hash, snap.viewer, putBack)
 			if err != nil {
 				return err
 			}
-			usedSince := usedAt(used) > knownUse
-			switch {
-			case !known || (agedOut && usedSince):
+			if !isUnwanted {
 				hashes = append(hashes, hash)
-			case usedSince:
-				if _, err := tx.ExecContext(ctx, noteUse, usedAt(used), hash, sender); err != nil {
-					return err
-				}
 			}
 		}
 		return nil
@@ -68,89 +51,62 @@ func (s *Store) wanted(ctx context.Context, offered offer) ([]string, error) {
 }
 
 // put keeps payloads. It writes the files first, so that other writers do not wait for the disk. It puts
-// them again within the transaction, at the cost of a read, as Prune may have removed one in between.
+// them again within the transaction, at the cost of a read, as a prune may have removed one in between.
 func (s *Store) put(ctx context.Context, files ...payloadFile) error {
-	err := putEach(ctx, files, func(_ context.Context, file payloadFile) error {
-		return s.payloads.Put(file.hash, file.content)
-	})
-	if err != nil || len(files) == 0 {
+	if err := s.checkRoomForPayloads(ctx, files); err != nil || len(files) == 0 {
 		return err
 	}
-	return s.write(ctx, func(tx *sql.Tx) error {
-		sender, err := s.senderID(ctx, tx)
+	// A sender that left between a file and its row would leave one that no quota counts, and no prune removes.
+	ctx = context.WithoutCancel(ctx)
+	err := putEach(ctx, files, func(ctx context.Context, file payloadFile) error {
+		isRedacted, err := anyRow(ctx, s.db, isRedactedQuery, file.hash)
+		if isRedacted {
+			return fmt.Errorf("payload %s was %w in this store, and is not taken again", file.hash, errRedacted)
+		}
 		if err != nil {
 			return err
 		}
-		upsert, err := tx.Prepare(`
-			INSERT INTO payloads (hash, party, used, removed) VALUES (?1, ?2, ?3, NULL)
-			ON CONFLICT DO UPDATE SET used = max(used, ?3), removed = NULL`)
+		return s.payloads.Put(file.hash, file.content)
+	})
+	if err != nil {
+		return err
+	}
+	return s.withQuota(0).write(ctx, func(tx *sql.Tx) error { return s.insertPayloads(ctx, tx, files) })
+}
+
+const isRedactedQuery = `SELECT 1 FROM redactions WHERE hash = ?`
+
+func (s *Store) insertPayloads(ctx context.Context, tx *sql.Tx, files []payloadFile) error {
+	sender, err := s.senderID(ctx, tx)
+	if err != nil {
+		return err
+	}
+	upsert, err := tx.Prepare(`
+		INSERT INTO payloads (hash, party, used, size) VALUES (?1, ?2, ?3, ?4)
+		ON CONFLICT DO UPDATE SET used = iif(removed IS NULL, used, ?3), size = ?4, removed = NULL, wanted = 0`)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		redactedMeanwhile, err := anyRow(ctx, tx, isRedactedQuery, file.hash)
 		if err != nil {
 			return err
 		}
-		for _, file := range files {
-			if err := s.payloads.Put(file.hash, file.content); err != nil {
-				return err
-			}
-			if _, err := upsert.Exec(file.hash, sender, usedAt(file.used)); err != nil {
-				return err
-			}
+		if redactedMeanwhile {
+			err = s.payloads.Remove(file.hash)
+		} else {
+			err = s.payloads.Put(file.hash, file.content)
 		}
-		return nil
-	})
-}
-
-// Prune removes the payloads that were last used before a time, and returns how many. Records and their times stay.
-func (s *Store) Prune(ctx context.Context, before time.Time) (removed uint64, err error) {
-	for more := true; more && err == nil; {
-		err = s.write(ctx, func(tx *sql.Tx) error {
-			hashes, err := unusedPayloads(ctx, tx, before)
-			if err != nil {
-				return err
-			}
-			more = len(hashes) == prunedPerCommit
-			slices.Sort(hashes)
-			for _, hash := range slices.Compact(hashes) {
-				fileRemoved, err := s.ageOut(ctx, tx, hash, before)
-				if err != nil {
-					return err
-				}
-				if fileRemoved {
-					removed++
-				}
-			}
-			return nil
-		})
+		if err != nil {
+			return err
+		}
+		// JSON may be kept in its canonical form, which can be the longer: 1e20 becomes 21 digits.
+		size := sizeOfFiles([]string{filepath.Join(string(s.payloads), file.hash[:2], file.hash)})
+		if _, err := upsert.Exec(file.hash, sender, time.Now().UnixMicro(), size); err != nil {
+			return err
+		}
 	}
-	return removed, err
-}
-
-// unusedPayloads returns the hashes in up to prunedPerCommit rows that are due to be marked. A hash may repeat.
-func unusedPayloads(ctx context.Context, tx *sql.Tx, before time.Time) ([]string, error) {
-	const query = `SELECT hash FROM payloads INDEXED BY payloads_used WHERE removed IS NULL AND used < ? LIMIT ?`
-	var hashes []string
-	var hash string
-	err := eachRow(ctx, tx, query, []any{before.UnixMicro(), prunedPerCommit}, []any{&hash}, func() error {
-		hashes = append(hashes, hash)
-		return nil
-	})
-	return hashes, err
-}
-
-// ageOut marks a payload's rows that were last used before a time. It removes the file unless a party has used it since.
-func (s *Store) ageOut(ctx context.Context, tx *sql.Tx, hash string, before time.Time) (fileRemoved bool, err error) {
-	const update = `UPDATE payloads SET removed = ? WHERE hash = ? AND removed IS NULL AND used < ?`
-	if _, err := tx.ExecContext(ctx, update, time.Now().UnixMicro(), hash, before.UnixMicro()); err != nil {
-		return false, err
-	}
-	needed, err := anyRow(ctx, tx, `SELECT 1 FROM payloads WHERE hash = ? AND removed IS NULL`, hash)
-	if err != nil || needed {
-		return false, err
-	}
-	// A crash after this leaves a row without its file, which the next Prune completes.
-	if err := s.payloads.Remove(hash); err != nil {
-		return false, err
-	}
-	return true, nil
+	return nil
 }
 
 // Payload returns a payload that a record of the call names.
@@ -159,13 +115,20 @@ func (s *Store) ageOut(ctx context.Context, tx *sql.Tx, hash string, before time
 // the signer of such a record has handed it over, and thus had it to give.
 func (s *Store) Payload(ctx context.Context, callID, hash string) ([]byte, error) {
 	var removals []int64
+	var redaction *Redaction
 	err := s.read(ctx, func(snap *snapshot) error {
 		var err error
 		removals, err = snap.handovers(callID, hash)
+		if err == nil && (len(removals) > 0 || snap.viewer == operatorID) {
+			redaction, err = snap.redactionOf(hash)
+		}
 		return err
 	})
 	if err != nil {
 		return nil, err
+	}
+	if redaction != nil {
+		return nil, fmt.Errorf("%w at %s", errRedacted, redaction.Time.Format(time.RFC3339))
 	}
 	if len(removals) == 0 {
 		return nil, fmt.Errorf("payload %.64s of call %.256q: %w", hash, callID, ErrNotFound)

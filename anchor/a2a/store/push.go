@@ -20,10 +20,10 @@ const (
 	parallelPuts = maxRequests / 2
 )
 
-// An offer has the hashes of a party's payloads, each with the time of its latest use.
+// An offer has the hashes of a party's payloads, each with the time of its file. Only the first release's servers read the times.
 type offer map[string]time.Time
 
-// A payloadFile is a payload on its way to a store, with the time of its latest use.
+// A payloadFile is a payload on its way to a store, with the time of its file.
 type payloadFile struct {
 	hash    string
 	used    time.Time
@@ -32,7 +32,7 @@ type payloadFile struct {
 
 // A receiver takes payloads from one party. It is a [Store] or a [Client].
 type receiver interface {
-	wanted(context.Context, offer) ([]string, error)
+	wanted(ctx context.Context, offered offer, putBack bool) ([]string, error)
 	put(context.Context, ...payloadFile) error
 }
 
@@ -45,7 +45,12 @@ type Pushed struct {
 // PushPayloads takes the payloads in a folder that the party has not handed over
 // before. With no party, they are the operator's, and only auditors can read them.
 func (s *Store) PushPayloads(ctx context.Context, party string, from a2a.Payloads) (*Pushed, error) {
-	return pushFolder(ctx, s.forParty(party), from)
+	return pushFolder(ctx, s.forParty(party), from, false)
+}
+
+// PutFolder is PushPayloads, and also puts back those that were pruned. The next prune removes them again, unless it spares them.
+func (s *Store) PutFolder(ctx context.Context, party string, from a2a.Payloads) (*Pushed, error) {
+	return pushFolder(ctx, s.forParty(party), from, true)
 }
 
 // PutPayload takes one payload, as PushPayloads does, and returns its hash.
@@ -58,7 +63,7 @@ func putOne(ctx context.Context, to receiver, payload []byte) (string, error) {
 	return hash, to.put(ctx, payloadFile{hash, time.Now(), hashed})
 }
 
-func pushFolder(ctx context.Context, to receiver, from a2a.Payloads) (*Pushed, error) {
+func pushFolder(ctx context.Context, to receiver, from a2a.Payloads, putBack bool) (*Pushed, error) {
 	result := &Pushed{Verdict: newVerdict()}
 	pending := offer{}
 	err := from.Walk(func(hash string, used time.Time) error {
@@ -67,17 +72,17 @@ func pushFolder(ctx context.Context, to receiver, from a2a.Payloads) (*Pushed, e
 			return ctx.Err()
 		}
 		defer clear(pending)
-		return pushRound(ctx, to, from, pending, result)
+		return pushRound(ctx, to, from, pending, putBack, result)
 	})
 	if err != nil || len(pending) == 0 {
 		return result, err
 	}
-	return result, pushRound(ctx, to, from, pending, result)
+	return result, pushRound(ctx, to, from, pending, putBack, result)
 }
 
 // pushRound makes one offer, sends what is wanted of it, and adds the outcome to result.
-func pushRound(ctx context.Context, to receiver, from a2a.Payloads, offered offer, result *Pushed) error {
-	hashes, err := to.wanted(ctx, offered)
+func pushRound(ctx context.Context, to receiver, from a2a.Payloads, offered offer, putBack bool, result *Pushed) error {
+	hashes, err := to.wanted(ctx, offered, putBack)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -17,6 +18,7 @@ const (
 	payloadMismatch a2a.Reason = "payload-mismatch"
 	payloadMissing  a2a.Reason = "payload-missing"
 	payloadAgedOut  a2a.Reason = "payload-aged-out"
+	payloadRedacted a2a.Reason = "payload-redacted"
 )
 
 // emptyHash is that of no bytes, which need no fetching.
@@ -43,9 +45,12 @@ type Part struct {
 	Name    string  `json:"name"`
 	Hash    string  `json:"hash"`
 	NamedBy []Namer `json:"namedBy"`
-	// State is verified, missing, aged-out or mismatch. Only a verified part has Content.
+	// State is verified, missing, aged-out, redacted or mismatch. Only a verified part has Content.
 	State   string `json:"state"`
 	Content []byte `json:"base64"`
+	// Redaction is set for a part that is redacted. Remainder is what that left, if anything, and is only the store's word.
+	Redaction *Redaction `json:"redaction,omitempty"`
+	Remainder []byte     `json:"remainderBase64,omitempty"`
 }
 
 // A Namer is a record that names a payload.
@@ -91,7 +96,10 @@ func Replay(ctx context.Context, from Source, callID string, rules a2a.Rules) (*
 	for i := range result.Parts {
 		part := &result.Parts[i]
 		content, err := fetchPayload(ctx, from, callID, part.Hash)
-		size += len(content)
+		if errors.Is(err, errAgedOut) {
+			err = cmp.Or(part.fetchRedaction(ctx, from, call), err)
+		}
+		size += len(content) + len(part.Remainder)
 		if size > maxReplayed {
 			return nil, fmt.Errorf("the call's payloads take more than %d MiB, the limit", maxReplayed>>20)
 		}
@@ -103,6 +111,10 @@ func Replay(ctx context.Context, from Source, callID string, rules a2a.Rules) (*
 			part.State = "mismatch"
 			result.addAbout(part, payloadMismatch, "is not what the store has under that hash",
 				"The store's copy was damaged or edited. Get the party's, and put it again.")
+		case errors.Is(err, errAgedOut) && part.Redaction != nil:
+			part.State = "redacted"
+			result.addAbout(part, payloadRedacted, "was redacted, so nothing of it is verified",
+				"The store's operator removed it. The signed hash stays, and a party's own copy can be checked against that.")
 		case errors.Is(err, errAgedOut):
 			part.State = "aged-out"
 			result.addAbout(part, payloadAgedOut, "was aged out",
@@ -116,6 +128,27 @@ func Replay(ctx context.Context, from Source, callID string, rules a2a.Rules) (*
 		}
 	}
 	return result, nil
+}
+
+// fetchRedaction gives a part that the source no longer has its redaction, if any, and what that left.
+func (part *Part) fetchRedaction(ctx context.Context, from Source, call *Call) error {
+	i := slices.IndexFunc(call.Redactions, func(r Redaction) bool { return r.Hash == part.Hash })
+	if i < 0 {
+		return nil
+	}
+	part.Redaction = &call.Redactions[i]
+	keeper, keepsRemainders := from.(interface {
+		Remainder(ctx context.Context, callID, hash string) ([]byte, error)
+	})
+	if !keepsRemainders {
+		return nil
+	}
+	var err error
+	part.Remainder, err = keeper.Remainder(ctx, call.CallID, part.Hash)
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
 }
 
 // fetchPayload does not take the source's word that a payload has its hash.

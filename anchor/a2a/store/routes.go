@@ -53,9 +53,12 @@ func (srv *server) routes() []route {
 		{"GET /v1/chains", anyRole, queryTimeout, listChains},
 		{"GET /v1/chains/{id}", anyRole, slowTimeout, getChain},
 		{"PUT /v1/chains/{id}", Rights.isParty, slowTimeout, srv.putChain},
+		{"GET /v1/chains/{id}/end", Rights.isParty, queryTimeout, getEnd},
+		{"PUT /v1/chains/{id}/tail", Rights.isParty, slowTimeout, srv.putTail},
 		{"GET /v1/payloads/{hash}", readsPayloads, payloadTimeout, getPayload},
-		{"POST /v1/payloads", Rights.isParty, queryTimeout, withJSON(answerOffer)},
-		{"PUT /v1/payloads/{hash}", Rights.isParty, payloadTimeout, putPayload},
+		{"GET /v1/payloads/{hash}/remainder", readsPayloads, payloadTimeout, getRemainder},
+		{"POST /v1/payloads", Rights.isParty, queryTimeout, answerOffer},
+		{"PUT /v1/payloads/{hash}", Rights.isParty, payloadTimeout, srv.putPayload},
 	}
 }
 
@@ -109,7 +112,24 @@ func getChain(view *Store, _ http.ResponseWriter, r *http.Request) (any, error) 
 	return view.openPack(r.Context(), id, earlier)
 }
 
+func getEnd(view *Store, _ http.ResponseWriter, r *http.Request) (any, error) {
+	id, err := anchor.ParseID(r.PathValue("id"))
+	if err != nil {
+		return nil, badRequest(err)
+	}
+	return view.endOf(r.Context(), id)
+}
+
 func (srv *server) putChain(view *Store, w http.ResponseWriter, r *http.Request) (any, error) {
+	return srv.takePack(view, w, r, true)
+}
+
+func (srv *server) putTail(view *Store, w http.ResponseWriter, r *http.Request) (any, error) {
+	return srv.takePack(view, w, r, false)
+}
+
+// takePack imports the whole chain or the tail in a request's body.
+func (srv *server) takePack(view *Store, w http.ResponseWriter, r *http.Request, isWhole bool) (any, error) {
 	id, err := anchor.ParseID(r.PathValue("id"))
 	if err != nil {
 		return nil, badRequest(err)
@@ -118,27 +138,47 @@ func (srv *server) putChain(view *Store, w http.ResponseWriter, r *http.Request)
 	if r.ContentLength > limit {
 		return nil, &http.MaxBytesError{Limit: limit}
 	}
+	view = view.withQuota(srv.Quota)
+	// This runs once the install is known to be the party's, and is locked.
 	saveUpload := func(out string, _ *policy.Policy) ([]audit.Finding, error) {
+		room, err := view.roomForPack(r.Context(), id, isWhole, limit)
+		if err != nil {
+			return nil, err
+		}
+		if r.ContentLength > room {
+			return nil, view.overQuota("this chain")
+		}
 		return nil, durable.Write(out, 0o600, func(file io.Writer) error {
-			_, err := io.Copy(file, http.MaxBytesReader(w, r.Body, limit))
+			_, err := io.Copy(file, http.MaxBytesReader(w, r.Body, room))
 			return err
 		})
 	}
-	return view.importPack(r.Context(), id, ImportOptions{Client: srv.Client}, saveUpload)
+	run := (*importer).runTail
+	if isWhole {
+		run = (*importer).run
+	}
+	return view.importPack(r.Context(), id, ImportOptions{Client: srv.Client}, saveUpload, run)
 }
 
 func getPayload(view *Store, _ http.ResponseWriter, r *http.Request) (any, error) {
 	return view.Payload(r.Context(), r.URL.Query().Get("call"), r.PathValue("hash"))
 }
 
-func answerOffer(ctx context.Context, view *Store, offered offer) (any, error) {
-	if len(offered) > maxOffer {
-		return nil, fmt.Errorf("%w: offer at most %d payloads at once", errBadQuery, maxOffer)
-	}
-	return view.wanted(ctx, offered)
+func getRemainder(view *Store, _ http.ResponseWriter, r *http.Request) (any, error) {
+	return view.Remainder(r.Context(), r.URL.Query().Get("call"), r.PathValue("hash"))
 }
 
-func putPayload(view *Store, w http.ResponseWriter, r *http.Request) (any, error) {
+func answerOffer(view *Store, w http.ResponseWriter, r *http.Request) (any, error) {
+	putBack := r.URL.Query().Get("pruned") == "1"
+	return withJSON(func(ctx context.Context, view *Store, offered offer) (any, error) {
+		if len(offered) > maxOffer {
+			return nil, fmt.Errorf("%w: offer at most %d payloads at once", errBadQuery, maxOffer)
+		}
+		return view.wanted(ctx, offered, putBack)
+	})(view, w, r)
+}
+
+func (srv *server) putPayload(view *Store, w http.ResponseWriter, r *http.Request) (any, error) {
 	hash := r.PathValue("hash")
 	used, err := parseUsed(r.URL.Query().Get("used"))
 	if err != nil || !isHash(hash) {
@@ -148,10 +188,10 @@ func putPayload(view *Store, w http.ResponseWriter, r *http.Request) (any, error
 	if err != nil {
 		return nil, badRequest(err)
 	}
-	return struct{}{}, view.put(r.Context(), payloadFile{hash, used, content})
+	return struct{}{}, view.withQuota(srv.Quota).put(r.Context(), payloadFile{hash, used, content})
 }
 
-// parseUsed reads the time of a payload's latest use, which is now unless the sender gives one.
+// parseUsed reads the time that a sender gives for a payload. The store makes no use of it.
 func parseUsed(text string) (time.Time, error) {
 	if text == "" {
 		return time.Now(), nil

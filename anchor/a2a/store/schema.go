@@ -14,7 +14,7 @@ const applicationID = 0x61326173
 // migrations[n] takes the schema from version n to the next. A change to the schema is a new
 // element, with a sample under testdata/. Those that have been released are never edited.
 //
-// The table settings has the policy, and what fleets.go, gaps.go and gaps_audit.go keep.
+// The table settings has the policy, and what fleets.go, gaps.go, gaps_audit.go and tails.go keep.
 //
 // Times are Unix microseconds, and 0 stands for none. The columns party, caller and callee hold
 // an id in parties, and install holds one in installs, whose key is the install's id in hex.
@@ -125,6 +125,48 @@ UPDATE records SET
 WHERE number IS NOT NULL AND instr(body, '"anchorlog.calle');
 CREATE INDEX records_task ON records (task, time) WHERE task IS NOT NULL;
 CREATE INDEX records_context ON records (context, time) WHERE context IS NOT NULL;
+`, `
+-- From here on, a payload's 'used' is when it arrived by the store's clock. It had been its sender's word.
+-- wanted says that a record has come that names it since it was pruned. size is what its file takes, or 0 if that is not known.
+UPDATE payloads SET used = unixepoch() * 1000000 WHERE removed IS NULL;
+ALTER TABLE payloads ADD COLUMN wanted INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE payloads ADD COLUMN size INTEGER NOT NULL DEFAULT 0;
+DROP INDEX payloads_used;
+CREATE INDEX payloads_removed ON payloads (removed) WHERE removed IS NOT NULL;
+
+-- call_id and party, a DID, may be empty.
+CREATE TABLE holds (
+	id INTEGER PRIMARY KEY, call_id TEXT NOT NULL, party TEXT NOT NULL, reason TEXT NOT NULL,
+	placed INTEGER NOT NULL, lifted INTEGER NOT NULL DEFAULT 0
+) STRICT;
+-- pointers is a list in JSON, or null.
+CREATE TABLE redactions (
+	hash TEXT PRIMARY KEY, time INTEGER NOT NULL, reason TEXT NOT NULL, pointers TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- What counts against a party's quota: its payloads and its share of this database, and beside those its packs.
+CREATE TABLE usage (party INTEGER PRIMARY KEY, bytes INTEGER NOT NULL) STRICT;
+ALTER TABLE installs ADD COLUMN pack_size INTEGER NOT NULL DEFAULT 0;
+CREATE TRIGGER payload_added AFTER INSERT ON payloads BEGIN
+	INSERT INTO usage VALUES (new.party, new.size) ON CONFLICT DO UPDATE SET bytes = bytes + new.size;
+END;
+CREATE TRIGGER payload_changed AFTER UPDATE OF size, removed ON payloads BEGIN
+	INSERT INTO usage VALUES (new.party, new.size * (new.removed IS NULL) - old.size * (old.removed IS NULL))
+	ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes;
+END;
+CREATE TRIGGER payload_forgotten AFTER DELETE ON payloads WHEN old.removed IS NULL BEGIN
+	UPDATE usage SET bytes = bytes - old.size WHERE party = old.party;
+END;
+
+-- Earlier releases took a chain that a text roster gave to the wrong party. It counts as not imported, and accuses nobody.
+UPDATE installs SET as_of = 0, covered = 0
+WHERE NOT EXISTS (SELECT 1 FROM records WHERE install = installs.id AND is_callee IS NOT NULL)
+	AND EXISTS (SELECT 1 FROM records WHERE install = installs.id AND fault = 'bad-signature')
+	AND NOT EXISTS (SELECT 1 FROM settings WHERE name = '` + enrolmentSetting + `' || installs.key);
+UPDATE records SET fault = 'unverified',
+	fault_detail = fault_detail || ', which has signed no record in it; if the roster''s DIDs are swapped, correct it and import again'
+WHERE install IN (SELECT id FROM installs WHERE as_of = 0) AND fault = 'bad-signature' AND is_callee IS NULL
+	AND NOT EXISTS (SELECT 1 FROM records own WHERE own.install = records.install AND own.is_callee IS NOT NULL);
 `}
 
 // A schemaState is what a database says about itself.

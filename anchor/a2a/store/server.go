@@ -51,6 +51,8 @@ type ServerOptions struct {
 	Client client.Options
 	// MaxPack is DefaultMaxPack if zero.
 	MaxPack int64
+	// Quota, unless zero, is how many bytes of the disk each party may fill.
+	Quota int64
 }
 
 type server struct {
@@ -212,6 +214,8 @@ var refusals = []struct {
 	{ErrNotFound, http.StatusNotFound, "not-found"},
 	{errAgedOut, http.StatusGone, "aged-out"},
 	{a2a.ErrWrongPayload, http.StatusConflict, "payload-mismatch"},
+	{errNeedsWhole, http.StatusConflict, "needs-whole"},
+	{errOverQuota, http.StatusRequestEntityTooLarge, "over-quota"},
 	{errBadQuery, http.StatusBadRequest, "malformed"},
 	{errUnusable, http.StatusBadRequest, "unusable"},
 }

@@ -49,15 +49,18 @@ func TestEveryRoleOnEveryRoute(t *testing.T) {
 	const refused = "401 401 401 401 "
 	chain, payload := "/v1/chains/"+a.in.ID().String(), "/v1/payloads/"+hashOf("in root")
 	table := map[string]struct{ line, body, want string }{
-		"POST /v1/find":           {"POST /v1/find", `{"tree":"root"}`, "200 200 404 200 200"},
-		"POST /v1/show":           {"POST /v1/show", `{"callId":"root"}`, "200 200 404 200 200"},
-		"POST /v1/check":          {"POST /v1/check", `{}`, "200 200 200 200 200"},
-		"GET /v1/chains":          {"GET /v1/chains?party=" + a.did, "", "200 200 404 200 200"},
-		"GET /v1/chains/{id}":     {"GET " + chain, "", "200 200 404 200 200"},
-		"PUT /v1/chains/{id}":     {"PUT " + chain, string(must(os.ReadFile(a.pack(t)))), "200 200 404 403 403"},
-		"GET /v1/payloads/{hash}": {"GET " + payload + "?call=root", "", "403 200 404 403 200"},
-		"POST /v1/payloads":       {"POST /v1/payloads", `{}`, "200 200 200 403 403"},
-		"PUT /v1/payloads/{hash}": {"PUT " + payload, "in root", "200 200 200 403 403"},
+		"POST /v1/find":                     {"POST /v1/find", `{"tree":"root"}`, "200 200 404 200 200"},
+		"POST /v1/show":                     {"POST /v1/show", `{"callId":"root"}`, "200 200 404 200 200"},
+		"POST /v1/check":                    {"POST /v1/check", `{}`, "200 200 200 200 200"},
+		"GET /v1/chains":                    {"GET /v1/chains?party=" + a.did, "", "200 200 404 200 200"},
+		"GET /v1/chains/{id}":               {"GET " + chain, "", "200 200 404 200 200"},
+		"PUT /v1/chains/{id}":               {"PUT " + chain, string(must(os.ReadFile(a.pack(t)))), "200 200 404 403 403"},
+		"GET /v1/payloads/{hash}":           {"GET " + payload + "?call=root", "", "403 200 404 403 200"},
+		"GET /v1/chains/{id}/end":           {"GET " + chain + "/end", "", "200 200 404 403 403"},
+		"PUT /v1/chains/{id}/tail":          {"PUT " + chain + "/tail", "not a pack", "400 400 404 403 403"},
+		"GET /v1/payloads/{hash}/remainder": {"GET " + payload + "/remainder?call=root", "", "403 404 404 403 404"},
+		"POST /v1/payloads":                 {"POST /v1/payloads", `{}`, "200 200 200 403 403"},
+		"PUT /v1/payloads/{hash}":           {"PUT " + payload, "in root", "200 200 200 403 403"},
 	}
 	for _, route := range (&server{}).routes() {
 		row, ok := table[route.pattern]

@@ -27,6 +27,8 @@ type Call struct {
 	// SameTask has the first DefaultLimit calls between the same parties about the call's task, itself among them, if there are others.
 	SameTask   []Summary `json:"sameTask,omitempty"`
 	MoreOfTask bool      `json:"moreOfTask,omitempty"`
+	// Redactions are those of the payloads that the records name.
+	Redactions []Redaction `json:"redactions,omitempty"`
 	// Notes are worth reading, and change no verdict.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -67,6 +69,10 @@ func (s *Store) CheckCall(ctx context.Context, callID string, opts CheckOptions)
 			if e.Record != nil {
 				entries[i].Proof = a2a.CheckProof(e.Record, snap.evidence)
 			}
+		}
+		call.Redactions, err = snap.redactionsOf(callID, entries)
+		if err != nil {
+			return err
 		}
 		call.Caller, call.Callee = a2a.Sides(entries)
 		for _, e := range entries {

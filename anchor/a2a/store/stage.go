@@ -81,6 +81,8 @@ type stagedPack struct {
 	// gaps are the pack's, and terms say what can excuse them. Both are nil if it has none.
 	gaps  gap.List
 	terms *roster.Terms
+	// isTail says that it is offered as no more than what the store lacks.
+	isTail bool
 }
 
 // openStaged takes over the file at name. The caller removes name afterwards, in case it is still there.

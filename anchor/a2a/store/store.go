@@ -36,6 +36,8 @@ type Store struct {
 	writing chan struct{}
 	// party, unless empty, is the only one whose calls this value sees. See forParty.
 	party string
+	// quota, unless 0, is how many bytes that party may use. See withQuota.
+	quota int64
 }
 
 // Create opens the store in dir, which it makes if dir is missing or empty.

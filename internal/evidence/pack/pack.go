@@ -82,6 +82,8 @@ type Pack struct {
 	open func(name string) (io.ReadCloser, int64, error)
 	// zip is nil for a folder.
 	zip *os.File
+	// zipNames has those of a zip's files, in order.
+	zipNames []string
 }
 
 // OpenFolder opens a pack that was unzipped to root.

@@ -40,7 +40,10 @@ type ReceiptLine struct {
 
 // OpenReceipts opens the receipts of one install in one log. If there are none, the error wraps fs.ErrNotExist.
 func (p *Pack) OpenReceipts(id anchor.ID, origin string) (*ReceiptReader, error) {
-	name := anchorsFile(id, origin, ReceiptsSuffix)
+	return p.openReceipts(anchorsFile(id, origin, ReceiptsSuffix))
+}
+
+func (p *Pack) openReceipts(name string) (*ReceiptReader, error) {
 	file, _, err := p.open(name)
 	if err != nil {
 		return nil, err

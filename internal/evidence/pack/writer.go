@@ -72,9 +72,13 @@ func (w *Writer) StartReceipts(id anchor.ID, origin string) (ReceiptWriter, erro
 
 // Finish adds the manifest and ends the zip. Its error may be [ErrTooDense].
 func (w *Writer) Finish(manifest Manifest) error {
+	return w.finish(func(file io.Writer) error { return manifest.write(file, w.created, w.hasGaps) })
+}
+
+func (w *Writer) finish(writeManifest func(io.Writer) error) error {
 	file, err := w.start(ManifestFile)
 	if err == nil {
-		err = manifest.write(file, w.created, w.hasGaps)
+		err = writeManifest(file)
 	}
 	err = errors.Join(err, w.zip.Close(), w.buffered.Flush())
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -39,6 +40,7 @@ func OpenZip(zipPath string, file *os.File, size int64) (*Pack, error) {
 	if chain, ok := entries[oatr.ChainFile]; ok {
 		p.ChainEntry = cleanName(chain)
 	}
+	p.zipNames = slices.Sorted(maps.Keys(entries))
 	for name := range entries {
 		inAnchors, isAnchor := strings.CutPrefix(name, AnchorsFolder+"/")
 		if isAnchor {

@@ -88,6 +88,9 @@ func (s *Stream) Spanning(line []byte) []string {
 	return callIDs
 }
 
+// IsWithinValue reports whether the lines so far leave a bracket open.
+func (s *Stream) IsWithinValue() bool { return s.depth > 0 }
+
 // read returns the callIds of the records that end in line: those that also began in it, and any that did not.
 func (s *Stream) read(line []byte) (whole, spanning []string) {
 	beganEarlier := s.depth > 0
