@@ -61,8 +61,12 @@ func putPaths(cmd *cobra.Command, s callStore, party string, paths []string) err
 		if err != nil {
 			return err
 		}
-		if err := putReplayed(cmd, s, party, path); err != nil {
+		replayed, err := putReplayed(cmd, s, party, path)
+		if err != nil {
 			return err
+		}
+		if replayed > 0 && pushed.Added == 0 && pushed.OK {
+			continue
 		}
 		fmt.Fprintf(out, "%s: took %s, of those named by their hash as in HOME/payloads\n",
 			display.Text(path), display.Count(pushed.Added, "new payload"))
@@ -72,16 +76,17 @@ func putPaths(cmd *cobra.Command, s callStore, party string, paths []string) err
 	return exit
 }
 
-// putReplayed hands over the files in a folder that are named as "replay -o" names them.
-func putReplayed(cmd *cobra.Command, s callStore, party, dir string) error {
+// putReplayed hands over the files in a folder that are named as "replay -o" names them, and counts them.
+func putReplayed(cmd *cobra.Command, s callStore, party, dir string) (count int, err error) {
 	replayedName := regexp.MustCompile(`^(input|output|pact|attestation)-[0-9a-f]{64}$`)
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		if err == nil && replayedName.MatchString(entry.Name()) {
 			err = putPayloadFile(cmd, s, party, filepath.Join(dir, entry.Name()))
+			count++
 		}
 	}
-	return err
+	return count, err
 }
 
 // putPayloadFile hands over one file, and prints its hash.
