@@ -96,6 +96,9 @@ type Rules struct {
 	Due time.Time `json:"due,omitzero"`
 	// Grace is how long a party has to record a call that it signed for. If it is nil, [DefaultGrace] applies.
 	Grace *time.Duration `json:"grace,omitempty"`
+	// Secondhand says that somebody other than a party may have chosen where its chains end, and have left out
+	// the records that waited for an anchor. A party then gets the grace period for any record that is looked for.
+	Secondhand bool `json:"-"`
 }
 
 // Pair judges calls, each given as all the entries with its callId, and then the

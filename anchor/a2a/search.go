@@ -65,6 +65,10 @@ func (j *judge) searchFor(c *claim) search {
 		s.until = s.until.Add(time.Second)
 	}
 	s.tooSoon = "may be before the call was anchored"
+	if j.Secondhand && j.grace() > 0 {
+		s.until = s.until.Add(j.grace())
+		s.tooSoon = "is before the grace period ends at " + formatTime(s.until)
+	}
 	// A party that has recorded the call had noted it for that record's sake.
 	if !c.twoSided() {
 		j.allowForOpenNote(&s)

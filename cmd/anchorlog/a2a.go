@@ -69,7 +69,11 @@ func withStore(name string, flags *cli.ClientFlags, open storeOpener, do func(ca
 		return err
 	}
 	defer s.Close()
-	err = do(s, client.Options{HTTP: opts.HTTP})
+	return withUnknownExit(do(s, client.Options{HTTP: opts.HTTP}))
+}
+
+// withUnknownExit gives its exit code to an error which only says that something could not be established.
+func withUnknownExit(err error) error {
 	if errors.Is(err, client.ErrUnreachable) || errors.Is(err, store.ErrNotFound) {
 		return cli.Fail(cli.ExitUnknown, err)
 	}

@@ -13,11 +13,12 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/callbundle"
 	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 func newA2ACheckCommand() *cobra.Command {
-	var flags callFlags
+	var flags arbiterFlags
 	cmd := &cobra.Command{
 		Use:   "check STORE",
 		Short: "Pair every call's records, and report what does not match",
@@ -35,7 +36,18 @@ records that the store lacks, or another chain.`,
 		if !*offline {
 			flags.askLogs()
 		}
-		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, logs client.Options) error {
+		onBundle := func(c *callbundle.Case) error {
+			checked, err := c.Check(cmd.Context(), *limit)
+			if err != nil {
+				return err
+			}
+			if *flags.asJSON {
+				return cmp.Or(cli.PrintJSON(cmd, checked), cli.ExitFor(checked.Reason))
+			}
+			printBundleChecked(cmd.OutOrStdout(), checked)
+			return cli.ExitFor(checked.Reason)
+		}
+		return flags.with(cmd, args[0], onBundle, func(s callStore, logs client.Options) error {
 			checked, err := s.Check(cmd.Context(), store.CheckOptions{Rules: flags.rules, Limit: *limit, Client: logs})
 			if err != nil {
 				return err
@@ -52,6 +64,22 @@ records that the store lacks, or another chain.`,
 
 // printChecked prints the counts, how much of each chain was covered, and then the findings.
 func printChecked(w io.Writer, checked *store.Checked) {
+	fmt.Fprintln(w, display.Text(summarizeChecked(checked)))
+	if checked.OneSided > 0 {
+		fmt.Fprintln(w, "  A one-sided call is only one party's word: the other side does not record calls, and is not on the roster.")
+	}
+	for _, note := range checked.Notes {
+		fmt.Fprintf(w, "  %s\n", display.Text(note))
+	}
+	printChains(w, checked.Chains, "nothing imported")
+	if !checked.LogsAsked {
+		fmt.Fprintln(w, "  The logs were not asked, so withheld records would not show, and nor would a second chain.")
+	}
+	printCallFindings(w, checked.Verdict, true)
+}
+
+// summarizeChecked counts the calls, and the findings of each reason.
+func summarizeChecked(checked *store.Checked) string {
 	summary := fmt.Sprintf("%s: %d matched", display.Count(checked.Calls, "call"), checked.Counts[a2a.Matched])
 	if checked.OneSided > 0 {
 		summary += fmt.Sprintf(", %d one-sided", checked.OneSided)
@@ -61,15 +89,13 @@ func printChecked(w io.Writer, checked *store.Checked) {
 			summary += fmt.Sprintf(", %d %s", checked.Counts[reason], reason)
 		}
 	}
-	fmt.Fprintln(w, display.Text(summary))
-	if checked.OneSided > 0 {
-		fmt.Fprintln(w, "  A one-sided call is only one party's word: the other side does not record calls, and is not on the roster.")
-	}
-	for _, note := range checked.Notes {
-		fmt.Fprintf(w, "  %s\n", display.Text(note))
-	}
-	for _, chain := range checked.Chains {
-		held := "nothing imported"
+	return summary
+}
+
+// printChains says how much of each chain was covered.
+func printChains(w io.Writer, chains []a2a.Chain, ifAbsent string) {
+	for _, chain := range chains {
+		held := ifAbsent
 		if !chain.AsOf.IsZero() {
 			held = fmt.Sprintf("the first %s%s, complete as of %s",
 				display.Count(chain.Records, "record"), butForGaps(chain), display.Time(chain.AsOf))
@@ -85,8 +111,4 @@ func printChecked(w io.Writer, checked *store.Checked) {
 		}
 		fmt.Fprintf(w, "  %s, install %.8s…: %s\n", abbreviateDID(chain.Party), chain.Install, held)
 	}
-	if !checked.LogsAsked {
-		fmt.Fprintln(w, "  The logs were not asked, so withheld records would not show, and nor would a second chain.")
-	}
-	printCallFindings(w, checked.Verdict, true)
 }

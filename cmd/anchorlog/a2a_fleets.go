@@ -21,6 +21,12 @@ func (f *fleetFlags) partyFleets(cmd *cobra.Command) ([]*callimport.PartyFleet, 
 	if len(f.ids) != len(f.paths) {
 		return nil, cli.Usagef(cmd, "give one --fleet-pack PATH for each --fleet, in the same order")
 	}
+	named, err := f.named(cmd)
+	return callimport.GroupFleets(named, f.asOf), err
+}
+
+// named reads each --fleet, and gives it the --fleet-pack in the same position, if there is one.
+func (f *fleetFlags) named(cmd *cobra.Command) ([]callimport.NamedFleet, error) {
 	named := make([]callimport.NamedFleet, len(f.ids))
 	for i, text := range f.ids {
 		did, idText, hasDID := strings.Cut(text, "=")
@@ -33,9 +39,12 @@ func (f *fleetFlags) partyFleets(cmd *cobra.Command) ([]*callimport.PartyFleet, 
 		if err != nil {
 			return nil, err
 		}
-		named[i] = callimport.NamedFleet{DID: did, ID: id, Path: f.paths[i]}
+		named[i] = callimport.NamedFleet{DID: did, ID: id}
+		if i < len(f.paths) {
+			named[i].Path = f.paths[i]
+		}
 	}
-	return callimport.GroupFleets(named, f.asOf), nil
+	return named, nil
 }
 
 // withFleetExit gives the error about a roster that is not proved the exit code of its audit.

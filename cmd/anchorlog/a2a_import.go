@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
@@ -154,14 +155,20 @@ func (f *a2aImportFlags) read(cmd *cobra.Command, remote bool) (*callimport.Impo
 		}
 		imp.Installs = append(imp.Installs, id)
 	}
-	for _, path := range f.documentPaths {
+	imp.Documents, err = readDocuments(f.documentPaths)
+	return imp, err
+}
+
+func readDocuments(paths []string) ([]*a2a.Document, error) {
+	var all []*a2a.Document
+	for _, path := range paths {
 		doc, err := readDocument(path)
 		if err != nil {
 			return nil, err
 		}
-		imp.Documents = append(imp.Documents, doc)
+		all = append(all, doc)
 	}
-	return imp, nil
+	return all, nil
 }
 
 // takeFleets proves the parties' fleets, if any. If a roster is not proved, it prints the verdict of that audit.

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -13,12 +15,33 @@ import (
 
 func init() {
 	// a2a-call VAR CALLER CALLEE PATH REQUEST RESPONSE makes a call between two homes, and sets VAR to its id.
-	// A home's key is HOME.key. The callee "-" is a server that does not record.
+	// A home's key is HOME.key, and its DID document, if it has one, HOME.did.json. The callee "-" is a server that does not record.
 	scriptCommands["a2a-call"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		documentOf := func(home string) *a2a.Document {
+			source, err := os.ReadFile(ts.MkAbs(home + ".did.json"))
+			if err != nil {
+				return nil
+			}
+			doc, err := a2a.ParseDocument(source)
+			ts.Check(err)
+			return doc
+		}
 		open := func(home string) *a2a.Recorder {
 			key, err := a2a.ReadKey(ts.MkAbs(home + ".key"))
 			ts.Check(err)
-			rec, err := a2a.NewRecorder(ts.MkAbs(home), key, a2a.RecorderOptions{})
+			opts := a2a.RecorderOptions{Document: documentOf(home)}
+			if opts.Document != nil {
+				opts.KeyID = opts.Document.DID + "#key-1"
+			}
+			opts.Resolve = func(_ context.Context, did string) (*a2a.Document, error) {
+				for _, doc := range []*a2a.Document{documentOf(args[1]), documentOf(args[2])} {
+					if doc != nil && doc.DID == did {
+						return doc, nil
+					}
+				}
+				return nil, os.ErrNotExist
+			}
+			rec, err := a2a.NewRecorder(ts.MkAbs(home), key, opts)
 			ts.Check(err)
 			return rec
 		}

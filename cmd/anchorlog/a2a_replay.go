@@ -16,6 +16,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/internal/callbundle"
 	"github.com/anchorlog/anchorlog/internal/display"
 )
 
@@ -23,7 +24,7 @@ import (
 const replayShown = 4096
 
 func newA2AReplayCommand() *cobra.Command {
-	var flags callFlags
+	var flags arbiterFlags
 	cmd := &cobra.Command{
 		Use:   "replay STORE CALLID",
 		Short: "Fetch a call's payloads, and check them against the signed hashes",
@@ -34,8 +35,7 @@ Nothing is sent to any agent. The exit code is about the payloads; "show" judges
 	flags.Add(cmd)
 	dir := cmd.Flags().StringP("output", "o", "", "also save each payload as `DIR`/NAME-HASH")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, _ client.Options) error {
-			replayed, err := store.Replay(cmd.Context(), s, args[1], flags.rules)
+		finish := func(replayed *store.Replayed, err error) error {
 			if err != nil {
 				return err
 			}
@@ -50,7 +50,12 @@ Nothing is sent to any agent. The exit code is about the payloads; "show" judges
 				printReplay(cmd.OutOrStdout(), replayed)
 			}
 			return cmp.Or(err, cli.ExitFor(replayed.Reason))
-		})
+		}
+		return flags.with(cmd, args[0],
+			func(c *callbundle.Case) error { return finish(c.Replay(cmd.Context(), args[1])) },
+			func(s callStore, _ client.Options) error {
+				return finish(store.Replay(cmd.Context(), s, args[1], flags.rules))
+			})
 	}
 	return cmd
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
+	"github.com/anchorlog/anchorlog/cmd/internal/report"
+	"github.com/anchorlog/anchorlog/internal/callbundle"
 	"github.com/anchorlog/anchorlog/internal/display"
 )
 
@@ -27,35 +29,66 @@ func columnWidth(full bool) int {
 	return callColumnWidth
 }
 
+// a2aShowFlags are those of "a2a show".
+type a2aShowFlags struct {
+	arbiterFlags
+	full, offline bool
+	pagePath      string
+}
+
 func newA2AShowCommand() *cobra.Command {
-	var flags callFlags
+	var flags a2aShowFlags
 	cmd := &cobra.Command{
-		Use:     "show STORE CALLID",
-		Short:   "Put a call's two records side by side, with when each was anchored",
+		Use:   "show STORE [CALLID]",
+		Short: "Put a call's two records side by side, with when each was anchored",
+		Long: `Put a call's two records side by side, with when each was anchored.
+Without CALLID, check a whole bundle and list its calls.`,
 		Example: "  anchorlog a2a show store CALLID --before 2026-03-23T09:00:00+01:00",
-		Args:    cli.Positional(cobra.ExactArgs(2)),
+		Args:    cli.Positional(cobra.RangeArgs(1, 2)),
+		RunE:    flags.run,
 	}
 	flags.Add(cmd)
-	full := cmd.Flags().Bool("full", false, "do not shorten long values")
-	offline := cmd.Flags().Bool("offline", false, "do not ask the logs whether an enrolled install that was never imported is withheld")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if !*offline {
-			flags.askLogs()
-		}
-		return withStore(args[0], &flags.ClientFlags, store.Open, func(s callStore, logs client.Options) error {
-			call, err := s.CheckCall(cmd.Context(), args[1], store.CheckOptions{Rules: flags.rules, Client: logs})
-			if err != nil {
-				return err
-			}
-			if *flags.asJSON {
-				err = cli.PrintJSON(cmd, call)
-			} else {
-				err = printCall(cmd.OutOrStdout(), call, *full)
-			}
-			return cmp.Or(err, cli.ExitFor(call.Reason))
-		})
-	}
+	cmd.Flags().BoolVar(&flags.full, "full", false, "do not shorten long values")
+	cmd.Flags().BoolVar(&flags.offline, "offline", false,
+		"do not ask the logs whether an enrolled install that was never imported is withheld")
+	cmd.Flags().StringVar(&flags.pagePath, "html", "", "also write one page for a reader who is no engineer to this `FILE`")
+	cmd.SetFlagErrorFunc(withdrawAfterFlagError)
 	return cmd
+}
+
+func (f *a2aShowFlags) run(cmd *cobra.Command, args []string) error {
+	if err := withdrawReport(f.pagePath); err != nil {
+		return err
+	}
+	if !f.offline {
+		f.askLogs()
+	}
+	name := args[0]
+	if len(args) == 1 {
+		return f.with(cmd, name,
+			func(c *callbundle.Case) error { return f.showBundle(cmd, c) },
+			func(callStore, client.Options) error {
+				return cli.Usagef(cmd, `a store needs a CALLID, which "anchorlog a2a find" lists`)
+			})
+	}
+	onBundle := func(c *callbundle.Case) error { return f.showInBundle(cmd, c, args[1]) }
+	return f.with(cmd, name, onBundle, func(s callStore, logs client.Options) error {
+		call, err := s.CheckCall(cmd.Context(), args[1], store.CheckOptions{Rules: f.rules, Client: logs})
+		if err != nil {
+			return err
+		}
+		if err := f.writeCallPage(cmd.Context(), report.Calls{Name: name, Rules: f.rules}, s, call); err != nil {
+			return err
+		}
+		return f.print(cmd, call)
+	})
+}
+
+func (f *a2aShowFlags) print(cmd *cobra.Command, call *store.Call) error {
+	if *f.asJSON {
+		return cmp.Or(cli.PrintJSON(cmd, call), cli.ExitFor(call.Reason))
+	}
+	return cmp.Or(printCall(cmd.OutOrStdout(), call, f.full), cli.ExitFor(call.Reason))
 }
 
 // printCall prints a call's findings, its records, and the calls around it.

@@ -88,6 +88,7 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 			newA2AReplayCommand(),
 			newA2ACheckCommand(),
 			newA2AExportCommand(),
+			newA2ABundleCommand(),
 			newA2APruneCommand(),
 			newA2AHoldCommand(),
 			newA2ARedactCommand(),

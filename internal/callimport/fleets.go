@@ -33,6 +33,8 @@ type PartyFleet struct {
 	fleet.Source
 	// DID is empty unless the operator gave it.
 	DID string
+	// Proved is the whole roster, once Prove has succeeded.
+	Proved *fleet.Roster
 	// all has every fleet that the operator named.
 	all []NamedFleet
 }
@@ -98,6 +100,7 @@ func (pf *PartyFleet) Prove(ctx context.Context, o audit.Options, warnf func(str
 		warnf("%s; no check of %s will pass", party.Unseen, party.DID)
 	}
 	warnAbout(party, proved, own, warnf)
+	pf.Proved = proved
 	return party, nil
 }
 

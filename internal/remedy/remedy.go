@@ -57,6 +57,7 @@ const (
 	UnknownInstall
 	WhoseFleet
 	WhoseInstall
+	RevealsOthers
 
 	// Trouble with a log or a witness.
 	NoLog

@@ -118,7 +118,7 @@ func (imp *importer) judge(ctx context.Context, pack *stagedPack) (*audited, err
 	if err != nil || excused {
 		return evidence, err
 	}
-	if len(evidence.faults()) == 0 {
+	if len(evidence.faults()) == 0 && !imp.opts.Offline {
 		if err := imp.holdAgainstLogs(ctx, pack, evidence); err != nil {
 			return nil, err
 		}
@@ -329,7 +329,7 @@ func (imp *importer) otherInstalls(ctx context.Context) (ids []anchor.ID, anyHel
 
 // logsKnowAny reports whether a log has a statement of any of the installs.
 func (imp *importer) logsKnowAny(ctx context.Context, ids []anchor.ID) bool {
-	return slices.ContainsFunc(ids, func(id anchor.ID) bool {
+	return !imp.opts.Offline && slices.ContainsFunc(ids, func(id anchor.ID) bool {
 		_, latest, err := audit.Lookup(ctx, id, 0, imp.auditOptions())
 		return err == nil && latest != nil
 	})

@@ -34,6 +34,12 @@ type Checked struct {
 // Check pairs every call, one at a time. The store keeps what it learns from
 // the logs: the times that imports could not get, and any fork.
 func (s *Store) Check(ctx context.Context, opts CheckOptions) (*Checked, error) {
+	return s.CheckPicked(ctx, opts, func([]a2a.Entry) bool { return true })
+}
+
+// CheckPicked is [Store.Check] for only the calls that pick accepts, given all the entries with one callId.
+// The findings about chains and fleets are the same. pick must not use the store.
+func (s *Store) CheckPicked(ctx context.Context, opts CheckOptions, pick func([]a2a.Entry) bool) (*Checked, error) {
 	limit, err := checkLimit(opts.Limit)
 	if err != nil {
 		return nil, err
@@ -86,7 +92,7 @@ func (s *Store) Check(ctx context.Context, opts CheckOptions) (*Checked, error) 
 			result.add(f, limit)
 		}
 		result.judgeGaps(opts.Rules.Before, limit)
-		return snap.pairAll(result, chains, opts.Rules, limit)
+		return snap.pairAll(result, chains, opts.Rules, limit, pick)
 	})
 	if err != nil {
 		return nil, err
@@ -104,8 +110,8 @@ func (s *Store) Check(ctx context.Context, opts CheckOptions) (*Checked, error) 
 	return result, nil
 }
 
-// pairAll pairs each call that the viewer sees, and adds it to the result.
-func (snap *snapshot) pairAll(result *Checked, chains []a2a.Chain, rules a2a.Rules, limit int) error {
+// pairAll pairs each call that the viewer sees and pick accepts, and adds it to the result.
+func (snap *snapshot) pairAll(result *Checked, chains []a2a.Chain, rules a2a.Rules, limit int, pick func([]a2a.Entry) bool) error {
 	query := allCalls
 	if snap.viewer != operatorID {
 		query = ownCalls
@@ -113,6 +119,9 @@ func (snap *snapshot) pairAll(result *Checked, chains []a2a.Chain, rules a2a.Rul
 	var readErr error
 	calls := func(yield func([]a2a.Entry) bool) {
 		readErr = snap.eachCall(query, nil, func(entries []a2a.Entry) error {
+			if !pick(entries) {
+				return nil
+			}
 			result.Calls++
 			if !yield(entries) {
 				return errors.New("stopped")

@@ -43,13 +43,16 @@ func (imp *importer) fetchDocument(ctx context.Context) error {
 	if !strings.HasPrefix(party, "did:web:") {
 		return nil
 	}
-	resolver := a2a.NewResolver([]string{party}, trustedRoots(imp.opts.Client))
-	doc, err := resolver.Resolve(ctx, party)
-	if err != nil {
-		imp.result.notef("The DID document could not be fetched, so only those from before were used: %v.", err)
-	} else if err := imp.keepDocument(ctx, doc, false); err != nil {
-		return err
+	if !imp.opts.Offline {
+		resolver := a2a.NewResolver([]string{party}, trustedRoots(imp.opts.Client))
+		doc, err := resolver.Resolve(ctx, party)
+		if err != nil {
+			imp.result.notef("The DID document could not be fetched, so only those from before were used: %v.", err)
+		} else if err := imp.keepDocument(ctx, doc, false); err != nil {
+			return err
+		}
 	}
+	var err error
 	imp.documents, err = readDocuments(ctx, imp.db, imp.partyRow)
 	if err != nil {
 		return err

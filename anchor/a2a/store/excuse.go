@@ -98,7 +98,7 @@ func (imp *importer) servesAnotherChain(ctx context.Context, pack *stagedPack, e
 func (imp *importer) confirmRoster(ctx context.Context) error {
 	var kept keptFleet
 	hasFleet, err := readSetting(ctx, imp.db, fleetSetting+imp.result.Chain.Party, &kept)
-	if err != nil || !hasFleet || !kept.AsOf.Before(imp.result.Chain.AsOf) {
+	if err != nil || !hasFleet || imp.opts.Offline || !kept.AsOf.Before(imp.result.Chain.AsOf) {
 		return err
 	}
 	doubts, err := imp.confirmFleet(ctx, kept, imp.opts.Client)

@@ -130,7 +130,7 @@ func (imp *importer) logHolds(ctx context.Context, log *policy.Log, roots ...anc
 	onlyThisLog := *imp.policy
 	onlyThisLog.Logs = []*policy.Log{log}
 	opts := audit.Options{Policy: &onlyThisLog, Client: imp.opts.Client}
-	return !slices.ContainsFunc(roots, func(r anchoredRoot) bool {
+	return !imp.opts.Offline && !slices.ContainsFunc(roots, func(r anchoredRoot) bool {
 		_, found, err := audit.Lookup(ctx, imp.result.Chain.Install, r.records, opts)
 		return err != nil || found == nil || found.Records != r.records || found.Root != r.root
 	})

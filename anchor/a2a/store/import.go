@@ -30,6 +30,8 @@ type ImportOptions struct {
 	Since time.Time
 	// Whole audits all of a home's chain, and not only what is new since the last import.
 	Whole bool
+	// Offline asks neither a log nor a party's web site. It is for a [Store] that is given a pack.
+	Offline bool
 	// Progress is told how many of a chain's records have been taken.
 	Progress func(done, total int64)
 }

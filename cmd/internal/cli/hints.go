@@ -59,6 +59,7 @@ var hints = map[remedy.Kind]string{
 	remedy.UnknownInstall:  `; add its path to that install's line on the roster, or give --install ID`,
 	remedy.WhoseFleet:      `; say whose each fleet is with --fleet DID=ID`,
 	remedy.WhoseInstall:    `; find out whose it is, and say so with a line "ID DID" in a --roster file`,
+	remedy.RevealsOthers:   `; leave it out, choose a period without them, or give --reveal-others`,
 
 	remedy.NoLog:                `; "log init" creates a new log, and "log restore" brings back a lost one`,
 	remedy.LogExists:            `; bring that log back with "log restore", or use another folder`,

@@ -17,11 +17,13 @@ import (
 var (
 	//go:embed page.tmpl
 	pageTemplate string
+	//go:embed calls.tmpl
+	callsTemplate string
 	//go:embed page.css
 	pageStyle template.CSS
 )
 
-// A Page is an HTML report for people, of one audit or of a fleet.
+// A Page is an HTML report for people, of one audit, of a fleet, or of calls between agents.
 type Page struct {
 	Subject string
 	pageVerdict
@@ -45,6 +47,9 @@ type Page struct {
 	Exceptions      []listedException
 	// Caution says how little the exceptions prove.
 	Caution string
+
+	// Calls is set for calls between agents, whose page has a body of its own.
+	Calls *callsBody
 
 	glossary []pageTerm
 	// explainOwn, if it is set, explains the page's own findings, which are then about no machine.
@@ -163,13 +168,17 @@ func (p *Page) Write(w io.Writer, version string) error {
 		"under":    UnderPolicy,
 		"verdict":  Verdict,
 	}
-	t, err := template.New("").Funcs(functions).Parse(pageTemplate)
+	t, err := template.New("").Funcs(functions).Parse(pageTemplate + callsTemplate)
 	if err != nil {
 		return err
 	}
 	// The body comes first, since the terms to explain are those that it uses.
 	var body strings.Builder
-	if err := t.ExecuteTemplate(&body, "body", p); err != nil {
+	bodyName := "body"
+	if p.Calls != nil {
+		bodyName = "calls"
+	}
+	if err := t.ExecuteTemplate(&body, bodyName, p); err != nil {
 		return err
 	}
 	terms := append(termsUsedIn(body.String(), p.glossary), p.reasonTerms()...)
