@@ -288,3 +288,18 @@ func TestEndings(t *testing.T) {
 		}
 	}
 }
+
+func TestSecondhandChainsGetTheGracePeriodWithoutAProofToo(t *testing.T) {
+	a := entry(Caller, alice)
+	differing := entry(Callee, bob, func(r *Record) { r.InputHash = hashOf("other") })
+	for want, entries := range map[string][]Entry{"caller-only": {a}, "input-mismatch": {a, differing}} {
+		judged := func(after time.Duration, secondhand bool) string {
+			chains := []Chain{{Party: bob.did, Install: anchor.IDOf(bob.key), AsOf: a.AnchoredBy.Add(after)}}
+			return verdictOf(tableEvidence{}, chains, Rules{Secondhand: secondhand}, entries...)
+		}
+		got := []string{judged(time.Minute, false), judged(time.Hour-time.Second, true), judged(time.Hour, true)}
+		if !slices.Equal(got, []string{want, "unverified", want}) {
+			t.Errorf("%s: %q", want, got)
+		}
+	}
+}
