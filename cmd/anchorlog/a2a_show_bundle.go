@@ -68,6 +68,9 @@ func (f *a2aShowFlags) showBundle(cmd *cobra.Command, c *callbundle.Case) error 
 		fmt.Fprintln(cmd.OutOrStdout())
 		err = printCalls(cmd.OutOrStdout(), listed)
 	}
+	if len(listed) == store.MaxLimit {
+		fmt.Fprintln(cmd.OutOrStdout(), "The list ends here, and the verdict covers all. For later calls, give a later --since.")
+	}
 	return cmp.Or(err, cli.ExitFor(checked.Reason))
 }
 
