@@ -18,6 +18,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/audit"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/install"
+	"github.com/anchorlog/anchorlog/internal/callhome"
 	"github.com/anchorlog/anchorlog/internal/callimport"
 	"github.com/anchorlog/anchorlog/internal/callwire"
 	"github.com/anchorlog/anchorlog/internal/evidence"
@@ -73,7 +74,7 @@ func (m *maker) takePath(ctx context.Context, path string) error {
 	case err != nil:
 		return err
 	case info.IsDir() && evidence.IsHome(path):
-		return m.takeHome(ctx, path)
+		return m.takeHomes(ctx, path)
 	case info.IsDir():
 		return m.takePayloads(path)
 	}
@@ -102,17 +103,43 @@ func (m *maker) addFolder(payloads a2a.Payloads) {
 	m.payloads = append(m.payloads, func(_ context.Context, _, hash string) ([]byte, error) { return payloads.Get(hash) })
 }
 
+// takeHomes takes a home, and those that a proxy keeps in it for each counterparty. Those for others are not worth a warning each.
+func (m *maker) takeHomes(ctx context.Context, top string) error {
+	homes := []string{top}
+	peers, _ := os.ReadDir(filepath.Join(top, callhome.PeersDir)) // most homes have none
+	for _, peer := range peers {
+		home := filepath.Join(top, callhome.PeersDir, peer.Name())
+		if peer.IsDir() && evidence.IsHome(home) {
+			homes = append(homes, home)
+		}
+	}
+	for _, home := range homes {
+		in, err := install.Open(home, "")
+		if err != nil {
+			return err
+		}
+		retired, err := in.RetiredIDs()
+		if err != nil {
+			return err
+		}
+		ids := append(retired, in.ID())
+		if len(homes) > 1 && !m.isOwed(ids) {
+			continue
+		}
+		if err := m.takeHome(ctx, home, ids); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isOwed reports whether a call between the two could belong in the chain with those keys.
+func (m *maker) isOwed(ids []anchor.ID) bool {
+	return slices.ContainsFunc(ids, func(id anchor.ID) bool { return m.owed[id] != nil })
+}
+
 // takeHome packs a home with the grace period on both sides of the period, so that no call at an edge loses one of its records.
-func (m *maker) takeHome(ctx context.Context, home string) error {
-	in, err := install.Open(home, "")
-	if err != nil {
-		return err
-	}
-	retired, err := in.RetiredIDs()
-	if err != nil {
-		return err
-	}
-	ids := append(retired, in.ID())
+func (m *maker) takeHome(ctx context.Context, home string, ids []anchor.ID) error {
 	if !m.wants(ids, home) {
 		return nil
 	}
@@ -151,12 +178,11 @@ func (m *maker) takePack(path, origin string) error {
 
 // wants reports whether the chain with those keys belongs in the file, and warns if not.
 func (m *maker) wants(ids []anchor.ID, origin string) bool {
-	isOwed := func(id anchor.ID) bool { return m.owed[id] != nil }
-	isForPair := func(id anchor.ID) bool { return isOwed(id) && m.owed[id].With != "" }
+	isForPair := func(id anchor.ID) bool { return m.owed[id] != nil && m.owed[id].With != "" }
 	switch {
 	case slices.ContainsFunc(ids, isForPair):
 		return true
-	case !slices.ContainsFunc(ids, isOwed):
+	case !m.isOwed(ids):
 		m.Warnf("%s is left out, as no fleet enrols it for calls between these two", origin)
 		return false
 	case !m.RevealOthers:
@@ -214,7 +240,7 @@ func (m *maker) takeExported(path string) error {
 	}
 	// A store has chains for many counterparties, which are not worth a warning each.
 	ids, _, err := audit.PackInstalls(path)
-	if err != nil || !slices.ContainsFunc(ids, func(id anchor.ID) bool { return m.owed[id] != nil }) {
+	if err != nil || !m.isOwed(ids) {
 		return err
 	}
 	return m.takePack(path, "the store's pack "+filepath.Base(path))
