@@ -51,7 +51,9 @@ func (t *Terms) indexCall(entries []a2a.Entry) indexedCall {
 		}
 		details := callwire.ReadDetails(r.Extensions, string(r.Role()))
 		call.isCut = call.isCut || (details != nil && details.Cut)
-		named := []namedPart{{"input", r.InputHash}, {"output", r.OutputHash}, {"pact", r.PactReference}, {"attestation", r.AttestationFingerprint}}
+		named := []namedPart{
+			{"input", r.InputHash}, {"output", r.OutputHash}, {"pact", r.PactReference}, {"attestation", r.AttestationFingerprint},
+		}
 		for _, part := range named {
 			if part.hash != "" && part.hash != emptyHash && !slices.Contains(call.parts, part) {
 				call.parts = append(call.parts, part)

@@ -87,6 +87,12 @@ func (c *Case) Check(ctx context.Context, limit int) (*Checked, error) {
 	}
 	result.Merge(limited(overdue, cmp.Or(limit, store.DefaultLimit)))
 	reword(result.Findings)
+	for _, log := range c.Policy.Logs {
+		if log.End != nil && log.End.Unconfirmed {
+			result.Notes = append(result.Notes,
+				fmt.Sprintf("No quorum of witnesses confirmed where the log %s ended, so records from its end may be missing.", log.Origin))
+		}
+	}
 	if lackingPacts > 0 {
 		result.Notes = append(result.Notes, fmt.Sprintf("The file lacks %s that the records name as a pact or an attestation.",
 			display.Count(lackingPacts, "text")))

@@ -90,7 +90,8 @@ func openCalls(c Calls, names partyNames) (opening, further string) {
 	case c.Whole.Calls == 0:
 		return "Neither party registered any call with the other in this period.", ""
 	}
-	return fmt.Sprintf("The two parties signed the same account of every call in the period: %s in all.", display.Count(c.Whole.Calls, "call")),
+	count := display.Count(c.Whole.Calls, "call")
+	return "The two parties signed the same account of every call in the period: " + count + " in all.",
 		"No call that either of them registered in time is left out."
 }
 
@@ -123,6 +124,7 @@ func (p *Page) addBundle(c Calls) partyNames {
 	for _, warning := range c.Bundle.Policy.Warnings() {
 		p.Warnings = append(p.Warnings, "The policy is weak: "+warning+".")
 	}
+	p.addHistory(c.Bundle.Policy)
 	p.NotProved = append(p.NotProved, notShownByBundle...)
 	if !c.Bundle.AskLogs {
 		p.NotProved = append(p.NotProved, notShownOffline)
