@@ -60,7 +60,8 @@ Nothing is sent to any agent. The exit code is about the payloads; "show" judges
 	return cmd
 }
 
-// saveReplayed saves the parts that were verified, and under another name what is left of redacted ones. If there are none, it makes no folder.
+// saveReplayed saves the parts that were verified, and under another name what is left of redacted ones.
+// If there are none, it makes no folder.
 func saveReplayed(dir string, parts []store.Part) error {
 	for _, part := range parts {
 		name, content := part.Name+"-"+part.Hash, part.Content

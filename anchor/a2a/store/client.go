@@ -291,8 +291,7 @@ func (c *Client) upload(ctx context.Context, path, file string) (*Imported, erro
 	}
 	defer pack.Close()
 	// The open file is all that is needed, and a killed push must not leave it behind. Windows refuses this.
-	_ = os.Remove(file)
-	_ = os.Remove(filepath.Dir(file))
+	discard(file)
 	info, err := pack.Stat()
 	if err != nil {
 		return nil, err

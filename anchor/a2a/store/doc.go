@@ -4,6 +4,8 @@
 //	store.db          SQLite: the roster, the policy, records, their anchor times, DID documents
 //	chains/<id>.zip   each install's latest pack, from which its records can be built again
 //	chains/<id>-N.zip an earlier pack, with records that the latest leaves out
+//	chains/<id>.tails what has been imported since the latest pack, until that is needed whole
+//	redacted/         what is left of redacted payloads
 //	payloads/         payloads, pacts and attestations, by hash
 //
 // [Store.Configure] says whose chains are expected, and [Store.Import] takes them in.
@@ -23,6 +25,7 @@
 // evidence, audit.go judges it, and times.go keeps the times that it proves. take.go
 // checks the new records and insert.go writes them. documents.go keeps DID documents,
 // notes.go takes those and the notes of open calls from a chain, and hidden.go finds records that are not a line of their own.
+// tails.go imports only what is new in a home, and tails_join.go makes one pack of that. owners.go finds a wrong DID in a roster.
 //
 // Asking: entries.go reads a call's records, and is where a party's view is enforced.
 // chains.go says how far each chain has been imported. find.go lists calls, with SQL
@@ -38,6 +41,8 @@
 // Gaps: gaps_audit.go judges them, gaps_import.go takes the records around them, and gaps.go remembers what is lacking.
 //
 // Payloads: push.go hands them over, payloads.go keeps them, and replay.go checks them.
+// prune.go removes old ones, holds.go keeps some for a case, and redact.go takes one out.
 //
 // Over HTTP: server.go admits and answers requests, routes.go lists them, and client.go makes them.
+// quota.go bounds what a party can put on the disk.
 package store

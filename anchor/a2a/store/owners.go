@@ -72,13 +72,17 @@ func (c *configurer) correctOwner(ctx context.Context, id anchor.ID, did string)
 		return err
 	}
 	// The payloads that came with the chain were noted as the former party's, which would let that one read them.
-	const forgetHandovers = `
-		DELETE FROM payloads WHERE party = (SELECT party FROM installs WHERE key = ?1) AND hash IN (
+	// They become the operator's, so that a prune still finds them.
+	const cameWithChain = `
+		party = (SELECT party FROM installs WHERE key = ?1) AND hash IN (
 			SELECT member.value
 			FROM installs i JOIN records r ON r.install = i.id, json_each(r.body) member
 			WHERE i.key = ?1 AND member.key IN ('inputHash', 'outputHash', 'pactReference', 'attestationFingerprint')
 		)`
-	if _, err := c.tx.ExecContext(ctx, forgetHandovers, id.String()); err != nil {
+	const moveHandovers = `
+		INSERT OR IGNORE INTO payloads (hash, party, used, removed) SELECT hash, 0, used, removed FROM payloads WHERE ` + cameWithChain + `;
+		DELETE FROM payloads WHERE ` + cameWithChain
+	if _, err := c.tx.ExecContext(ctx, moveHandovers, id.String()); err != nil {
 		return err
 	}
 	if err := c.drop(ctx, id, former); err != nil {

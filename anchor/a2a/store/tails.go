@@ -50,7 +50,7 @@ type keptEnd struct {
 	Indexes map[string]uint64 `json:"indexes"`
 }
 
-// A tailTaker is a [Store] or a [Client]. Both methods fail with errNeedsWhole.
+// A tailTaker is a [Store] or a [Client]. Both methods may fail with errNeedsWhole. putTail discards the file.
 type tailTaker interface {
 	endOf(ctx context.Context, id anchor.ID) (*chainEnd, error)
 	putTail(ctx context.Context, id anchor.ID, tail string, opts ImportOptions) (*Imported, error)
@@ -148,8 +148,17 @@ func (s *Store) endOf(ctx context.Context, id anchor.ID) (*chainEnd, error) {
 }
 
 func (s *Store) putTail(ctx context.Context, id anchor.ID, tail string, opts ImportOptions) (*Imported, error) {
-	write := func(out string, _ *policy.Policy) ([]audit.Finding, error) { return nil, copyFile(out, tail) }
+	write := func(out string, _ *policy.Policy) ([]audit.Finding, error) {
+		defer discard(tail)
+		return nil, copyFile(out, tail)
+	}
 	return s.importPack(ctx, id, opts, write, (*importer).runTail)
+}
+
+// discard removes a file that is alone in a temporary folder, and the folder, so that a killed import leaves neither.
+func discard(file string) {
+	_ = os.Remove(file)
+	_ = os.Remove(filepath.Dir(file))
 }
 
 // readEnd fails with errNeedsWhole unless the last import of the install left nothing undone, and its pack is there.

@@ -50,7 +50,7 @@ var hints = map[remedy.Kind]string{
 
 	remedy.NotACallKey:     `; "anchorlog a2a keygen" makes one`,
 	remedy.NoCallHome:      `; check the path. To start a new home, run "anchorlog init" on it, or give --create`,
-	remedy.OtherParty:      `. Check HOME, --key and --key-id. A new DID needs a new home; if it is the home's records that are wrong, give --did`,
+	remedy.OtherParty:      `. Check HOME, --key and --key-id. A new DID needs a new home; if the home's records are wrong, give --did`,
 	remedy.NoKeyID:         `. Give --key-id with that DID and the key's id, as in did:web:example.com#key-1`,
 	remedy.NoOwnDocument:   `. Check --key, and give a new key a new --key-id; or give the document with --did-document`,
 	remedy.NotAStore:       `; check the path, or make one with "anchorlog a2a import"`,
