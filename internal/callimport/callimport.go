@@ -95,7 +95,7 @@ func Configure(
 	}
 	dropped, err := s.ConfigureFleets(ctx, forStore, p, parties)
 	for _, id := range dropped {
-		warnf("the store no longer goes by the fleet or the line that gave install %s to its party, and has dropped what it had "+
+		warnf("the store no longer goes by the fleet or the line that enrolled install %s, and has dropped what it had "+
 			"of that install; if it is still on the roster, import it again", id)
 	}
 	return err
