@@ -199,7 +199,8 @@ func (p *proxyPair) call() error {
 func answerTask(w http.ResponseWriter, req *http.Request) {
 	_, _ = io.Copy(io.Discard, req.Body)
 	w.Header().Set("Content-Type", "application/json")
-	fmt.Fprintf(w, `{"jsonrpc":"2.0","id":1,"result":{"task":{"id":"%032d","status":{"state":"TASK_STATE_COMPLETED"}}}}`, time.Now().UnixNano())
+	fmt.Fprintf(w, `{"jsonrpc":"2.0","id":1,"result":{"task":{"id":"%032d","status":{"state":"TASK_STATE_COMPLETED"}}}}`,
+		time.Now().UnixNano())
 }
 
 // serveBareProxy is Go's reverse proxy with nothing added, in a process of its own as ours is.

@@ -77,15 +77,18 @@ func (f *proxyFlags) add(cmd *cobra.Command) {
 	flags.Lookup("network").Usage = "the network `ID` that both parties are on (default \"default\")"
 	flags.StringVar(&f.role, "role", "", "the party's `SIDE` of these calls: caller or callee")
 	flags.StringVar(&f.to, "to", "", "forward to this `URL`: the callee's for a caller, and the agent's own for a callee")
-	flags.StringVar(&f.url, "url", "", "the `URL` at which clients reach this proxy, if that is by way of a gateway or, for a caller, by a name")
+	flags.StringVar(&f.url, "url", "",
+		"the `URL` at which clients reach this proxy, if that is by way of a gateway or, for a caller, by a name")
 	flags.StringArrayVar(&opts.Peers, "peer", nil,
 		"a counterparty's `DID`; a caller has one, and without it asks the callee, and a callee may have many")
 	flags.StringArrayVar(&opts.UnprovenPeers, "unproven-peer", nil,
 		"as a callee, take the word of whoever names this `DID` without a proof, as the first release's recorders do")
-	flags.BoolVar(&opts.RequireProof, "require-proof", false, "refuse a peer that does not take part; a callee with --peer then serves only those")
+	flags.BoolVar(&opts.RequireProof, "require-proof", false,
+		"refuse a peer that does not take part; a callee with --peer then serves only those")
 	flags.BoolVar(&f.anchor, "anchor", false, "anchor the records as they come, as watch does")
 	flags.BoolVar(&opts.ChainPerPeer, "chain-per-peer", false, "from now on, keep a chain for each counterparty in HOME/peers")
-	flags.IntVar(&opts.MaxPeers, "max-peers", callproxy.DefaultMaxPeers, "make chains for at most `N` counterparties beside those of --peer")
+	flags.IntVar(&opts.MaxPeers, "max-peers", callproxy.DefaultMaxPeers,
+		"as a callee, make no chain for a new caller once `N` counterparties beside those of --peer have one")
 	flags.StringVar(&opts.Terms.Capability, "capability", "", "the `NAME` of what is called (default: the JSON-RPC method, or else \"http\")")
 	flags.StringVar(&opts.Terms.CapabilityVersion, "capability-version", "", "the capability's `VERSION` (default \"1\")")
 	flags.StringVar(&f.pactPath, "pact", "", "the `FILE` with the terms that govern the calls; both sides need the same bytes")
@@ -93,8 +96,10 @@ func (f *proxyFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&opts.KeepCard, "keep-card", false, "pass agent cards on unchanged, with their URLs and signatures")
 	flags.StringArrayVar(&f.pushes, "push", nil,
 		"as a callee, have the agent send push notifications for the URL WEBHOOK to a caller's proxy, given as `WEBHOOK=PROXY`")
-	cli.AddDurationFlag(cmd, &opts.Timeout, "timeout", callproxy.DefaultTimeout, "give up a call when --to has been silent for this `DURATION`")
-	cli.AddDurationFlag(cmd, &opts.MaxDuration, "max-duration", callproxy.DefaultMaxDuration, "cut off a call or a stream after this `DURATION`")
+	cli.AddDurationFlag(cmd, &opts.Timeout, "timeout", callproxy.DefaultTimeout,
+		"give up a call when --to has been silent for this `DURATION`")
+	cli.AddDurationFlag(cmd, &opts.MaxDuration, "max-duration", callproxy.DefaultMaxDuration,
+		"cut off a call or a stream after this `DURATION`")
 }
 
 // run checks everything, and binds the address, before anything is written.

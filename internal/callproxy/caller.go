@@ -45,7 +45,8 @@ func (p *Proxy) serveAsCaller(w http.ResponseWriter, c *call) {
 func (p *Proxy) checkNotFromPage(req *http.Request) *refusal {
 	for _, name := range []string{"Origin", "Referer", "Sec-Fetch-Site"} {
 		if req.Header.Values(name) != nil {
-			return refuse(http.StatusForbidden, "a caller's proxy signs what it is sent, so it refuses browsers; this request has the header %s", name)
+			return refuse(http.StatusForbidden,
+				"a caller's proxy signs what it is sent, so it refuses browsers; this request has the header %s", name)
 		}
 	}
 	host := (&url.URL{Host: req.Host}).Hostname()
@@ -53,8 +54,8 @@ func (p *Proxy) checkNotFromPage(req *http.Request) *refusal {
 	isAddress := err == nil && !address.IsUnspecified()
 	isOwnName := p.opts.URL != nil && strings.EqualFold(host, p.opts.URL.Hostname())
 	if !isAddress && !isOwnName && !strings.EqualFold(host, "localhost") {
-		return refuse(http.StatusForbidden, "a caller's proxy answers only to an IP address, localhost and the URL that it was given as its own, "+
-			"and not to %.80q", host)
+		return refuse(http.StatusForbidden, "a caller's proxy answers only to an IP address, localhost "+
+			"and the URL that it was given as its own, and not to %.80q", host)
 	}
 	return nil
 }

@@ -54,7 +54,12 @@ type homes struct {
 }
 
 func openHomes(opts *Options) (*homes, error) {
-	h := &homes{opts: opts, dir: filepath.Join(opts.Home, callhome.PeersDir), added: make(chan struct{}, 1), byPeer: map[string]*a2a.Recorder{}}
+	h := &homes{
+		opts:   opts,
+		dir:    filepath.Join(opts.Home, callhome.PeersDir),
+		added:  make(chan struct{}, 1),
+		byPeer: map[string]*a2a.Recorder{},
+	}
 	// A flag that is forgotten must not send calls to a chain that nobody enrolled, or leave a crash's notes unread.
 	_, err := os.Stat(filepath.Join(h.dir, lockFile))
 	h.isPerPeer = opts.ChainPerPeer || err == nil
@@ -176,9 +181,10 @@ func (h *homes) create(peer string) error {
 	}
 	isStranger := func(did string) bool { return did != callwire.Anonymous && !h.opts.isNamed(did) }
 	strangers := len(slices.DeleteFunc(peers, func(did string) bool { return !isStranger(did) }))
-	if isStranger(peer) && strangers >= h.opts.MaxPeers {
-		return fmt.Errorf("%s gets no chain, as %s has %d for counterparties that were not named, the limit; name it as a peer, or raise the limit",
-			peer, h.dir, strangers)
+	// A caller's one callee is the operator's choice, and strangers must not be able to keep it out.
+	if h.opts.Role == a2a.Callee && isStranger(peer) && strangers >= h.opts.MaxPeers {
+		return fmt.Errorf("%s gets no chain, as %s has %d for counterparties that were not named, the limit; "+
+			"name it as a peer, or raise the limit", peer, h.dir, strangers)
 	}
 
 	in, err := h.initLikeOwn(h.homeOf(peer))

@@ -63,6 +63,14 @@ func TestChainPerPeer(t *testing.T) {
 		want(t, "new policy", strings.HasSuffix(string(must(os.ReadFile(filepath.Join(home, "anchor", "policy")))), "# new\n"), true)
 	}
 	await(t, "the peer has recorded its call", func() bool { return len(recordsIn(friend.Home)) == 1 })
+	escrow := startProxy(t, newParty(t), a2a.Callee, agent)
+	seller.Peers = nil
+	want(t, "the seller's own call, beyond the limit", send("POST", startProxy(t, seller, a2a.Caller, escrow.url).url, "{}").StatusCode, 200)
 	proof := must(callwire.Parse(recordsIn(friend.Home)[0].Proof))
 	want(t, "the install in the proof", proof.Install, must(install.Open(callee.homes.homeOf(friendDID), "")).ID())
+}
+
+func TestStoredPeers(t *testing.T) {
+	stored := &homes{dir: filepath.Join("testdata", "v1", "peers")}
+	want(t, "peers", strings.Join(must(stored.peers()), " "), "did:web:buyer.example")
 }

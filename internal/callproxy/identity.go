@@ -104,7 +104,8 @@ func (p *Proxy) askIdentity(ctx context.Context) (string, error) {
 	}
 	defer resp.Body.Close()
 	switch resp.StatusCode {
-	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+	case http.StatusRequestTimeout, http.StatusTooManyRequests,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return "", fmt.Errorf("%s: HTTP %d", req.URL, resp.StatusCode)
 	}
 	if resp.StatusCode != http.StatusOK || !isJSON(resp.Header) {

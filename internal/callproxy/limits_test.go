@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"strings"
 	"testing"
@@ -36,7 +37,8 @@ func TestEndlessStreamTakesNoMoreMemory(t *testing.T) {
 	callee := startProxy(t, newParty(t), a2a.Callee, startAgent(t, endless))
 	caller := startProxy(t, newParty(t), a2a.Caller, callee.url)
 	before := liveHeap()
-	resp := must(http.Get(caller.url))
+	resp, err := http.Get(caller.url)
+	must(0, err)
 	must(io.CopyN(io.Discard, resp.Body, 2*a2a.MaxPayloadSize))
 	if grown := liveHeap() - before; grown > a2a.MaxPayloadSize/2 {
 		t.Errorf("two proxies hold %d bytes of a stream that is too long to keep", grown)
@@ -101,6 +103,31 @@ func TestClientThatDoesNotReadIsDropped(t *testing.T) {
 	want(t, "cut", recordsIn(callee.opts.Home)[0].Cut, true)
 }
 
+// A deadlineWriter notes when the deadline for writing was last set.
+type deadlineWriter struct {
+	*httptest.ResponseRecorder
+	setAt time.Time
+}
+
+func (w *deadlineWriter) SetWriteDeadline(time.Time) error {
+	w.setAt = time.Now()
+	return nil
+}
+
+func TestStreamMayEndLongAfterItsLastEvent(t *testing.T) {
+	ended := make(chan time.Time, 1)
+	callee := startProxy(t, newParty(t), a2a.Callee, startAgent(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		fmt.Fprint(w, "data: paid\n\n")
+		w.(http.Flusher).Flush()
+		<-time.After(50 * time.Millisecond)
+		ended <- time.Now()
+	}))
+	w := &deadlineWriter{ResponseRecorder: httptest.NewRecorder()}
+	callee.ServeHTTP(w, httptest.NewRequest("GET", "/", nil))
+	want(t, "the end of the stream has a deadline of its own", w.setAt.Before(<-ended), false)
+}
+
 func TestRequestsAreBounded(t *testing.T) {
 	agent := startAgent(t, echo)
 	callee := startProxy(t, newParty(t), a2a.Callee, agent)
@@ -117,7 +144,8 @@ func TestRequestsAreBounded(t *testing.T) {
 	await(t, "the refused body is given back", func() bool { return callee.budget.held.Load() == 900 })
 	want(t, "within the budget", send("POST", callee.url, "{}").StatusCode, 200)
 	_ = conn.(*net.TCPConn).CloseWrite()
-	resp := must(http.ReadResponse(bufio.NewReader(conn), nil))
+	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	must(0, err)
 	defer resp.Body.Close()
 	want(t, "cut short", resp.StatusCode, 400)
 	callee.records(t, 1)

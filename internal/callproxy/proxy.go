@@ -104,7 +104,9 @@ type call struct {
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	p.serving.RLock()
 	defer p.serving.RUnlock()
-	w = newImpatientWriter(w, p.clientWait)
+	client := newImpatientWriter(w, p.clientWait)
+	defer client.extend() // the server writes a response's end after this returns, maybe long after its last piece
+	w = client
 	refused := checkForwardable(req)
 	if refused == nil && p.opts.Role == a2a.Caller {
 		refused = p.checkNotFromPage(req)

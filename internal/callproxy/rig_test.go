@@ -98,7 +98,8 @@ func send(method, url, body string, headers ...string) answer {
 			req.Host = value
 		}
 	}
-	resp := must((&http.Transport{DisableKeepAlives: true}).RoundTrip(req))
+	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+	must(0, err)
 	defer resp.Body.Close()
 	text, _ := io.ReadAll(resp.Body) // some tests cut it
 	return answer{resp, string(text)}
