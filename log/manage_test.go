@@ -15,7 +15,9 @@ func TestClusterSettingsAreNotMistakenForAFolder(t *testing.T) {
 		`{"version": 1, "origin": "o", "url": "u", "s3": "s3://abc", "claim": "C"}`: false,
 		`{"version": 1, "origin": "o", "url": "u", "claim": "C"}`:                   false,
 		`{"version": 2, "origin": "o", "url": "u"}`:                                 false,
-		`{"version": 3, "origin": "o", "url": "u"}`:                                 false,
+		`{"version": 3, "origin": "o", "url": "u"}`:                                 true,
+		`{"version": 3, "origin": "o", "url": "u", "s3": "s3://abc", "claim": "C"}`: false,
+		`{"version": 4, "origin": "o", "url": "u"}`:                                 false,
 	} {
 		dir := t.TempDir()
 		check(t, os.WriteFile(filepath.Join(dir, logdir.SettingsFile), []byte(doc), 0o600))

@@ -99,6 +99,15 @@ func (in *Install) keepLookup(ctx context.Context, opts client.Options, log *pol
 	return in.state.KeepLookup(lookup, log.Origin, asOf)
 }
 
+// keepLookupBeforeFirst keeps a log's word that it does not know the id yet, for a chain that was anchored elsewhere or under another
+// key before. A pack of an earlier period can end there. Any later lookup would make it reveal all records up to this first statement.
+func (s *session) keepLookupBeforeFirst(ctx context.Context, log *policy.Log) {
+	kept, err := s.state.KeptLookups(s.ID(), log.Origin)
+	if err == nil && len(kept) == 0 {
+		_ = s.keepLookup(ctx, s.opts, log, time.Time{}) // a pack says where its end fell
+	}
+}
+
 // attemptAndKeep does a request, and keeps the lookups that are due. A close keeps one even if none is.
 func (in *Install) attemptAndKeep(ctx context.Context, opts client.Options, req request) (*Status, error) {
 	fresh, err := in.reload()

@@ -175,18 +175,9 @@ func (in *Install) keepFinalLookups(ctx context.Context, opts client.Options, lo
 	return nil
 }
 
-// keepLookupBeforeMove keeps the live log's word that it does not know the install yet. A pack of
-// an earlier period can end there. Any later lookup would make it reveal all records up to the move.
-func (s *session) keepLookupBeforeMove(ctx context.Context) {
-	kept, err := s.state.KeptLookups(s.ID(), s.destination.Origin)
-	if err == nil && len(kept) == 0 {
-		_ = s.keepLookup(ctx, s.opts, s.destination, time.Time{}) // a pack says where its end fell
-	}
-}
-
 // move sends the first statement of the series in a live log.
 func (s *session) move(ctx context.Context, key statedir.Key, first *anchor.Statement) error {
-	s.keepLookupBeforeMove(ctx)
+	s.keepLookupBeforeFirst(ctx, s.destination)
 	from := s.log
 	s.log = s.destination
 	if err := s.signAndSubmit(ctx, key, first); err != nil {

@@ -121,7 +121,13 @@ func (s *session) sendNext(ctx context.Context, key statedir.Key, req request, f
 	switch {
 	case s.mustMove():
 		return s.move(ctx, key, next)
-	case isFirst, hasNews && !last.Close:
+	case isFirst:
+		retired, _ := s.RetiredIDs() // a pack reports a folder that cannot be read
+		if len(retired) > 0 {
+			s.keepLookupBeforeFirst(ctx, s.log)
+		}
+		return s.signAndSubmit(ctx, key, next)
+	case hasNews && !last.Close:
 		return s.signAndSubmit(ctx, key, next)
 	case req.confirm && !s.status.Checked.Log && !s.inEndedLog():
 		// Only the latest statement can be sent again, so this finds out a restored backup.

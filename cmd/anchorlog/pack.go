@@ -84,6 +84,8 @@ func (e *export) printEdges(cmd *cobra.Command, r *audit.Report) {
 	}
 	anchoredInPeriod := slices.ContainsFunc(r.Gaps, func(g audit.Gap) bool { return g.Excuse != audit.ExcusePeriod })
 	switch {
+	case r.Omitted == r.Records && r.AsOf.Before(r.Since):
+		fmt.Fprintln(out, "\nThe pack shows no record, and is from before the period. Pack again in five minutes.")
 	case r.Omitted == r.Records && anchoredInPeriod:
 		fmt.Fprintln(out, "\nThe pack shows no record: the home no longer has those of the period.")
 	case r.Omitted == r.Records:

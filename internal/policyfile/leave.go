@@ -40,6 +40,10 @@ func (p *pinner) pinLeaving(ctx context.Context, log *policy.Log, mirrors []mirr
 	if err != nil {
 		return pinned{}, err
 	}
+	wentOn, err := p.wentOnElsewhere(ctx, last)
+	if err != nil {
+		return pinned{}, err
+	}
 	end, err := p.replay(ctx, m, last)
 	if err != nil {
 		return pinned{}, err
@@ -47,8 +51,31 @@ func (p *pinner) pinLeaving(ctx context.Context, log *policy.Log, mirrors []mirr
 	if isOpen {
 		p.warnf("THE END OF %s IS UNCONFIRMED: it still takes statements, and no audit will demand those", log.Origin)
 	}
-	end.Unconfirmed = isOpen || !confirmed
+	end.Unconfirmed = isOpen || !confirmed || wentOn
 	return pinned{checkpoint: last, end: end}, nil
+}
+
+// wentOnElsewhere looks for a larger checkpoint than last at the log and at the new policy's witnesses. One there means that
+// the old policy is not the last that the log ran under. Witnesses that were replaced earlier would confirm any short mirror.
+func (p *pinner) wentOnElsewhere(ctx context.Context, last *policy.Checkpoint) (bool, error) {
+	seen := []*policy.Checkpoint{p.servedCheckpoint(ctx, last.Log)}
+	newcomers := slices.DeleteFunc(slices.Clone(p.New.Witnesses), func(w *policy.Witness) bool {
+		return slices.ContainsFunc(p.old.Witnesses, func(old *policy.Witness) bool { return old.URL == w.URL })
+	})
+	for _, h := range p.askEach(ctx, last.Log, newcomers, p.heldBy) {
+		seen = append(seen, h.checkpoint)
+	}
+	i := slices.IndexFunc(seen, func(c *policy.Checkpoint) bool { return c != nil && c.Size > last.Size })
+	if i < 0 {
+		return false, nil
+	}
+	if !p.Unconfirmed {
+		return false, unsettled("%w", remedy.Errorf(remedy.OldPolicyOutdated,
+			"it would end at %d leaves, but it went on to %d under other witnesses than the old policy's", last.Size, seen[i].Size))
+	}
+	p.warnf("THE END OF %s IS UNCONFIRMED: it went on to %d leaves under other witnesses, and no audit will demand those after %d",
+		last.Origin, seen[i].Size, last.Size)
+	return true, nil
 }
 
 // takesStatements sends the log a statement that follows one which does not exist, and so cannot be accepted.

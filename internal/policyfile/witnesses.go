@@ -25,13 +25,20 @@ type holding struct {
 
 // askWitnesses asks every witness of the old policy at once.
 func (p *pinner) askWitnesses(ctx context.Context, log *policy.Log) []holding {
+	return p.askEach(ctx, log, p.old.Witnesses, p.cosignedBy)
+}
+
+// A question asks a witness for its latest checkpoint of a log.
+type question func(context.Context, *policy.Log, *policy.Witness) (*policy.Checkpoint, error)
+
+func (p *pinner) askEach(ctx context.Context, log *policy.Log, witnesses []*policy.Witness, ask question) []holding {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	held := make([]holding, len(p.old.Witnesses))
+	held := make([]holding, len(witnesses))
 	var wg sync.WaitGroup
-	for i, w := range p.old.Witnesses {
+	for i, w := range witnesses {
 		wg.Go(func() {
-			checkpoint, err := p.askWitness(ctx, log, w)
+			checkpoint, err := ask(ctx, log, w)
 			held[i] = holding{witness: w, checkpoint: checkpoint, err: err}
 		})
 	}
@@ -39,12 +46,18 @@ func (p *pinner) askWitnesses(ctx context.Context, log *policy.Log) []holding {
 	return held
 }
 
-func (p *pinner) askWitness(ctx context.Context, log *policy.Log, w *policy.Witness) (*policy.Checkpoint, error) {
+// heldBy returns a checkpoint that the log has signed, whoever cosigned it.
+func (p *pinner) heldBy(ctx context.Context, log *policy.Log, w *policy.Witness) (*policy.Checkpoint, error) {
 	c, err := p.clientAt(p.old, log.Origin, w.URL)
 	if err != nil {
 		return nil, fmt.Errorf("the policy gives no http(s) URL for %s", w.Name)
 	}
-	checkpoint, err := c.WitnessCheckpoint(ctx, w)
+	return c.WitnessCheckpoint(ctx, w)
+}
+
+// cosignedBy is heldBy for a witness of the old policy, whose word counts.
+func (p *pinner) cosignedBy(ctx context.Context, log *policy.Log, w *policy.Witness) (*policy.Checkpoint, error) {
+	checkpoint, err := p.heldBy(ctx, log, w)
 	if err != nil {
 		return nil, err
 	}

@@ -32,6 +32,7 @@ const (
 	LogDropped
 	LogStillOpen
 	MirrorMayBeShort
+	OldPolicyOutdated
 
 	// Trouble with evidence.
 	NoLookups

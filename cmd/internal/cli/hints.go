@@ -32,10 +32,11 @@ var hints = map[remedy.Kind]string{
 		`as in a restored backup, add one record with "anchorlog record" and try again`,
 	remedy.ClosedNotDropped: `; start a new series with "anchorlog init --new-key" (in a fleet, enrol its id), try again, and close that`,
 
-	remedy.UnsafeQuorum:     `; to write it all the same, give --unsafe`,
-	remedy.LogDropped:       `; keep its line, or end it: run "anchorlog log retire", and name a copy of it with --mirror`,
-	remedy.LogStillOpen:     `; have its operator run "anchorlog log retire" or, if they will not, give --unconfirmed`,
-	remedy.MirrorMayBeShort: `; name a later mirror too, such as the log's folder, or give up what is missing with --unconfirmed`,
+	remedy.UnsafeQuorum:      `; to write it all the same, give --unsafe`,
+	remedy.LogDropped:        `; keep its line, or end it: run "anchorlog log retire", and name a copy of it with --mirror`,
+	remedy.LogStillOpen:      `; have its operator run "anchorlog log retire" or, if they will not, give --unconfirmed`,
+	remedy.OldPolicyOutdated: `; as OLD, give the policy or the history that the log last ran under`,
+	remedy.MirrorMayBeShort:  `; name a later mirror too, such as the log's folder, or give up what is missing with --unconfirmed`,
 
 	remedy.NoLookups:          `; audit it online, or ask its owner for the output of "anchorlog pack"`,
 	remedy.ReceiptForEvidence: `; check it with "anchorlog verify --policy FILE"`,

@@ -46,6 +46,9 @@ func New(p *policy.Policy, origin string, urls, without []string, httpClient *ht
 	if log == nil {
 		return nil, remedy.Errorf(remedy.LogNotInPolicy, "the policy does not list the log %s", origin)
 	}
+	if log.End != nil {
+		return nil, fmt.Errorf("by this history the log %s has ended, so it is not restored; serve an archive of it from a mirror", origin)
+	}
 	if err := checkCanDoWithout(p, without); err != nil {
 		return nil, err
 	}
@@ -65,7 +68,7 @@ func New(p *policy.Policy, origin string, urls, without []string, httpClient *ht
 		if seen || slices.Contains(without, names[address]) {
 			continue
 		}
-		own := *p
+		own := *p.Today()
 		own.Logs = []*policy.Log{{Origin: origin, URL: address + hashPath, Keys: log.Keys}}
 		c, err := client.New(&own, own.Logs[0], client.Options{HTTP: httpClient})
 		if err != nil {
