@@ -317,8 +317,11 @@ func TestARecorderForEachCaller(t *testing.T) {
 	}}, answering("ok"))
 	header := signedHeaders(t)
 	got := []int{statusFrom(handler, requestWith(header)), statusFrom(handler, requestWith(header))}
-	if !slices.Equal(got, []int{200, 409}) || len(recordsIn(ofAlice.home)) != 1 || len(must(os.ReadDir(front.home))) != 0 {
+	if !slices.Equal(got, []int{200, 409}) || len(recordsIn(ofAlice.home)) != 1 || len(recordsIn(front.home)) != 0 {
 		t.Errorf("got %v", got)
+	}
+	if got := statusFrom(front.Handler(testTerms, nil, answering("ok")), requestWith(header)); got != 409 {
+		t.Errorf("a replay to the handler's own recorder got %d", got)
 	}
 }
 

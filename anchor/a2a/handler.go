@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/anchorlog/anchorlog/internal/callwire"
@@ -68,6 +70,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	a := &arrival{req: req}
 	x, next, err := h.take(w, a)
 	if err == nil {
+		if a.details.OneSided {
+			w.Header().Set(callwire.CalleeHeader, h.recorder.DID())
+		}
 		serveAndRecord(x, w, a.req, next)
 		return
 	}
@@ -119,7 +124,7 @@ func (h *handler) take(w http.ResponseWriter, a *arrival) (*exchange, http.Handl
 	if err != nil {
 		return nil, nil, err
 	}
-	return x, next, x.begin(a.req.Context(), func() error { return a.checkNew(x.recorder) })
+	return x, next, x.begin(a.req.Context(), func() error { return a.checkNew(h.recorder, x.recorder) })
 }
 
 // identify finds out which call a request claims to be, and from whom.
@@ -221,14 +226,21 @@ func (h *handler) isRequestOf(proof *callwire.Proof, req *http.Request) bool {
 	}
 	for _, to := range urls {
 		seen := requestOf(req.Method, to)
-		lostPrefix := endsWithPath(proof.Path, seen.Path)
-		// A prefix that was added is not signed. That is borne only where a request needs no proof at all.
-		gainedPrefix := endsWithPath(seen.Path, proof.Path) && !h.opts.RequireProof
-		if seen.Method == proof.Method && seen.QueryHash == proof.QueryHash && (lostPrefix || gainedPrefix) {
+		if seen.Method == proof.Method && seen.QueryHash == proof.QueryHash && h.fitsPath(proof.Path, seen.Path) {
 			return true
 		}
 	}
 	return false
+}
+
+// fitsPath reports whether a gateway may have made the path that was seen of the one that was signed.
+func (h *handler) fitsPath(signed, seen string) bool {
+	if h.opts.StrictPath {
+		beforeGateway := lastBytes(strings.TrimSuffix(h.opts.GatewayPrefix, "/")+seen, maxPathSize)
+		return isSamePath(signed, seen) || isSamePath(signed, beforeGateway)
+	}
+	// A prefix that was added is not signed. That is borne only where a request needs no proof at all.
+	return endsWithPath(signed, seen) || (endsWithPath(seen, signed) && !h.opts.RequireProof)
 }
 
 // requestToServe returns the request for the next handler. Its context and its headers name the call as it is recorded.
@@ -256,12 +268,28 @@ func (h *handler) recorderFor(caller Party, isProven bool) (*Recorder, error) {
 	return chosen, nil
 }
 
-// checkNew refuses a call that came with a proof before, even if that has now been taken off.
-func (a *arrival) checkNew(rec *Recorder) error {
-	replayed := refuse(http.StatusConflict, "the call %q was taken before; a retry needs a new id", a.record.CallID)
+// checkNew refuses a call that came with a proof before, even if that has now been taken off. The recorder that was chosen
+// remembers the call as safely as its note. The handler's own does too, since the choice may differ from one time to the next.
+func (a *arrival) checkNew(own, chosen *Recorder) error {
 	if a.details.OneSided {
 		return nil
 	}
+	err := a.checkNewIn(chosen)
+	if err == nil && !own.sharesHomeWith(chosen) {
+		err = a.checkNewIn(own)
+	}
+	if err != nil || a.proof == nil {
+		return err
+	}
+	// A slow body may have taken so long that the id of the proof's first use is forgotten.
+	if err := checkFresh(a.proof); err != nil {
+		return refuse(http.StatusUnauthorized, "%v", err)
+	}
+	return nil
+}
+
+func (a *arrival) checkNewIn(rec *Recorder) error {
+	replayed := refuse(http.StatusConflict, "the call %q was taken before; a retry needs a new id", a.record.CallID)
 	if a.proof == nil {
 		seen, err := rec.journal.Seen(replayID(&a.record), time.Now())
 		if seen {
@@ -270,17 +298,19 @@ func (a *arrival) checkNew(rec *Recorder) error {
 		return err
 	}
 	first, err := rec.journal.Claim(a.req.Context(), replayID(&a.record), time.Now())
-	if err != nil {
-		return err
-	}
-	if !first {
+	if err == nil && !first {
 		return replayed
 	}
-	// A slow body may have taken so long that the id of the proof's first use is forgotten.
-	if err := checkFresh(a.proof); err != nil {
-		return refuse(http.StatusUnauthorized, "%v", err)
+	return err
+}
+
+func (rec *Recorder) sharesHomeWith(other *Recorder) bool {
+	if rec.home == other.home {
+		return true
 	}
-	return nil
+	ownHome, ownErr := os.Stat(rec.home)
+	otherHome, otherErr := os.Stat(other.home)
+	return ownErr == nil && otherErr == nil && os.SameFile(ownHome, otherHome)
 }
 
 // refusalOfBody returns the answer to a request whose body could not be read.

@@ -57,8 +57,8 @@ func (t *Terms) check() error {
 // HTTPOptions are the settings of [Recorder.TransportWith] and [Recorder.HandlerWith].
 // With none set, the other side is expected to record its calls, and may do so without proofs.
 //
-// Mounting needs no setting. Both records have the path that the caller sent and signed, and a
-// handler accepts that path with a prefix taken off, as a gateway or [http.StripPrefix] does.
+// Both records have the path that the caller sent and signed. Unless StrictPath is set, a handler accepts
+// that path with any prefix taken off, as by a gateway: a proof for /sandbox/pay is then good at /pay.
 type HTTPOptions struct {
 	// OneSided allows for another side that does not record. A handler then serves a request that names
 	// no caller, under a new call id, as one from did:anchorlog:anonymous. A transport marks a call whose
@@ -67,13 +67,17 @@ type HTTPOptions struct {
 	// RequireProof demands a proof that verifies, and overrides OneSided. A handler answers 401 without one, and
 	// records nothing. A transport has made the call by then, so it records it and returns an error for the response.
 	RequireProof bool
+	// StrictPath makes a handler demand the very path that was signed, from which only GatewayPrefix may be
+	// missing. That is what a gateway takes off, such as /agents/seller, escaped as in a URL. It may be empty.
+	StrictPath    bool
+	GatewayPrefix string
 
 	// Authenticate, if set, gets each request to a handler with the party that it is from, after any proof
 	// has been checked. An error answers 401 and records nothing. With RequireProof, the party is certain.
 	Authenticate func(*http.Request, Party) error
 	// RecorderFor, if set, chooses the recorder of a request that a handler has accepted, before anything is
-	// written. That recorder must have the handler's DID, and be the same for the same caller, since it is the one
-	// that knows a replay. Unless proven is set, the caller is only a claim. An error answers 503.
+	// written. That recorder must have the handler's DID. Both it and the handler's own remember the call, to
+	// know a replay. Unless proven is set, the caller is only a claim. An error answers 503.
 	RecorderFor func(caller Party, proven bool) (*Recorder, error)
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// proofWindow is how far the time in a caller's proof may be from the callee's. A proof is thus
+	// proofWindow is how far the time in a proof may be from the other side's. A caller's is thus
 	// taken during twice that time at most, which is as long as the journal remembers its id.
 	proofWindow = 5 * time.Minute
 
@@ -26,6 +26,8 @@ const (
 
 // errUnknownSigner means that a proof is shown to be neither true nor false.
 var errUnknownSigner = errors.New("the signer's key is not known")
+
+var errNoProof = errors.New("it has none")
 
 // requestOf describes a request to a URL.
 func requestOf(method string, to *url.URL) callwire.Request {
@@ -41,15 +43,22 @@ func requestOf(method string, to *url.URL) callwire.Request {
 
 func lastBytes(s string, most int) string { return s[max(0, len(s)-most):] }
 
-// endsWithPath reports whether a path is another with a prefix before it, or with none. A gateway
-// may change how they are escaped, and add or drop a slash at the end.
-func endsWithPath(path, end string) bool {
-	plainPath, pathErr := url.PathUnescape(path)
-	plainEnd, endErr := url.PathUnescape(end)
-	if pathErr == nil && endErr == nil {
-		path, end = plainPath, plainEnd
+// plainPaths makes two paths fit to compare. A gateway may change how they are escaped, and add or drop a slash at the end.
+func plainPaths(one, other string) (string, string) {
+	plainOne, oneErr := url.PathUnescape(one)
+	plainOther, otherErr := url.PathUnescape(other)
+	if oneErr == nil && otherErr == nil {
+		one, other = plainOne, plainOther
 	}
-	return strings.HasSuffix(strings.TrimSuffix(path, "/"), strings.TrimSuffix(end, "/"))
+	return strings.TrimSuffix(one, "/"), strings.TrimSuffix(other, "/")
+}
+
+// endsWithPath reports whether a path is another with a prefix before it, or with none.
+func endsWithPath(path, end string) bool { return strings.HasSuffix(plainPaths(path, end)) }
+
+func isSamePath(one, other string) bool {
+	one, other = plainPaths(one, other)
+	return one == other
 }
 
 // sign returns this side's proof of the call. It has the outcome if the call has ended. The call must have its note.
@@ -107,9 +116,12 @@ func (rec *Recorder) verifyProof(ctx context.Context, proof *callwire.Proof) (*D
 }
 
 // checkFresh refuses a caller's proof that is too old to be told from a replay.
-func checkFresh(proof *callwire.Proof) error {
+func checkFresh(proof *callwire.Proof) error { return checkSignedSince(proof, time.Now()) }
+
+// checkSignedSince refuses a proof that is not dated between start and now, as far as two clocks can tell.
+func checkSignedSince(proof *callwire.Proof, start time.Time) error {
 	now := time.Now()
-	if now.Sub(proof.Time).Abs() >= proofWindow {
+	if start.Sub(proof.Time) >= proofWindow || proof.Time.Sub(now) >= proofWindow {
 		return fmt.Errorf("the proof's time is %s, and it is %s here; they must be within %v, so check both clocks",
 			proof.Time.UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339), proofWindow)
 	}
@@ -120,7 +132,7 @@ func checkFresh(proof *callwire.Proof) error {
 func (x *exchange) takeCalleesProof(ctx context.Context, header http.Header) error {
 	compact := header.Get(callwire.Header)
 	if compact == "" {
-		return errors.New("it has none")
+		return errNoProof
 	}
 	proof, err := callwire.Parse(compact)
 	if err != nil {
@@ -134,6 +146,10 @@ func (x *exchange) takeCalleesProof(ctx context.Context, header http.Header) err
 	x.details.OneSided = false
 	if proof.Request != x.details.Request || proof.InputHash != r.InputHash {
 		return errors.New("the proof is of another request than the one that was sent")
+	}
+	// With an early date, a callee could claim that its record is in a part of its chain which nobody can show any more.
+	if err := checkSignedSince(proof, r.RequestSentAt); err != nil {
+		return err
 	}
 	doc, err := x.recorder.verifyProof(ctx, proof)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"sync"
 	"time"
@@ -76,6 +77,8 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if proofErr == nil {
 		// The callee's proof is this side's evidence, and should outlive a crash during the response.
 		x.noteProgress()
+	} else {
+		t.warnOfProof(x.record.CallID, proofErr)
 	}
 
 	body := &recordedBody{ReadCloser: resp.Body, exchange: x, ctx: ctx, cancel: cancel}
@@ -100,6 +103,14 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		io.Closer
 	}{io.MultiReader(bytes.NewReader(start), body), body}
 	return resp, nil
+}
+
+// warnOfProof tells of a proof that came and is not kept. A recorder that resolves no DIDs expects that of a did:web.
+func (t *transport) warnOfProof(callID string, err error) {
+	isExpected := errors.Is(err, errUnknownSigner) && t.recorder.opts.Resolve == nil
+	if !errors.Is(err, errNoProof) && !isExpected {
+		slog.Warn("the callee's proof is not accepted, so it could deny this call", "callId", callID, "callee", t.callee.DID, "cause", err)
+	}
 }
 
 // newExchange starts the record of a new call.

@@ -44,7 +44,8 @@ func newA2AImportCommand() *cobra.Command {
 		Short: "Audit parties' chains, and take their anchored call records",
 		Long: `Audit each PATH, a party's home or pack, and take the call records that an anchor
 covers and that the store lacks. A home's payloads are taken too. With no PATH,
-those on the roster are imported. A new STORE folder is made.
+those on the roster are imported. A new STORE folder is made. A proxy's home also
+stands for those of its counterparties, in HOME/peers.
 
 Each party's installs are those that its fleet enrols with its DID: give --fleet and
 --fleet-pack once for each party, in the same order. Without "DID=", a fleet is taken

@@ -21,6 +21,7 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/serve"
 	"github.com/anchorlog/anchorlog/internal/callproxy"
+	"github.com/anchorlog/anchorlog/internal/callwire"
 	"github.com/anchorlog/anchorlog/internal/httpclient"
 	"github.com/anchorlog/anchorlog/internal/webhook"
 )
@@ -55,7 +56,8 @@ func newA2AProxyCommand() *cobra.Command {
 A callee's proxy stands in front of the agent at --to. A caller's proxy stands in for
 the callee at --to: its agent is given the proxy's URL in place of the callee's.
 Each signs for the call, and keeps the other's proof. A peer without a proxy is served
-too, and its calls are recorded as one-sided.
+too, and its calls are recorded as one-sided. If a call may ever be disputed, give both
+proxies --peer and --require-proof.
 
 A caller's proxy signs for whoever reaches it, so keep it on loopback.
 All the proxies of one agent share its HOME.`,
@@ -116,7 +118,8 @@ func (f *proxyFlags) run(cmd *cobra.Command, home string) error {
 		return err
 	}
 	opts := &f.opts
-	opts.Home, opts.Transport = home, forwardingTransport(web)
+	maxRequestHeaders, maxResponseHeaders := callproxy.HeaderLimits(opts.Role)
+	opts.Home, opts.Transport = home, forwardingTransport(web, maxResponseHeaders)
 	if f.pactPath != "" {
 		opts.Terms.Pact, err = durable.ReadFile(f.pactPath, maxPactSize)
 		if err != nil {
@@ -144,8 +147,12 @@ func (f *proxyFlags) run(cmd *cobra.Command, home string) error {
 	if err != nil {
 		return err
 	}
+	if opts.Role == a2a.Callee && len(opts.Peers)+len(opts.UnprovenPeers) > 0 && !opts.ServesOnlyPeers() {
+		logger.Warn("callers that are not named are served and recorded too, which spoils a chain that is enrolled for one counterparty; " +
+			"to shut them out, give both --peer and --require-proof")
+	}
 	logger.Info("recording calls", "role", f.role, "did", proxy.DID(), "to", opts.To.String())
-	return f.server.Serve(cmd, listener, serve.Service{Handler: proxy, Run: proxy.Run, MaxHeaderSize: callproxy.MaxHeaderSize})
+	return f.server.Serve(cmd, listener, serve.Service{Handler: proxy, Run: proxy.Run, MaxHeaderSize: maxRequestHeaders})
 }
 
 func (f *proxyFlags) parseRole() error {
@@ -190,6 +197,9 @@ func (f *proxyFlags) parseURLs() (err error) {
 func (f *proxyFlags) checkValues() error {
 	opts := &f.opts
 	for _, did := range slices.Concat(opts.Peers, opts.UnprovenPeers) {
+		if did == callwire.Anonymous && opts.Role == a2a.Caller && !opts.RequireProof {
+			continue
+		}
 		if err := a2a.CheckDID(did); err != nil {
 			return fmt.Errorf("a peer's DID: %w", err)
 		}
@@ -222,12 +232,13 @@ func (f *proxyFlags) listen() (*serve.Listener, error) {
 }
 
 // forwardingTransport trusts the CAs that the command's other requests do.
-func forwardingTransport(web client.Options) http.RoundTripper {
+func forwardingTransport(web client.Options, maxResponseHeaders int) http.RoundTripper {
 	explaining := web.HTTP.Transport.(httpclient.Explaining)
 	explaining.Transport = explaining.Clone()
 	// A call cannot be sent twice, so it must not meet a connection that the server is just closing. Node.js does that after 5 seconds.
 	explaining.IdleConnTimeout = 4 * time.Second
 	explaining.MaxIdleConns, explaining.MaxIdleConnsPerHost = 256, 256
+	explaining.MaxResponseHeaderBytes = int64(maxResponseHeaders)
 	return explaining
 }
 

@@ -127,14 +127,8 @@ func testSDKs(t *testing.T, startAgent func(r *rig, delegateURL string) string, 
 	}
 	lines := strings.SplitAfter(r.roster, "\n")
 	r.write("roster", lines[0]+lines[2])
-	peerHomes, err := filepath.Glob(r.path("seller", "peers", "*", "peer"))
-	r.ok(err)
-	args := []string{"a2a", "import", "store", "--roster", "roster", "--policy", "log/policy", "--fleet", r.dids["seller"] + "=" + fleet}
-	args = append(args, "--fleet-pack", "fleet", "buyer", "escrow")
-	for _, file := range peerHomes {
-		args = append(args, filepath.Dir(file))
-	}
-	r.run(0, "", args...)
+	r.run(0, "", "a2a", "import", "store", "--roster", "roster", "--policy", "log/policy", "--fleet", r.dids["seller"]+"="+fleet,
+		"--fleet-pack", "fleet", "buyer", "escrow", "seller")
 	calls := rounds * (7 + 1 + 3)
 	r.run(0, fmt.Sprintf("%d calls: %d matched\n", calls, calls), "a2a", "check", "store")
 }

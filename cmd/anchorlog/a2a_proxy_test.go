@@ -292,3 +292,28 @@ func TestProxyOverTLSWithWebDIDs(t *testing.T) {
 	r.run(0, "", "a2a", "import", "store", "--roster", "roster", "--policy", "log/policy")
 	r.run(0, "matched: ", "a2a", "show", "store", sent.CallID)
 }
+
+// TestProxyLeavesRoomForHeaders sends the largest headers that the first proxy on their way takes.
+func TestProxyLeavesRoomForHeaders(t *testing.T) {
+	r := newProxyRig(t, "buyer", "seller")
+	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Padding", strings.Repeat("a", 65000))
+	}))
+	defer agent.Close()
+	seller := r.proxy("seller", "callee", agent.URL, "--peer", r.dids["buyer"])
+	buyer := r.proxy("buyer", "caller", seller.url)
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, buyer.url, nil)
+	r.ok(err)
+	req.Header.Set("Padding", strings.Repeat("a", 36400))
+	resp, err := http.DefaultClient.Do(req)
+	r.ok(err)
+	r.ok(resp.Body.Close())
+	if resp.StatusCode != http.StatusOK {
+		t.Errorf("the answer is %s", resp.Status)
+	}
+	if !strings.Contains(seller.output(), "give both --peer and --require-proof") {
+		t.Error("the seller is not warned that it serves others than its peer")
+	}
+	r.ok(buyer.stop())
+	r.ok(seller.stop())
+}

@@ -57,7 +57,7 @@ func CheckFolder(home, keyPath string, mayCreate bool) error {
 	stranger := ""
 	for _, entry := range entries {
 		name := entry.Name()
-		if slices.Contains([]string{oatr.ChainFile, oatr.KeyFile, "anchor", "payloads", "a2a-journal"}, name) {
+		if slices.Contains([]string{oatr.ChainFile, oatr.KeyFile, "anchor", "payloads", "a2a-journal", CalleesDir}, name) {
 			return recorder.CheckHome(home)
 		}
 		info, _ := entry.Info()

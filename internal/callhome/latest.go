@@ -45,6 +45,9 @@ func (l *latest) owner() string {
 // PeersDir is the folder of a home in which a proxy keeps a home for each counterparty.
 const PeersDir = "peers"
 
+// CalleesDir is the folder of a home in which callers' proxies remember the DID at each URL.
+const CalleesDir = "a2a-callees"
+
 // readLatestOfParty turns to the counterparties' homes if the home itself has no call records.
 func readLatestOfParty(home string) (*latest, error) {
 	found, err := readLatest(home)

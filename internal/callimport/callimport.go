@@ -4,6 +4,7 @@
 // [Import.Plan] works that out from the paths and the roster (plan.go), and gives a [Job]
 // for each path and install. [Import.Run] runs the jobs and joins their verdicts (run.go).
 // A home also stands for the ids that it has retired, which retired.go allows for.
+// A proxy's home stands for those of its counterparties too (peers.go).
 // fleets.go reads the parties' installs from their fleets, for a store's server too.
 //
 // [Result] and [Job] are also the JSON of "anchorlog a2a import".

@@ -29,7 +29,7 @@ func (imp *Import) Plan(paths []string) []*Job {
 		return imp.jobsOnRoster()
 	}
 	var jobs []*Job
-	for _, path := range paths {
+	for _, path := range imp.withPeerHomes(paths) {
 		ofPath, err := imp.jobsFor(path)
 		if err != nil {
 			ofPath = []*Job{{Path: path, unusable: err}}

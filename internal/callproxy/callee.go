@@ -28,8 +28,12 @@ func (p *Proxy) serveAsCallee(w http.ResponseWriter, c *call) {
 	settings := a2a.HTTPOptions{
 		OneSided:     isAnonymous,
 		RequireProof: !isTrusted && (p.opts.RequireProof || !isAnonymous),
+		StrictPath:   true,
 		Authenticate: p.admit,
 		RecorderFor:  func(caller a2a.Party, _ bool) (*a2a.Recorder, error) { return p.homes.recorderFor(caller.DID) },
+	}
+	if p.opts.URL != nil {
+		settings.GatewayPrefix = p.opts.URL.EscapedPath()
 	}
 	toAgent := http.HandlerFunc(func(w http.ResponseWriter, taken *http.Request) { p.forwardToAgent(w, taken, c) })
 	p.homes.main.HandlerWith(p.termsOf(c), settings, toAgent).ServeHTTP(w, c.req)
@@ -37,11 +41,14 @@ func (p *Proxy) serveAsCallee(w http.ResponseWriter, c *call) {
 
 // admit refuses a caller that the operator did not name, if only those are to be served.
 func (p *Proxy) admit(_ *http.Request, caller a2a.Party) error {
-	if p.opts.RequireProof && len(p.opts.Peers) > 0 && !p.opts.isNamed(caller.DID) {
+	if p.opts.ServesOnlyPeers() && !p.opts.isNamed(caller.DID) {
 		return errors.New("the caller is not one of the peers")
 	}
 	return nil
 }
+
+// ServesOnlyPeers reports whether a callee's proxy shuts out the callers that the operator did not name.
+func (o *Options) ServesOnlyPeers() bool { return o.RequireProof && len(o.Peers) > 0 }
 
 func (o *Options) isNamed(did string) bool {
 	return slices.Contains(o.Peers, did) || slices.Contains(o.UnprovenPeers, did)

@@ -32,13 +32,25 @@ func (p *Proxy) serveAsCaller(w http.ResponseWriter, c *call) {
 	party := a2a.Party{DID: callee, NetworkID: p.opts.Recorder.NetworkID}
 	from := p.originOf(c)
 	ctx := a2a.WithSession(a2a.WithParent(c.req.Context(), from.CallID), from.SessionID)
+	send := roundTripFunc(func(out *http.Request) (*http.Response, error) {
+		c.recordedAs = out.Header.Get(headerCall)
+		resp, err := p.upstream.RoundTrip(out)
+		if err == nil && callee == callwire.Anonymous {
+			p.noticeCallee(resp.Header, c.recordedAs)
+		}
+		return resp, err
+	})
 	p.forward(w, c.req.WithContext(ctx), c, forwarding{
-		transport: recorder.TransportWith(party, p.termsOf(c), settings, p.upstream),
+		transport: recorder.TransportWith(party, p.termsOf(c), settings, send),
 		body:      c.body,
 		prepare:   func(out *http.Request) { setTraceState(out.Header, "") },
 		amend:     func(resp *http.Response) error { return p.amendExtendedCard(c, resp) },
 	})
 }
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 // checkNotFromPage keeps web pages from making the party sign. A browser names the page in one of three headers, unless the
 // page has pointed its own host's name at this machine, and that shows in Host.

@@ -4,7 +4,7 @@
 // transport, and a callee's forwards from inside their handler.
 //
 //   - proxy.go: the settings, and the way of a request.
-//   - caller.go, callee.go: what each role adds. identity.go: how the one learns the other's DID.
+//   - caller.go, callee.go: what each role adds. identity.go: how the one learns the other's DID. callees.go: how it remembers that.
 //   - forward.go: the reverse proxy. limits.go: how much and how long.
 //   - message.go: what is read of a body. edit.go: changing one member of it.
 //   - card.go, push.go: the URLs in agent cards and in the settings of push notifications.

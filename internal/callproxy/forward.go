@@ -74,24 +74,34 @@ func (p *Proxy) forward(w http.ResponseWriter, req *http.Request, c *call, f for
 	}
 	modify := func(resp *http.Response) error {
 		resp.Header.Del(callwire.Header)
+		resp.Header.Del(callwire.CalleeHeader)
 		location, isInside := rebase(resp.Header.Get("Location"), p.opts.To, c.self)
 		if isInside {
 			resp.Header.Set("Location", location)
 		}
-		if resp.Request != nil && p.opts.Role == a2a.Caller && resp.Request.Header.Get(headerCall) != "" {
-			resp.Header.Set(headerCall, resp.Request.Header.Get(headerCall))
-		}
+		c.nameIn(resp.Header)
 		return f.amend(resp)
+	}
+	fail := func(w http.ResponseWriter, req *http.Request, err error) {
+		c.nameIn(w.Header())
+		p.answerFailure(w, req, err)
 	}
 	proxy := httputil.ReverseProxy{
 		Rewrite:        rewrite,
 		Transport:      f.transport,
 		ModifyResponse: modify,
-		ErrorHandler:   p.answerFailure,
+		ErrorHandler:   fail,
 		BufferPool:     copyBuffers{},
 		ErrorLog:       slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
 	proxy.ServeHTTP(w, req)
+}
+
+// nameIn tells a caller's agent, in a response's headers, the id under which its call is recorded.
+func (c *call) nameIn(header http.Header) {
+	if c.recordedAs != "" {
+		header.Set(headerCall, c.recordedAs)
+	}
 }
 
 // answerFailure answers in place of a target that did not.

@@ -70,6 +70,22 @@ func TestChainPerPeer(t *testing.T) {
 	want(t, "the install in the proof", proof.Install, must(install.Open(callee.homes.homeOf(friendDID), "")).ID())
 }
 
+func TestReplayIsRefusedInAllHomesOfAParty(t *testing.T) {
+	agent, seller, buyer := startAgent(t, echo), newParty(t), newParty(t)
+	policyText := must(os.ReadFile("../../cmd/anchorlog/testdata/v1/policy"))
+	must(install.Init(t.Context(), seller.Home, must(policy.Parse(policyText)), install.InitOptions{}))
+	oneChain := startProxy(t, seller, a2a.Callee, agent)
+	seller.ChainPerPeer, seller.MaxPeers = true, 1
+	perPeer := startProxy(t, seller, a2a.Callee, agent)
+	buyer.Peers = []string{oneChain.DID()}
+	signer := startProxy(t, buyer, a2a.Caller, agent)
+	for _, order := range [][2]*testProxy{{oneChain, perPeer}, {perPeer, oneChain}} {
+		proof := callwire.Header + ": " + send("POST", signer.url, "{}").echoed().Header.Get(callwire.Header)
+		want(t, "first", send("POST", order[0].url, "{}", proof).StatusCode, 200)
+		want(t, "second", send("POST", order[1].url, "{}", proof).StatusCode, 409)
+	}
+}
+
 func TestStoredPeers(t *testing.T) {
 	stored := &homes{dir: filepath.Join("testdata", "v1", "peers")}
 	want(t, "peers", strings.Join(must(stored.peers()), " "), "did:web:buyer.example")

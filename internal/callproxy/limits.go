@@ -20,8 +20,14 @@ const (
 	DefaultMaxPeers    = 100
 )
 
-// MaxHeaderSize leaves room for a proof beside a large token.
-const MaxHeaderSize = 32 << 10
+// HeaderLimits returns the most that a proxy takes of a request's headers, and of a response's. The second proxy on the way
+// has room for what the first adds, such as a proof. Otherwise it would refuse what the first has recorded as passed on.
+func HeaderLimits(role a2a.Role) (request, response int) {
+	if role == a2a.Caller {
+		return 32 << 10, 128 << 10
+	}
+	return 44 << 10, 64 << 10
+}
 
 const (
 	// maxHeldBytes bounds the bodies of all requests that are under way.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
+	"github.com/anchorlog/anchorlog/internal/callwire"
 )
 
 // endless sends events of 64 KiB until its client leaves.
@@ -52,6 +53,7 @@ func TestEndlessStreamTakesNoMoreMemory(t *testing.T) {
 
 func TestEndlessStreamIsCutOff(t *testing.T) {
 	party := newParty(t)
+	party.Peers = []string{callwire.Anonymous}
 	party.MaxDuration = 200 * time.Millisecond
 	ticking := func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Content-Type", "text/event-stream")
@@ -68,9 +70,6 @@ func TestEndlessStreamIsCutOff(t *testing.T) {
 
 func TestSilentPeerIsGivenUp(t *testing.T) {
 	agent := startAgent(t, func(w http.ResponseWriter, req *http.Request) {
-		if req.URL.Path == IdentityPath {
-			return
-		}
 		if req.URL.Path == "/stream" {
 			w.Header().Set("Content-Type", "text/event-stream")
 			fmt.Fprint(w, "data: paid\n\n")
@@ -80,6 +79,7 @@ func TestSilentPeerIsGivenUp(t *testing.T) {
 	})
 	for _, role := range []a2a.Role{a2a.Caller, a2a.Callee} {
 		party := newParty(t)
+		party.Peers = []string{callwire.Anonymous}
 		party.Timeout = 100 * time.Millisecond
 		p := startProxy(t, party, role, agent)
 		want(t, "status", send("GET", p.url, "").StatusCode, 504)

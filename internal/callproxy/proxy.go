@@ -31,7 +31,7 @@ type Options struct {
 	To, URL   *url.URL
 	Transport http.RoundTripper
 
-	// Peers are the counterparties that the operator named. A caller has one at most, which is its callee.
+	// Peers are the counterparties that the operator named. A caller has one at most, which is its callee or callwire.Anonymous.
 	Peers []string
 	// UnprovenPeers are the callers whose word a callee takes without a proof.
 	UnprovenPeers []string
@@ -99,6 +99,8 @@ type call struct {
 	message message
 	// self is the proxy's URL, as this request's client knows it.
 	self *url.URL
+	// recordedAs is the call's id, once a caller's proxy has sent it.
+	recordedAs string
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
@@ -115,8 +117,9 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		refused.send(w)
 		return
 	}
-	if p.opts.Role == a2a.Callee && req.URL.Path == IdentityPath {
-		p.serveIdentity(w)
+	// A caller asks below the URL that it was given, which may have any path.
+	if strings.HasSuffix(req.URL.Path, IdentityPath) {
+		p.serveIdentity(w, req)
 		return
 	}
 

@@ -1,11 +1,13 @@
 package callproxy
 
 import (
+	"crypto/ed25519"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/internal/callwire"
@@ -50,7 +52,9 @@ func TestPeersThatDoNotTakePart(t *testing.T) {
 func TestCalleeThatIsAwayIsNotTakenForAStranger(t *testing.T) {
 	var isAway atomic.Bool
 	isAway.Store(true)
-	callee := startProxy(t, newParty(t), a2a.Callee, startAgent(t, echo))
+	seller := newParty(t)
+	seller.URL = must(ParseURL("https://gateway.example/seller"))
+	callee := startProxy(t, seller, a2a.Callee, startAgent(t, echo))
 	gateway := startAgent(t, func(w http.ResponseWriter, req *http.Request) {
 		if isAway.Load() {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -144,4 +148,43 @@ func TestAgentThatIsDown(t *testing.T) {
 	sent, taken := caller.records(t, 1)[0], callee.records(t, 1)[0]
 	want(t, "outcome", sent.Status+" "+taken.Status, "error error")
 	want(t, "output", sent.OutputHash, taken.OutputHash)
+}
+
+func TestOnlyTheConfiguredPrefixMayBeMissing(t *testing.T) {
+	agent, seller, buyer := startAgent(t, echo), newParty(t), newParty(t)
+	seller.URL = must(ParseURL("https://gateway.example/seller/"))
+	callee := startProxy(t, seller, a2a.Callee, agent)
+	buyer.Peers = []string{callee.DID()}
+	signer := startProxy(t, buyer, a2a.Caller, agent)
+	long := "/" + strings.Repeat("a", 1020)
+	for paths, code := range map[[2]string]int{
+		{"/pay", "/pay"}: 200, {"/seller/pay", "/pay"}: 200, {"/seller", "/"}: 200, {"/seller" + long, long}: 200,
+		{"/sandbox/pay", "/pay"}: 401, {"/quote", "/"}: 401, {"/seller/sandbox/pay", "/pay"}: 401, {"/pay", "/admin/pay"}: 401,
+	} {
+		proof := send("POST", signer.url+paths[0], "{}").echoed().Header.Get(callwire.Header)
+		want(t, fmt.Sprintf("%.30q", paths), send("POST", callee.url+paths[1], "{}", callwire.Header+": "+proof).StatusCode, code)
+	}
+}
+
+func TestCalleesProofHasToBeOfTheCallsTime(t *testing.T) {
+	seller, buyer := newParty(t), newParty(t)
+	did := a2a.KeyDID(seller.Key.Public().(ed25519.PublicKey))
+	agent := startAgent(t, func(w http.ResponseWriter, req *http.Request) {
+		claims := must(callwire.Parse(req.Header.Get(callwire.Header))).Claims
+		claims.Time = claims.Time.Add(must(time.ParseDuration(req.URL.RawQuery)))
+		w.Header().Set(callwire.Header, must(callwire.Sign(callwire.Taken, claims, seller.Key, did+"#"+strings.TrimPrefix(did, "did:key:"))))
+	})
+	buyer.Peers, buyer.RequireProof = []string{did}, true
+	caller := startProxy(t, buyer, a2a.Caller, agent)
+	isAccepted := map[string]bool{}
+	for offset, code := range map[string]int{"-4m": 200, "4m": 200, "-6m": 502, "1h": 502, "-90000h": 502} {
+		got := send("POST", caller.url+"/?"+offset, "{}")
+		want(t, offset, got.StatusCode, code)
+		isAccepted[got.Header.Get(headerCall)] = code == 200
+	}
+	for _, r := range caller.records(t, 5) {
+		accepted, isNamed := isAccepted[r.CallID]
+		want(t, "the response names the call", isNamed, true)
+		want(t, "the proof is kept", r.Proof != "", accepted)
+	}
 }

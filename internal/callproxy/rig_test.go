@@ -68,6 +68,10 @@ func startAgent(t *testing.T, handler http.HandlerFunc) string {
 
 // echo answers with the request that it got, as an echoed.
 func echo(w http.ResponseWriter, req *http.Request) {
+	if req.URL.Path == IdentityPath {
+		http.NotFound(w, req)
+		return
+	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(echoed{req.RequestURI, req.Header, string(must(io.ReadAll(req.Body)))})
 }

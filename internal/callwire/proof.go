@@ -157,3 +157,6 @@ func (p *Proof) Signer() string {
 
 // SignedBy reports whether the proof's signature is that of key.
 func (p *Proof) SignedBy(key anchor.ID) bool { return key.Verify([]byte(p.signed), p.signature) }
+
+// CalleeHeader has the callee's DID in the response to a call that named no caller. It shows that the callee takes part.
+const CalleeHeader = "Anchorlog-Callee-Did"
