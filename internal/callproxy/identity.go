@@ -78,8 +78,6 @@ func (c *calleeIdentity) learn(did string) {
 	}
 	if did != c.did && did == callwire.Anonymous {
 		slog.Warn("the callee has no known DID, so calls to it are recorded as one-sided")
-	} else if did != c.did {
-		slog.Info("the callee's DID is known", "did", did)
 	}
 	c.did, c.askedAt = did, time.Now()
 }
@@ -130,6 +128,7 @@ func (p *Proxy) believeCallee(did string) error {
 		if err := a2a.CheckDID(did); err != nil {
 			return err
 		}
+		slog.Info("the callee told its DID", "did", did)
 	}
 	return p.takeCallee(did)
 }
