@@ -17,6 +17,8 @@ type Evidence interface {
 	DocumentSeenBy(party, sha256 string) *Document
 	// OnRoster reports whether an install is a party's.
 	OnRoster(party string, install anchor.ID) bool
+	// EnrolledWith returns the one counterparty for which a party's fleet enrols an install, or else "".
+	EnrolledWith(party string, install anchor.ID) string
 	// LastOpenNote returns the time by which the party in a role had anchored its last note that r's call was under way.
 	// The time is zero if there is no such note, and also if no receipt dates it.
 	LastOpenNote(r *Record, role Role) (anchoredBy time.Time, noted bool)
@@ -32,6 +34,7 @@ type noEvidence struct{}
 func (noEvidence) Documents(string, string) iter.Seq[*Document] { return func(func(*Document) bool) {} }
 func (noEvidence) DocumentSeenBy(string, string) *Document      { return nil }
 func (noEvidence) OnRoster(string, anchor.ID) bool              { return false }
+func (noEvidence) EnrolledWith(string, anchor.ID) string        { return "" }
 func (noEvidence) Records(*Record, Role) iter.Seq[*Record]      { return func(func(*Record) bool) {} }
 
 func (noEvidence) LastOpenNote(*Record, Role) (time.Time, bool)   { return time.Time{}, false }

@@ -32,7 +32,8 @@ const (
 	Unverified         Reason = "unverified"
 	Untimed            Reason = "untimed"
 	Matched            Reason = "matched"
-	// OneSided is for a call whose other side takes no part in recording. A store counts those apart from its findings.
+	// OneSided is for a call whose other side takes no part in recording, or never got the request.
+	// A store counts those apart from its findings.
 	OneSided Reason = "one-sided"
 )
 
@@ -71,7 +72,7 @@ var causes = map[Reason]string{
 	Untimed: "Receipts are missing, came from a pack while the log was away, lack the policy's quorum, " +
 		"or are within a second of the time that was given. Import again.",
 	Matched:  "Both sides signed the same account of the call.",
-	OneSided: "The other side does not record its calls.",
+	OneSided: "The other side does not record its calls, or the request never reached it.",
 }
 
 // These take the place of the usual cause where Unverified or Untimed stands for another doubt.
@@ -91,9 +92,15 @@ const (
 	causeNoPayload     = "The callee has not handed over its output, or that is JSON, which is kept in another form than it was sent in."
 	causeStreamWentOn  = "The stream went on after the caller had stopped reading, or one side misreports it. Replay shows both."
 	causeOlderRecorder = "The caller stopped reading, or the stream broke, and one side's recorder keeps nothing of such a response."
+	causeResponseLost  = "The caller gave up or lost the response, or it denies having got it. The work may have been done all the same."
+	causeOtherChain    = "The party recorded the call in a chain that it keeps for somebody else. Ask it for that chain, and add it to a store."
 	causeNearDispute   = "The call was under way when the dispute began, " +
 		"or was made so close to it that the clocks cannot tell."
 )
+
+// causeInPart takes the place of the usual cause where Matched leaves something to one side's word.
+const causeInPart = "The response was cut, a gateway changed the path, or one side runs the first release. " +
+	"What only one side says is not confirmed."
 
 // Cause says what usually causes the finding.
 func (r Reason) Cause() string { return causes[r] }
@@ -120,3 +127,6 @@ type Finding struct {
 	Install anchor.ID `json:"install,omitzero"`
 	Line    uint64    `json:"line,omitempty"`
 }
+
+// MatchedInPart reports whether f is a match that leaves something, which its Detail names, to one side's word.
+func (f Finding) MatchedInPart() bool { return f.Reason == Matched && f.Cause == causeInPart }

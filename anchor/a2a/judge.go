@@ -115,7 +115,8 @@ func (j *judge) claimOf(e *Entry) *claim {
 // addMatched says that a claim's two records agree, and what that does not show.
 func (j *judge) addMatched(c *claim) {
 	detail := j.prefixFor(c) + "the caller's and the callee's records agree"
-	detail += limitOfAgreement(j.accountOf(c.caller.Record), j.accountOf(c.callee.Record))
+	limit, inPart := limitOfAgreement(j.accountOf(c.caller.Record), j.accountOf(c.callee.Record))
+	detail += limit
 	if j.madeAfterDispute(c) {
 		detail += "; by both, the call was made after the dispute began, so it shows nothing about the time before"
 	}
@@ -124,6 +125,9 @@ func (j *judge) addMatched(c *claim) {
 			"so a record that is dated after its anchor may not show"
 	}
 	j.add(Matched, nil, nil, "%s", detail)
+	if inPart {
+		j.findings[len(j.findings)-1].Cause = causeInPart
+	}
 }
 
 // prefixFor returns the words with which a finding says which claim it is about. A sole claim needs none.

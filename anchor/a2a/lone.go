@@ -45,6 +45,8 @@ func (j *judge) judgeLoneRecords(caller, callee *Entry) {
 		case isRecovered(seenOfCall(s.known.Record)):
 			j.addDoubt(Unverified, causeRecovered, nil, "%s; the %s recorded the call after a crash, and does not claim that it took place",
 				detail, s.known.Record.Role())
+		case s.role == Callee && j.accountOf(s.known.Record).sawNoResponse():
+			j.add(OneSided, nil, nil, "this is only the caller's word, and it claims no response; %s", detail)
 		case s.role == Callee:
 			j.add(CallerOnly, nil, nil, "%s", detail)
 		default:

@@ -76,6 +76,9 @@ func (x *exchange) sign() (string, error) {
 		Status:       string(r.Status),
 		OutputHash:   r.OutputHash,
 	}
+	if isBeforeItsID(&claims) {
+		return "", fmt.Errorf("the call's id is dated more than %v ahead, so check both clocks", proofWindow)
+	}
 	// The key is read each time, since an install may take a new one. A home need not have any.
 	installKey, err := statedir.Of(rec.home, "").ReadKey()
 	if err == nil {

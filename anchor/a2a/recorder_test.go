@@ -105,7 +105,7 @@ func TestHTTPCalls(t *testing.T) {
 		"timeout":  {serve: waitForHangUp, hangUp: true, want: "timeout/canceled timeout/canceled matched"},
 		"done after the caller left": {
 			serve: func(w http.ResponseWriter, r *http.Request) { waitForHangUp(w, r); fmt.Fprint(w, "paid") }, hangUp: true,
-			want: "timeout/canceled success/ status-mismatch",
+			want: "timeout/canceled success/ unverified",
 		},
 		"stream": {serve: func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "text/event-stream")

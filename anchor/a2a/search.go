@@ -16,6 +16,8 @@ type search struct {
 	known *Entry
 	role  Role
 	party string
+	// alsoWith is another counterparty whose chains are searched too, since the party's proof names one of them.
+	alsoWith string
 	// began is the earliest time at which the call may have begun.
 	began time.Time
 	// until is the time as of which the chains have to be complete. tooSoon goes on from "an earlier time, which".
@@ -45,6 +47,12 @@ func (s *search) describe() string { return strings.Join(s.places, "; and ") }
 func (s *search) doubt(place string) {
 	s.places = append(s.places, place)
 	s.complete = false
+}
+
+// covers reports whether the record may be in a chain. A chain without an install stands for all that are kept for others.
+func (s *search) covers(chain Chain) bool {
+	isNamedByProof := s.alsoWith != "" && (chain.With == s.alsoWith || chain.Install == anchor.ID{})
+	return chain.MayHold(s.known.Party) || isNamedByProof
 }
 
 // awaitsKey reports whether the record that was looked for may be one whose key the store does not know yet.
@@ -109,7 +117,7 @@ func (j *judge) searchChains(s *search) {
 		s.cause = causeNotImported
 		return
 	}
-	chains := slices.DeleteFunc(slices.Clone(all), func(chain Chain) bool { return !chain.MayHold(s.known.Party) })
+	chains := slices.DeleteFunc(slices.Clone(all), func(chain Chain) bool { return !s.covers(chain) })
 	if len(chains) == 0 && all[0].rosterEndsBefore(s.until) {
 		s.doubt("perhaps in an install that the store's copy of the party's roster lacks")
 	} else if len(chains) == 0 {
@@ -128,6 +136,9 @@ func (j *judge) searchChains(s *search) {
 			place = "perhaps among records that the store lacks, and that " + gap.Why(j.Before) + "; otherwise it is " + place
 			searched = false
 			s.cause = causeGap
+		}
+		if !searched && !chain.MayHold(s.known.Party) {
+			s.cause = cmp.Or(s.cause, causeOtherChain)
 		}
 		s.places = append(s.places, place)
 		s.complete = s.complete && searched

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/internal/callwire"
 )
@@ -119,7 +121,7 @@ func (j *judge) addContradiction(e, holder *Entry, proof *callwire.Proof) {
 func (j *judge) searchForProved(holder *Entry, proof *callwire.Proof) search {
 	s := newSearch(holder, otherRole(holder.Record.Role()))
 	// The holder may have kept the proof for years, until its signer's record had expired.
-	s.began = earlierOf(s.began, proof.Time)
+	s.began = earlierOf(s.began, signedAt(&proof.Claims))
 	// Witnesses give whole seconds, so even without a grace period the chains have to be from a later one.
 	s.until = holder.AnchoredBy.Add(max(j.grace(), time.Second))
 	if mayGoOn(holder.Record, proof) {
@@ -127,7 +129,13 @@ func (j *judge) searchForProved(holder *Entry, proof *callwire.Proof) search {
 	}
 	s.tooSoon = "is before the grace period ends at " + formatTime(s.until)
 	j.allowForOpenNote(&s)
+	if with := j.evidence.EnrolledWith(s.party, proof.Install); with != holder.Party {
+		s.alsoWith = with
+	}
 	j.searchChains(&s)
+	if s.alsoWith != "" {
+		s.places = append(s.places, fmt.Sprintf("the proof names install %s, which is enrolled for calls with another party", proof.Install))
+	}
 
 	if holder.AnchoredBy.IsZero() {
 		s.doubt("perhaps still to come, as no receipt says when the grace period began")
@@ -145,6 +153,30 @@ func (j *judge) searchForProved(holder *Entry, proof *callwire.Proof) search {
 		s.cause = causeNotImported
 	}
 	return s
+}
+
+// signedAt returns a proof's time, unless that is one which no honest party signs for its callId. Then it is the id's.
+func signedAt(proof *callwire.Claims) time.Time {
+	if isBeforeItsID(proof) {
+		return timeOfCallID(proof.CallID)
+	}
+	return proof.Time
+}
+
+// isBeforeItsID reports whether claims are dated well before their own callId was made. A recorder signs no such
+// claims, so a caller cannot get them from an honest callee by choosing an id from the future.
+func isBeforeItsID(claims *callwire.Claims) bool {
+	made := timeOfCallID(claims.CallID)
+	return !made.IsZero() && made.Sub(claims.Time) > proofWindow
+}
+
+// timeOfCallID returns the time in a UUID of version 7, and zero for any other id.
+func timeOfCallID(callID string) time.Time {
+	id, err := uuid.Parse(callID)
+	if err != nil || id.Version() != 7 || id.String() != callID {
+		return time.Time{}
+	}
+	return time.Unix(id.Time().UnixTime())
 }
 
 // mayGoOn reports whether neither a proof nor its holder says that the call has ended.

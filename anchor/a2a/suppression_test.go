@@ -1,6 +1,7 @@
 package a2a
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"iter"
@@ -20,11 +21,15 @@ type tableEvidence struct {
 	// payload is the callee's output, if the store has that.
 	payload string
 	unread  []*Record
+	// with is the counterparty for which bob's install is enrolled.
+	with string
 }
 
 func (tableEvidence) OnRoster(_ string, install anchor.ID) bool {
 	return install == anchor.IDOf(bob.key)
 }
+
+func (ev tableEvidence) EnrolledWith(string, anchor.ID) string { return ev.with }
 
 func (ev tableEvidence) LastOpenNote(*Record, Role) (time.Time, bool) {
 	return ev.notedAt, !ev.notedAt.IsZero()
@@ -134,6 +139,13 @@ func TestProofsBindTheirSigners(t *testing.T) {
 		"a recovered decoy":                  {[]Entry{a, callee(afterACrash, otherInput)}, "equivocation:bob input-mismatch"},
 		"recovered before its amendment":     {[]Entry{a, callee(afterACrash, func(r *Record, _ *callwire.Details) { r.Capability = "any" })}, "unverified"},
 
+		"no response, and no record":     {[]Entry{caller(unanswered)}, "one-sided"},
+		"no response, without details":   {[]Entry{entry(Caller, alice, func(r *Record) { unanswered(r, nil) })}, "caller-only"},
+		"no response, but a refusal":     {[]Entry{caller(unanswered, func(r *Record, _ *callwire.Details) { r.Status = StatusRejected })}, "caller-only"},
+		"no response, but a proof":       {[]Entry{caller(unanswered, holding(bob, withOutcome)), b}, "status-mismatch"},
+		"no response from the callee":    {[]Entry{callee(unanswered)}, "callee-only"},
+		"no response, and the work done": {[]Entry{caller(unanswered), b}, "unverified"},
+
 		"one-sided, with a stranger": {[]Entry{caller(oneSided, func(r *Record, _ *callwire.Details) { r.CalleeDID = "did:web:x.example" })}, "one-sided"},
 		"one-sided, from nobody":     {[]Entry{callee(oneSided, func(r *Record, _ *callwire.Details) { r.CallerDID = callwire.Anonymous })}, "one-sided"},
 		"one-sided, with a party":    {[]Entry{caller(oneSided)}, "caller-only"},
@@ -198,7 +210,11 @@ func TestEveryDoubtKeepsAPartyFromBeingAccused(t *testing.T) {
 		"a chain for another":                 {chains: []Chain{{AsOf: due, With: alice.did}, {With: carol.did}}, want: accused},
 		"a chain for this one":                {chains: []Chain{{AsOf: due}, {With: alice.did}}, want: doubt},
 		"no chain for this one":               {chains: []Chain{{With: carol.did, RosterAsOf: due}}, want: accused},
-		"none yet for this one":               {chains: []Chain{{With: carol.did, RosterAsOf: noon}}, want: doubt},
+		"the proof names a chain for another": {
+			chains: []Chain{{AsOf: due, With: alice.did}, {With: carol.did}}, evidence: tableEvidence{with: carol.did}, want: doubt},
+		"which lacks it too": {
+			chains: []Chain{{AsOf: due, With: carol.did}, {With: "did:web:x.example"}}, evidence: tableEvidence{with: carol.did}, want: accused},
+		"none yet for this one": {chains: []Chain{{With: carol.did, RosterAsOf: noon}}, want: doubt},
 
 		"a second arrival may come": {entries: []Entry{a, decoy}, chains: []Chain{asOf(time.Minute)}, want: "input-mismatch unverified"},
 		"a flood of decoys":         {entries: []Entry{a, flood}, chains: []Chain{{AsOf: due}}, want: "equivocation:bob unverified"},
@@ -224,23 +240,34 @@ func TestEndings(t *testing.T) {
 		status, plain  Status
 		output, final  string
 		cut, isRelease bool
+		// code is the errorCode, unless that is a transport error's. http is the HTTP status, unless that is 200.
+		code string
+		http int
+		// proof is the other side's, if this one holds it.
+		proof func(*Record, *callwire.Details)
 	}
 	side := func(role Role, p testParty, e end) Entry {
 		return entry(role, p, func(r *Record) {
-			if e.output == "" {
+			if e.output == "" && e.status != StatusSuccess {
 				unanswered(r, nil)
 			} else {
 				r.OutputHash = hashOf(e.output)
 			}
-			r.Status, r.ErrorCode = e.status, "other"
+			r.Status, r.ErrorCode = e.status, cmp.Or(e.code, endOfFailure(role, nil).code)
 			if e.status == StatusSuccess {
 				r.ErrorCode = ""
 			}
 			if e.isRelease {
 				return
 			}
-			seeing(func(_ *Record, d *callwire.Details) {
+			seeing(func(r *Record, d *callwire.Details) {
 				d.Cut, d.PlainStatus, d.OutputSize = e.cut, string(e.plain), int64(len(e.output))
+				if e.cut || e.output != "" {
+					d.HTTPStatus = cmp.Or(e.http, 200)
+				}
+				if e.proof != nil {
+					e.proof(r, d)
+				}
 				if e.final != "" {
 					d.ThroughFinal = hashOf(e.final)
 				}
@@ -250,7 +277,8 @@ func TestEndings(t *testing.T) {
 	all := end{status: StatusSuccess, output: whole, final: final}
 	stopped := end{status: StatusSuccess, plain: StatusTimeout, output: final, final: final, cut: true}
 	broke := end{status: StatusError, output: paid, cut: true}
-	failed := end{status: StatusError, plain: StatusSuccess, output: whole, final: final}
+	plain := end{status: StatusSuccess, output: paid}
+	failed := end{status: StatusError, code: "other", plain: StatusSuccess, output: whole, final: final}
 	released := end{status: StatusSuccess, output: whole, isRelease: true}
 	releasedLeft := end{status: StatusTimeout, isRelease: true}
 	for name, c := range map[string]struct {
@@ -261,16 +289,42 @@ func TestEndings(t *testing.T) {
 		"stopped after the final event":   {stopped, all, "matched/matched"},
 		"the stream broke for the caller": {broke, all, "unverified/matched"},
 		"the stream broke for both":       {broke, end{status: StatusTimeout, output: paid, cut: true}, "matched/matched"},
-		"nothing came":                    {end{status: StatusError, cut: true}, all, "matched/matched"},
-		"no response came":                {end{status: StatusTimeout}, all, "status-mismatch/status-mismatch"},
+		"nothing came":                    {end{status: StatusError, cut: true}, all, "unverified/unverified"},
+		"no response came":                {end{status: StatusTimeout}, all, "unverified/unverified"},
 		"another start":                   {end{status: StatusError, output: "data: no\n\n", cut: true}, all, "unverified/output-mismatch"},
 		"more than was sent":              {end{status: StatusError, output: whole + "x", cut: true}, all, "unverified/output-mismatch"},
-		"a start of nothing":              {broke, end{status: StatusError}, "output-mismatch/output-mismatch"},
+		"a start of nothing":              {broke, end{status: StatusError}, "output-mismatch status-mismatch/output-mismatch status-mismatch"},
 		"the same final, another status":  {stopped, failed, "status-mismatch/status-mismatch"},
 		"a borrowed final":                {stopped, end{status: StatusSuccess, output: "other", final: final}, "matched/output-mismatch"},
 		"whole, and different":            {all, end{status: StatusSuccess, output: final, final: final}, "output-mismatch/output-mismatch"},
 		"a final that was none":           {end{status: StatusSuccess, output: paid, final: paid, cut: true}, failed, "unverified unverified/unverified"},
 
+		"neither saw a response":         {end{status: StatusError}, end{status: StatusTimeout}, "matched/matched"},
+		"the callee missed the end":      {plain, end{status: StatusTimeout, output: paid, cut: true}, "matched/matched"},
+		"events added to a whole stream": {plain, end{status: StatusError, output: whole, cut: true}, "output-mismatch/output-mismatch"},
+		"events added after the final":   {all, end{status: StatusSuccess, output: whole + paid, final: final, cut: true}, "output-mismatch/output-mismatch"},
+		"a callee's cut refusal":         {plain, end{status: StatusRejected, output: paid, cut: true}, "status-mismatch/status-mismatch"},
+		"a callee's cut failure":         {plain, end{status: StatusError, code: "forbidden", output: paid, cut: true}, "status-mismatch/status-mismatch"},
+		"a caller's cut refusal":         {end{status: StatusRejected, cut: true}, all, "status-mismatch/status-mismatch"},
+		"another HTTP status":            {end{status: StatusError, output: paid, cut: true, http: 403}, all, "status-mismatch unverified/status-mismatch"},
+		"an empty success":               {end{status: StatusSuccess, final: final, cut: true}, all, "output-mismatch/output-mismatch"},
+		"a success without a final":      {end{status: StatusSuccess, output: paid, cut: true}, all, "output-mismatch/output-mismatch"},
+		"a caller denies the final":      {end{status: StatusError, output: whole, cut: true}, all, "status-mismatch/status-mismatch"},
+		"a callee denies the final":      {all, end{status: StatusError, output: whole, cut: true}, "status-mismatch/status-mismatch"},
+		"a caller borrows the final":     {end{status: StatusSuccess, output: "other", final: final, cut: true}, all, "unverified/output-mismatch"},
+		"broke, and was told the outcome": {
+			end{status: StatusError, output: "o", cut: true, proof: holding(bob, withOutcome)}, end{status: StatusSuccess, output: "out"},
+			"unverified unverified/unverified"},
+
+		"a callee poses as released": {
+			end{status: StatusError, plain: StatusSuccess, output: whole, proof: holding(bob)}, released, "status-mismatch/status-mismatch"},
+		"a caller poses as released": {
+			released, end{status: StatusError, plain: StatusSuccess, output: whole, proof: holding(alice)}, "status-mismatch/status-mismatch"},
+		"a cut refusal, released callee": {end{status: StatusRejected, cut: true}, released, "unverified/unverified"},
+		"a cut success, released callee": {stopped, releasedLeft, "unverified/unverified"},
+		"a success that was no failure": {
+			end{status: StatusSuccess, plain: StatusError, output: whole}, end{status: StatusError, output: whole, isRelease: true},
+			"status-mismatch/status-mismatch"},
 		"a failed task, released caller": {released, failed, "matched/matched"},
 		"a failed task, released callee": {failed, released, "matched/matched"},
 		"a true status without details":  {failed, end{status: StatusError, output: whole, isRelease: true}, "matched/matched"},
@@ -285,6 +339,64 @@ func TestEndings(t *testing.T) {
 			verdictOf(tableEvidence{payload: c.callee.output}, complete(), Rules{}, entries...))
 		if got != c.want {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAMatchSaysWhatIsOneSidesWord(t *testing.T) {
+	failedTask := func(r *Record, d *callwire.Details) {
+		r.Status, r.ErrorCode, d.PlainStatus = StatusError, "other", "success"
+	}
+	broke := func(r *Record, d *callwire.Details) { r.Status, r.ErrorCode, d.Cut = StatusTimeout, "canceled", true }
+	elsewhere := func(_ *Record, d *callwire.Details) { d.ServedPath = "/pay" }
+	for want, callee := range map[string]func(*Record){
+		"only the caller says success, and only the callee says timeout":               seeing(broke),
+		`signed the path "/tasks/a:cancel", but the callee says that it served "/pay"`: seeing(elsewhere),
+		"only the callee says error, which is allowed because":                         seeing(failedTask),
+		"": seeing(),
+	} {
+		caller := entry(Caller, alice, seeing())
+		if strings.Contains(want, "allowed") {
+			caller = entry(Caller, alice)
+		}
+		found := pairOne(complete(), caller, entry(Callee, bob, callee))
+		if len(found) != 1 || found[0].Reason != Matched || found[0].MatchedInPart() != (want != "") || !strings.Contains(found[0].Detail, want) {
+			t.Errorf("%+v, want %q", found, want)
+		}
+	}
+}
+
+// idAt returns a UUID of version 7.
+func idAt(t time.Time) string {
+	millis := fmt.Sprintf("%012x", t.UnixMilli())
+	return millis[:8] + "-" + millis[8:] + "-7000-8000-000000000000"
+}
+
+func TestABackdatedProofExcusesNothing(t *testing.T) {
+	lastYear := noon.AddDate(-1, 0, 0)
+	for name, c := range map[string]struct {
+		made, signed time.Time
+		want         string
+	}{
+		"backdated":                 {noon, lastYear, "suppressed:bob"},
+		"kept for a year":           {lastYear, lastYear, "unverified"},
+		"an id as new as is signed": {noon, noon.Add(-proofWindow), "unverified"},
+	} {
+		proof := holding(bob, func(claims *callwire.Claims) { claims.CallID, claims.Time = idAt(c.made), c.signed })
+		holder := entry(Caller, alice, func(r *Record) { r.CallID = idAt(c.made) }, seeing(proof))
+		gaps := &Gaps{Runs: []Gap{{First: 1, Last: 2, By: noon.Add(-4 * time.Minute)}}}
+		chains := []Chain{{Party: bob.did, Install: anchor.ID{1}, AsOf: holder.AnchoredBy.Add(time.Hour), Gaps: gaps}}
+		if got := verdictOf(tableEvidence{}, chains, Rules{}, holder); got != c.want {
+			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+	}
+
+	// So a caller must not get such a proof from an honest callee, by choosing an id from the future.
+	rec := &Recorder{home: t.TempDir(), key: bob.key, opts: RecorderOptions{KeyID: bob.did}}
+	for ahead, signs := range map[time.Duration]bool{time.Minute: true, time.Hour: false} {
+		x := &exchange{recorder: rec, role: Callee, record: Record{CallID: idAt(time.Now().Add(ahead)), CalleeDID: bob.did}}
+		if _, err := x.sign(); (err == nil) != signs {
+			t.Errorf("an id that is %v ahead: %v", ahead, err)
 		}
 	}
 }

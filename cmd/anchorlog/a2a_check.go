@@ -62,11 +62,17 @@ records that the store lacks, or another chain.`,
 	return cmd
 }
 
+const whyOneSided = "the other side does not record calls, or has no record of a request that got no response"
+
 // printChecked prints the counts, how much of each chain was covered, and then the findings.
 func printChecked(w io.Writer, checked *store.Checked) {
 	fmt.Fprintln(w, display.Text(summarizeChecked(checked)))
 	if checked.OneSided > 0 {
-		fmt.Fprintln(w, "  A one-sided call is only one party's word: the other side does not record calls, and is not on the roster.")
+		fmt.Fprintln(w, "  A one-sided call is only one party's word: "+whyOneSided+".")
+	}
+	if checked.MatchedInPart > 0 {
+		fmt.Fprintf(w, "  Of the matched calls, %d matched only in part: \"anchorlog a2a show\" says what is only one side's word.\n",
+			checked.MatchedInPart)
 	}
 	for _, note := range checked.Notes {
 		fmt.Fprintf(w, "  %s\n", display.Text(note))

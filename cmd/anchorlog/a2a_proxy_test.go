@@ -222,7 +222,7 @@ func TestProxyKills(t *testing.T) {
 		t.Error("no call got through")
 	}
 	// A crash can lose a request or a response on its way, or an outcome. It can do nothing else.
-	for _, reason := range []a2a.Reason{a2a.Matched, a2a.Unverified, a2a.CallerOnly, a2a.StatusMismatch} {
+	for _, reason := range []a2a.Reason{a2a.Matched, a2a.Unverified} {
 		delete(counts, reason)
 	}
 	if len(counts) > 0 {

@@ -96,7 +96,7 @@ func printCall(out io.Writer, call *store.Call, full bool) error {
 	fmt.Fprintf(out, "Call %s\n", display.Text(call.CallID))
 	printCallFindings(out, call.Verdict, false)
 	if call.OneSided > 0 {
-		fmt.Fprintln(out, "one-sided: this is only one party's word, as the other side does not record calls and is not on the roster")
+		fmt.Fprintln(out, "one-sided: this is only one party's word: "+whyOneSided)
 	}
 	for _, note := range call.Notes {
 		fmt.Fprintln(out, display.Text(note))
@@ -216,6 +216,8 @@ func differenceSign(call *store.Call, row fieldRow) string {
 	switch {
 	case disputed:
 		return "!"
+	case row.name == "servedPath":
+		return "~" // a record has it only if it is not the path that the caller signed
 	case hasBothSides && row.caller != row.callee && !isOneSided(row.name):
 		return "~"
 	}
@@ -225,7 +227,7 @@ func differenceSign(call *store.Call, row fieldRow) string {
 // isOneSided reports whether a row is about one side alone, so that a difference in it is not worth a sign.
 func isOneSided(name string) bool {
 	switch name {
-	case "chain", "anchored by", "payloadStorageRef", "signature", "signingKeyId", "servedPath", "remark":
+	case "chain", "anchored by", "payloadStorageRef", "signature", "signingKeyId", "remark":
 		return true
 	}
 	isTimeOrNumber := strings.HasSuffix(name, "At") || strings.HasSuffix(name, "Sequence")

@@ -55,6 +55,9 @@ func describeDetails(details *callwire.Details) string {
 	if details.Cut {
 		notes = append(notes, "output is cut")
 	}
+	if details.ServedPath != "" {
+		notes = append(notes, "served at another path")
+	}
 	if details.OneSided {
 		notes = append(notes, "got no proof")
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/a2a/store"
 	"github.com/anchorlog/anchorlog/internal/callwire"
@@ -29,6 +30,8 @@ type indexedCall struct {
 	parts []namedPart
 	// isCut says that only the start of its output may have arrived.
 	isCut bool
+	// provedIn has the installs that the proofs in its records name. Nothing has verified those.
+	provedIn []anchor.ID
 	// overdue has a finding for each side whose record is not shown to have been anchored when it was due.
 	overdue []a2a.Finding
 }
@@ -51,6 +54,9 @@ func (t *Terms) indexCall(entries []a2a.Entry) indexedCall {
 		}
 		details := callwire.ReadDetails(r.Extensions, string(r.Role()))
 		call.isCut = call.isCut || (details != nil && details.Cut)
+		if install := installInProof(r); install != (anchor.ID{}) {
+			call.provedIn = append(call.provedIn, install)
+		}
 		named := []namedPart{
 			{"input", r.InputHash}, {"output", r.OutputHash}, {"pact", r.PactReference}, {"attestation", r.AttestationFingerprint},
 		}
@@ -61,6 +67,15 @@ func (t *Terms) indexCall(entries []a2a.Entry) indexedCall {
 		}
 	}
 	return call
+}
+
+// installInProof returns the install that the proof in a record names, or zero.
+func installInProof(holder *a2a.Record) anchor.ID {
+	details := callwire.ReadDetails(holder.Extensions, string(holder.Role()))
+	if details == nil {
+		return anchor.ID{}
+	}
+	return cmp.Or(callwire.PeekClaims(details.Proof), &callwire.Claims{}).Install
 }
 
 // judgeAnchors doubts a record of the period that only a later receipt dates. Either its party anchors so slowly that others

@@ -21,7 +21,8 @@ const (
 		"Ask for it in confidence, or decide knowing that calls may be missing."
 	causeTooSoon = "Ask for a bundle whose packs were made later. " +
 		"This is not held against the party, since whoever made the file could have caused it."
-	causeErased = "The party declared that before the dispute began. Ask whether anybody kept an older pack."
+	causeMisfiled = "A bundle has no place for that chain. Ask the party for its pack in confidence, and judge the calls in a store."
+	causeErased   = "The party declared that before the dispute began. Ask whether anybody kept an older pack."
 )
 
 // noteIdleKeys lets a fleet's pack stand in for the chains that have nothing from the period.
@@ -79,7 +80,39 @@ func (c *Case) survey(ctx context.Context) error {
 			c.standing = append(c.standing, f)
 		}
 	}
-	return c.handOverCutOutputs(ctx)
+	if err := c.handOverCutOutputs(ctx); err != nil {
+		return err
+	}
+	return c.doubtMisfiled(ctx, slices.DeleteFunc(checked.Chains, func(chain a2a.Chain) bool { return owed[chain.Install] != nil }))
+}
+
+// doubtMisfiled adds a doubt for each chain that is kept for somebody else, if its party signed that a call between the two is there.
+func (c *Case) doubtMisfiled(ctx context.Context, forOthers []a2a.Chain) error {
+	unnamed := map[anchor.ID]string{}
+	for _, chain := range forOthers {
+		unnamed[chain.Install] = chain.Party
+	}
+	for _, indexed := range c.calls {
+		if !slices.ContainsFunc(indexed.provedIn, func(id anchor.ID) bool { return unnamed[id] != "" }) {
+			continue
+		}
+		call, err := c.store.Show(ctx, indexed.id, c.Rules)
+		if err != nil {
+			return err
+		}
+		for _, holder := range []*a2a.Entry{call.Caller, call.Callee} {
+			if call.OK || holder == nil || holder.Proof != a2a.ProofVerified {
+				continue
+			}
+			install := installInProof(holder.Record)
+			if party := unnamed[install]; party != "" && party != holder.Party {
+				c.doubt(audit.Partial, causeMisfiled,
+					"%s signed that a call between the two is in the chain of install %s, which it keeps for somebody else", party, install)
+				delete(unnamed, install)
+			}
+		}
+	}
+	return nil
 }
 
 // judgeChain adds a doubt unless the store has all that a chain anchored from the period's start until its records were due.

@@ -103,6 +103,7 @@ func (c *Case) Check(ctx context.Context, limit int) (*Checked, error) {
 // aboutCalls returns a store's verdict without its findings about chains and fleets, which survey has dealt with.
 func (c *Case) aboutCalls(v store.Verdict) store.Verdict {
 	rest := verdictOf(nil)
+	rest.OneSided, rest.MatchedInPart = v.OneSided, v.MatchedInPart
 	rest.Findings = slices.DeleteFunc(v.Findings, func(f a2a.Finding) bool {
 		return slices.ContainsFunc(c.aboutChains.Findings, func(other a2a.Finding) bool { return other.Detail == f.Detail })
 	})

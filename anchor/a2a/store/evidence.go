@@ -80,6 +80,15 @@ func (ev *snapshotEvidence) OnRoster(party string, install anchor.ID) bool {
 	return ev.ok(err) && found
 }
 
+func (ev *snapshotEvidence) EnrolledWith(party string, install anchor.ID) string {
+	if !ev.OnRoster(party, install) {
+		return ""
+	}
+	chain := a2a.Chain{Party: party}
+	ev.ok(ev.snap.addFleetsWord(&chain, install.String(), 0))
+	return chain.With
+}
+
 func (ev *snapshotEvidence) LastOpenNote(r *a2a.Record, role a2a.Role) (anchoredBy time.Time, noted bool) {
 	const query = `
 		SELECT coalesce((SELECT time FROM anchors WHERE install = n.install AND last >= n.line ORDER BY last LIMIT 1), 0)

@@ -49,6 +49,17 @@ var honestLives = []func(c madeCall, now time.Time) (later func()){
 		c.from.add(c.from.sign(a2a.Caller, c.id, c.to, at(now), detailed(recovered)))
 		return nil
 	},
+	// The callee cannot be reached.
+	func(c madeCall, now time.Time) func() {
+		c.from.add(c.from.sign(a2a.Caller, c.id, c.to, at(now), detailed(unanswered)))
+		return nil
+	},
+	// The response is lost.
+	func(c madeCall, now time.Time) func() {
+		c.from.add(c.from.sign(a2a.Caller, c.id, c.to, at(now), detailed(unanswered)))
+		c.to.add(c.to.sign(a2a.Callee, c.id, c.from, at(now), detailed(proofBy(c.from))))
+		return nil
+	},
 	// The callee runs a release without proofs, which takes a failed task for a success.
 	func(c madeCall, now time.Time) func() {
 		failed := func(r *a2a.Record, details *callwire.Details) {
@@ -63,6 +74,11 @@ var honestLives = []func(c madeCall, now time.Time) (later func()){
 		c.to.add(c.to.sign(a2a.Callee, c.id, &party{did: callwire.Anonymous}, at(now), detailed()))
 		return nil
 	},
+}
+
+func unanswered(r *a2a.Record, _ *callwire.Details) {
+	r.Status, r.ErrorCode, r.OutputHash = a2a.StatusError, "unreachable", ""
+	r.ResponseReceivedAt = time.Time{}
 }
 
 // tradeWithProofs lives each of those lives once, and returns their last steps.
@@ -99,9 +115,9 @@ func TestNoHonestPartyIsSuppressed(t *testing.T) {
 		inParallel(h.everybody(), (*party).anchor)
 		awaitLaterSecond(t, h.everybody()...)
 		h.importSome(always)
-		// What is left in doubt is the stream without its payload, and the two crashes without a signed outcome.
+		// What is left in doubt is the stream without its payload, the lost response, and the two crashes without a signed outcome.
 		found := h.check()
-		expect(t, "in the end", fmt.Sprint(found.Counts, found.OneSided), "map[matched:4 unverified:3] 1")
+		expect(t, "in the end", fmt.Sprint(found.Counts, found.OneSided), "map[matched:4 unverified:4] 2")
 	})
 }
 

@@ -16,9 +16,11 @@ type Verdict struct {
 	// Findings are gravest first. Counts has their number by reason, with those that a limit left out.
 	Findings []a2a.Finding         `json:"findings"`
 	Counts   map[a2a.Reason]uint64 `json:"counts"`
-	// OneSided counts the calls that are only one party's word, as the other side does not record. They have
-	// no finding: they fail no check, and a released client takes a reason that it does not know for an accusation.
+	// OneSided counts the calls that are only one party's word, as the other side does not record or never got the request.
+	// They have no finding: they fail no check, and a released client takes a reason that it does not know for an accusation.
 	OneSided uint64 `json:"oneSided,omitempty"`
+	// MatchedInPart counts those of the matched calls that leave something to one side's word.
+	MatchedInPart uint64 `json:"matchedInPart,omitempty"`
 }
 
 func newVerdict() Verdict {
@@ -30,6 +32,9 @@ func (v *Verdict) add(f a2a.Finding, limit int) {
 	if f.Reason == a2a.OneSided {
 		v.OneSided++
 		return
+	}
+	if f.MatchedInPart() {
+		v.MatchedInPart++
 	}
 	v.Reason = verdict.Merge(v.Reason, f.Reason)
 	v.OK = v.Reason == ""
@@ -47,6 +52,7 @@ func (v *Verdict) Merge(other Verdict) {
 	v.Reason = verdict.Merge(v.Reason, other.Reason)
 	v.OK = v.Reason == ""
 	v.OneSided += other.OneSided
+	v.MatchedInPart += other.MatchedInPart
 	for reason, n := range other.Counts {
 		v.Counts[reason] += n
 	}

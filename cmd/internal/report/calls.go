@@ -83,8 +83,15 @@ func openCalls(c Calls, names partyNames) (opening, further string) {
 		return explainCallFinding(v.Findings[0], names).Meaning, "That is the gravest finding. The details, and any others, are below."
 	case !v.OK:
 		return "This does not settle the matter, and shows nobody to be at fault.", explainCallFinding(v.Findings[0], names).Meaning
+	case c.Whole != nil && v.OneSided+v.MatchedInPart > 0:
+		return "The parties contradict each other about no call in the period, but some things are only one party's word.",
+			fmt.Sprintf("Of %s in all, they agree only in part on %d, and only one of them has an account of %d.",
+				display.Count(c.Whole.Calls, "call"), v.MatchedInPart, v.OneSided)
 	case v.OneSided > 0:
-		return "This is only one party's word.", "The other side does not record its calls, so there is nothing to compare."
+		return "This is only one party's word.",
+			"The other side does not record its calls, or has no account of a request that got no answer. So there is nothing to compare."
+	case v.MatchedInPart > 0:
+		return agreeInPart, "The details below say which part."
 	case c.Whole == nil:
 		return "Both parties signed the same account of this call.", ""
 	case c.Whole.Calls == 0:

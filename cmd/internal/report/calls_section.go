@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -142,6 +143,9 @@ type accountField struct {
 	value  func(e *a2a.Entry, details *callwire.Details) string
 }
 
+// servedAtRow is there only if the callee served another path than the caller signed.
+const servedAtRow = "Served at another address"
+
 var accountFields = []accountField{
 	{"Service", []string{"capability", "capabilityVersion"}, false, func(e *a2a.Entry, _ *callwire.Details) string {
 		return e.Record.Capability + ", version " + e.Record.CapabilityVersion
@@ -149,6 +153,7 @@ var accountFields = []accountField{
 	{"Address", []string{"method", "path"}, true, func(_ *a2a.Entry, d *callwire.Details) string {
 		return strings.TrimSpace(d.Method + " " + d.Path)
 	}},
+	{servedAtRow, nil, true, func(_ *a2a.Entry, d *callwire.Details) string { return d.ServedPath }},
 	{"Request at", nil, false, func(e *a2a.Entry, _ *callwire.Details) string {
 		request, _ := e.Record.Times()
 		return timeOr(request, "")
@@ -197,7 +202,7 @@ func accountRows(call *store.Call, names partyNames) []accountRow {
 		row := accountRow{Name: field.name, Caller: valueIn(call.Caller, field.value), Callee: valueIn(call.Callee, field.value)}
 		before := len(disputed)
 		disputed = slices.DeleteFunc(disputed, func(name string) bool { return slices.Contains(field.fields, name) })
-		row.Differs, row.IsCode = len(disputed) < before, field.isCode
+		row.Differs, row.IsCode = len(disputed) < before || field.name == servedAtRow, field.isCode
 		if row.Caller != "" || row.Callee != "" {
 			rows = append(rows, row)
 		}
@@ -205,7 +210,8 @@ func accountRows(call *store.Call, names partyNames) []accountRow {
 	slices.Sort(disputed)
 	for _, name := range slices.Compact(disputed) {
 		value := func(e *a2a.Entry, details *callwire.Details) string {
-			fields := append(e.Record.Fields(), a2a.Field{Name: "queryHash", Value: details.QueryHash})
+			fields := append(e.Record.Fields(), a2a.Field{Name: "queryHash", Value: details.QueryHash},
+				a2a.Field{Name: "httpStatus", Value: strconv.Itoa(details.HTTPStatus)})
 			i := slices.IndexFunc(fields, func(f a2a.Field) bool { return f.Name == name })
 			if i < 0 {
 				return ""

@@ -13,6 +13,7 @@ import (
 
 const (
 	neitherIsRight = " Nothing here shows which is right."
+	agreeInPart    = "The two accounts agree only in part, and the rest is one party's word."
 	makersDoing    = " That is held against neither party, as whoever made the file could have caused it."
 )
 
@@ -52,6 +53,9 @@ var callMeanings = map[a2a.Reason]string{
 
 func explainCallFinding(f a2a.Finding, names partyNames) plainFinding {
 	meaning := cmp.Or(callMeanings[f.Reason], "The check ended with the finding “"+string(f.Reason)+"”.")
+	if f.MatchedInPart() {
+		meaning = agreeInPart
+	}
 	meaning = strings.ReplaceAll(meaning, "PARTY", cmp.Or(names[f.Party], f.Party, "One party"))
 	detail := f.Detail
 	for did, name := range names {
