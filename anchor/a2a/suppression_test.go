@@ -233,6 +233,17 @@ func TestEveryDoubtKeepsAPartyFromBeingAccused(t *testing.T) {
 	}
 }
 
+// A party sees all the chains that another keeps for third parties as one, without an install.
+func TestAPartyAwaitsTheChainThatAProofNames(t *testing.T) {
+	a := entry(Caller, alice, seeing(holding(bob, withOutcome)))
+	chains := []Chain{{Party: bob.did, With: alice.did, AsOf: a.AnchoredBy.Add(time.Hour)}, {Party: bob.did, With: "did:web:x.example"}}
+	for with, want := range map[string]string{alice.did: "suppressed:bob", carol.did: "unverified"} {
+		if got := verdictOf(tableEvidence{with: with}, chains, Rules{}, a); got != want {
+			t.Errorf("enrolled with %s: %s, want %s", with, got, want)
+		}
+	}
+}
+
 func TestEndings(t *testing.T) {
 	const paid, final, whole = "data: paid\n\n", "data: paid\n\ndata: done\n\n", "data: paid\n\ndata: done\n\n: bye\n\n"
 	// end describes one side. A released recorder has only the status and the output.

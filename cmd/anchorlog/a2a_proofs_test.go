@@ -56,6 +56,14 @@ func init() {
 			calleeDID = callee.DID()
 			handler = callee.Handler(terms, nil, handler)
 		}
+		// A gateway takes this prefix off.
+		if strings.HasPrefix(args[3], "/sandbox/") {
+			stripping := http.StripPrefix("/sandbox", handler)
+			handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				r.RequestURI = strings.TrimPrefix(r.RequestURI, "/sandbox")
+				stripping.ServeHTTP(w, r)
+			})
+		}
 		server := httptest.NewServer(handler)
 		defer server.Close()
 		caller := open(args[1])

@@ -206,25 +206,22 @@ func escrowOrder(address string) []byte {
 	return fmt.Appendf(nil, `{"amount":"18000.00","currency":"USD","to":%q}`, address)
 }
 
-// handlerTransport carries a request to a handler in this process. A nil one loses it.
+// handlerTransport carries a request to a handler in this process.
 type handlerTransport struct{ http.Handler }
 
 func (t handlerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if t.Handler == nil {
-		return nil, context.DeadlineExceeded
-	}
 	w := httptest.NewRecorder()
 	t.ServeHTTP(w, r)
 	return w.Result(), nil
 }
 
-// call sends a request that both agents record. answer is the callee's work, or nil for a request that is lost.
+// call sends a request that both agents record. answer is the callee's work, or nil if the caller makes the answer up.
 func (a escrowAgent) call(ctx context.Context, to escrowAgent, terms a2a.Terms, body []byte, answer http.HandlerFunc) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://agent.invalid/", bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
-	var network handlerTransport
+	network := handlerTransport{http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})}
 	if answer != nil {
 		network.Handler = to.Handler(terms, nil, answer)
 	}
@@ -257,13 +254,13 @@ func (d *escrowDemo) trade() error {
 	hold.Amend = func(r *a2a.Record, _, _ []byte) { d.holdID = r.CallID }
 
 	pay := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"txHash":%q}`, escrowTx) }
-	var releaseErr error
+	var releaseErr, holdErr error
 	settle := func(w http.ResponseWriter, r *http.Request) {
 		d.orderID = a2a.CallID(r.Context())
 		releaseErr = d.orchestrator.call(r.Context(), d.escrow, release, escrowOrder(escrowPaid), pay)
-		_ = d.orchestrator.call(r.Context(), d.escrow, hold, []byte(`{"hold":true}`), nil) // it is meant to time out
+		holdErr = d.orchestrator.call(r.Context(), d.escrow, hold, []byte(`{"hold":true}`), nil)
 		fmt.Fprint(w, `{"paid":true}`)
 	}
 	err := d.seller.call(d.ctx, d.orchestrator, escrowTerms("order.settle"), escrowOrder(escrowAsked), settle)
-	return cmp.Or(err, releaseErr)
+	return cmp.Or(err, releaseErr, holdErr)
 }
