@@ -93,7 +93,7 @@ const (
 	causeStreamWentOn  = "The stream went on after the caller had stopped reading, or one side misreports it. Replay shows both."
 	causeOlderRecorder = "The caller stopped reading, or the stream broke, and one side's recorder keeps nothing of such a response."
 	causeResponseLost  = "The caller gave up or lost the response, or it denies having got it. The work may have been done all the same."
-	causeOtherChain    = "The party recorded the call in a chain that it keeps for somebody else. Ask it for that chain, and add it to a store."
+	causeOtherChain    = "The party recorded the call in a chain that it keeps for somebody else. Ask for that chain, and add it to a store."
 	causeNearDispute   = "The call was under way when the dispute began, " +
 		"or was made so close to it that the clocks cannot tell."
 )
