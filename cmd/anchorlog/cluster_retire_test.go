@@ -44,7 +44,7 @@ func TestClusterRetiresEveryFrontEnd(t *testing.T) {
 	for _, f := range r.fronts {
 		f.kill()
 	}
-	r.sql("UPDATE Anchorlog SET version = 1")
+	r.sql("UPDATE main.Anchorlog SET version = 1")
 	for _, f := range r.fronts {
 		f.start()
 	}
