@@ -245,7 +245,8 @@ func TestAnAnchoredFleetsReportsAgreeInEveryForm(t *testing.T) {
 	}
 
 	undated := r.auditInAllForms("all", cli.ExitUnknown, "--machine", hostileName)
-	late := r.auditInAllForms("all", cli.ExitUnknown, "--declared-before=1h", "--machine", hostileName)
+	tooSoon := "--declared-before=" + display.Time(announced.Add(-time.Hour))
+	late := r.auditInAllForms("all", cli.ExitUnknown, tooSoon, "--machine", hostileName)
 	undated.demand(t, "the auditor has not said when the audit was announced")
 	late.demand(t, "not shown to be before the audit was announced")
 	if !strings.Contains(allMatches(`<p class="opening">(.*)</p>`, undated.page)[0], "records were lost. Nothing shows that it said so before") {
