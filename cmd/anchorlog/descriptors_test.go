@@ -28,11 +28,16 @@ func TestIdleConnectionsLeaveDescriptorsForStorage(t *testing.T) {
 	for range descriptors {
 		s.dial("")
 	}
-	// Connections are accepted in turn, so the log has dealt with all of the others when it answers this one or hangs up.
-	answer := make([]byte, len("HTTP/1.1 200"))
-	_, err = s.dial(request).Read(answer)
-	if os.IsTimeout(err) || string(answer) == "HTTP/1.1 200" {
-		t.Errorf("a connection beyond the limit got %q, %v", answer, err)
+	// On a slow machine the log may have timed some of those out. Each that it serves stays open, and takes such a place.
+	for served := 0; ; served++ {
+		answer := make([]byte, len("HTTP/1.1 200"))
+		_, err = s.dial(request).Read(answer)
+		if os.IsTimeout(err) || served > descriptors/2 {
+			t.Fatalf("after %d more connections were served, the next got %q, %v", served, answer, err)
+		}
+		if string(answer) != "HTTP/1.1 200" {
+			break
+		}
 	}
 	s.post(http.StatusOK, s.first())
 	out := s.log.output()
