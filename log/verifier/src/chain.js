@@ -3,11 +3,11 @@
 /** @import { VerifiedLookups } from './anchors.js' */
 /** @import { Started } from './audit.js' */
 /** @import { LostEntry } from './entries.js' */
-/** @import { Run } from './excuses.js' */
+/** @import { Grounds, Run } from './excuses.js' */
 /** @import { FleetOptions } from './fleet.js' */
 /** @import { GapReport } from './gaps.js' */
 /** @import { Answer, Latest } from './lookup.js' */
-/** @import { Chain, GapEntry, MachineKey, Retention, Roster } from './machines.js' */
+/** @import { Chain, GapEntry, MachineKey, Roster } from './machines.js' */
 /** @import { Pack } from './pack.js' */
 /** @import { Policy } from './policy.js' */
 /** @import { AnchorPoint, Series } from './series.js' */
@@ -232,7 +232,7 @@ export function finishChain({ chain, started, originals }, siblings) {
 /**
  * Takes all the records of a series as one gap at the chain's start, and rules on that by its spare receipt (10.7).
  * @param {Answer & {latest: Latest}} answer
- * @param {{entry: Retention, moment: number}[]} retentions
+ * @param {Grounds['retentions']} retentions
  * @param {Spares} spares
  * @param {FleetOptions} options
  * @returns {Promise<Run & {id: string}>}
