@@ -155,14 +155,7 @@ func (l *Log) loadArchive(ctx context.Context, end *policy.End, progress storage
 		return err
 	}
 
-	l.metrics, err = newMetrics(l.cfg.Metrics, l.state, l.witnesses)
-	if err != nil {
-		return err
-	}
-	l.verifiers = startVerifiers(l.life)
-	l.pages = l.newPages()
-	l.routes = l.newRoutes()
-	return nil
+	return l.prepareRoutes()
 }
 
 // foldArchive checks and folds every leaf, but leaves the map as the last epoch has it. Nothing else has the state yet.

@@ -173,6 +173,11 @@ func (l *Log) load(dir string) error {
 	if err := l.loadStamps(); err != nil {
 		return err
 	}
+	return l.prepareRoutes()
+}
+
+// prepareRoutes makes what answers requests, once the state is loaded.
+func (l *Log) prepareRoutes() (err error) {
 	l.metrics, err = newMetrics(l.cfg.Metrics, l.state, l.witnesses)
 	if err != nil {
 		return err

@@ -138,7 +138,7 @@ func callUntilKilled(home string) {
 		fmt.Println(Callee, CallID(req.Context()))
 	}))
 	transport := rec.Transport(Party{DID: alice.did}, testTerms, directlyTo(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		fmt.Println(Caller, req.Header.Get(headerCall))
+		fmt.Println(Caller, req.Header.Get(callwire.HeaderCall))
 		handler.ServeHTTP(w, req)
 	})))
 	for count := 1; ; count++ {

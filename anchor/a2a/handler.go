@@ -148,7 +148,8 @@ func (h *handler) identify(a *arrival) error {
 		a.details.OneSided = true
 	}
 	if err := checkIdentity(r); err != nil {
-		return refuse(http.StatusBadRequest, "calls here are recorded, and need the headers %s and %s: %v", headerCall, headerCaller, err)
+		return refuse(http.StatusBadRequest, "calls here are recorded, and need the headers %s and %s: %v",
+			callwire.HeaderCall, callwire.HeaderCaller, err)
 	}
 	return nil
 }

@@ -7,15 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-)
 
-// The headers in which a caller tells the callee about a call.
-const (
-	headerCall    = "Anchorlog-Call-Id"
-	headerParent  = "Anchorlog-Parent-Call-Id"
-	headerSession = "Anchorlog-Session-Id"
-	headerCaller  = "Anchorlog-Caller-Did"
-	headerNetwork = "Anchorlog-Caller-Network-Id"
+	"github.com/anchorlog/anchorlog/internal/callwire"
 )
 
 const defaultNetwork = "default"
@@ -116,11 +109,11 @@ func CallID(ctx context.Context) string { return scopeOf(ctx).callID }
 // setHeaders tells the callee about the call that r describes. It replaces whatever the request said before.
 func setHeaders(header http.Header, r *Record) {
 	for name, value := range map[string]string{
-		headerCall:    r.CallID,
-		headerParent:  r.ParentCallID,
-		headerSession: r.SessionID,
-		headerCaller:  r.CallerDID,
-		headerNetwork: r.CallerNetworkID,
+		callwire.HeaderCall:    r.CallID,
+		callwire.HeaderParent:  r.ParentCallID,
+		callwire.HeaderSession: r.SessionID,
+		callwire.HeaderCaller:  r.CallerDID,
+		callwire.HeaderNetwork: r.CallerNetworkID,
 	} {
 		header.Del(name)
 		if value != "" {
@@ -132,11 +125,11 @@ func setHeaders(header http.Header, r *Record) {
 // recordFromHeaders is the callee's end of setHeaders.
 func recordFromHeaders(header http.Header) Record {
 	return Record{
-		CallID:          header.Get(headerCall),
-		ParentCallID:    header.Get(headerParent),
-		SessionID:       header.Get(headerSession),
-		CallerDID:       header.Get(headerCaller),
-		CallerNetworkID: cmp.Or(header.Get(headerNetwork), defaultNetwork),
+		CallID:          header.Get(callwire.HeaderCall),
+		ParentCallID:    header.Get(callwire.HeaderParent),
+		SessionID:       header.Get(callwire.HeaderSession),
+		CallerDID:       header.Get(callwire.HeaderCaller),
+		CallerNetworkID: cmp.Or(header.Get(callwire.HeaderNetwork), defaultNetwork),
 	}
 }
 

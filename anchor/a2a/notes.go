@@ -143,19 +143,11 @@ func (rec *Recorder) readOrphans(orphans []journal.Orphan) (calls []*notedCall, 
 	return calls, true
 }
 
-// detailsNamespace returns the extension in which a side keeps its details.
-func detailsNamespace(role Role) string {
-	if role == Caller {
-		return callwire.CallerNamespace
-	}
-	return callwire.CalleeNamespace
-}
-
 // withDetails returns r with a side's details among its extensions.
 func withDetails(r Record, role Role, details callwire.Details) Record {
 	extensions := map[string]json.RawMessage{}
 	maps.Copy(extensions, r.Extensions)
-	extensions[detailsNamespace(role)], _ = json.Marshal(details) // strings and numbers always encode
+	extensions[callwire.Namespace(string(role))], _ = json.Marshal(details) // strings and numbers always encode
 	r.Extensions = extensions
 	return r
 }

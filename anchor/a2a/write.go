@@ -192,7 +192,7 @@ func (rec *Recorder) markRecorded(chain io.ReaderAt, from, end oatr.Position, re
 		}
 		r, _ := ParseLine(line.Line)
 		var details callwire.Details
-		if r != nil && r.Signer() == rec.DID() && json.Unmarshal(r.Extensions[detailsNamespace(r.Role())], &details) == nil {
+		if r != nil && r.Signer() == rec.DID() && json.Unmarshal(r.Extensions[callwire.Namespace(string(r.Role()))], &details) == nil {
 			recorded[details.Note] = true
 		}
 		return nil

@@ -16,8 +16,6 @@ import (
 // maxGapFindings is how many runs get a finding each, for one reason.
 const maxGapFindings = 20
 
-const doubtExpiredSince = "that they have expired, since one of the lookups is from before they would have"
-
 // A ruling is what is said of some records in a gap. Equal rulings on neighbours make one run.
 type ruling struct {
 	excuse string
@@ -26,7 +24,7 @@ type ruling struct {
 	erasure   *roster.Erasure
 	retention *roster.Retention
 	// doubt says what the evidence does not show, if the reason is Untrusted and that is not the gap's age.
-	doubt string
+	doubt, advice string
 }
 
 // A gapRun is consecutive records with the same ruling.
@@ -119,15 +117,17 @@ func (j *gapJudge) rule(g *takenGap) {
 		take(whole, ruling{reason: Untrusted})
 	}
 	if slices.ContainsFunc(j.terms.Retentions, hasExpired) {
-		take(whole, ruling{reason: Untrusted, doubt: "whether they expired before their retention was replaced"})
+		take(whole, ruling{reason: Untrusted, doubt: "whether they expired before their retention was replaced", advice: adviceExceptionUnproved})
 	}
 	// An idle log's lookup can be minutes older than an honest prune.
 	if slices.ContainsFunc(j.terms.Retentions, expiredAsOf(j.newestAsOf())) {
-		take(whole, ruling{reason: Untrusted, doubt: doubtExpiredSince})
+		const doubt = "that they have expired, since one of the lookups is from before they would have"
+		take(whole, ruling{reason: Untrusted, doubt: doubt, advice: adviceExpiredSince})
 	}
 	for _, erasure := range j.terms.Erasures {
 		if len(open) > 0 && j.cannotTell(g, erasure) {
-			take(erasure.Records, ruling{reason: Untrusted, doubt: "whether their erasure was declared in advance"})
+			const doubt = "whether their erasure was declared in advance"
+			take(erasure.Records, ruling{reason: Untrusted, doubt: doubt, advice: adviceExceptionUnproved})
 		}
 	}
 	take(whole, ruling{reason: Withheld})
@@ -231,12 +231,9 @@ func (j *gapJudge) finding(run gapRun) Finding {
 		f.Advice = advicePartial(met)
 	case run.reason == Declared:
 		f.Detail, f.Advice = j.describeLateException(run, missing)
-	case run.doubt == doubtExpiredSince:
-		f.Detail = missing + ", and does not show " + run.doubt
-		f.Advice = adviceExpiredSince
 	case run.doubt != "":
 		f.Detail = missing + ", and does not show " + run.doubt
-		f.Advice = adviceExceptionUnproved
+		f.Advice = run.advice
 	case run.reason == Untrusted && j.unreadHistory() != nil:
 		s := j.unreadHistory()
 		f = s.failure(fmt.Errorf("%s, and an earlier time cannot be looked for: %w", missing, s.historyErr))

@@ -9,19 +9,10 @@ import (
 	"github.com/anchorlog/anchorlog/internal/callwire"
 )
 
-// The headers in which the wrappers name a call.
-const (
-	headerCall    = "Anchorlog-Call-Id"
-	headerParent  = "Anchorlog-Parent-Call-Id"
-	headerSession = "Anchorlog-Session-Id"
-	headerCaller  = "Anchorlog-Caller-Did"
-	headerNetwork = "Anchorlog-Caller-Network-Id"
-)
-
 // serveAsCallee takes a call for the party's agent.
 func (p *Proxy) serveAsCallee(w http.ResponseWriter, c *call) {
 	// Whoever names a caller has to prove it. Otherwise a stranger could fill the chain with calls that the other party lacks.
-	claimed := c.req.Header.Get(headerCaller)
+	claimed := c.req.Header.Get(callwire.HeaderCaller)
 	hasProof := c.req.Header.Values(callwire.Header) != nil
 	isAnonymous := !hasProof && (claimed == "" || claimed == callwire.Anonymous)
 	isTrusted := slices.Contains(p.opts.UnprovenPeers, claimed)
@@ -56,13 +47,15 @@ func (o *Options) isNamed(did string) bool {
 
 // forwardToAgent passes on a call that has been noted. The headers of taken name it as it is recorded.
 func (p *Proxy) forwardToAgent(w http.ResponseWriter, taken *http.Request, c *call) {
-	served := origin{CallID: a2a.CallID(taken.Context()), SessionID: taken.Header.Get(headerSession)}
+	served := origin{CallID: a2a.CallID(taken.Context()), SessionID: taken.Header.Get(callwire.HeaderSession)}
 	p.forward(w, taken, c, forwarding{
 		transport: p.upstream,
 		body:      p.routePushes(c),
 		prepare: func(out *http.Request) {
 			// A caller could have had these taken off on the way, by naming them in Connection.
-			for _, name := range []string{headerCall, headerParent, headerSession, headerCaller, headerNetwork} {
+			for _, name := range []string{
+				callwire.HeaderCall, callwire.HeaderParent, callwire.HeaderSession, callwire.HeaderCaller, callwire.HeaderNetwork,
+			} {
 				out.Header.Del(name)
 				if value := taken.Header.Get(name); value != "" {
 					out.Header.Set(name, value)

@@ -33,7 +33,7 @@ func (p *Proxy) serveAsCaller(w http.ResponseWriter, c *call) {
 	from := p.originOf(c)
 	ctx := a2a.WithSession(a2a.WithParent(c.req.Context(), from.CallID), from.SessionID)
 	send := roundTripFunc(func(out *http.Request) (*http.Response, error) {
-		c.recordedAs = out.Header.Get(headerCall)
+		c.recordedAs = out.Header.Get(callwire.HeaderCall)
 		resp, err := p.upstream.RoundTrip(out)
 		if err == nil && callee == callwire.Anonymous {
 			p.noticeCallee(resp.Header, c.recordedAs)

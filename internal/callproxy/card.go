@@ -24,7 +24,7 @@ func (p *Proxy) serveCard(w http.ResponseWriter, c *call) {
 		prepare: func(out *http.Request) {
 			// Nobody has checked the first six. The others could get an answer that is not the whole card.
 			for _, name := range []string{
-				callwire.Header, headerCall, headerParent, headerSession, headerCaller, headerNetwork,
+				callwire.Header, callwire.HeaderCall, callwire.HeaderParent, callwire.HeaderSession, callwire.HeaderCaller, callwire.HeaderNetwork,
 				"If-None-Match", "If-Modified-Since", "Range",
 			} {
 				out.Header.Del(name)

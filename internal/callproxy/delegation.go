@@ -13,6 +13,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/anchorlog/anchorlog/internal/callwire"
 )
 
 // An agent that serves one call and makes another does not copy our headers from the one to the other. So the callee's
@@ -82,7 +84,7 @@ func (p *Proxy) watchForTask(resp *http.Response, c *call, served origin) {
 func (p *Proxy) originOf(c *call) origin {
 	header := c.req.Header
 	// An agent that copies every header sends the id of the call that it serves, and that call's own parent.
-	from := origin{CallID: cmp.Or(header.Get(headerCall), header.Get(headerParent))}
+	from := origin{CallID: cmp.Or(header.Get(callwire.HeaderCall), header.Get(callwire.HeaderParent))}
 	if from.CallID == "" {
 		from = p.decodeOrigin(traceState(header))
 	}
@@ -99,7 +101,7 @@ func (p *Proxy) originOf(c *call) origin {
 		p.links.add(origin{}, own...)
 	}
 
-	sessions := []string{header.Get(headerSession), from.SessionID, c.message.contextID}
+	sessions := []string{header.Get(callwire.HeaderSession), from.SessionID, c.message.contextID}
 	if trace := traceParentSyntax.FindStringSubmatch(header.Get("Traceparent")); trace != nil {
 		sessions = append(sessions, trace[1])
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
+	"github.com/anchorlog/anchorlog/internal/callwire"
 )
 
 // The test plays the seller's agent: it sees what arrives, and makes the delegated calls itself.
@@ -30,16 +31,16 @@ func TestDelegation(t *testing.T) {
 	check := func(what, parent, session, body string, headers ...string) {
 		t.Helper()
 		sent := send("POST", onward.url, body, headers...).echoed().Header
-		want(t, what+": parent", sent.Get(headerParent), parent)
-		want(t, what+": session", sent.Get(headerSession), session)
+		want(t, what+": parent", sent.Get(callwire.HeaderParent), parent)
+		want(t, what+": session", sent.Get(callwire.HeaderSession), session)
 		want(t, what+": our tracestate goes on", traceState(sent), "")
 	}
 
 	first := send("POST", buyer.url, message(`"messageId":%q,"contextId":"talk"`, id("first"))).echoed().Header
-	call, span, state := first.Get(headerCall), "Traceparent: "+first.Get("Traceparent"), "Tracestate: "+first.Get("Tracestate")
+	call, span, state := first.Get(callwire.HeaderCall), "Traceparent: "+first.Get("Traceparent"), "Tracestate: "+first.Get("Tracestate")
 	trace := first.Get("Traceparent")[3:35]
 	newSpan := "Traceparent: 00-" + trace + "-0123456789abcdef-01"
-	check("our headers", call, "talk", "{}", headerCall+": "+call, headerParent+": older", headerSession+": talk")
+	check("our headers", call, "talk", "{}", callwire.HeaderCall+": "+call, callwire.HeaderParent+": older", callwire.HeaderSession+": talk")
 	check("a tracer", call, "talk", "{}", newSpan, state)
 	check("a copied traceparent", call, "talk", "{}", span)
 	check("the message passed on", call, "talk", message(`"messageId":%q`, id("first")))
@@ -60,7 +61,7 @@ func TestDelegation(t *testing.T) {
 	send("POST", buyer.url, message(`"messageId":%q`, id("own")))
 	check("the same, after it came back", "", "", message(`"messageId":%q`, id("own")))
 
-	starter := send("POST", buyer.url+"?task="+id("task"), message(`"messageId":%q`, id("second"))).Header.Get(headerCall)
+	starter := send("POST", buyer.url+"?task="+id("task"), message(`"messageId":%q`, id("second"))).Header.Get(callwire.HeaderCall)
 	reference := message(`"referenceTaskIds":[%q]`, id("task"))
 	check("a reference to the task", starter, "", reference)
 	check("a push about it", starter, "", fmt.Sprintf(`{"statusUpdate":{"taskId":%q}}`, id("task")))

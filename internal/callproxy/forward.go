@@ -100,7 +100,7 @@ func (p *Proxy) forward(w http.ResponseWriter, req *http.Request, c *call, f for
 // nameIn tells a caller's agent, in a response's headers, the id under which its call is recorded.
 func (c *call) nameIn(header http.Header) {
 	if c.recordedAs != "" {
-		header.Set(headerCall, c.recordedAs)
+		header.Set(callwire.HeaderCall, c.recordedAs)
 	}
 }
 

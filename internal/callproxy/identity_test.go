@@ -84,7 +84,7 @@ func TestCalleeThatTakesPartAfterAll(t *testing.T) {
 	g.tell(404)
 	caller := startProxy(t, newParty(t), a2a.Caller, g.url)
 	send("POST", caller.url, "{}")
-	second := send("POST", caller.url, "{}").Header.Get(headerCall)
+	second := send("POST", caller.url, "{}").Header.Get(callwire.HeaderCall)
 	for _, r := range caller.records(t, 2) {
 		want(t, "only the second call is proven", r.CalleeDID == callee.DID() && r.Proof != "", r.CallID == second)
 	}

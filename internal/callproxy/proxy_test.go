@@ -23,13 +23,13 @@ func TestRequestsArriveAsSent(t *testing.T) {
 	want(t, "body", arrived.Body, body)
 	want(t, "credentials", arrived.Header.Get("Authorization"), "Bearer x")
 	want(t, "encoding", arrived.Header.Get("Accept-Encoding"), "identity")
-	want(t, "caller", arrived.Header.Get(headerCaller), caller.DID())
+	want(t, "caller", arrived.Header.Get(callwire.HeaderCaller), caller.DID())
 	want(t, "proofs that the agents see", arrived.Header.Get(callwire.Header)+got.Header.Get(callwire.Header), "")
 	want(t, "URI", send("GET", caller.url+"/tasks/a%2Fb:cancel?x=1;y=%zz", "").echoed().URI, "/mcp/tasks/a%2Fb:cancel?x=1;y=%zz")
 
 	for _, side := range []*testProxy{caller, callee} {
 		records := side.records(t, 2)
-		want(t, "call", records[0].CallID, got.Header.Get(headerCall))
+		want(t, "call", records[0].CallID, got.Header.Get(callwire.HeaderCall))
 		want(t, "capabilities", records[0].Capability+" "+records[1].Capability, "tools/call http")
 		want(t, "both keep proofs", records[0].Proof != "" && records[1].Proof != "", true)
 	}
@@ -91,27 +91,27 @@ func TestHostileHeadersAtTheCallee(t *testing.T) {
 		code    int
 		headers []string
 	}{
-		"a claim without a proof": {401, []string{headerCall + ": 1", headerCaller + ": did:web:victim.example"}},
+		"a claim without a proof": {401, []string{callwire.HeaderCall + ": 1", callwire.HeaderCaller + ": did:web:victim.example"}},
 		"no proof at all":         {400, []string{callwire.Header + ": a.b.c"}},
 		"an empty proof":          {400, []string{callwire.Header + ": "}},
 		"a huge proof":            {400, []string{callwire.Header + ": " + strings.Repeat("a", 20<<10)}},
-		"a huge id":               {400, []string{headerCall + ": " + strings.Repeat("a", 300), headerCaller + ": " + released}},
+		"a huge id":               {400, []string{callwire.HeaderCall + ": " + strings.Repeat("a", 300), callwire.HeaderCaller + ": " + released}},
 		"a WebSocket":             {501, []string{"Connection: Upgrade", "Upgrade: websocket"}},
 	} {
 		want(t, name, send("POST", callee.url, "{}", test.headers...).StatusCode, test.code)
 	}
 	want(t, "a path that climbs", send("POST", callee.url+"/a/%2e%2e/admin", "{}").StatusCode, 400)
-	claim := headerCaller + ": did:web:victim.example"
-	want(t, "a claim beside the card", send("GET", callee.url+"/.well-known/agent.json", "", claim).echoed().Header.Get(headerCaller), "")
+	claim := callwire.HeaderCaller + ": did:web:victim.example"
+	want(t, "a claim beside the card", send("GET", callee.url+"/.well-known/agent.json", "", claim).echoed().Header.Get(callwire.HeaderCaller), "")
 
-	arrived := send("POST", callee.url, "{}", headerCall+": stolen", headerParent+": stolen", headerSession+": stolen",
-		headerCaller+": "+callwire.Anonymous, claim, "Connection: "+headerCaller,
+	arrived := send("POST", callee.url, "{}", callwire.HeaderCall+": stolen", callwire.HeaderParent+": stolen", callwire.HeaderSession+": stolen",
+		callwire.HeaderCaller+": "+callwire.Anonymous, claim, "Connection: "+callwire.HeaderCaller,
 		"Traceparent: 00-"+strings.Repeat("a", 32)+"-"+strings.Repeat("b", 16)+"-01",
 		"Tracestate: anchorlog=stolen"+strings.Repeat(",a=b", 1000)).echoed()
 	want(t, "the stranger's words reach the agent", strings.Contains(fmt.Sprint(arrived.Header), "stolen"), false)
-	want(t, "caller", strings.Join(arrived.Header.Values(headerCaller), " "), callwire.Anonymous)
+	want(t, "caller", strings.Join(arrived.Header.Values(callwire.HeaderCaller), " "), callwire.Anonymous)
 	want(t, "members of tracestate", len(traceStateMembers(arrived.Header)), maxTraceStateMembers)
-	want(t, "a released peer", send("POST", callee.url, "{}", headerCall+": 1", headerCaller+": "+released).StatusCode, 200)
+	want(t, "a released peer", send("POST", callee.url, "{}", callwire.HeaderCall+": 1", callwire.HeaderCaller+": "+released).StatusCode, 200)
 	want(t, "its record", callee.records(t, 2)[1].CallerDID, released)
 }
 
@@ -180,7 +180,7 @@ func TestCalleesProofHasToBeOfTheCallsTime(t *testing.T) {
 	for offset, code := range map[string]int{"-4m": 200, "4m": 200, "-6m": 502, "1h": 502, "-90000h": 502} {
 		got := send("POST", caller.url+"/?"+offset, "{}")
 		want(t, offset, got.StatusCode, code)
-		isAccepted[got.Header.Get(headerCall)] = code == 200
+		isAccepted[got.Header.Get(callwire.HeaderCall)] = code == 200
 	}
 	for _, r := range caller.records(t, 5) {
 		accepted, isNamed := isAccepted[r.CallID]

@@ -7,6 +7,14 @@ const (
 	CalleeNamespace = "anchorlog.callee"
 )
 
+// Namespace returns that of a record whose role is "caller" or "callee".
+func Namespace(role string) string {
+	if role == "caller" {
+		return CallerNamespace
+	}
+	return CalleeNamespace
+}
+
 // Anonymous stands in a record for the other side of a call, if that has no DID.
 const Anonymous = "did:anchorlog:anonymous"
 

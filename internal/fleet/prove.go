@@ -71,9 +71,6 @@ func (p *Proof) Usable() bool {
 	return !slices.ContainsFunc(p.Findings, func(f audit.Finding) bool { return f.Reason != audit.Declared })
 }
 
-// Reason returns that of the gravest finding, or "" if there is none.
-func (p *Proof) Reason() audit.Reason { return conclude(p.Findings) }
-
 func conclude(findings []audit.Finding) audit.Reason {
 	return verdict.Conclude(findings, func(f audit.Finding) audit.Reason { return f.Reason })
 }

@@ -250,13 +250,8 @@ func (imp *importer) run(ctx context.Context, staged *stagedPack) error {
 			return err
 		}
 	}
-	if err := imp.keepProofs(ctx, staged, evidence); err != nil {
+	if err := imp.takeNew(ctx, staged, evidence); err != nil {
 		return err
-	}
-	if evidence.Anchored > imp.lines {
-		if err := imp.takeRecords(ctx, staged, recordset.Set{{First: imp.lines + 1, Last: evidence.Anchored}}); err != nil {
-			return err
-		}
 	}
 	if !replacesKept {
 		return nil
@@ -273,6 +268,17 @@ func (imp *importer) finish(ctx context.Context, evidence *audited) error {
 		return err
 	}
 	return imp.confirmRoster(ctx)
+}
+
+// takeNew keeps the evidence's proofs, and then the records that follow those which the store has.
+func (imp *importer) takeNew(ctx context.Context, staged *stagedPack, evidence *audited) error {
+	if err := imp.keepProofs(ctx, staged, evidence); err != nil {
+		return err
+	}
+	if evidence.Anchored <= imp.lines {
+		return nil
+	}
+	return imp.takeRecords(ctx, staged, recordset.Set{{First: imp.lines + 1, Last: evidence.Anchored}})
 }
 
 // keepProofs keeps all that has to be in the store before the records are.

@@ -19,7 +19,6 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/evidence"
 	"github.com/anchorlog/anchorlog/internal/gap"
-	"github.com/anchorlog/anchorlog/internal/recordset"
 )
 
 // A tail is a pack of a home's chain in which hashes stand for the records that the store already has. Its audit
@@ -232,13 +231,8 @@ func (imp *importer) runTail(ctx context.Context, staged *stagedPack) error {
 	if err := imp.keepTail(ctx, imp.result.Chain.Install, staged.path); err != nil {
 		return err
 	}
-	if err := imp.keepProofs(ctx, staged, evidence); err != nil {
+	if err := imp.takeNew(ctx, staged, evidence); err != nil {
 		return err
-	}
-	if evidence.Anchored > imp.lines {
-		if err := imp.takeRecords(ctx, staged, recordset.Set{{First: imp.lines + 1, Last: evidence.Anchored}}); err != nil {
-			return err
-		}
 	}
 	return imp.finish(ctx, evidence)
 }
