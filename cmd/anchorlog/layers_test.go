@@ -18,10 +18,10 @@ const module = "github.com/anchorlog/anchorlog/"
 // layers places every package, lowest first. A package may import those of its own layer and of
 // lower ones. A name that ends in /... stands for the packages below it too. A new package has to be added here.
 var layers = []struct{ name, packages string }{
-	{"plumbing", "internal/owner " +
+	{"plumbing", "internal/owner internal/nobrowser " +
 		"anchor/durable anchor/verdict internal/bundle internal/display internal/gzfile internal/httpclient " +
 		"internal/jsonskim internal/recordset internal/reload internal/remedy internal/retry internal/textfile internal/tokens internal/webhook"},
-	{"formats", "internal/logsearch " +
+	{"formats", "internal/logsearch internal/compose " +
 		"anchor anchor/policy anchor/registry anchor/oatr anchor/client internal/gap internal/pins internal/roster internal/tile " +
 		"internal/stamp/... internal/recordtime internal/callwire internal/policychange"},
 	{"chains on disk", "internal/source internal/statedir internal/evidence/..."},

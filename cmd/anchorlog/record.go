@@ -1,15 +1,8 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -126,36 +119,6 @@ func newSealKey(cmd *cobra.Command, home, state string) error {
 	return nil
 }
 
-// printHookSettings prints the settings that make an agent run this very program as its hook.
-func printHookSettings(cmd *cobra.Command, agent *hook.Agent, home string, pointers []string) error {
-	program, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	home, err = filepath.Abs(home)
-	if err != nil {
-		return err
-	}
-	command := fmt.Sprintf("%s record %s --from %s",
-		display.ShellWord(filepath.ToSlash(program)), display.ShellWord(filepath.ToSlash(home)), agent.Name)
-	for _, pointer := range pointers {
-		command += " --redact " + display.ShellWord(pointer)
-	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "Merge this into %s:\n", agent.SettingsFiles)
-	return cli.PrintJSON(cmd, agent.Settings(command))
-}
-
-// neverBlockAgent changes the exit code of a hook's failure. Claude Code takes 2 as
-// "block this action", and shows any other failure to the user and goes on. The
-// arguments are searched because a failure may come before the flags are parsed.
-func neverBlockAgent(err error) error {
-	isHook := slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "--from") })
-	if err == nil || !isHook {
-		return err
-	}
-	return cli.Fail(cli.ExitWrong, fmt.Errorf("NOT RECORDED: %w", err))
-}
-
 // A recording is one run of the record command. It feeds stdin to a recorder, and prints the warnings.
 type recording struct {
 	cmd      *cobra.Command
@@ -163,72 +126,6 @@ type recording struct {
 	pointers []string // the values of --redact
 	salt     bool
 	recorder *recorder.Recorder
-}
-
-// fromHook records what an agent has given its hook.
-func (r *recording) fromHook(agent *hook.Agent, stdin io.Reader) error {
-	const source = "the hook's input"
-	return agent.Read(stdin, r.pointers, func(record *hook.Record) error {
-		unmatched, err := r.append(source, record.Line, record.Marks)
-		if err != nil {
-			return err
-		}
-		for _, pointer := range unmatched {
-			if !record.MayMiss(pointer) {
-				r.warnUnmatched(source, pointer, agent.PointerHint)
-			}
-		}
-		return nil
-	})
-}
-
-// fromLines records each line of stdin that is not blank, and stops at the first that cannot be recorded.
-func (r *recording) fromLines(stdin io.Reader) error {
-	lines := scanLines(r.recorder.ReleaseOnRead(stdin), oatr.MaxRecordSize+len("\r\n"))
-	number := 1 // of the line at hand
-	recorded := 0
-	stop := func(err error) error {
-		if errors.Is(err, bufio.ErrTooLong) {
-			err = fmt.Errorf("longer than %d MiB, the limit for a record", oatr.MaxRecordSize>>20)
-		}
-		return fmt.Errorf("stdin line %d: %w; %s before it recorded, and none from there on",
-			number, err, display.Count(recorded, "record"))
-	}
-	marks := oatr.Marks{Payload: slices.Compact(slices.Sorted(slices.Values(r.pointers))), Salt: r.salt}
-	// A pointer is reported at its first miss, since the input may never end, and with its total at the end.
-	misses := map[string]int{}
-	defer func() { r.warnRepeatedMisses(misses, recorded) }()
-
-	for ; lines.Scan(); number++ {
-		line := lines.Bytes()
-		if len(bytes.TrimSpace(line)) == 0 {
-			continue
-		}
-		if len(line) > oatr.MaxRecordSize {
-			return stop(bufio.ErrTooLong)
-		}
-		source := fmt.Sprint("stdin line ", number)
-		unmatched, err := r.append(source, recorder.QuoteDeepValues(line), marks)
-		if err != nil {
-			// A read that fails leaves half a line, and is then the real cause.
-			return stop(cmp.Or(lines.Err(), err))
-		}
-		recorded++
-		for _, pointer := range unmatched {
-			misses[pointer]++
-			if misses[pointer] == 1 {
-				r.warnUnmatched(source, pointer, `A pointer starts inside "action.payload", or inside an event's "detail"`)
-			}
-		}
-	}
-	if err := lines.Err(); err != nil {
-		return stop(err)
-	}
-	if recorded == 0 {
-		// Even with nothing to record, the command makes a new home or repairs one.
-		return r.recorder.Acquire(r.cmd.Context())
-	}
-	return nil
 }
 
 // append returns an error only if the record is not in the chain. Otherwise it returns
@@ -251,16 +148,6 @@ func (r *recording) append(source string, record []byte, marks oatr.Marks) (unma
 func (r *recording) warnUnmatched(source, pointer, hint string) {
 	cli.Warnf(r.cmd, "%s: --redact %s names nothing, so it hid nothing in this record. %s",
 		source, display.ShellWord(pointer), hint)
-}
-
-// warnRepeatedMisses gives the total for each pointer that named nothing in more than one record.
-func (r *recording) warnRepeatedMisses(misses map[string]int, recorded int) {
-	for _, pointer := range slices.Sorted(maps.Keys(misses)) {
-		if misses[pointer] > 1 {
-			cli.Warnf(r.cmd, "--redact %s named nothing in %s of %s",
-				display.ShellWord(pointer), display.Number(misses[pointer]), display.Count(recorded, "record"))
-		}
-	}
 }
 
 // warnUnsealed tells the sender of a record that it is in the chain, though it could not be sealed.

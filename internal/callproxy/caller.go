@@ -3,12 +3,10 @@ package callproxy
 import (
 	"log/slog"
 	"net/http"
-	"net/netip"
-	"net/url"
-	"strings"
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/internal/callwire"
+	"github.com/anchorlog/anchorlog/internal/nobrowser"
 )
 
 // serveAsCaller signs for a request of the party's own agent, and sends it to the callee.
@@ -52,22 +50,14 @@ type roundTripFunc func(*http.Request) (*http.Response, error)
 
 func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
-// checkNotFromPage keeps web pages from making the party sign. A browser names the page in one of three headers, unless the
-// page has pointed its own host's name at this machine, and that shows in Host.
+// checkNotFromPage keeps web pages from making the party sign.
 func (p *Proxy) checkNotFromPage(req *http.Request) *refusal {
-	for _, name := range []string{"Origin", "Referer", "Sec-Fetch-Site"} {
-		if req.Header.Values(name) != nil {
-			return refuse(http.StatusForbidden,
-				"a caller's proxy signs what it is sent, so it refuses browsers; this request has the header %s", name)
-		}
+	var ownNames []string
+	if p.opts.URL != nil {
+		ownNames = append(ownNames, p.opts.URL.Hostname())
 	}
-	host := (&url.URL{Host: req.Host}).Hostname()
-	address, err := netip.ParseAddr(host)
-	isAddress := err == nil && !address.IsUnspecified()
-	isOwnName := p.opts.URL != nil && strings.EqualFold(host, p.opts.URL.Hostname())
-	if !isAddress && !isOwnName && !strings.EqualFold(host, "localhost") {
-		return refuse(http.StatusForbidden, "a caller's proxy answers only to an IP address, localhost "+
-			"and the URL that it was given as its own, and not to %.80q", host)
+	if err := nobrowser.Check(req, ownNames...); err != nil {
+		return refuse(http.StatusForbidden, "a caller's proxy signs what it is sent, so %v", err)
 	}
 	return nil
 }

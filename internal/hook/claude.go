@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
+	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/compose"
+	"github.com/anchorlog/anchorlog/internal/display"
 )
 
 const claudeName = "claude-code"
@@ -16,13 +19,19 @@ const claudeName = "claude-code"
 //
 //	{"hook_event_name":"PreToolUse","session_id":"…","tool_use_id":"…","tool_name":"Bash","tool_input":{"command":"ls"}}
 var claudeCode = &Agent{
-	Name:          claudeName,
+	Name:     claudeName,
+	Title:    "Claude Code",
+	Programs: []string{"claude"},
+	Folder: func(userHome string, getenv func(string) string) string {
+		return cmp.Or(getenv("CLAUDE_CONFIG_DIR"), filepath.Join(userHome, ".claude"))
+	},
+	SettingsFile:  "settings.json",
 	Settings:      claudeSettings,
 	SettingsFiles: "~/.claude/settings.json, or a project's .claude/settings.local.json",
 	PointerHint:   "A pointer starts inside the tool's input or, for an MCP tool, with /arguments",
 
-	accepts: func(input jsonObject) bool {
-		return input.text("hook_event_name") != "" || input.text("tool_name") != ""
+	accepts: func(input compose.Object) bool {
+		return input.Text("hook_event_name") != "" || input.Text("tool_name") != ""
 	},
 	errNotInput: errors.New("stdin is not a hook's JSON object, with a hook_event_name"),
 	translate:   translateClaude,
@@ -30,7 +39,7 @@ var claudeCode = &Agent{
 
 // claudeDecisions has the hook events that are about one tool call. A hook learns
 // of a verdict only where it is asked for, so "allow" means that none was seen.
-var claudeDecisions = map[string]decision{
+var claudeDecisions = map[string]compose.Decision{
 	"PreToolUse":         {Action: "allow", Reason: "requested; recorded, not policed"},
 	"PermissionRequest":  {Action: "require_approval", Reason: "the agent asked for permission"},
 	"PermissionDenied":   {Action: "deny", Reason: "the agent denied permission"},
@@ -48,8 +57,12 @@ var claudeTypes = map[string]string{
 	"ListMcpResourcesTool": "mcp_tool_list", "ToolSearch": "mcp_tool_list",
 }
 
-func claudeSettings(command string) any {
-	hook := map[string]string{"type": "command", "command": command}
+func claudeSettings(command []string) any {
+	words := make([]string, len(command))
+	for i, word := range command {
+		words[i] = display.ShellWord(word)
+	}
+	hook := map[string]string{"type": "command", "command": strings.Join(words, " ")}
 	// With no matcher beside it, a hook runs for every tool.
 	entries := []any{map[string]any{"hooks": []any{hook}}}
 	byEvent := map[string]any{"SessionStart": entries, "SessionEnd": entries}
@@ -59,7 +72,7 @@ func claudeSettings(command string) any {
 	return map[string]any{"hooks": byEvent}
 }
 
-func translateClaude(input jsonObject, pointers []string, now time.Time) (*Record, error) {
+func translateClaude(input compose.Object, pointers []string, now time.Time) (*Record, error) {
 	// This comes first, since claudeRecord moves these members out of the input.
 	var absent []string
 	if input["tool_response"] == nil {
@@ -69,74 +82,74 @@ func translateClaude(input jsonObject, pointers []string, now time.Time) (*Recor
 		absent = append(absent, "/error")
 	}
 	record := claudeRecord(input, now)
-	line, err := encode(record)
+	line, err := compose.Encode(record)
 	if err != nil {
 		return nil, err
 	}
 	return &Record{Line: line, Marks: claudeMarks(record, pointers), absent: absent}, nil
 }
 
-// claudeRecord maps a hook's input to an actionRecord or an eventRecord.
+// claudeRecord maps a hook's input to an compose.ActionRecord or an compose.EventRecord.
 // It takes out of the input what has a place of its own, and the rest becomes the context.
-func claudeRecord(input jsonObject, now time.Time) any {
-	event := cmp.Or(input.text("hook_event_name"), "PreToolUse")
-	tool := input.text("tool_name")
+func claudeRecord(input compose.Object, now time.Time) any {
+	event := cmp.Or(input.Text("hook_event_name"), "PreToolUse")
+	tool := input.Text("tool_name")
 	usual, isAboutToolCall := claudeDecisions[event]
 	if !isAboutToolCall || tool == "" {
-		return eventRecord{Event: claudeName + "." + event, Detail: input}
+		return compose.EventRecord{Event: claudeName + "." + event, Detail: input}
 	}
-	ts := now.UTC().Format(timeLayout)
+	ts := compose.Timestamp(now)
 	actionType, payload := claudePayload(input, event, tool)
-	input.moveTo(payload, "tool_response", "result")
-	input.moveTo(payload, "error", "error")
-	return actionRecord{
+	input.MoveTo(payload, "tool_response", "result")
+	input.MoveTo(payload, "error", "error")
+	return compose.ActionRecord{
 		TS: ts,
-		Action: action{
-			ID:        cmp.Or(input.takeText("tool_use_id"), rand.Text()),
+		Action: compose.Action{
+			ID:        cmp.Or(input.TakeText("tool_use_id"), rand.Text()),
 			TS:        ts,
 			Source:    claudeName,
-			SessionID: input.takeText("session_id"),
+			SessionID: input.TakeText("session_id"),
 			Type:      actionType,
 			Payload:   payload,
 			Context:   input,
 		},
-		Decision: decision{
+		Decision: compose.Decision{
 			Action:   usual.Action,
-			Reason:   cmp.Or(input.takeText("reason"), usual.Reason),
+			Reason:   cmp.Or(input.TakeText("reason"), usual.Reason),
 			Findings: []string{},
 		},
 	}
 }
 
 // claudePayload takes tool_input out of a hook's input, and makes an action's payload of it.
-func claudePayload(input jsonObject, event, tool string) (actionType string, payload jsonObject) {
+func claudePayload(input compose.Object, event, tool string) (actionType string, payload compose.Object) {
 	actionType, isKnown := claudeTypes[tool]
 	if isKnown {
-		payload = input.takeObject("tool_input")
+		payload = input.TakeObject("tool_input")
 	}
 	if payload == nil {
 		return claudeMCPPayload(input, event, tool)
 	}
-	payload.moveTo(payload, "file_path", "path")
-	payload.moveTo(payload, "notebook_path", "path")
+	payload.MoveTo(payload, "file_path", "path")
+	payload.MoveTo(payload, "notebook_path", "path")
 	if actionType == "shell" {
-		actionType = commandType(payload.text("command"))
+		actionType = compose.CommandType(payload.Text("command"))
 	}
 	return actionType, payload
 }
 
 // claudeMCPPayload is claudePayload for an MCP tool, which is named mcp__SERVER__TOOL.
 // It also serves for a tool that is not known, or whose input is no object.
-func claudeMCPPayload(input jsonObject, event, tool string) (actionType string, payload jsonObject) {
-	payload = jsonObject{}
+func claudeMCPPayload(input compose.Object, event, tool string) (actionType string, payload compose.Object) {
+	payload = compose.Object{}
 	rest, isMCP := strings.CutPrefix(tool, "mcp__")
 	server, name, hasServer := strings.Cut(rest, "__")
 	if isMCP && hasServer {
-		payload.setText("server", server)
+		payload.SetText("server", server)
 		tool = name
 	}
-	payload.setText("tool", tool)
-	input.moveTo(payload, "tool_input", "arguments")
+	payload.SetText("tool", tool)
+	input.MoveTo(payload, "tool_input", "arguments")
 	if strings.HasPrefix(event, "PostToolUse") {
 		return "mcp_tool_result", payload
 	}
@@ -148,8 +161,8 @@ func claudeMCPPayload(input jsonObject, event, tool string) (actionType string, 
 func claudeMarks(record any, pointers []string) oatr.Marks {
 	// leftovers points to the members of the hook's input that did not move to the payload.
 	leftovers := "/detail"
-	var payload jsonObject
-	asAction, isAction := record.(actionRecord)
+	var payload compose.Object
+	asAction, isAction := record.(compose.ActionRecord)
 	if isAction {
 		leftovers = "/action/context"
 		payload = asAction.Action.Payload

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/anchorlog/anchorlog/internal/compose"
 	"github.com/anchorlog/anchorlog/internal/listing"
 )
 
@@ -21,11 +22,11 @@ func TestClaudeMapping(t *testing.T) {
 		{"PreToolUse", `"Teleport","tool_input":{"to":"x"}`, "mcp_tool_call", "allow", `{"arguments":{"to":"x"},"tool":"Teleport"}`},
 		{"PreToolUse", `"Bash","tool_input":"ls"`, "mcp_tool_call", "allow", `{"arguments":"ls","tool":"Bash"}`},
 	} {
-		var hook jsonObject
+		var hook compose.Object
 		if err := json.Unmarshal([]byte(`{"session_id":"s","cwd":"/r","later":7,"hook_event_name":"`+c[0]+`","tool_name":`+c[1]+`}`), &hook); err != nil {
 			t.Fatal(err)
 		}
-		r := claudeRecord(hook, time.Now()).(actionRecord)
+		r := claudeRecord(hook, time.Now()).(compose.ActionRecord)
 		payload, _ := json.Marshal(r.Action.Payload)
 		if a := r.Action; a.Type != c[2] || r.Decision.Action != c[3] || string(payload) != c[4] || a.SessionID != "s" || a.ID == "" || string(a.Context["later"]) != "7" {
 			t.Errorf("%s: %s, %s, %s", c[1], a.Type, r.Decision.Action, payload)
@@ -37,7 +38,7 @@ func FuzzClaudeRecord(f *testing.F) {
 	f.Add(`{"hook_event_name":"PostToolUse","tool_name":"Bash","tool_input":{"command":"git x"},"tool_response":null}`)
 	f.Add(`{"hook_event_name":"Stop"}`)
 	f.Fuzz(func(t *testing.T, input string) {
-		var hook jsonObject
+		var hook compose.Object
 		if json.Unmarshal([]byte(input), &hook) != nil {
 			return
 		}

@@ -4,12 +4,7 @@
 // JSON of the agent's own design. An [Agent] knows that design, and how the agent is set up.
 //
 // To add an agent, write a file like claude.go, and put its Agent in the table
-// [agents]. The rest is shared:
-//
-//   - hook.go reads a hook's input.
-//   - record.go has the two kinds of record to fill in.
-//   - object.go moves JSON values from the input to a record, without changing them.
-//   - shell.go gives a command line its action type.
+// [agents]. hook.go reads a hook's input, and package compose has the records to fill in.
 //
 // Look up, too, which exit codes the agent takes for "block this action". A hook that fails
 // must not give one of them; the record command sees to that in neverBlockAgent.
@@ -26,6 +21,7 @@ import (
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/compose"
 	"github.com/anchorlog/anchorlog/internal/display"
 	"github.com/anchorlog/anchorlog/internal/recorder"
 )
@@ -39,18 +35,27 @@ var agents = []*Agent{
 type Agent struct {
 	// Name selects the agent, and is the source of its actions in the chain.
 	Name string
-	// Settings returns the JSON settings that make the agent run a shell command as its hook.
-	Settings func(command string) any
+	// Title is what people call the agent.
+	Title string
+	// Programs are the names under which the agent may be on the PATH.
+	Programs []string
+	// Folder returns the folder of a user's own settings for the agent. getenv is os.Getenv, or stands in for it.
+	Folder func(userHome string, getenv func(string) string) string
+	// SettingsFile is the JSON file in that folder which takes hooks, with slashes.
+	SettingsFile string
+	// Settings returns the JSON settings that make the agent run a command, given as its words, as its hook.
+	// They are an object whose member "hooks" has an array for each event. The agent's other hooks may share those arrays.
+	Settings func(command []string) any
 	// SettingsFiles tells a person where those belong. It completes "Merge this into".
 	SettingsFiles string
 	// PointerHint tells a person, whose pointer named nothing, how the agent's payloads are laid out.
 	PointerHint string
 
 	// accepts reports whether a JSON object is a hook's input, and errNotInput says what is expected if it is not.
-	accepts     func(input jsonObject) bool
+	accepts     func(input compose.Object) bool
 	errNotInput error
 	// translate makes the record for one input, which it may change. pointers name the values to redact in its payload.
-	translate func(input jsonObject, pointers []string, now time.Time) (*Record, error)
+	translate func(input compose.Object, pointers []string, now time.Time) (*Record, error)
 }
 
 // Find returns the agent with that name, or nil.
@@ -62,6 +67,9 @@ func Find(name string) *Agent {
 	}
 	return nil
 }
+
+// All returns every agent.
+func All() []*Agent { return slices.Clone(agents) }
 
 // Names returns the names of all agents.
 func Names() []string {
@@ -109,7 +117,7 @@ func (a *Agent) Read(stdin io.Reader, pointers []string, write func(*Record) err
 
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	for written := 0; ; written++ {
-		var input jsonObject
+		var input compose.Object
 		err := decoder.Decode(&input)
 		if errors.Is(err, io.EOF) && written > 0 {
 			return nil

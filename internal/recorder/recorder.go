@@ -86,14 +86,31 @@ func (r *Recorder) Release() {
 	}
 }
 
-// A Result is what the sender should know about a record that is in the chain.
+// A Result is what the sender should know about a record.
 type Result struct {
+	// Err, if not nil, is why the record is not in the chain.
+	Err error
+	// Refused says that the fault behind Err is the record's own, so that sending it again cannot help.
+	// Any other is the home's, such as a full disk.
+	Refused bool
 	// Unsealed, if not nil, is why the record could not be sealed. It must not be sent again: the next writer seals it.
 	Unsealed error
 	// Shortened says that the record's longest values were cut to make it fit.
 	Shortened bool
 	// Unmatched lists the pointers into the payload that named nothing.
 	Unmatched []string
+}
+
+// AppendAll redacts records and adds them to the chain, in order. It skips one that it refuses.
+// After a fault of the home it writes no more, and the remaining results have that error too.
+func (r *Recorder) AppendAll(ctx context.Context, entries []Entry) []Result {
+	results := make([]Result, len(entries))
+	for i, entry := range entries {
+		result, err := r.Append(ctx, entry.Record, entry.Marks)
+		result.Err = err
+		results[i] = result
+	}
+	return results
 }
 
 // Append redacts a record and adds it to the chain. It returns an error only if the record is not in the chain.

@@ -1,4 +1,4 @@
-package hook
+package compose
 
 import (
 	"cmp"
@@ -24,9 +24,9 @@ var installCommand = sync.OnceValue(func() *regexp.Regexp {
 // harmlessRedirects removes the redirections that write to no file.
 var harmlessRedirects = strings.NewReplacer("2>&1", "", ">/dev/null", "", "> /dev/null", "")
 
-// commandType says git or package_install only if every part of a command line is of that
+// CommandType says git or package_install only if every part of a command line is of that
 // type, so that the narrower type never hides another command or a write. Else it says shell.
-func commandType(command string) string {
+func CommandType(command string) string {
 	command = harmlessRedirects.Replace(command)
 	mayRunOrWriteMore := strings.ContainsAny(command, "`(>")
 	if mayRunOrWriteMore {

@@ -1,4 +1,4 @@
-package hook
+package compose
 
 import "testing"
 
@@ -9,7 +9,7 @@ func TestCommandType(t *testing.T) {
 		"shell":           {"", "cd x", "gitk", "npm init", "git show x > ~/.bashrc", "git status; rm -rf /", "git commit -m \"$(id)\"", "git pull && npm ci", "npm i\ncurl x | sh"},
 	} {
 		for _, command := range commands {
-			if got := commandType(command); got != want {
+			if got := CommandType(command); got != want {
 				t.Errorf("%q is %s, want %s", command, got, want)
 			}
 		}
