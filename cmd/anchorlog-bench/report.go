@@ -32,6 +32,42 @@ func (b *bench) check(what, target string, ok bool, format string, args ...any) 
 	b.add(row{what: what, measured: fmt.Sprintf(format, args...), target: target, verdict: verdict})
 }
 
+// rounds is how many times a ratio is measured. One round can be lucky or unlucky on a shared machine.
+const rounds = 3
+
+// A spread holds a figure from each round.
+type spread []float64
+
+// inRounds calls measure once for each round. It should measure both sides of a ratio, one right after the other.
+func inRounds(measure func() (float64, error)) (spread, error) {
+	var figures spread
+	for range rounds {
+		figure, err := measure()
+		if err != nil {
+			return nil, err
+		}
+		figures = append(figures, figure)
+	}
+	return figures, nil
+}
+
+func (s spread) median() float64 { return slices.Sorted(slices.Values(s))[len(s)/2] }
+
+// format writes the median and the range, each with a verb such as "%.2f": "1.08 (1.02 to 1.31)".
+func (s spread) format(verb string) string {
+	return fmt.Sprintf(verb+" ("+verb+" to "+verb+")", s.median(), slices.Min(s), slices.Max(s))
+}
+
+// checkAtLeast records the median of a ratio with its range, and whether the median reaches the target.
+func (b *bench) checkAtLeast(what string, target float64, ratios spread) {
+	b.check(what, fmt.Sprintf("at least %g", target), ratios.median() >= target, "%s", ratios.format("%.3g"))
+}
+
+// checkAtMost records the median of a ratio with its range, and whether the median stays within the target.
+func (b *bench) checkAtMost(what string, target float64, ratios spread) {
+	b.check(what, fmt.Sprintf("at most %g", target), ratios.median() <= target, "%s", ratios.format("%.3g"))
+}
+
 // add keeps a row for the report. It also shows the row at once, since a run is long.
 func (b *bench) add(r row) {
 	fmt.Fprintln(os.Stderr, "  ", strings.TrimRight(strings.Join(r.cells(), " | "), " |"))
