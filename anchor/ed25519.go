@@ -5,6 +5,8 @@ import (
 	"crypto/ed25519"
 	"encoding/hex"
 	"slices"
+
+	"github.com/anchorlog/anchorlog/internal/sigmemo"
 )
 
 // Verify reports whether id's key signed message, by the strict rules that
@@ -17,6 +19,7 @@ func (id ID) Verify(message, signature []byte) bool {
 // The standard library's is cofactorless and wants S reduced, but it takes
 // keys that are not canonical, and keys and R of small order.
 func verifyStrict(key ID, message, signature []byte) bool {
+	sigmemo.Checks.Add(1)
 	pointR := [32]byte(signature) // a signature is R followed by S
 	return isStrongPoint(key) && isStrongPoint(pointR) && ed25519.Verify(key[:], message, signature)
 }

@@ -161,7 +161,7 @@ func (k *Lookup) verifyFinal(p *policy.Policy, end *policy.End) (*Answer, error)
 	if !ok {
 		return answer, nil
 	}
-	statement, err := OpenStatement(late.Leaf)
+	statement, err := OpenStatementOnce(late.Leaf, p.Memo())
 	if err != nil || statement.ID != k.ID {
 		return nil, fmt.Errorf("%w: its late statement of install %s is damaged; get the history again", policy.ErrUntrusted, k.ID)
 	}
@@ -191,7 +191,7 @@ func (k *Lookup) answerUnder(p *policy.Policy, logged *policy.Checkpoint) (*Answ
 	if entry.LeafHash != LeafHash(k.Statement) || entry.Index >= head.Size {
 		return nil, errors.New("the map's entry does not point at this statement within the epoch's checkpoint")
 	}
-	s, err := OpenStatement(k.Statement)
+	s, err := OpenStatementOnce(k.Statement, p.Memo())
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/anchorlog/anchorlog/internal/sigmemo"
 )
 
 const (
@@ -72,13 +74,18 @@ func (s *Statement) Sign(key ed25519.PrivateKey) ([]byte, error) {
 }
 
 // OpenStatement parses a statement and checks that its install signed it.
-func OpenStatement(leaf []byte) (*Statement, error) {
+func OpenStatement(leaf []byte) (*Statement, error) { return OpenStatementOnce(leaf, nil) }
+
+// OpenStatementOnce is OpenStatement for anchorlog's own packages. It does not check a signature again that memo, unless nil, has seen.
+func OpenStatementOnce(leaf []byte, memo *sigmemo.Memo) (*Statement, error) {
 	s, err := ParseStatement(leaf)
 	if err != nil {
 		return nil, err
 	}
 	text := leaf[:bytes.Index(leaf, []byte("\n\n"))+1]
-	if !verifyStrict(s.ID, text, s.signature[:]) {
+	check := func() bool { return verifyStrict(s.ID, text, s.signature[:]) }
+	// The install's key is on the text's first line. No vkey is spelled like the prefix.
+	if !memo.Verify(statementPrefix, text, s.signature[:], check) {
 		return nil, ErrBadSignature
 	}
 	return s, nil

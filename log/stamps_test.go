@@ -24,7 +24,7 @@ func (r *rig) awaitStamp(index, upTo uint64) *stamp.Proof {
 		return answer != nil
 	})
 	proof := must(stamp.ParseProofs(answer))[0]
-	_, _, err := proof.Open()
+	_, _, err := proof.Open(nil)
 	check(r.t, err)
 	return proof
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
@@ -122,6 +123,8 @@ type audit struct {
 	series []*series
 	// provePin gives a receipt from the evidence the proof that an earlier policy counts for it, if the log can be asked.
 	provePin func(*anchor.Receipt)
+	// lastOpened is the checkpoint of the receipt that was verified last. Any goroutine may use it.
+	lastOpened atomic.Pointer[policy.Checkpoint]
 	// exports says that the run is the owner's, who makes a pack or a disclosure.
 	exports bool
 	// horizon, unless zero, is the time before which the install's history is not asked about.
@@ -137,6 +140,7 @@ func newAudit(ctx context.Context, ids []anchor.ID, opts Options) (*audit, error
 	if len(ids) == 0 {
 		return nil, errors.New("an audit needs the install's id")
 	}
+	opts.Policy = opts.Policy.Remembering()
 	a := &audit{Options: opts, now: time.Now()}
 	if err := a.timeMember().Check(); err != nil {
 		return nil, err

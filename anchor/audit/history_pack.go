@@ -1,13 +1,14 @@
 package audit
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"runtime"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
+	"sync/atomic"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
@@ -28,22 +29,40 @@ type packHistory struct {
 	reader *pack.ReceiptReader // nil until the first page
 	last   *client.Logged      // the last receipt that was given
 	done   bool                // there is no further page
+	// ahead is the page after the last that was given, or nil. It keeps the cores busy while the chain is read.
+	ahead *receiptPage
+}
+
+// A receiptPage is some lines of a pack's receipts.
+type receiptPage struct {
+	// read is closed once the fields below are set, and the reader is free. opened is closed once the lines have their results.
+	read, opened chan struct{}
+
+	lines   []openedLine
+	isLast  bool
+	readErr error
 }
 
 // An openedLine is one line of a pack's receipts, with what it holds or why that is no good.
 type openedLine struct {
-	number int
+	pack.ReceiptLine
 	logged *client.Logged
 	err    error
 }
 
 func (h *packHistory) close() {
+	if h.ahead != nil {
+		<-h.ahead.opened
+	}
 	if h.reader != nil {
 		h.reader.Close()
 	}
 }
 
 func (h *packHistory) statements(ctx context.Context, _ client.Query) ([]*client.Logged, bool, error) {
+	if h.done {
+		return nil, false, nil
+	}
 	if h.reader == nil {
 		reader, err := h.pack.OpenReceipts(h.of.id, h.of.log.Origin)
 		h.done = err != nil
@@ -54,12 +73,21 @@ func (h *packHistory) statements(ctx context.Context, _ client.Query) ([]*client
 			return nil, false, err
 		}
 		h.reader = reader
+		h.ahead = h.startPage()
 	}
-	page, falseProof := h.takeInOrder(h.openPage())
-	readErr := h.reader.Err()
+	current := h.ahead
+	<-current.read
+	h.ahead = nil
+	h.done = current.isLast
+	if !h.done {
+		h.ahead = h.startPage()
+	}
+	<-current.opened
+	page, falseProof := h.takeInOrder(current.lines)
+	readErr := current.readErr
 	// A zip that was damaged on the way accuses nobody, and its checksum comes last.
 	if falseProof != nil && readErr == nil {
-		readErr = h.reader.Drain()
+		readErr = h.drain()
 	}
 	if readErr != nil {
 		return nil, false, readErr
@@ -80,28 +108,56 @@ func (h *packHistory) verifyRest(ctx context.Context) error {
 	return nil
 }
 
-// openPage verifies the next lines, on all cores.
-func (h *packHistory) openPage() []*openedLine {
-	var workers errgroup.Group
-	workers.SetLimit(runtime.GOMAXPROCS(0))
-	var page []*openedLine
+// startPage reads and verifies the next lines in the background. The page before must have been read.
+func (h *packHistory) startPage() *receiptPage {
+	page := &receiptPage{read: make(chan struct{}), opened: make(chan struct{})}
+	go func() {
+		h.readPage(page)
+		close(page.read)
+		h.openPage(page)
+		close(page.opened)
+	}()
+	return page
+}
+
+func (h *packHistory) readPage(page *receiptPage) {
 	size := 0
-	for !h.done && len(page) < client.MaxPage && size < maxPageBytes {
+	for len(page.lines) < client.MaxPage && size < maxPageBytes {
 		line, ok := h.reader.Next()
 		if !ok {
-			h.done = true
+			page.isLast = true
 			break
 		}
-		opened := &openedLine{number: line.Number}
-		page = append(page, opened)
+		page.lines = append(page.lines, openedLine{ReceiptLine: line})
 		size += line.Size()
-		workers.Go(func() error {
-			opened.logged, opened.err = h.openLine(line)
-			return nil
+	}
+	page.readErr = h.reader.Err()
+}
+
+// openPage verifies a page's lines on all cores.
+func (h *packHistory) openPage(page *receiptPage) {
+	var workers sync.WaitGroup
+	var taken atomic.Int64
+	for range min(runtime.GOMAXPROCS(0), len(page.lines)) {
+		workers.Go(func() {
+			for i := int(taken.Add(1)) - 1; i < len(page.lines); i = int(taken.Add(1)) - 1 {
+				line := &page.lines[i]
+				line.logged, line.err = h.openLine(line.ReceiptLine)
+			}
 		})
 	}
-	_ = workers.Wait()
-	return page
+	workers.Wait()
+}
+
+// drain reads the rest of the file, and returns why it cannot.
+func (h *packHistory) drain() error {
+	if h.ahead != nil {
+		<-h.ahead.read
+		if h.ahead.readErr != nil {
+			return h.ahead.readErr
+		}
+	}
+	return h.reader.Drain()
 }
 
 func (h *packHistory) openLine(line pack.ReceiptLine) (*client.Logged, error) {
@@ -121,7 +177,7 @@ func (h *packHistory) openLine(line pack.ReceiptLine) (*client.Logged, error) {
 }
 
 // takeInOrder returns the receipts up to the first line that is no good, and that line's error.
-func (h *packHistory) takeInOrder(lines []*openedLine) ([]*client.Logged, error) {
+func (h *packHistory) takeInOrder(lines []openedLine) ([]*client.Logged, error) {
 	var page []*client.Logged
 	for _, line := range lines {
 		err := line.err
@@ -135,7 +191,7 @@ func (h *packHistory) takeInOrder(lines []*openedLine) ([]*client.Logged, error)
 		}
 		if err != nil {
 			h.done = true
-			return page, fmt.Errorf("%w: %s line %d: %w", errFalseProof, h.reader.Name, line.number, err)
+			return page, fmt.Errorf("%w: %s line %d: %w", errFalseProof, h.reader.Name, line.Number, err)
 		}
 		page = append(page, line.logged)
 		h.last = line.logged
@@ -159,13 +215,30 @@ func (a *audit) openReceipt(file []byte) (*client.Logged, error) {
 		return nil, err
 	}
 	a.provePin(receipt)
-	checkpoint, err := receipt.VerifyWithoutQuorum(a.Policy)
+	checkpoint, err := a.verifyReceipt(receipt)
 	if err != nil && !errors.Is(err, policy.ErrUntrusted) {
 		return nil, err
 	}
-	statement, err := anchor.OpenStatement(receipt.Leaf)
+	statement, err := anchor.OpenStatementOnce(receipt.Leaf, a.Policy.Memo())
 	if err != nil {
 		return nil, err
 	}
 	return &client.Logged{Receipt: receipt, Checkpoint: checkpoint, Statement: statement}, nil
+}
+
+// verifyReceipt is [anchor.Receipt.VerifyWithoutQuorum]. Neighbours often share a checkpoint, which is then not parsed again.
+func (a *audit) verifyReceipt(receipt *anchor.Receipt) (*policy.Checkpoint, error) {
+	last := a.lastOpened.Load()
+	if last != nil && receipt.Leaf != nil && bytes.Equal(last.Note, receipt.Checkpoint) {
+		err := anchor.VerifyInclusion(receipt.Index, last.Size, anchor.LeafHash(receipt.Leaf), receipt.Proof, last.Root)
+		if err != nil {
+			return nil, err
+		}
+		return last, nil
+	}
+	checkpoint, err := receipt.VerifyWithoutQuorum(a.Policy)
+	if err == nil {
+		a.lastOpened.Store(checkpoint)
+	}
+	return checkpoint, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/sigmemo"
 )
 
 // With a lookup and a first page, these keep an audit under 50 requests for each series.
@@ -57,6 +58,8 @@ type series struct {
 	// latest is the statement in the lookup, and reported is its entry in the report.
 	latest   *loggedStatement
 	reported *Statement
+	// memo has the signatures that the audit has checked.
+	memo *sigmemo.Memo
 
 	// history gives the statements that are walked.
 	history history
@@ -100,7 +103,7 @@ type series struct {
 func (a *audit) newSeries(l *lookupResult, reported *Statement) *series {
 	latest := newLoggedStatement(l.answer.Statement, l.answer.Index, l.answer.Checkpoint)
 	latest.fromLookup = true
-	s := &series{lookupResult: l, latest: latest, reported: reported}
+	s := &series{lookupResult: l, latest: latest, reported: reported, memo: a.Policy.Memo()}
 
 	// Without evidence there is nothing to walk with, and no pack to walk.
 	nothingToWalk := l.isShortened() && l.shortening.noneLeft || a.evidence == nil && l.fromEvidence()

@@ -159,7 +159,7 @@ func (c *chainScan) judgeStamps() {
 // judgeDisclosedStamps comes once a disclosure's records are proved. Its maker chose them, so each needs a stamp.
 func (a *audit) judgeDisclosedStamps(d *disclosure.Disclosure) {
 	stamps, err := openStamps(d.Stamps, func(proof *stamp.Proof) (openedStamp, error) {
-		opened, err := openStamp(proof)
+		opened, err := openStamp(proof, a.Policy.Memo())
 		if err == nil && !treeExtends(d, opened.statement, proof.Extends) {
 			err = errors.New("the records' tree does not hold its statement")
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/anchorlog/anchorlog/internal/evidence/pack"
 	"github.com/anchorlog/anchorlog/internal/logsearch"
 	"github.com/anchorlog/anchorlog/internal/recordset"
+	"github.com/anchorlog/anchorlog/internal/sigmemo"
 	"github.com/anchorlog/anchorlog/internal/stamp"
 )
 
@@ -31,8 +32,8 @@ type openedStamp struct {
 	unknown error
 }
 
-func openStamp(proof *stamp.Proof) (openedStamp, error) {
-	statement, token, err := proof.Open()
+func openStamp(proof *stamp.Proof, memo *sigmemo.Memo) (openedStamp, error) {
+	statement, token, err := proof.Open(memo)
 	if err != nil && !errors.Is(err, stamp.ErrNotVouched) {
 		return openedStamp{}, err
 	}
@@ -143,7 +144,7 @@ func (s *series) openAnswer(answer []byte, number uint64) (openedStamp, error) {
 
 // openOwnStamp is openStamp for a proof that has to be about this series, and not from a disclosure.
 func (s *series) openOwnStamp(proof *stamp.Proof) (openedStamp, error) {
-	opened, err := openStamp(proof)
+	opened, err := openStamp(proof, s.memo)
 	if err == nil && (opened.statement.ID != s.id || proof.Head.Origin != s.log.Origin || len(proof.Extends) > 0) {
 		err = errors.New("it is of another install, from another log, or out of a disclosure")
 	}

@@ -190,7 +190,7 @@ func (c *Client) openReceipt(ctx context.Context, body []byte) (*Logged, error) 
 	}
 	logged := &Logged{Receipt: receipt, Checkpoint: checkpoint}
 	if anchor.IsStatement(receipt.Leaf) {
-		logged.Statement, err = anchor.OpenStatement(receipt.Leaf)
+		logged.Statement, err = anchor.OpenStatementOnce(receipt.Leaf, c.policy.Memo())
 		if err != nil {
 			return nil, c.untrusted(err)
 		}

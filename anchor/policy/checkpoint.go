@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/anchorlog/anchorlog/internal/sigmemo"
 )
 
 const (
@@ -114,7 +116,7 @@ func isSettled(c *Checkpoint, err error) bool {
 }
 
 // openAlone is Open for a policy that is no history.
-func (p *Policy) openAlone(checkpoint []byte) (*Checkpoint, error) {
+func (p *Policy) openAlone(checkpoint []byte, memo *sigmemo.Memo) (*Checkpoint, error) {
 	head, err := ParseHead(checkpoint)
 	if err != nil {
 		return nil, err
@@ -123,11 +125,7 @@ func (p *Policy) openAlone(checkpoint []byte) (*Checkpoint, error) {
 	if log == nil {
 		return nil, fmt.Errorf("%w: it has no log %.200q", ErrUntrusted, head.Origin)
 	}
-	keys := slices.Clone(log.Keys)
-	for _, w := range p.Witnesses {
-		keys = append(keys, w.Key)
-	}
-	signed, err := note.Open(checkpoint, note.VerifierList(keys...))
+	signed, err := note.Open(checkpoint, p.verifiersFor(log, memo))
 	if unknown, ok := errors.AsType[*note.UnverifiedNoteError](err); ok {
 		signed = unknown.Note // it has only strangers' signatures, which makes it untrusted below
 	} else if err != nil {

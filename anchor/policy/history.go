@@ -79,7 +79,7 @@ func (p *Policy) VerifyInner(checkpoint []byte, outer *Checkpoint) (*Checkpoint,
 
 // openWithin opens a checkpoint that is known to lie within one earlier policy, which may be nil.
 func (p *Policy) openWithin(checkpoint []byte, known *Earlier) (*Checkpoint, error) {
-	today, err := p.Today().openAlone(checkpoint)
+	today, err := p.Today().openAlone(checkpoint, p.memo)
 	if len(p.Earlier) == 0 || isSettled(today, err) {
 		return today, err
 	}
@@ -112,7 +112,7 @@ var errUnproved = fmt.Errorf("%w: the checkpoint meets an earlier policy, but no
 
 // openUnder opens a checkpoint under one of the history's earlier policies, wherever the checkpoint lies.
 func (p *Policy) openUnder(earlier *Earlier, checkpoint []byte) (*Checkpoint, error) {
-	c, err := earlier.Policy.openAlone(checkpoint)
+	c, err := earlier.Policy.openAlone(checkpoint, p.memo)
 	if err != nil {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ func parseLogKey(text string) (note.Verifier, []byte, error) {
 	if err != nil {
 		return nil, nil, errKeyID
 	}
-	return verifier, key.public, nil
+	return &parsedKey{verifier, text}, key.public, nil
 }
 
 // parseWitnessKey returns the verifier of a witness's vkey, and its bare public key.
@@ -53,7 +53,7 @@ func parseWitnessKey(text string) (note.Verifier, []byte, error) {
 	if err != nil || verifier.KeyHash() != key.id {
 		return nil, nil, errKeyID
 	}
-	return verifier, key.public, nil
+	return &parsedKey{verifier, text}, key.public, nil
 }
 
 // A vkey is a verifier key of c2sp.org/signed-note, without its name. As text it

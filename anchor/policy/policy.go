@@ -18,7 +18,11 @@
 // that have ended (history.go). Old checkpoints then keep their times.
 package policy
 
-import "golang.org/x/mod/sumdb/note"
+import (
+	"golang.org/x/mod/sumdb/note"
+
+	"github.com/anchorlog/anchorlog/internal/sigmemo"
+)
 
 // MaxSize is the size of the largest policy file, in bytes.
 const MaxSize = 1 << 20
@@ -35,6 +39,8 @@ type Policy struct {
 
 	quorum *member // nil for "quorum none"
 	today  *Policy // nil unless this is a history
+	// memo is nil unless the policy remembers the signatures that it has checked (memo.go).
+	memo *sigmemo.Memo
 }
 
 // A Log is a trusted log. Lines that share a key name are one log with several keys.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/ed25519"
 	"fmt"
 	"os"
 	"time"
@@ -119,22 +120,27 @@ func signHistory(in *install.Install, state statedir.Dir, origin string) ([][]by
 		if record.Records%recordsPerStatement != 0 {
 			return nil
 		}
-		statement := &anchor.Statement{Seq: prover.Size(), Root: prover.Root(), Head: &record.Head, Log: origin}
-		if len(history) > 0 {
-			proof, err := prover.ConsistencyProof()
-			if err != nil {
-				return err
-			}
-			statement.Log = ""
-			statement.Prev = anchor.LeafHash(history[len(history)-1])
-			statement.Proof = proof
-		}
-		signed, err := statement.Sign(key.PrivateKey)
+		signed, err := signNext(key.PrivateKey, history, prover, record.Head, origin)
 		history = append(history, signed)
 		prover = anchor.NewProver(prover.Tree)
 		return err
 	})
 	return history, err
+}
+
+// signNext returns the statement that follows history. The prover has the records since its last one.
+func signNext(key ed25519.PrivateKey, history [][]byte, prover *anchor.Prover, head anchor.Hash, origin string) ([]byte, error) {
+	statement := &anchor.Statement{Seq: prover.Size(), Root: prover.Root(), Head: &head, Log: origin}
+	if len(history) > 0 {
+		proof, err := prover.ConsistencyProof()
+		if err != nil {
+			return nil, err
+		}
+		statement.Log = ""
+		statement.Prev = anchor.LeafHash(history[len(history)-1])
+		statement.Proof = proof
+	}
+	return statement.Sign(key)
 }
 
 // recordDay records and anchors a day's worth, as a recorder and an install do.

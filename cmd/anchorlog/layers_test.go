@@ -18,7 +18,7 @@ const module = "github.com/anchorlog/anchorlog/"
 // layers places every package, lowest first. A package may import those of its own layer and of
 // lower ones. A name that ends in /... stands for the packages below it too. A new package has to be added here.
 var layers = []struct{ name, packages string }{
-	{"plumbing", "internal/owner internal/nobrowser " +
+	{"plumbing", "internal/owner internal/nobrowser internal/sigmemo " +
 		"anchor/durable anchor/verdict internal/bundle internal/display internal/gzfile internal/httpclient " +
 		"internal/jsonskim internal/recordset internal/reload internal/remedy internal/retry internal/textfile internal/tokens internal/webhook"},
 	{"formats", "internal/logsearch internal/compose " +

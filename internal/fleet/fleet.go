@@ -67,6 +67,7 @@ type Options struct {
 // Trouble with one row becomes that row's finding, so it fails only if ctx ends.
 func (f *Fleet) Audit(ctx context.Context, opts Options) error {
 	o := opts.Audit
+	o.Policy = o.Policy.Remembering()
 	o.Client.HTTP = givingUpOnHungLogs(o.Client.HTTP)
 	err := inParallel(ctx, f.Rows, opts.Progress, func(row *Row) { row.audit(ctx, o, opts.Explain) })
 	if err != nil {

@@ -20,6 +20,7 @@ type IdleKey struct {
 // IdleKeys returns those of some keys that the fleets' packs prove to have anchored no record from o.Since until o.AsOf.
 // It asks no log, and also uses o.Policy.
 func (r *Roster) IdleKeys(ctx context.Context, ids []anchor.ID, o audit.Options) ([]IdleKey, error) {
+	o.Policy = o.Policy.Remembering()
 	spares, err := loadSpares(r, func(origin string) bool { return o.Policy.Log(origin) != nil })
 	if err != nil {
 		return nil, err

@@ -48,6 +48,8 @@ type fleetAudit struct {
 // enrols (section 9 of the specification). An error means a wrong call or unreadable input.
 func AuditMachines(ctx context.Context, req Request, opts Options) (*Result, error) {
 	opts.Audit.Client.HTTP = givingUpOnHungLogs(opts.Audit.Client.HTTP)
+	// The packs of a fleet share many of their checkpoints.
+	opts.Audit.Policy = opts.Audit.Policy.Remembering()
 	if opts.Audit.AsOf.IsZero() {
 		opts.Audit.AsOf = time.Now().Truncate(time.Second).Add(-audit.DefaultMaxAge)
 	}

@@ -85,6 +85,7 @@ func Prove(ctx context.Context, from Source, o audit.Options) (*Proof, error) {
 	if err != nil {
 		return nil, err
 	}
+	o.Policy = o.Policy.Remembering()
 	p := &Proof{}
 	for i, id := range from.IDs {
 		if slices.Index(from.IDs, id) < i {

@@ -34,6 +34,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/sigmemo"
 )
 
 const (
@@ -126,8 +127,9 @@ func ParseProofs(list []byte) ([]*Proof, error) {
 
 // Open checks all that does not depend on whom one trusts: that the leaf is a signed statement in the stamped
 // tree, and that the token is sound and about that tree. Any error but [ErrNotVouched] means that the proof is false.
-func (p *Proof) Open() (*anchor.Statement, *Token, error) {
-	statement, err := anchor.OpenStatement(p.Leaf)
+// memo may be nil.
+func (p *Proof) Open(memo *sigmemo.Memo) (*anchor.Statement, *Token, error) {
+	statement, err := anchor.OpenStatementOnce(p.Leaf, memo)
 	if err != nil {
 		return nil, nil, err
 	}
