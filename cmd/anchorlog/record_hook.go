@@ -46,14 +46,18 @@ func neverBlockAgent(err error) error {
 // fromHook records what an agent has given its hook.
 func (r *recording) fromHook(agent *hook.Agent, stdin io.Reader) error {
 	const source = "the hook's input"
-	return agent.Read(stdin, r.pointers, func(record *hook.Record) error {
+	text, err := hook.ReadInput(stdin)
+	if err != nil {
+		return err
+	}
+	return agent.Records(text, r.pointers, func(record *hook.Record) error {
 		unmatched, err := r.append(source, record.Line, record.Marks)
 		if err != nil {
 			return err
 		}
 		for _, pointer := range unmatched {
 			if !record.MayMiss(pointer) {
-				r.warnUnmatched(source, pointer, agent.PointerHint)
+				r.warnUnmatched(source, pointer, hook.PointerHint)
 			}
 		}
 		return nil

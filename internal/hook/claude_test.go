@@ -26,7 +26,14 @@ func TestClaudeMapping(t *testing.T) {
 		if err := json.Unmarshal([]byte(`{"session_id":"s","cwd":"/r","later":7,"hook_event_name":"`+c[0]+`","tool_name":`+c[1]+`}`), &hook); err != nil {
 			t.Fatal(err)
 		}
-		r := claudeRecord(hook, time.Now()).(compose.ActionRecord)
+		record, err := claudeCode.translate(hook, nil, time.Now())
+		if err != nil {
+			t.Fatal(err)
+		}
+		var r compose.ActionRecord
+		if err := json.Unmarshal(record.Line, &r); err != nil {
+			t.Fatal(err)
+		}
 		payload, _ := json.Marshal(r.Action.Payload)
 		if a := r.Action; a.Type != c[2] || r.Decision.Action != c[3] || string(payload) != c[4] || a.SessionID != "s" || a.ID == "" || string(a.Context["later"]) != "7" {
 			t.Errorf("%s: %s, %s, %s", c[1], a.Type, r.Decision.Action, payload)
@@ -34,17 +41,17 @@ func TestClaudeMapping(t *testing.T) {
 	}
 }
 
-func FuzzClaudeRecord(f *testing.F) {
+func FuzzRecords(f *testing.F) {
 	f.Add(`{"hook_event_name":"PostToolUse","tool_name":"Bash","tool_input":{"command":"git x"},"tool_response":null}`)
 	f.Add(`{"hook_event_name":"Stop"}`)
 	f.Fuzz(func(t *testing.T, input string) {
-		var hook compose.Object
-		if json.Unmarshal([]byte(input), &hook) != nil {
-			return
-		}
-		line, err := json.Marshal(claudeRecord(hook, time.Now()))
-		if err != nil || listing.Summarise(line).Type == "" {
-			t.Fatalf("%s: %v", line, err)
+		for _, agent := range agents {
+			_ = agent.Records([]byte(input), []string{"/result", "/path"}, func(record *Record) error {
+				if listing.Summarise(record.Line).Type == "" {
+					t.Fatalf("%s made %s", agent.Name, record.Line)
+				}
+				return nil
+			})
 		}
 	})
 }

@@ -3,11 +3,13 @@
 // An agent runs a hook before and after each action, and describes the action to it in
 // JSON of the agent's own design. An [Agent] knows that design, and how the agent is set up.
 //
-// To add an agent, write a file like claude.go, and put its Agent in the table
-// [agents]. hook.go reads a hook's input, and package compose has the records to fill in.
+// Each agent has a file, such as claude.go, and a row in [agents]. The other files serve them all:
 //
-// Look up, too, which exit codes the agent takes for "block this action". A hook that fails
-// must not give one of them; the record command sees to that in neverBlockAgent.
+//   - hook.go reads a hook's input, and sender.go tells which agent wrote it.
+//   - dialect.go describes an input. translate.go and payload.go make a record of it.
+//   - marks.go follows a value to redact to every place where it stands.
+//   - answer.go has what a hook prints and how it exits, so that it never blocks its agent.
+//   - settings.go has the parts of an agent's settings, and quotes commands for them.
 package hook
 
 import (
@@ -17,7 +19,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
@@ -27,9 +28,7 @@ import (
 )
 
 // agents is every agent whose hooks can record.
-var agents = []*Agent{
-	claudeCode,
-}
+var agents = []*Agent{claudeCode, codex, gemini, cursor, copilot}
 
 // An Agent is a coding agent whose hooks can record.
 type Agent struct {
@@ -45,18 +44,21 @@ type Agent struct {
 	SettingsFile string
 	// Settings returns the JSON settings that make the agent run a command, given as its words, as its hook.
 	// They are an object whose member "hooks" has an array for each event. The agent's other hooks may share those arrays.
+	// Any other member, such as "version", is one that the file must have.
 	Settings func(command []string) any
 	// SettingsFiles tells a person where those belong. It completes "Merge this into".
 	SettingsFiles string
-	// PointerHint tells a person, whose pointer named nothing, how the agent's payloads are laid out.
-	PointerHint string
+	// NextStep tells a person what is left to do once the settings are in place, in whole sentences. It is empty if nothing is.
+	NextStep string
 
-	// accepts reports whether a JSON object is a hook's input, and errNotInput says what is expected if it is not.
-	accepts     func(input compose.Object) bool
-	errNotInput error
-	// translate makes the record for one input, which it may change. pointers name the values to redact in its payload.
-	translate func(input compose.Object, pointers []string, now time.Time) (*Record, error)
+	dialect dialect
+	answers answers
 }
+
+// PointerHint tells a person, whose pointer named nothing, how payloads are laid out.
+const PointerHint = "A pointer starts inside the tool's input or, for an MCP tool, with /arguments"
+
+var errNotInput = errors.New("stdin is not a hook's JSON object, with a hook_event_name")
 
 // Find returns the agent with that name, or nil.
 func Find(name string) *Agent {
@@ -90,31 +92,23 @@ type Record struct {
 	absent []string
 }
 
-// MayMiss reports whether it is normal for a pointer to name nothing in this record. One set
-// of pointers serves every input, and most inputs have no result or error to hide.
-func (r *Record) MayMiss(pointer string) bool {
-	return slices.ContainsFunc(r.absent, func(part string) bool { return pointsInto(pointer, part) })
-}
-
-// pointsInto reports whether a pointer names parent, or something inside it.
-func pointsInto(pointer, parent string) bool {
-	return pointer == parent || strings.HasPrefix(pointer, parent+"/")
-}
-
-// Read calls write with a record for each JSON object in a hook's stdin, however that is laid
-// out. It stops at the first error. pointers are RFC 6901 pointers into the payload, to redact.
-func (a *Agent) Read(stdin io.Reader, pointers []string, write func(*Record) error) error {
+// ReadInput reads a hook's stdin. With an error it returns what it has read so far, for [Agent.Sender].
+func ReadInput(stdin io.Reader) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(stdin, oatr.MaxRecordSize+1))
 	if err != nil {
-		return err
+		return text, err
 	}
 	if len(text) > oatr.MaxRecordSize {
-		return fmt.Errorf("the hook's input is longer than %d MiB, the limit for a record", oatr.MaxRecordSize>>20)
+		return text, fmt.Errorf("the hook's input is longer than %d MiB, the limit for a record", oatr.MaxRecordSize>>20)
 	}
 	// A tool's output can hold any bytes, and the action is worth more than they are.
 	text = bytes.ToValidUTF8(text, []byte("\ufffd"))
-	text = recorder.QuoteDeepValues(text)
+	return recorder.QuoteDeepValues(text), nil
+}
 
+// Records calls write with a record for each JSON object in what [ReadInput] returned, however that is
+// laid out. It stops at the first error. pointers are RFC 6901 pointers into the payload, to redact.
+func (a *Agent) Records(text []byte, pointers []string, write func(*Record) error) error {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	for written := 0; ; written++ {
 		var input compose.Object
@@ -122,14 +116,13 @@ func (a *Agent) Read(stdin io.Reader, pointers []string, write func(*Record) err
 		if errors.Is(err, io.EOF) && written > 0 {
 			return nil
 		}
-		if err != nil || !a.accepts(input) {
-			return stoppedAfter(written, a.errNotInput)
+		if err != nil {
+			return stoppedAfter(written, errNotInput)
 		}
 		record, err := a.translate(input, pointers, time.Now())
 		if err != nil {
 			return stoppedAfter(written, err)
 		}
-		record.Marks.Salt = true
 		if err := write(record); err != nil {
 			return stoppedAfter(written, err)
 		}
