@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"sync"
 
 	"github.com/gofrs/flock"
-
-	"github.com/anchorlog/anchorlog/internal/retry"
 )
 
 // ErrLocked means that somebody else holds a lock.
@@ -29,17 +27,43 @@ func TryLock(path string) (unlock func(), err error) {
 }
 
 // Lock is TryLock that waits for the lock until ctx ends.
+//
+// It waits in the system's own queue, since hundreds of processes that polled would starve the one that holds the lock.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
-	waits := retry.Doubling(200*time.Microsecond, 10*time.Millisecond)
-	attempt := func() (err error) {
-		unlock, err = TryLock(path)
-		return err
+	unlock, err = TryLock(path)
+	if !errors.Is(err, ErrLocked) {
+		return unlock, err
 	}
-	whileLocked := func(err error) (time.Duration, bool) {
-		return waits.NextBackOff(), errors.Is(err, ErrLocked)
+	errStillLocked := err
+	stored, _ := queuePlaces.LoadOrStore(path, make(chan struct{}, 1))
+	place, _ := stored.(chan struct{})
+	select {
+	case place <- struct{}{}:
+	case <-ctx.Done():
+		return nil, errStillLocked
 	}
-	if err := retry.Do(ctx, attempt, whileLocked); err != nil {
+
+	l := flock.New(path)
+	locked := make(chan error)
+	go func() {
+		defer func() { <-place }()
+		select {
+		case locked <- l.Lock():
+		case <-ctx.Done():
+			_ = l.Unlock()
+		}
+	}()
+	select {
+	case err = <-locked:
+	case <-ctx.Done():
+		err = errStillLocked
+	}
+	if err != nil {
 		return nil, err
 	}
-	return unlock, nil
+	return func() { _ = l.Unlock() }, nil
 }
+
+// queuePlaces has a channel with room for one for each path that this process has waited for. A wait in the system's
+// queue cannot be called off and takes a thread, so a lock that is stuck for days must not gather more than one.
+var queuePlaces sync.Map

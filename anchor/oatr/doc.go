@@ -24,8 +24,9 @@
 // transfer did to the file. verify.go then compares the chain with its seal, and
 // gaps.go lets it pass over records that were pruned or erased.
 //
-// Writing: prepare.go turns a caller's JSON into a [Draft], writer.go appends it
-// and seals it, and repair.go mends what a crash left. On the way to a draft,
+// Writing: prepare.go turns a caller's JSON into a [Draft], writer.go opens
+// the home, batch.go appends drafts and seals them, pending.go announces a batch
+// beforehand, and repair.go mends what a crash left. On the way to a draft,
 // redact.go takes out the values that the caller points to (pointers.go) and those
 // that look like secrets (secrets.go, with its table in detectors.go), and
 // shorten.go cuts a record that is too long for a line. reseal.go lets a home go on

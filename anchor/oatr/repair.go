@@ -20,7 +20,7 @@ const repairEvent = "anchorlog.repair"
 // leftovers are what a crash left after the sealed record.
 type leftovers struct {
 	unsealed uint64 // the number of whole records
-	torn     []byte // half a line, or nil
+	torn     []byte // half a line or, after a power cut, the end of a batch; or nil
 }
 
 func (l leftovers) needRepair() bool { return l.torn != nil || l.unsealed > 0 }
@@ -36,14 +36,17 @@ func (l leftovers) members(seal Seal) []byte {
 
 // findEnd sets where the writer appends. It reads the file backwards as far as the sealed record,
 // removes half a line, and returns what a crash left. The caller has to record that.
-func (w *Writer) findEnd(seal Seal) (leftovers, error) {
+func (w *Writer) findEnd(seal Seal, pending pendingBatch) (leftovers, error) {
 	info, err := w.chain.Stat()
 	if err != nil {
 		return leftovers{}, err
 	}
 	w.perm = info.Mode().Perm()
 	w.chainInfo = info
-	torn, wholeSize, err := w.findTornLine(seal, info.Size())
+	torn, wholeSize, err := w.findHole(pending, info.Size())
+	if err == nil && torn == nil {
+		torn, wholeSize, err = w.findTornLine(seal, info.Size())
+	}
 	if err != nil {
 		return leftovers{}, err
 	}
@@ -55,7 +58,7 @@ func (w *Writer) findEnd(seal Seal) (leftovers, error) {
 		w.end = Position{Head: sha256.Sum256(last), Offset: lastStart + int64(len(last))}
 		w.size = min(w.end.Offset+1, info.Size())
 	}
-	unsealed, err := w.countUnsealed(seal, last, lastStart)
+	unsealed, err := w.countUnsealed(seal, max(1, pending.Records), last, lastStart)
 	if err != nil {
 		return leftovers{}, err
 	}
@@ -77,6 +80,25 @@ func (w *Writer) findEnd(seal Seal) (leftovers, error) {
 		}
 	}
 	return left, nil
+}
+
+// findHole is findTornLine for a batch of which a power cut lost some block in the middle. Such a block
+// reads as zeros, which no record holds. Everything from the start of that line is torn.
+func (w *Writer) findHole(pending pendingBatch, fileSize int64) (torn []byte, wholeSize int64, err error) {
+	size := fileSize - pending.Offset
+	if size <= 0 || size > pending.Size {
+		return nil, fileSize, nil
+	}
+	written := make([]byte, size)
+	if _, err := w.chain.ReadAt(written, pending.Offset); err != nil {
+		return nil, 0, err
+	}
+	hole := bytes.IndexByte(written, 0)
+	if hole < 0 {
+		return nil, fileSize, nil
+	}
+	lineStart := bytes.LastIndexByte(written[:hole], '\n') + 1
+	return written[lineStart:], pending.Offset + int64(lineStart), nil
 }
 
 // findTornLine returns the half-written line at the end of the file, or nil,
@@ -110,12 +132,12 @@ func (w *Writer) appendOwnEvent(event string, detail []byte) error {
 // countUnsealed follows the links from the last line, which starts at start, back to the
 // sealed one. A nil line stands for the start of the chain.
 //
-// A crash leaves at most one record after the sealed one, and after that the records of any
-// number of repairs and changes of key that failed in their turn. Anything else is a Fault,
+// A crash leaves at most the records of one batch after the sealed one, and after that the records
+// of any number of repairs and changes of key that failed in their turn. Anything else is a Fault,
 // since sealing it would vouch for records that somebody else added.
-func (w *Writer) countUnsealed(seal Seal, line []byte, start int64) (uint64, error) {
+func (w *Writer) countUnsealed(seal Seal, batchRecords uint64, line []byte, start int64) (uint64, error) {
 	hash := w.end.Head // of line
-	onlyRepairsFollow := true
+	var ofBatch uint64 // the lines so far, without the repairs at the end
 	for unsealed := uint64(0); ; unsealed++ {
 		atChainStart := line == nil
 		sealedAtStart := seal.Seq == 0
@@ -131,11 +153,14 @@ func (w *Writer) countUnsealed(seal Seal, line []byte, start int64) (uint64, err
 			return 0, f
 		}
 		prevHash, hasPrev := PrevHash(line)
-		if !hasPrev || !onlyRepairsFollow || !json.Valid(line) {
+		if !hasPrev || ofBatch == batchRecords || !json.Valid(line) {
 			return 0, notLeftByCrash(seal)
 		}
 		event := string(jsonskim.Text(jsonskim.Field(line, "event")))
-		onlyRepairsFollow = event == repairEvent || event == newKeyEvent
+		isRepair := event == repairEvent || event == newKeyEvent
+		if !isRepair || ofBatch > 0 {
+			ofBatch++
+		}
 
 		if start == 0 {
 			line = nil

@@ -65,7 +65,8 @@ func (w *Writer) reseal(ctx context.Context, anchored *anchor.Statement) error {
 	if err := w.checkWithoutKey(ctx, seal, anchored); err != nil {
 		return err
 	}
-	left, err := w.findEnd(seal)
+	// Without the key, a pending batch is taken on the same trust as the seal.
+	left, err := w.findEnd(seal, readPending(w.home, seal))
 	if err != nil {
 		return err
 	}

@@ -118,6 +118,25 @@ func optional(r rule) rule {
 	return r
 }
 
+// FitsSchema reports whether a line would meet the schema once a [Writer] has added v, prevHash and ts.
+func FitsSchema(line []byte) bool {
+	isEvent := jsonskim.Field(line, "event") != nil
+	isDecision := jsonskim.Field(line, "action") != nil || jsonskim.Field(line, "decision") != nil
+	if isEvent == isDecision || !utf8.Valid(line) || !json.Valid(line) {
+		return false
+	}
+	rules := slices.Clone(decisionRules)
+	if isEvent {
+		rules = slices.Clone(eventRules)
+	}
+	for i := range commonRules {
+		rules[i].optional = true
+	}
+	var faults schemaFaults
+	faults.checkObject("", line, rules)
+	return len(faults) == 0
+}
+
 // checkSchema returns what is wrong with a record. It quotes no value, which could be a secret.
 func checkSchema(line []byte) []*Fault {
 	var faults schemaFaults

@@ -39,10 +39,12 @@ type Seal struct {
 
 // NewSeal seals a chain of seq records whose last has the hash head.
 func NewSeal(key *Key, seq uint64, head anchor.Hash) Seal {
-	chainKey := mac(key[:], []byte("signat-chain-head-v1"))
 	message := fmt.Appendf(nil, "%d:%x", seq, head[:])
-	return Seal{Seq: seq, Head: head, mac: anchor.Hash(mac(chainKey, message))}
+	return Seal{Seq: seq, Head: head, mac: anchor.Hash(mac(chainKey(key), message))}
 }
+
+// chainKey derives the key of a home's seals.
+func chainKey(key *Key) []byte { return mac(key[:], []byte("signat-chain-head-v1")) }
 
 // mac returns the HMAC-SHA256 of a message.
 func mac(key, message []byte) []byte {

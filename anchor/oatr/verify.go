@@ -170,7 +170,7 @@ func (c *check) checkHome(home string) error {
 		_ = c.note(c.seal.Verify(key)) // its only error is a Fault
 	}
 	c.Checked.HeadHash = true
-	return c.compareWithSeal()
+	return c.compareWithSeal(home)
 }
 
 // checkHomeWithoutSeal tells apart a home that was never used, one that is being
@@ -200,7 +200,7 @@ func (c *check) startAgain(home string) error {
 }
 
 // compareWithSeal returns the Fault, if any, of a chain that does not end with the sealed record.
-func (c *check) compareWithSeal() error {
+func (c *check) compareWithSeal(home string) error {
 	switch {
 	case c.end.Records < c.seal.Seq || c.sealedHash != c.seal.Head:
 		return c.seal.Mismatch(c.end.Records)
@@ -208,6 +208,10 @@ func (c *check) compareWithSeal() error {
 		return fault("chain-head-mismatch", c.end.Records,
 			"this record is not sealed: the recorder crashed before sealing it, or somebody else added it; "+
 				`the next "anchorlog record" seals it and records that`)
+	case c.end.Records > c.seal.Seq && c.end.Records-c.seal.Seq <= readPending(home, c.seal).Records:
+		return fault("chain-head-mismatch", 0,
+			"the last %d records are not sealed: the recorder crashed before sealing them, or somebody else added them; "+
+				`the next "anchorlog record" seals what a crash explains, and records that`, c.end.Records-c.seal.Seq)
 	case c.end.Records > c.seal.Seq:
 		return c.seal.Mismatch(c.end.Records)
 	case c.end.HalfWritten > 0:

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,8 +11,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"time"
 	"unicode/utf8"
 
 	"github.com/anchorlog/anchorlog/anchor"
@@ -75,12 +72,20 @@ func (w *Writer) open() error {
 	if err := w.openChain(seal); err != nil {
 		return err
 	}
-	left, err := w.findEnd(seal)
+	pending := readPending(w.home, seal)
+	if !pending.isMadeWith(w.key) {
+		pending = pendingBatch{}
+	}
+	left, err := w.findEnd(seal, pending)
 	if err != nil || !left.needRepair() {
 		return err
 	}
 	// The seal of this record covers the unsealed ones too.
-	return w.appendOwnEvent(repairEvent, fmt.Appendf(nil, "{%s}", left.members(seal)))
+	if err := w.appendOwnEvent(repairEvent, fmt.Appendf(nil, "{%s}", left.members(seal))); err != nil {
+		return err
+	}
+	w.removePending()
+	return nil
 }
 
 // openChain creates the chain's file only if the seal counts no records.
@@ -182,7 +187,21 @@ func (w *Writer) Prepare(record []byte, marks Marks) (*Draft, error) {
 }
 
 // AppendDraft is the second half of Append, for a draft from any writer of the same home.
-func (w *Writer) AppendDraft(d *Draft) error { return w.appendRecord(d.ts, d.rest) }
+func (w *Writer) AppendDraft(d *Draft) error {
+	_, err := w.AppendDrafts([]*Draft{d})
+	return err
+}
+
+// AppendDrafts is AppendDraft for many drafts, which share their syncs and their seal. It returns how
+// many of them are in the chain, from the first on. If the error wraps [ErrUnsealed], some of those lack a seal.
+func (w *Writer) AppendDrafts(drafts []*Draft) (appended int, err error) {
+	for appended < len(drafts) && err == nil {
+		var count int
+		count, err = w.appendBatch(drafts[appended:])
+		appended += count
+	}
+	return appended, err
+}
 
 // AppendVerbatim adds an event record whose detail, one line of JSON, is written
 // byte for byte and never redacted. It is for content that is signed. The record
@@ -191,95 +210,23 @@ func (w *Writer) AppendVerbatim(event string, detail []byte) error {
 	if !json.Valid(detail) || !utf8.Valid(detail) || bytes.ContainsAny(detail, "\r\n") {
 		return errors.New("an event's detail must be UTF-8 JSON on one line")
 	}
-	return w.appendRecord(nil, fmt.Appendf(nil, `,"event":%s,"detail":%s%s`, quote(event), detail, newSaltMember()))
-}
-
-// lineStart returns the members that the writer puts first. A nil ts is the present time.
-func lineStart(prev anchor.Hash, ts []byte) []byte {
-	if ts == nil {
-		ts = quote(time.Now().UTC().Format(timeLayout))
-	}
-	return fmt.Appendf(nil, `{"v":1,"prevHash":"%x","ts":%s`, prev[:], ts)
-}
-
-// appendRecord writes a record, given its ts, if any, and its other members, each after a comma.
-func (w *Writer) appendRecord(ts, rest []byte) error {
-	if w.failed != nil {
-		return w.failed
-	}
-	data := slices.Concat([]byte("\n"), lineStart(w.end.Head, ts), rest, []byte("}\n"))
-	line := data[1 : len(data)-1]
-	if len(line) > MaxRecordSize {
-		return errTooLarge
-	}
-	// The newline in front is only for a last record that lacks its own.
-	lacksNewline := w.size > 0 && w.size <= w.end.Offset
-	if !lacksNewline {
-		data = data[1:]
-	}
-	next := Position{
-		Records: w.end.Records + 1,
-		Head:    sha256.Sum256(line),
-		Offset:  w.size + int64(len(data)) - 1,
-	}
-	// The new seal is written before the line and takes its place after it, so a full
-	// disk or a read-only folder shows while the chain is still untouched. A crash
-	// leaves half a line, or a whole one that is not sealed, and findEnd repairs both.
-	inChain := false
-	err := durable.Write(w.path(SealFile), w.perm, func(seal io.Writer) error {
-		err := w.fillSeal(seal, NewSeal(w.key, next.Records, next.Head))
-		if err != nil {
-			return err
-		}
-		inChain, err = w.writeLine(data)
-		return err
-	})
-	if !inChain {
-		return err
-	}
-	w.end = next
-	w.size = next.Offset + 1
-	if err != nil {
-		// A second unsealed record would be more than a crash can explain.
-		w.failed = err
-		return fmt.Errorf("%w: %w", ErrUnsealed, err)
-	}
-	return nil
-}
-
-// writeLine appends a line with its newline, or takes back what it wrote of it.
-// If that fails too, the record may be in the chain in spite of the error.
-func (w *Writer) writeLine(data []byte) (inChain bool, err error) {
-	written, err := w.chain.Write(data)
-	if err == nil {
-		err = w.chain.Sync()
-	}
-	if err == nil {
-		return true, nil
-	}
-	if written == 0 {
-		return false, err
-	}
-	if os.Truncate(w.path(ChainFile), w.size) == nil {
-		// Without this sync, a power cut could bring back a record that was reported as not written.
-		_ = w.chain.Sync()
-		return false, err
-	}
-	w.failed = err
-	// A line that lacks only its newline is a record.
-	return written >= len(data)-1, err
+	return w.AppendDraft(&Draft{rest: fmt.Appendf(nil, `,"event":%s,"detail":%s%s`, quote(event), detail, newSaltMember())})
 }
 
 func (w *Writer) writeSeal(seal Seal) error {
-	return durable.Write(w.path(SealFile), w.perm, func(file io.Writer) error { return w.fillSeal(file, seal) })
+	return w.replaceFile(SealFile, seal.Bytes())
 }
 
-// fillSeal writes the new file of a seal. One that root kept for itself would lock the home's recorder out.
-func (w *Writer) fillSeal(file io.Writer, seal Seal) error {
+func (w *Writer) replaceFile(name string, content []byte) error {
+	return durable.Write(w.path(name), w.perm, func(file io.Writer) error { return w.fill(file, content) })
+}
+
+// fill writes a new file of the home. One that root kept for itself would lock the home's recorder out.
+func (w *Writer) fill(file io.Writer, content []byte) error {
 	if w.chainInfo != nil && os.Geteuid() == 0 {
 		_ = owner.Give(file, w.chainInfo) // where root may not, the record matters more
 	}
-	_, err := file.Write(seal.Bytes())
+	_, err := file.Write(content)
 	return err
 }
 

@@ -1,0 +1,78 @@
+package oatr
+
+import (
+	"crypto/hmac"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/anchorlog/anchorlog/anchor"
+)
+
+const (
+	// pendingFile is in a home only while a batch is being written, or after a crash at such a time.
+	pendingFile    = "chain-batch.pending"
+	pendingFormat  = "anchorlog/pending-batch/v1"
+	maxPendingSize = 1024
+)
+
+// A pendingBatch is a writer's word that it is about to append several records. It lets the next writer tell
+// what a crash left of them from records that somebody without the key has added. The zero value announces nothing.
+type pendingBatch struct {
+	Format string `json:"format"`
+	// After is the hash of the sealed record, in hex. So the word lapses with the next seal.
+	After   string `json:"after"`
+	Records uint64 `json:"records"`
+	// Offset and Size are the batch's place in the chain's file.
+	Offset int64  `json:"offset"`
+	Size   int64  `json:"size"`
+	HMAC   string `json:"hmac"`
+}
+
+func hexOf(hash anchor.Hash) string { return hex.EncodeToString(hash[:]) }
+
+// macWith starts its message with the format's name, so that it never gives the HMAC of a seal.
+func (p pendingBatch) macWith(key *Key) string {
+	message := fmt.Appendf(nil, "%s:%s:%d:%d:%d", pendingFormat, p.After, p.Records, p.Offset, p.Size)
+	return hex.EncodeToString(mac(chainKey(key), message))
+}
+
+func (p pendingBatch) isMadeWith(key *Key) bool {
+	return p.Records > 0 && hmac.Equal([]byte(p.HMAC), []byte(p.macWith(key)))
+}
+
+// readPending returns the batch that was announced to follow a seal, without checking its HMAC.
+// A file that cannot be used counts as none, which only makes a repair stricter.
+func readPending(home string, seal Seal) pendingBatch {
+	var p pendingBatch
+	file, err := readStart(filepath.Join(home, pendingFile), maxPendingSize)
+	if err != nil || json.Unmarshal(file, &p) != nil {
+		return pendingBatch{}
+	}
+	if p.Format != pendingFormat || p.After != hexOf(seal.Head) || p.Offset < 0 || p.Size > maxBatchSize {
+		return pendingBatch{}
+	}
+	return p
+}
+
+func (w *Writer) writePending(b batch) error {
+	p := pendingBatch{
+		Format:  pendingFormat,
+		After:   hexOf(w.end.Head),
+		Records: uint64(len(b.ends)),
+		Offset:  w.size,
+		Size:    int64(len(b.data)),
+	}
+	p.HMAC = p.macWith(w.key)
+	file, _ := json.Marshal(p) // strings and numbers always encode
+	return w.replaceFile(pendingFile, append(file, '\n'))
+}
+
+// removePending leaves the file after a failure, since the next writer needs it then.
+func (w *Writer) removePending() {
+	if w.failed == nil {
+		_ = os.Remove(w.path(pendingFile)) // one that stays has lapsed, or will with the next record
+	}
+}
