@@ -220,7 +220,7 @@ func (c *auditCall) auditPath(cmd *cobra.Command, path string, ids []anchor.ID) 
 	showProgress, clearProgress := cli.NewProgress("auditing")
 	if path == "-" {
 		// There is no progress to show, since the size is unknown.
-		c.options.Stdin = interruptible(cmd, cmd.InOrStdin())
+		c.options.Stdin = interruptible(cmd.Context(), cmd.InOrStdin())
 	} else {
 		c.options.Progress = showProgress
 	}

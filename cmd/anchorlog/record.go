@@ -21,6 +21,7 @@ type recordFlags struct {
 	printSettings bool
 	redact        []string
 	salt          bool
+	tee           bool
 	newSealKey    bool
 	state         string
 }
@@ -35,16 +36,20 @@ func newRecordCommand() *cobra.Command {
 It adds v and prevHash, and ts if that is missing, and redacts the secrets that it
 recognises. It makes the home if need be. Many may record in one home at once.
 
+With --from text it takes any lines, JSON or not, and no line stops it.
+
 If the home's redaction.key is lost or was replaced, run it once with
 --new-seal-key. That reads no input. It checks the chain against its seal and its
 saved anchor, appends an event that says what happened, and seals with a new key.`,
 		Example: `  echo '{"event":"deploy","detail":{"version":"1.4"}}' | anchorlog record ~/agent
+  ./app 2>&1 | anchorlog record ~/agent --from text --tee
   anchorlog record ~/agent --from claude-code --print-settings`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			return neverBlockAgent(cli.Positional(cobra.ExactArgs(1))(cmd, args))
 		},
 	}
-	cmd.Flags().StringVar(&flags.from, "from", "", "read the hook input of this `AGENT`, which is "+agentNames())
+	cmd.Flags().StringVar(&flags.from, "from", "", "read this `SOURCE`: text, or the hook input of "+agentNames())
+	cmd.Flags().BoolVar(&flags.tee, "tee", false, "with --from text, also pass the input on to stdout, unchanged")
 	cmd.Flags().BoolVar(&flags.printSettings, "print-settings", false,
 		"print the settings that make that agent record here, and record nothing")
 	cmd.Flags().StringArrayVar(&flags.redact, "redact", nil,
@@ -68,14 +73,16 @@ func runRecord(cmd *cobra.Command, home string, flags recordFlags) error {
 	isNoPointer := func(pointer string) bool { return pointer != "" && pointer[0] != '/' }
 	switch {
 	// In a hook's settings, it would seal over every later change without anybody deciding to.
-	case flags.newSealKey && (flags.from != "" || flags.printSettings || flags.salt || len(flags.redact) > 0):
+	case flags.newSealKey && (flags.from != "" || flags.printSettings || flags.salt || flags.tee || len(flags.redact) > 0):
 		return neverBlockAgent(cli.Usagef(cmd, "--new-seal-key is run once, by hand, and goes with no other flag but --state"))
 	case flags.newSealKey:
 		return newSealKey(cmd, home, flags.state)
 	case flags.state != "":
 		return neverBlockAgent(cli.Usagef(cmd, "--state goes with --new-seal-key; recording does not need the install's state"))
-	case flags.from != "" && agent == nil:
-		return neverBlockAgent(cli.Usagef(cmd, "--from knows only %s", agentNames()))
+	case flags.from != "" && flags.from != textSource && agent == nil:
+		return neverBlockAgent(cli.Usagef(cmd, "--from knows only %s, %s", textSource, agentNames()))
+	case flags.tee && flags.from != textSource:
+		return neverBlockAgent(cli.Usagef(cmd, "--tee goes with --from %s, which takes JSON lines too", textSource))
 	case flags.printSettings && agent == nil:
 		return cli.Usagef(cmd, "--print-settings needs --from %s", agentNames())
 	case slices.ContainsFunc(flags.redact, isNoPointer):
@@ -91,9 +98,12 @@ func runRecord(cmd *cobra.Command, home string, flags recordFlags) error {
 	r := &recording{cmd: cmd, home: home, pointers: flags.redact, salt: flags.salt, recorder: recorder.New(home)}
 	defer r.recorder.Release()
 	var err error
-	if agent != nil {
+	switch {
+	case agent != nil:
 		err = r.fromHook(agent, stdinText(cmd))
-	} else {
+	case flags.from == textSource:
+		err = r.fromText(flags.tee)
+	default:
 		err = r.fromLines(stdinText(cmd))
 	}
 	return neverBlockAgent(cli.FaultError(err))
@@ -135,6 +145,12 @@ func (r *recording) append(source string, record []byte, marks oatr.Marks) (unma
 	if err != nil {
 		return nil, err
 	}
+	r.warnOf(source, result)
+	return result.Unmatched, nil
+}
+
+// warnOf says where a record that is in the chain is not as its sender may expect.
+func (r *recording) warnOf(source string, result recorder.Result) {
 	if result.Unsealed != nil {
 		warnUnsealed(r.cmd, source, r.home, result.Unsealed)
 	}
@@ -142,7 +158,6 @@ func (r *recording) append(source string, record []byte, marks oatr.Marks) (unma
 		cli.Warnf(r.cmd, "%s: recorded, with its longest values cut to keep the record within %d MiB",
 			source, oatr.MaxRecordSize>>20)
 	}
-	return result.Unmatched, nil
 }
 
 func (r *recording) warnUnmatched(source, pointer, hint string) {

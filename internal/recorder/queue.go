@@ -3,16 +3,7 @@ package recorder
 import (
 	"context"
 	"sync"
-
-	"github.com/anchorlog/anchorlog/anchor/oatr"
 )
-
-// An Entry is a record that is still to be redacted and written.
-type Entry struct {
-	// Record is one JSON object.
-	Record []byte
-	Marks  oatr.Marks
-}
 
 // A Queue is a recorder for many goroutines. Entries reach the chain in the order in which they
 // were added, and those that wait together share their syncs. It holds the home's lock only while

@@ -2,7 +2,6 @@ package recorder
 
 import (
 	"context"
-	"io"
 	"strings"
 	"testing"
 	"time"
@@ -10,7 +9,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 )
 
-func TestTheLockIsFreeWhileInputIsAwaited(t *testing.T) {
+func TestTheLockIsKeptUntilRelease(t *testing.T) {
 	home := t.TempDir()
 	isFree := func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
@@ -27,11 +26,9 @@ func TestTheLockIsFreeWhileInputIsAwaited(t *testing.T) {
 	if isFree() {
 		t.Error("the lock was not kept for the next record")
 	}
-	if _, err := io.ReadAll(r.ReleaseOnRead(strings.NewReader("more"))); err != nil {
-		t.Fatal(err)
-	}
+	r.Release()
 	if !isFree() {
-		t.Error("the lock was kept during a read")
+		t.Error("the lock was kept after Release")
 	}
 }
 
