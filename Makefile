@@ -67,7 +67,7 @@ test-cluster:
 	ANCHORLOG_CLUSTER=1 go test ./log/... ./cmd/anchorlog -run Cluster -count 1 -timeout 30m
 
 # BENCH passes flags, as in: make bench BENCH='-only load,chain'
-bench: build $(TOOLS)/rekor-server
+bench: build $(TOOLS)/rekor-server $(TOOLS)/anchorlog-released
 	CGO_ENABLED=0 go build -o bin/ ./cmd/anchorlog-bench
 	bin/anchorlog-bench -anchorlog bin/anchorlog $(BENCH)
 
@@ -97,6 +97,12 @@ $(TOOLS)/omniwitness:
 
 $(TOOLS)/fsck:
 	GOBIN=$(TOOLS) go install github.com/transparency-dev/tessera/cmd/examples/posix-oneshot@v1.0.4 github.com/transparency-dev/tessera/cmd/fsck@v1.0.4
+
+$(TOOLS)/anchorlog-released: .ci/releases
+	mkdir -p $@.src
+	git archive $$(tail -n 1 .ci/releases) | tar -x -C $@.src
+	cd $@.src && CGO_ENABLED=0 go build -buildvcs=false -o $@ ./cmd/anchorlog
+	rm -r $@.src
 
 $(TOOLS)/rekor-server:
 	GOBIN=$(TOOLS) go install github.com/sigstore/rekor-tiles/v2/cmd/rekor-server/posix@v2.3.0

@@ -3,7 +3,7 @@
 // It reads memory and CPU time from /proc, so it needs Linux.
 //
 // A run is a list of sections, and each has its file: load.go, latency.go, keep.go,
-// chain.go, period.go, receipts.go, installs.go, idle.go, fleet.go, a2a.go, proxy.go and cluster.go. To add one,
+// chain.go, record.go, period.go, receipts.go, installs.go, idle.go, fleet.go, a2a.go, proxy.go and cluster.go. To add one,
 // write its function and list it in [sections]. The sections share process.go, which starts
 // and watches programs, devlog.go and rekor.go, which start the log and its peer,
 // generator.go, which makes and sends load, and report.go, which gathers and
@@ -34,6 +34,7 @@ var sections = []section{
 	{"latency", benchLatency},
 	{"keep", benchKeep},
 	{"chain", benchChain},
+	{"record", benchRecord},
 	{"period", benchPeriod},
 	{"receipts", benchReceipts},
 	{"installs", benchInstalls},
@@ -50,6 +51,7 @@ type bench struct {
 
 	// These come from flags.
 	anchorlog  string // the binary
+	released   string // the binary of the latest release
 	rekor      string // the binary of Rekor's server
 	scale      float64
 	profileDir string
@@ -69,6 +71,7 @@ func main() {
 		names = append(names, s.name)
 	}
 	flag.StringVar(&b.anchorlog, "anchorlog", "bin/anchorlog", "the `binary` to measure")
+	flag.StringVar(&b.released, "released", "anchorlog-released", "the `binary` of the latest release, whose start is compared")
 	flag.StringVar(&b.rekor, "rekor", "rekor-server", "Rekor's POSIX server `binary`")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply every size by this `factor`; the targets are meant for 1")
 	flag.StringVar(&b.profileDir, "profile", "", "save a CPU profile of the log under load in this `folder`")
