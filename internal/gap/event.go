@@ -92,7 +92,7 @@ func (s *Search) Add(number uint64, line []byte) {
 			s.Found = number
 		}
 	case "anchorlog.repair", "anchorlog.new-seal-key":
-		// A recorder seals one record that it finds unsealed, as a crash leaves it. Anybody could have put that there.
+		// A recorder seals what it finds unsealed, as a crash leaves it. Anybody could have put that there.
 		sealed, err := strconv.ParseUint(string(jsonskim.Field(detail, "sealedRecords")), 10, 64)
 		if err == nil && sealed < s.Found {
 			s.Found = 0
