@@ -69,7 +69,7 @@ func TestEntry(t *testing.T) {
 		`{"event":"e","detail":1}`:        `{"event":"e","detail":1}`,
 		`{"event":"e","detail":1,"ts":5}`: `{"event":"text.json","detail":{"event":"e","detail":1,"ts":5}}`,
 		`{"event":"anchorlog\u002eprune","detail":1}`: `{"event":"text.json","detail":{"event":"anchorlog\u002eprune","detail":1}}`,
-		`{"event":"a2a.call","detail":1}`:             `{"event":"text.json","detail":{"event":"a2a.call","detail":1}}`,
+		`{"event":"a2a.open","detail":1}`:             `{"event":"text.json","detail":{"event":"a2a.open","detail":1}}`,
 	} {
 		entry := new(Translator).Entry(Line{Text: []byte(line)})
 		if got := strings.TrimSpace(string(entry.Record)); got != want || !entry.Marks.Salt {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/internal/compose"
 	"github.com/anchorlog/anchorlog/internal/jsonskim"
@@ -58,7 +57,7 @@ func (t *Translator) Entry(line Line) recorder.Entry {
 func recordOfObject(object []byte) []byte {
 	event := string(jsonskim.Text(jsonskim.Field(object, "event")))
 	// A program's output often holds other people's text, which must not pass for our own events.
-	isOurs := strings.HasPrefix(event, "anchorlog.") || event == lossEvent || event == a2a.Event
+	isOurs := strings.HasPrefix(event, "anchorlog.") || event == lossEvent || strings.HasPrefix(event, "a2a.")
 	if !isOurs && oatr.FitsSchema(object) {
 		return object
 	}
