@@ -119,6 +119,7 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 		),
 	)
 	root.SetFlagErrorFunc(cli.UsageError)
+	catchBareHook(root)
 	cli.WarnOfDroppedValues(root)
 	return root
 }

@@ -44,9 +44,7 @@ saved anchor, appends an event that says what happened, and seals with a new key
 		Example: `  echo '{"event":"deploy","detail":{"version":"1.4"}}' | anchorlog record ~/agent
   ./app 2>&1 | anchorlog record ~/agent --from text --tee
   anchorlog record ~/agent --from claude-code --print-settings`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			return neverBlockAgent(cli.Positional(cobra.ExactArgs(1))(cmd, args))
-		},
+		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	cmd.Flags().StringVar(&flags.from, "from", "", "read this `SOURCE`: text, or the hook input of "+agentNames())
 	cmd.Flags().BoolVar(&flags.tee, "tee", false, "with --from text, also pass the input on to stdout, unchanged")
@@ -59,14 +57,16 @@ saved anchor, appends an event that says what happened, and seals with a new key
 	cmd.Flags().BoolVar(&flags.newSealKey, "new-seal-key", false,
 		"go on with a new redaction.key after the old one was lost or replaced, and say so in the chain")
 	cmd.Flags().StringVar(&flags.state, "state", "", "with --new-seal-key, the `DIR` that init was given as --state")
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return neverBlockAgent(cli.UsageError(cmd, err))
-	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return runRecord(cmd, args[0], flags) }
+	neverBlockAgent(cmd)
 	return cmd
 }
 
-func agentNames() string { return strings.Join(hook.Names(), " or ") }
+func agentNames() string {
+	names := hook.Names()
+	last := len(names) - 1
+	return strings.Join(names[:last], ", ") + " or " + names[last]
+}
 
 func runRecord(cmd *cobra.Command, home string, flags recordFlags) error {
 	agent := hook.Find(flags.from)
@@ -74,24 +74,24 @@ func runRecord(cmd *cobra.Command, home string, flags recordFlags) error {
 	switch {
 	// In a hook's settings, it would seal over every later change without anybody deciding to.
 	case flags.newSealKey && (flags.from != "" || flags.printSettings || flags.salt || flags.tee || len(flags.redact) > 0):
-		return neverBlockAgent(cli.Usagef(cmd, "--new-seal-key is run once, by hand, and goes with no other flag but --state"))
+		return cli.Usagef(cmd, "--new-seal-key is run once, by hand, and goes with no other flag but --state")
 	case flags.newSealKey:
 		return newSealKey(cmd, home, flags.state)
 	case flags.state != "":
-		return neverBlockAgent(cli.Usagef(cmd, "--state goes with --new-seal-key; recording does not need the install's state"))
+		return cli.Usagef(cmd, "--state goes with --new-seal-key; recording does not need the install's state")
 	case flags.from != "" && flags.from != textSource && agent == nil:
-		return neverBlockAgent(cli.Usagef(cmd, "--from knows only %s, %s", textSource, agentNames()))
+		return cli.Usagef(cmd, "--from knows only %s, %s", textSource, agentNames())
 	case flags.tee && flags.from != textSource:
-		return neverBlockAgent(cli.Usagef(cmd, "--tee goes with --from %s, which takes JSON lines too", textSource))
+		return cli.Usagef(cmd, "--tee goes with --from %s, which takes JSON lines too", textSource)
 	case flags.printSettings && agent == nil:
 		return cli.Usagef(cmd, "--print-settings needs --from %s", agentNames())
 	case slices.ContainsFunc(flags.redact, isNoPointer):
-		return neverBlockAgent(cli.Usagef(cmd, "--redact takes an RFC 6901 pointer into the payload, such as /env/PIN"))
+		return cli.Usagef(cmd, "--redact takes an RFC 6901 pointer into the payload, such as /env/PIN")
 	case flags.printSettings:
 		return printHookSettings(cmd, agent, home, flags.redact)
 	}
 	if err := recorder.CheckHome(home); err != nil {
-		return neverBlockAgent(err)
+		return err
 	}
 
 	cli.SurviveClosedPipes()
@@ -106,7 +106,7 @@ func runRecord(cmd *cobra.Command, home string, flags recordFlags) error {
 	default:
 		err = r.fromLines(stdinText(cmd))
 	}
-	return neverBlockAgent(cli.FaultError(err))
+	return cli.FaultError(err)
 }
 
 // newSealKey seals a home with a new key, and says what was checked first.

@@ -8,6 +8,9 @@ import (
 	"github.com/anchorlog/anchorlog/internal/compose"
 )
 
+// Unknown stands in where a wrong call hides whose hook has run. Its [Agent.Sender] goes by the input.
+func Unknown() *Agent { return claudeCode }
+
 // Sender returns the agent that wrote the input of a's hook, and so waits for its answer.
 // It also serves for input that is broken or cut off, by the members that come before the fault.
 func (a *Agent) Sender(text []byte) *Agent {

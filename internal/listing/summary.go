@@ -30,7 +30,7 @@ func Summarise(line []byte) Summary {
 	if event != "" && action == nil {
 		detail := parseObject(record["detail"])
 		// An agent's hook hands its events over with its own spelling.
-		session := cmp.Or(detail.text("sessionId"), detail.text("session_id"))
+		session := cmp.Or(detail.text("sessionId"), detail.text("session_id"), detail.text("conversation_id"))
 		return Summary{Type: eventType, Event: event, Session: session, What: joinWords(event, string(record["detail"]))}
 	}
 	payload := parseObject(action["payload"])
