@@ -30,7 +30,7 @@ var layers = []struct{ name, packages string }{
 	{"servers", "internal/keeping log/... witness/..."},
 	{"what commands do", "internal/policyfile internal/callbundle " +
 		"internal/calldraft internal/callhome internal/callimport internal/callproxy internal/callserver internal/fleet/... internal/hook " +
-		"internal/lines internal/listing internal/drop internal/receiptcheck internal/recorder internal/watchboard"},
+		"internal/lines internal/mcpproxy internal/listing internal/drop internal/receiptcheck internal/recorder internal/watchboard"},
 	{"commands", "cmd/..."},
 }
 

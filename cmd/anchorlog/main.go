@@ -50,6 +50,7 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 	addGroup(root, "On the machine that records:",
 		newInitCommand(),
 		newRecordCommand(),
+		newMCPCommand(),
 		newSubmitCommand(),
 		newWatchCommand(),
 		newStatusCommand(),
