@@ -64,6 +64,7 @@ const (
 	adviceDeclared          = "The organisation may have said this with a motive. Ask for other evidence of what happened."
 	adviceDeclaredBefore    = "Add --declared-before with the time at which the audit or the dispute was announced."
 	adviceGapUndated        = `If witnesses have been replaced, bring a history of the policy ("anchorlog policy succeed"), and audit online.`
+	adviceGapThinned        = "Ask for those records, or for a finer pack, with every receipt: one that is made without --resolution."
 	adviceExceptionUnproved = "Audit online, and with a pack that reaches up to today."
 )
 
@@ -103,6 +104,8 @@ const (
 	advicePostdated = "The recorder's clock is wrong, or the time was made up. Ask its owner which."
 	adviceSilent    = "Whatever was recorded in that time could be changed or deleted unseen. " +
 		"Ask why the install made no statement then: it may have been switched off, or the log out of reach."
+	adviceFinerPack        = "Audit online, or ask for a finer pack: one that is made with a shorter --resolution, or with none."
+	adviceEveryReceipt     = "Audit online, or ask for a finer pack, with every receipt: one that is made without --resolution."
 	adviceEarliestReceipts = "Audit online, where the log gives each statement's earliest receipt. " +
 		`If witnesses have been replaced, bring a history of the policy ("anchorlog policy succeed").`
 )

@@ -221,6 +221,8 @@ func (l *lookupResult) failure(err error) Finding {
 		f.Advice = adviceNewFleetPack
 	case errors.Is(err, errPackTooOld):
 		f.Advice = adviceNewPack
+	case errors.Is(err, errIncompleteReceipts) && l.fromEvidence():
+		f.Advice = adviceEveryReceipt
 	case errors.Is(err, errOtherLog):
 		f.Advice = adviceOtherLog
 	case l.fromEvidence() && errors.Is(err, policy.ErrUntrusted):
@@ -259,7 +261,8 @@ func (a *audit) takeLookups(results []*lookupResult) {
 		a.reportStale(oldest)
 		return
 	}
-	a.lookupsFresh = allAnswered
+	// A series that could not be shortened has a finding too, and says too little of what was anchored.
+	a.lookupsFresh = allAnswered && len(a.report.Findings) == 0
 	if a.lookupsFresh {
 		a.judgeUnknownInstalls()
 	}

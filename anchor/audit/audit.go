@@ -39,6 +39,9 @@ type Options struct {
 	Since time.Time
 	// Until, unless zero, makes [Pack] end at the first lookups that the install kept from that time on.
 	Until time.Time
+	// Resolution, unless zero, lets [Pack] leave out receipts, as long as no record's time gets later by more than this.
+	// A chain of a fleet's own entries needs them all.
+	Resolution time.Duration
 	// State, unless empty, is the state folder of the install whose home is the path. Its settings then name the chain.
 	State string
 	// Stdin, unless nil, is what [Audit] reads for the path "-": a chain, perhaps compressed with gzip, a pack or a disclosure.

@@ -130,11 +130,28 @@ func (j *gapJudge) rule(g *takenGap) {
 			take(erasure.Records, ruling{reason: Untrusted, doubt: doubt, advice: adviceExceptionUnproved})
 		}
 	}
+	if j.isThinned() {
+		j.doubtThinned(g, take)
+	}
 	take(whole, ruling{reason: Withheld})
 
 	slices.SortFunc(runs, func(a, b gapRun) int { return cmp.Compare(a.First, b.First) })
 	for _, run := range runs {
 		j.addRun(run)
+	}
+}
+
+// doubtThinned rules on those of a gap's records that a receipt which was left out could have excused.
+func (j *gapJudge) doubtThinned(g *takenGap, take func(recordset.Set, ruling)) {
+	const doubt = "an excuse, which one of the receipts that it leaves out could hold"
+	inDoubt := ruling{reason: Untrusted, doubt: doubt, advice: adviceGapThinned}
+	if j.ageMatters(g) {
+		take(recordset.Set{g.Span}, inDoubt)
+	}
+	for _, erasure := range j.terms.Erasures {
+		if j.gaps.namedRoots[erasure.Statement.Records] == nil {
+			take(erasure.Records, inDoubt)
+		}
 	}
 }
 
@@ -161,8 +178,11 @@ func (j *gapJudge) cannotTell(g *takenGap, erasure *roster.Erasure) bool {
 
 // mayBeOlder reports whether a gap's age could excuse it, and a receipt that cannot be used could show that age.
 func (j *gapJudge) mayBeOlder(g *takenGap) bool {
-	ageMatters := !j.Since.IsZero() || !j.packStart.IsZero() || len(j.terms.Retentions) > 0
-	return g.Last <= j.gaps.prefix && ageMatters && (g.undated || j.unreadHistory() != nil)
+	return j.ageMatters(g) && (g.undated || j.unreadHistory() != nil)
+}
+
+func (j *gapJudge) ageMatters(g *takenGap) bool {
+	return g.Last <= j.gaps.prefix && (!j.Since.IsZero() || !j.packStart.IsZero() || len(j.terms.Retentions) > 0)
 }
 
 // unreadHistory returns a series whose statements the log did not give, or nil.

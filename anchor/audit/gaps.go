@@ -91,6 +91,7 @@ func (c *chainScan) takeGap(ctx context.Context, g gap.Gap) error {
 			statement := s.queue[0]
 			s.latestInGap = statement.fromLookup
 			c.timeline.passOver()
+			c.noteHole(s, statement, false)
 			c.noteSignOfLife(s, statement)
 			s.advance(ctx)
 		}

@@ -47,6 +47,10 @@ func (c *chainScan) judgeTimes(ctx context.Context) {
 	complete := !c.anySeries(func(s *series) bool { return !s.complete() })
 	// A log that did not answer may hold an earlier anchor.
 	r.WholeHistory = complete && !r.AsOf.IsZero()
+	r.Resolution = c.resolution
+	if r.Resolution != nil {
+		r.notef("%v", r.Resolution)
+	}
 	longest := &c.timeline.longest
 	if longest.isDated() {
 		r.LongestLag = &Lag{Record: longest.oldest.number, Seconds: longest.lag().Seconds(), Exact: complete && !longest.maybeEarlier}
@@ -67,6 +71,8 @@ func (c *chainScan) judgeLag(ctx context.Context) {
 	}
 	if t.postdated.isDated() {
 		c.reportPostdated(t.postdated.newest, t.postdated.statement.time)
+	} else {
+		c.judgeHiddenPostdating()
 	}
 	if !t.longest.isDated() || t.longest.lag() <= c.MaxLag {
 		return
@@ -114,6 +120,9 @@ func (c *chainScan) reportUnprovedLag(doubt error) {
 	f.First, f.Last = record, record
 	if f.Reason == Untrusted {
 		f.Advice = adviceEarliestReceipts
+	}
+	if f.Reason == Untrusted && c.isThinned() {
+		f.Advice = adviceFinerPack
 	}
 	c.report.add(f)
 }

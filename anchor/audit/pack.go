@@ -44,6 +44,7 @@ func PackInstalls(path string) (ids []anchor.ID, isPack bool, err error) {
 // too. If a log gives no usable answer, nothing is written and the report says why.
 //
 // With Options.Since or Options.Until, the pack has only the records of that period, and so has the report.
+// With Options.Resolution it has fewer receipts, and the report has a Resolution if that makes any record's time later.
 func Pack(ctx context.Context, out, path string, ids []anchor.ID, opts Options) (r *Report, written bool, err error) {
 	attempt := packAttempt{method: zip.Deflate, mayTakeShortcut: true}
 	for {
@@ -249,7 +250,13 @@ func (a *audit) writeReceipts(ctx context.Context, w *pack.Writer, s *series, ga
 		a.report.Findings = []Finding{s.failure(err)}
 		return errNotWritten
 	}
-	for logged, err := range s.statementsFrom(ctx, start) {
+	statements := s.statementsFrom(ctx, start)
+	// Only all of a failing series' receipts show where the change lies, or what survives a loss.
+	if a.Resolution > 0 && s.holds() && a.Fleet == nil {
+		statements = (&thinner{series: s, resolution: a.Resolution, gaps: gaps, prefix: gaps.Prefix()}).statementsFrom(ctx, start)
+	}
+	var previous *client.Logged
+	for logged, err := range statements {
 		if err != nil {
 			a.report.Findings = []Finding{s.failure(err)}
 			return errNotWritten
@@ -257,6 +264,13 @@ func (a *audit) writeReceipts(ctx context.Context, w *pack.Writer, s *series, ga
 		if err := receipts.Add(logged.Receipt); err != nil {
 			return err
 		}
+		if previous != nil && logged.Statement.Prev != anchor.LeafHash(previous.Receipt.Leaf) {
+			w.MarkThinned()
+			if logged.Statement.Seq > max(previous.Statement.Seq, gaps.Prefix()) {
+				a.report.Resolution = a.report.Resolution.widened(statementOf(previous).time, statementOf(logged).time)
+			}
+		}
+		previous = logged
 		if a.Progress != nil {
 			a.Progress(int64(logged.Receipt.Index), int64(s.latest.index)+1)
 		}

@@ -126,7 +126,7 @@ func TestHostileZips(t *testing.T) {
 		{"no manifest.json", files{"audit.jsonl": o.chain()}.zip(t)},
 		{"cut short", saveAs(t, "pack.zip", whole[:len(whole)/2])},
 		{"cut short", saveAs(t, "pack.zip", "")},
-		{"upgrade", pack.with(manifestName, func(s string) string { return strings.Replace(s, "pack/v1", "pack/v3", 1) }).zip(t)},
+		{"upgrade", pack.with(manifestName, func(s string) string { return strings.Replace(s, "pack/v1", "pack/v9", 1) }).zip(t)},
 		{"larger than", pack.with(lookupSuffix, func(s string) string { return strings.Repeat(s, 1000) }).zip(t)},
 		{"inflates", pack.with(oatr.ChainFile, func(string) string { return strings.Repeat("\n", 24<<20) }).zip(t)},
 		{"inflates", lying(oatr.ChainFile, func(h *zip.FileHeader) { h.UncompressedSize64 = 1 << 63 })},

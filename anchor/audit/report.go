@@ -96,6 +96,8 @@ type Report struct {
 	Notary *Notary `json:"notary,omitempty"`
 	// WholeHistory says that every accepted statement was seen, apart from those about a gap at the chain's start.
 	WholeHistory bool `json:"wholeHistory"`
+	// Resolution is nil unless the times are coarser because a pack lacks receipts. It is worked out from those that are there.
+	Resolution *Resolution `json:"resolution,omitempty"`
 	// Disclosed is the record of a disclosure whose proofs hold.
 	Disclosed *Disclosed `json:"disclosed,omitempty"`
 	// Selection takes its place for a disclosure of several records. Nothing proves that a selection is complete.

@@ -48,6 +48,8 @@ type chainScan struct {
 	// timeline has the times of the claimed records, and lastRecordTime the last one's ts, or zero.
 	timeline       timeline
 	lastRecordTime time.Time
+	// resolution is nil until a hole in a pack's receipts has made some record's time later.
+	resolution *Resolution
 
 	// unanchored has the times of the records after the claimed ones, if there is a MaxLag.
 	unanchored recordRun
@@ -331,6 +333,7 @@ func (c *chainScan) compareStatements(ctx context.Context) error {
 			if err := c.timeline.addStatement(s, statement, matches); err != nil {
 				return err
 			}
+			c.noteHole(s, statement, matches)
 			c.noteSignOfLife(s, statement)
 			s.advance(ctx)
 		}

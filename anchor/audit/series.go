@@ -29,6 +29,8 @@ type loggedStatement struct {
 	// fromLookup says that this is the lookup's statement. Its time is then the
 	// epoch's, which may be long after the statement was made.
 	fromLookup bool
+	// afterHole says that the walk did not get the statement before it.
+	afterHole bool
 }
 
 func newLoggedStatement(s *anchor.Statement, index uint64, checkpoint *policy.Checkpoint) *loggedStatement {
@@ -95,6 +97,7 @@ type series struct {
 	lastMatch, firstMismatch *loggedStatement
 	// latestInGap says that the latest statement ends inside a gap, where its root cannot be worked out.
 	latestInGap bool
+	holes       holeCheck
 	// signsOfLife has the statements that were walked, if silence is to be judged offline.
 	signsOfLife []signOfLife
 }
@@ -182,6 +185,7 @@ func (s *series) advance(ctx context.Context) {
 		}
 	}
 	if !s.fetch(ctx) {
+		s.latest.afterHole = !s.fetchedLatest()
 		s.queue = append(s.queue, s.latest)
 	}
 }
@@ -199,7 +203,8 @@ func (s *series) fetch(ctx context.Context) bool {
 		if !s.comesNext(statement) {
 			return false
 		}
-		if statement.Prev != s.lastLeaf {
+		statement.afterHole = statement.Prev != s.lastLeaf
+		if statement.afterHole {
 			startsInPrefix := s.lastFetched == nil && s.prefix > 0 && statement.Seq <= s.prefix
 			s.startsLate = s.startsLate || startsInPrefix
 			s.unlinked = s.unlinked || !startsInPrefix

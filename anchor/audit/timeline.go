@@ -65,6 +65,9 @@ type anchoredRun struct {
 // lag returns how long the run's oldest record waited for its anchor.
 func (r *anchoredRun) lag() time.Duration { return max(0, r.statement.time.Sub(r.oldest.ts)) }
 
+// lead returns how long after its anchor the run's newest ts lies. As a rule that is negative.
+func (r *anchoredRun) lead() time.Duration { return r.newest.ts.Sub(r.statement.time) }
+
 // A timeline gives each record the earliest time that a matching statement proves, in constant memory.
 // It is given records and statements in the order of the chain.
 type timeline struct {
@@ -88,6 +91,8 @@ type timeline struct {
 	// certain when they ended. postdated is the first with a ts too long after its anchor.
 	// Each is the zero run, which is not dated, until there is one.
 	longest, longestCertain, postdated anchoredRun
+	// furthestAhead is the first run whose newest ts lies furthest ahead of its time, or least behind it.
+	furthestAhead anchoredRun
 }
 
 func newTimeline(a *audit) timeline {
@@ -186,7 +191,10 @@ func (t *timeline) noteLag(run anchoredRun) {
 	if !run.maybeEarlier && (!t.longestCertain.isDated() || run.lag() > t.longestCertain.lag()) {
 		t.longestCertain = run
 	}
-	if !t.postdated.isDated() && run.newest.ts.Sub(run.statement.time) > t.tolerance {
+	if !t.furthestAhead.isDated() || run.lead() > t.furthestAhead.lead() {
+		t.furthestAhead = run
+	}
+	if !t.postdated.isDated() && run.lead() > t.tolerance {
 		t.postdated = run
 	}
 }

@@ -15,21 +15,27 @@ import (
 func newPackCommand() *cobra.Command {
 	var flags exportFlags
 	cmd := &cobra.Command{
-		Use:   "pack HOME -o FILE [--since TIME] [--until TIME]",
+		Use:   "pack HOME -o FILE [--since TIME] [--until TIME] [--resolution DURATION]",
 		Short: "Write a zip of the chain, or of one period, with all that an offline audit needs",
 		Long: `Write a zip of the chain, or of one period, with all that an offline audit needs.
 
 A period goes by when records were anchored, and never by their own times. It starts after the last
 statement before --since. It ends at the first lookup that the install kept from --until on; an install
-keeps one a day. The command says where both edges fell.`,
+keeps one a day. The command says where both edges fell.
+
+With --resolution, the pack leaves out receipts as long as no record's time gets later by more than that.
+Every record is still proved. But offline, such a pack cannot rule out a silence, or meet a shorter --max-lag.`,
 		Example: `  anchorlog pack ~/agent -o trail.zip
-  anchorlog pack ~/agent --since 2026-01-01 --until 2026-04-01 -o q1.zip`,
+  anchorlog pack ~/agent --since 2026-01-01 --until 2026-04-01 -o q1.zip
+  anchorlog pack ~/agent --resolution 1h -o years.zip`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	flags.add(cmd)
 	var since, until time.Time
 	cmd.Flags().Var(cli.TimeValue(&since), "since", "leave out the records that were anchored before this `TIME`")
 	cmd.Flags().Var(cli.TimeValue(&until), "until", "leave out the records that were anchored after the first lookup from this `TIME` on")
+	var resolution time.Duration
+	cmd.Flags().Var(cli.DurationValue(&resolution), "resolution", "keep only enough receipts to date each record to within this `DURATION`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := flags.requireOutput(cmd); err != nil {
 			return err
@@ -37,11 +43,15 @@ keeps one a day. The command says where both edges fell.`,
 		if err := checkPeriod(cmd, since, until); err != nil {
 			return err
 		}
+		if resolution > 0 && resolution < time.Second {
+			return cli.Usagef(cmd, "--resolution has to be a second or more, since witnesses' times are whole seconds")
+		}
 		job, err := flags.newExport(cmd, args[0])
 		if err != nil {
 			return err
 		}
 		job.opts.Since, job.opts.Until = since, until
+		job.opts.Resolution = resolution
 		r, err := job.run(cmd, func(opts audit.Options) (*audit.Report, bool, error) {
 			return audit.Pack(cmd.Context(), job.out, job.chain, job.ids, opts)
 		})
@@ -54,6 +64,9 @@ keeps one a day. The command says where both edges fell.`,
 		}
 		job.printHowToAudit(cmd, r)
 		job.printEdges(cmd, r)
+		if r.Resolution != nil {
+			fmt.Fprintf(cmd.OutOrStdout(), "\n%v\n", r.Resolution)
+		}
 		return nil
 	}
 	return cmd

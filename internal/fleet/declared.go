@@ -89,8 +89,13 @@ func (a *fleetAudit) judgeEnrolment(c *chainAudit, key *roster.Key) (f audit.Fin
 	if c.clears(key, isNew) {
 		return audit.Finding{}, false
 	}
+	advice := adviceLateEnrol
+	lacksReceipts := func(t *trial) bool { return t.report.OK && !t.report.WholeHistory }
+	if a.opts.Audit.Offline && slices.ContainsFunc(c.trials, lacksReceipts) {
+		advice = adviceThinnedEnrol + " " + advice
+	}
 	return audit.Finding{
-		Reason: audit.Declared, Install: key.ID, Advice: adviceLateEnrol,
+		Reason: audit.Declared, Install: key.ID, Advice: advice,
 		Detail: fmt.Sprintf("install %.8s… is only shown to be enrolled by %s, and its records are not shown to be from %s or later",
 			key.ID, display.Time(key.Enrolled.Time), display.Time(a.DeclaredBefore)),
 	}, true

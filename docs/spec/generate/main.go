@@ -72,6 +72,7 @@ func generate() suite {
 	s.erasureCases()
 	s.doubtfulGapCases()
 	s.inheritedGapCases()
+	s.thinnedCases()
 	s.stampCases()
 	s.historyCases()
 	return s

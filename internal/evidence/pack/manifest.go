@@ -15,6 +15,8 @@ const (
 	format = "anchorlog/pack/v1"
 	// formatWithGaps has a name of its own, so that a verifier that knows no gaps refuses the pack, and does not accuse it.
 	formatWithGaps = "anchorlog/pack/v2"
+	// formatThinned is formatWithGaps without some receipts. A verifier that knows no thinning would not allow for them.
+	formatThinned = "anchorlog/pack/v3"
 
 	sinceLayout     = "2006-01-02T15:04:05Z"
 	maxManifestSize = 16 << 20
@@ -40,9 +42,9 @@ type Manifest struct {
 	Since time.Time
 }
 
-func (m Manifest) write(w io.Writer, created time.Time, withGaps bool) error {
+func (m Manifest) write(w io.Writer, created time.Time, version string) error {
 	members := map[string]any{
-		"format":    format,
+		"format":    version,
 		"createdAt": created.UTC().Format(time.RFC3339),
 		"note": "This manifest is its maker's word. " +
 			"Check the pack with anchorlog audit, your own policy and your own record of the install's id.",
@@ -61,11 +63,8 @@ func (m Manifest) write(w io.Writer, created time.Time, withGaps bool) error {
 			"lookups":      m.Lookups,
 		},
 	}
-	if withGaps {
-		members["format"] = formatWithGaps
-		if !m.Since.IsZero() {
-			members["since"] = m.Since.UTC().Format(sinceLayout)
-		}
+	if version != format && !m.Since.IsZero() {
+		members["since"] = m.Since.UTC().Format(sinceLayout)
 	}
 	doc := json.NewEncoder(w)
 	doc.SetIndent("", "  ")
@@ -85,11 +84,12 @@ func (p *Pack) checkManifest() error {
 	}
 	var claimed string
 	err = json.Unmarshal(members["format"], &claimed)
-	if err != nil || claimed != format && claimed != formatWithGaps {
-		return fmt.Errorf(`%s: its format is %.80q, and this release reads %q and %q; `+
-			`upgrade anchorlog, or ask for the output of "anchorlog pack"`, p.path, claimed, format, formatWithGaps)
+	if err != nil || !slices.Contains([]string{format, formatWithGaps, formatThinned}, claimed) {
+		return fmt.Errorf(`%s: its format is %.80q, and this release reads %q to %q; `+
+			`upgrade anchorlog, or ask for the output of "anchorlog pack"`, p.path, claimed, format, formatThinned)
 	}
-	if claimed == formatWithGaps {
+	p.Thinned = claimed == formatThinned
+	if claimed != format {
 		p.MayHaveGaps = true
 		p.Extras = slices.DeleteFunc(p.Extras, func(name string) bool { return name == gap.File })
 		p.Since = parseSince(members["since"])

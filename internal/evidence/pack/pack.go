@@ -3,7 +3,7 @@
 //
 //	manifest.json
 //	audit.jsonl                      the chain or plain log, byte for byte
-//	chain-gaps.txt                   only in the second version: the records that are left out
+//	chain-gaps.txt                   from the second version on: the records that are left out
 //	chain-head.json                  the seal, if there is one
 //	anchors/<id>/<log>.lookup        for every install and log
 //	anchors/<id>/<log>.receipts      one JSON string a line, oldest first
@@ -72,8 +72,8 @@ type Pack struct {
 	// Both are empty for a folder.
 	ZipSHA256  string
 	ChainEntry string
-	// MayHaveGaps says that the pack is of the second version.
-	MayHaveGaps bool
+	// MayHaveGaps says that the pack is of the second version or the third, and Thinned that it is of the third.
+	MayHaveGaps, Thinned bool
 	// Since is the start of the period for which its maker says that it was made, or zero.
 	Since time.Time
 
@@ -157,7 +157,7 @@ func (p *Pack) ReadGaps() (gap.List, error) {
 	}
 	file, _, err := p.open(gap.File)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s: its format is %q, and it has no %s; get the pack again, whole", p.path, formatWithGaps, gap.File)
+		return nil, fmt.Errorf("%s: its format allows gaps, and it has no %s; get the pack again, whole", p.path, gap.File)
 	}
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"github.com/anchorlog/anchorlog/anchor"
 )
@@ -105,11 +106,43 @@ func (l ReceiptLine) Decode() ([]byte, error) {
 	if l.tooLong {
 		return nil, bufio.ErrTooLong
 	}
+	plain, isPlain := decodePlain(l.text)
+	if isPlain {
+		return plain, nil
+	}
 	var receipt string
 	if err := json.Unmarshal(l.text, &receipt); err != nil {
 		return nil, err
 	}
 	return []byte(receipt), nil
+}
+
+// decodePlain decodes a JSON string whose only escapes are \n, as a receipt's are. It reports false for any other text.
+// Package json would take a quarter of the time that the receipt's signature does.
+func decodePlain(text []byte) ([]byte, bool) {
+	inner, opens := bytes.CutPrefix(text, []byte(`"`))
+	inner, closes := bytes.CutSuffix(inner, []byte(`"`))
+	if !opens || !closes || bytes.IndexByte(inner, '"') >= 0 || !utf8.Valid(inner) {
+		return nil, false
+	}
+	for _, b := range inner {
+		if b < ' ' {
+			return nil, false
+		}
+	}
+	decoded := make([]byte, 0, len(inner))
+	for {
+		before, after, isEscape := bytes.Cut(inner, []byte(`\`))
+		decoded = append(decoded, before...)
+		if !isEscape {
+			return decoded, true
+		}
+		if len(after) == 0 || after[0] != 'n' {
+			return nil, false
+		}
+		decoded = append(decoded, '\n')
+		inner = after[1:]
+	}
 }
 
 // A ReceiptWriter adds receipts to a pack, oldest first.

@@ -26,7 +26,7 @@ type Writer struct {
 	zip      *zip.Writer
 	// zipped counts the bytes of the zip, and inflated those of the files in it.
 	zipped, inflated int64
-	hasGaps          bool
+	hasGaps, thinned bool
 }
 
 // NewWriter starts a pack whose files are compressed by method, which is zip.Deflate or zip.Store.
@@ -70,9 +70,24 @@ func (w *Writer) StartReceipts(id anchor.ID, origin string) (ReceiptWriter, erro
 	return ReceiptWriter{json.NewEncoder(file)}, nil
 }
 
+// MarkThinned says that receipts were left out, which makes the pack one of the third version.
+func (w *Writer) MarkThinned() { w.thinned = true }
+
 // Finish adds the manifest and ends the zip. Its error may be [ErrTooDense].
 func (w *Writer) Finish(manifest Manifest) error {
-	return w.finish(func(file io.Writer) error { return manifest.write(file, w.created, w.hasGaps) })
+	version := format
+	if w.hasGaps {
+		version = formatWithGaps
+	}
+	if w.thinned {
+		version = formatThinned
+	}
+	if w.thinned && !w.hasGaps {
+		if err := w.AddGaps(nil); err != nil {
+			return err
+		}
+	}
+	return w.finish(func(file io.Writer) error { return manifest.write(file, w.created, version) })
 }
 
 func (w *Writer) finish(writeManifest func(io.Writer) error) error {

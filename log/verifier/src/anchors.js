@@ -67,6 +67,7 @@ import { findingOf } from './verdict.js';
  * @property {Range[]} ranges
  * @property {{record: number, seconds: number, exact: boolean}} [longestLag]
  * @property {boolean} wholeHistory whether a pack has the receipt of every statement
+ * @property {{bounded: boolean, seconds: number}} [resolution] how much later a time may be, because a pack lacks receipts
  * @property {{number: number, text: string}} [disclosed] the record that a disclosure proves
  * @property {{number: number, text: string}[]} [selection] the records, if it proves several
  * @property {boolean} [linksChecked]

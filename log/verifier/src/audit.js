@@ -21,6 +21,7 @@ import { lookupLimit, parseLookup } from './lookup.js';
 import { judgeSeries } from './mismatch.js';
 import { anchorName } from './pack.js';
 import { ChainReader } from './reading.js';
+import { describeResolution, resolutionOf } from './resolution.js';
 import { readSeries } from './series.js';
 import { Hasher } from './sha256.js';
 import { hasEnded, judgeSilence, lastStatementOf } from './silence.js';
@@ -113,11 +114,11 @@ function judgeAfterClose({ findings, anchored, unanchored, records }, couldGoOn,
  * @param {Report} report
  * @param {ChainReader} reader
  * @param {CheckedLookups} lookups
- * @param {{maxLag: bigint, now: number, allHold: boolean, ownsTail: boolean}} terms
+ * @param {{maxLag: bigint, now: number, allHold: boolean, ownsTail: boolean, thinned: boolean}} terms
  */
-function judgeLag({ findings }, { timeline, tree, cutShort }, lookups, { maxLag, now, allHold, ownsTail }) {
+function judgeLag({ findings, resolution }, { timeline, tree, cutShort }, lookups, { maxLag, now, allHold, ownsTail, thinned }) {
   if (allHold) {
-    timeline.judgeAnchored(findings, maxLag);
+    timeline.judgeAnchored(findings, maxLag, thinned ? resolution : undefined);
     // A line that was too long to read counts as an unanchored record with no ts.
     if (cutShort) timeline.add(tree.size + 1, null, false);
   }
@@ -242,10 +243,21 @@ function judgeGaps({ pack, reader, lookups, allSeries, options: { since }, chang
     reportUnjudged(report, gaps);
     return [];
   }
-  const grounds = { ...shared, since, packStart: pack.start, retentions: withMoments(retentions, lookups, declaredBefore) };
+  const { start: packStart, thinned } = pack;
+  const grounds = { ...shared, since, packStart, thinned, retentions: withMoments(retentions, lookups, declaredBefore) };
   const runs = runsOf(gaps, allSeries, reader.roots, grounds);
   reportRuns(report, runs);
   return runs;
+}
+
+/**
+ * Has the findings that a missing receipt can cause ask for a finer pack.
+ * @param {Report} report that of a thinned pack
+ */
+function blameThinning({ findings }) {
+  for (const finding of findings) {
+    if (['lag-unknown', 'silence-unknown', 'gap-in-doubt'].includes(finding.cause ?? '')) finding.cause = 'thinned';
+  }
 }
 
 /**
@@ -325,7 +337,7 @@ export async function startAudit(pack, options, changes) {
  * @param {Shared} shared
  */
 export function finishAudit(started, shared) {
-  const { options, changes, lookups, allSeries, wholeSeries, allShortened, allHold, ownsTail, reader } = started;
+  const { pack, options, changes, lookups, allSeries, wholeSeries, allShortened, allHold, ownsTail, reader } = started;
   const { now, since, maxLag, maxSilence } = options;
   const { report, allVerified } = lookups;
   const runs = judgeGaps(started, shared);
@@ -336,12 +348,15 @@ export function finishAudit(started, shared) {
   if (allHold) {
     report.wholeHistory = allVerified && allSeries.every((series) => series.complete);
     report.longestLag = reader.timeline.longestLag();
+    report.resolution = resolutionOf(allSeries, prefixEnd(pack.gaps));
+    if (report.resolution) report.notes.push(describeResolution(report.resolution));
   }
-  if (maxLag !== null) judgeLag(report, reader, lookups, { maxLag, now, allHold, ownsTail });
+  if (maxLag !== null) judgeLag(report, reader, lookups, { maxLag, now, allHold, ownsTail, thinned: pack.thinned });
   if (maxSilence !== null && allVerified && wholeSeries.length > 0 && allHold) {
     const expected = { atRest: changes.atRest ?? false, start: changes.start?.(allSeries) ?? null, horizon: horizonOf(since, runs) };
     judgeSilence(report, wholeSeries, lookups.oldest, maxSilence, expected);
   }
+  if (pack.thinned) blameThinning(report);
   addNotes(report, reader);
   return { report, lookups, allSeries, allShortened, runs, timeline: reader.timeline };
 }

@@ -25,6 +25,7 @@ export const rows = {
  * @property {number | null} packStart
  * @property {{entry: Retention, moment: number, latestMoment: number}[]} retentions the oldest first
  * @property {{entry: Erasure, upTo: number}[]} erasures the oldest first, each with the last record for which it counts
+ * @property {boolean} [thinned] whether the pack says that it leaves out receipts, one of which could hold an excuse
  * @property {Series[]} covering those whose marks can cover a gap: in a fleet, those of all the audits of the pack
  */
 
@@ -93,12 +94,13 @@ export function ruleOnPrefix({ time, hasUntimed }, grounds) {
  * Returns the cover of each gap. A mark that covers a gap covers all before it too, so the walk goes backwards.
  * @param {Gap[]} gaps
  * @param {Series[]} allSeries
+ * @param {boolean} thinned a receipt that was left out raises the same doubts as one without a time
  */
-function coversOf(gaps, allSeries) {
+function coversOf(gaps, allSeries, thinned) {
   const marks = allSeries.flatMap(({ origin, points }) => points.filter(({ matched }) => matched).map((point) => ({ origin, point })));
   marks.sort((a, b) => a.point.seq - b.point.seq);
   /** @type {Cover} */
-  let cover = { time: Infinity, hasUntimed: false, lowestIndex: new Map() };
+  let cover = { time: Infinity, hasUntimed: thinned, lowestIndex: new Map() };
   let next = marks.length - 1;
   const covers = [];
   for (const { last } of [...gaps].reverse()) {
@@ -132,7 +134,7 @@ function countedRanges({ entry, upTo }) {
 function cutUp(gaps, grounds) {
   const ranges = grounds.erasures.flatMap(countedRanges);
   const cutsAfter = ranges.flatMap(({ first, last }) => [first - 1, last]).sort((a, b) => a - b);
-  const covers = coversOf(gaps, grounds.covering);
+  const covers = coversOf(gaps, grounds.covering, grounds.thinned ?? false);
   const lastOfPrefix = prefixEnd(gaps);
   /** @type {Run[]} */
   const pieces = [];

@@ -26,6 +26,7 @@ import { linesOf, yieldToBrowser } from './stream.js';
  * @property {bigint} size of the checkpoint that gave the time, for a point that is not final
  * @property {bigint | null} ts of record seq, which the ChainReader sets when it reaches the point
  * @property {boolean} [matched] whether the chain matches it, which the ChainReader sets too
+ * @property {boolean} [afterHole] whether the pack lacks the receipt of the statement before it
  * @property {boolean} final whether the point comes from the lookup, and not from a receipt
  */
 
@@ -145,10 +146,11 @@ export async function readSeries(receipts, answer, policy, findings, lastOfPrefi
         failed = true;
         break;
       }
-      linked &&= linksTo(next, previous, lastOfPrefix);
+      const afterHole = !linksTo(next, previous, lastOfPrefix);
+      if (afterHole) linked = false;
       if (!previous) hasFirstStatement = next.log !== null;
       const { seq, root, head, index, time, size } = next;
-      points.push({ seq, root, head, index, time, policy: next.policy, size, ts: null, final: false });
+      points.push({ seq, root, head, index, time, policy: next.policy, size, ts: null, afterHole, final: false });
       previous = next;
     }
     await yieldToBrowser();
@@ -160,7 +162,7 @@ export async function readSeries(receipts, answer, policy, findings, lastOfPrefi
   const lastTime = receiptTime === null ? null : Math.min(receiptTime, answer.time ?? Infinity);
   const firstWithRecords = points.find(({ seq }) => seq > 0) ?? null;
   const { seq, root, head, index } = latest;
-  points.push({ seq, root, head, index, time: answer.time, policy: answer.policy, size: 0n, ts: null, final: true });
+  points.push({ seq, root, head, index, time: answer.time, policy: answer.policy, size: 0n, ts: null, afterHole: !endsWithLatest, final: true });
   const uncompared = { reached: 0, endsInGap: false, lastMatch: null, firstMismatch: null };
   const fromStart = complete && hasFirstStatement;
   return { id, origin, logHasEnded, latest, points, complete, fromStart, lastTime, firstWithRecords, shortened: false, ...uncompared };

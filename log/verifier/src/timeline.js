@@ -1,5 +1,6 @@
 // When each range of records was anchored (7.6), and whether that was late (7.7).
 
+/** @import { Resolution } from './resolution.js' */
 /** @import { AnchorPoint, Series } from './series.js' */
 /** @import { Cause, Finding } from './verdict.js' */
 import { rawToText } from './bytes.js';
@@ -95,6 +96,8 @@ export class Timeline {
   #postdated = null;
   /** @type {{record: number, lag: bigint} | null} the longest lag of any closed range */
   #longest = null;
+  /** @type {{record: number, lead: bigint} | null} the first ts that lies furthest ahead of its range's time, or least behind it */
+  #furthestAhead = null;
   #tolerance;
   #since;
 
@@ -165,7 +168,9 @@ export class Timeline {
     const lag = lagOf(time, oldest.ts);
     const existed = toNanoseconds(time);
     if (!this.#longest || lag > this.#longest.lag) this.#longest = { record: oldest.record, lag };
-    if (newest.ts - existed > this.#tolerance) this.#postdated ??= postdated(newest, existed);
+    const lead = newest.ts - existed;
+    if (!this.#furthestAhead || lead > this.#furthestAhead.lead) this.#furthestAhead = { record: newest.record, lead };
+    if (lead > this.#tolerance) this.#postdated ??= postdated(newest, existed);
   }
 
   /**
@@ -204,18 +209,32 @@ export class Timeline {
    * Call it only if every series holds.
    * @param {Finding[]} findings
    * @param {bigint} maxLag
+   * @param {Resolution} [resolution] that of a thinned pack
    */
-  judgeAnchored(findings, maxLag) {
+  judgeAnchored(findings, maxLag, resolution) {
     const longest = this.#longest;
     const firstUndated = this.#firstUndated || this.#openDates.firstUndated;
     if (firstUndated) findings.push(undated(firstUndated));
     if (this.#postdated) findings.push(this.#postdated);
+    else if (resolution) this.#judgeHiddenPostdating(findings, resolution);
     if (longest && longest.lag > maxLag) {
       const what =
         `is shown to be anchored only ${formatLag(longest.lag)} after its ts, and you allow ${formatLag(maxLag)}. ` +
         'An earlier receipt could exist';
       findings.push(recordFinding('untrusted', 'lag-unknown', longest.record, what));
     }
+  }
+
+  /**
+   * A ts that is not too far ahead of its range's time could still be too far ahead of a receipt that was left out.
+   * @param {Finding[]} findings
+   * @param {Resolution} resolution
+   */
+  #judgeHiddenPostdating(findings, { bounded, seconds }) {
+    const ahead = this.#furthestAhead;
+    if (!ahead || (bounded && ahead.lead + toNanoseconds(seconds) <= this.#tolerance)) return;
+    const what = "could have a ts that is too far ahead of its anchor, for all that the pack's coarse times show";
+    findings.push(recordFinding('untrusted', 'thinned', ahead.record, what));
   }
 
   /**

@@ -130,6 +130,12 @@ export const causes = {
     meaning: 'What was handed over does not show that the machine gave signs of life as often as you require.',
     advice: auditOnline,
   },
+  thinned: {
+    meaning: 'What was handed over leaves out some of its proofs of time, and those that remain do not settle what you ask.',
+    advice:
+      'Ask the owner for a finer pack, best one that is made without --resolution. ' +
+      'Or have an engineer run "anchorlog audit" on this one.',
+  },
   gap: {
     meaning: 'Some records that were registered are left out of what was handed over, and nothing excuses that.',
     advice:
