@@ -142,14 +142,14 @@ func (c *chainScan) readSeal() sealCheck {
 }
 
 func (c *chainScan) read(ctx context.Context, chain io.Reader, size int64) error {
-	hasher, sum := hashAside()
-	defer hasher.Close()
-	chain = io.TeeReader(chain, hasher)
+	fileHash := sha256.New()
+	opts := asPlainLines
+	opts.Hash = fileHash
 	if c.copyTo != nil {
 		chain = io.TeeReader(chain, c.copyTo)
 	}
 	counted := &countingReader{Reader: chain}
-	end, err := oatr.Read(counted, asPlainLines, func(record *oatr.Record) error {
+	end, err := oatr.Read(counted, opts, func(record *oatr.Record) error {
 		if record.Records%progressInterval == 0 {
 			if c.Progress != nil {
 				c.Progress(record.Offset, size)
@@ -172,7 +172,7 @@ func (c *chainScan) read(ctx context.Context, chain io.Reader, size int64) error
 	}
 	// The file's hash and its copy need the bytes after a fault too. An excerpt has neither.
 	if err == nil && c.excerpt == nil {
-		_, err = io.Copy(io.Discard, chain)
+		_, err = io.Copy(fileHash, chain)
 	}
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", c.evidence.Path, err)
@@ -180,25 +180,8 @@ func (c *chainScan) read(ctx context.Context, chain io.Reader, size int64) error
 	if c.evidence.Gzip {
 		c.report.Evidence.SHA256 = c.evidence.GzipSHA256()
 	}
-	c.report.Evidence.setFile(c.evidence.ChainFile, sum())
+	c.report.Evidence.setFile(c.evidence.ChainFile, hex.EncodeToString(fileHash.Sum(nil)))
 	return nil
-}
-
-// hashAside hashes what is written to w on another goroutine, since a whole file's hash cannot be
-// split over cores and would hold up the reading. sum closes w, and returns the hash in hex.
-func hashAside() (w io.WriteCloser, sum func() string) {
-	written, w := io.Pipe()
-	result := make(chan string, 1)
-	go func() {
-		hash := sha256.New()
-		// A write returns once it is copied, so the buffer is larger than any.
-		_, _ = io.CopyBuffer(hash, written, make([]byte, 256<<10)) // neither end can fail
-		result <- hex.EncodeToString(hash.Sum(nil))
-	}()
-	return w, func() string {
-		_ = w.Close()
-		return <-result
-	}
 }
 
 // take handles the next line. It runs for every record, so it sets the speed of an audit.
@@ -227,7 +210,9 @@ func (c *chainScan) takeRecord(ctx context.Context, record *oatr.Record) error {
 	if !c.Plain {
 		c.checkLink(number, record.Line)
 	}
-	if len(c.gaps.all) == 0 && gap.ParseEvent(record.Line) != nil {
+	// Records that went without their gap leave a broken link, so a sound chain is spared this search of every line.
+	mayLackRecords := c.Plain || c.links.broken > 0 || len(c.links.accepted) > 0
+	if mayLackRecords && len(c.gaps.all) == 0 && gap.ParseEvent(record.Line) != nil {
 		c.gaps.fileMissing = true
 	}
 	c.tree.Append(record.Leaf)

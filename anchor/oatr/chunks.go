@@ -3,6 +3,7 @@ package oatr
 import (
 	"bytes"
 	"crypto/sha256"
+	"hash"
 	"io"
 	"runtime"
 	"slices"
@@ -21,9 +22,11 @@ const (
 
 // hashLines cuts a stream into chunks, hashes each on a goroutine of its own, and calls take
 // with one after another in the stream's order. A chunk is reused once take has returned.
-func hashLines(r io.Reader, plain bool, take func(*chunk) error) error {
+func hashLines(r io.Reader, opts ReadOptions, take func(*chunk) error) error {
 	in := splitter{r: r}
 	maxQueued := 4 * runtime.GOMAXPROCS(0)
+	whole := startStreamHash(opts.Hash, maxQueued)
+	defer func() { whole.finish(in.carry) }()
 	var queue []*chunk
 	queuedMemory := 0
 	spare := new(chunk)
@@ -32,7 +35,8 @@ func hashLines(r io.Reader, plain bool, take func(*chunk) error) error {
 			if !in.fill(spare) {
 				break
 			}
-			go spare.hash(plain)
+			go spare.hash(opts.Plain)
+			whole.add(spare.data)
 			queue = append(queue, spare)
 			queuedMemory += spare.memory()
 			spare = new(chunk)
@@ -48,9 +52,57 @@ func hashLines(r io.Reader, plain bool, take func(*chunk) error) error {
 		if err := take(oldest); err != nil {
 			return err
 		}
+		whole.awaitOldest()
 		queue = queue[1:]
 		queuedMemory -= oldest.memory()
 		spare = oldest
+	}
+}
+
+// A streamHash hashes all the chunks of a stream where they lie. That cannot be split over cores,
+// so it has a goroutine of its own, which never waits for the lines. A nil streamHash does nothing.
+type streamHash struct {
+	chunks chan []byte
+	// hashed gets a value for each chunk, and is closed after the last.
+	hashed chan struct{}
+}
+
+// startStreamHash returns nil for a nil sum. At most maxQueued chunks may be added and not awaited.
+func startStreamHash(sum hash.Hash, maxQueued int) *streamHash {
+	if sum == nil {
+		return nil
+	}
+	s := &streamHash{chunks: make(chan []byte, maxQueued+1), hashed: make(chan struct{}, maxQueued+1)}
+	go func() {
+		defer close(s.hashed)
+		for data := range s.chunks {
+			sum.Write(data)
+			s.hashed <- struct{}{}
+		}
+	}()
+	return s
+}
+
+func (s *streamHash) add(data []byte) {
+	if s != nil {
+		s.chunks <- data
+	}
+}
+
+func (s *streamHash) awaitOldest() {
+	if s != nil {
+		<-s.hashed
+	}
+}
+
+// finish adds the bytes that were read beyond the last chunk, and waits until all are hashed.
+func (s *streamHash) finish(rest []byte) {
+	if s == nil {
+		return
+	}
+	s.chunks <- rest
+	close(s.chunks)
+	for range s.hashed { //nolint:revive // only the end matters
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"hash"
 	"io"
 
 	"github.com/anchorlog/anchorlog/anchor"
@@ -31,6 +32,8 @@ type ReadOptions struct {
 	From Position
 	// Plain takes any lines, with no links. An empty line is a record once a line with text follows.
 	Plain bool
+	// Hash, unless nil, is given every byte that Read takes from the reader. That is faster than hashing them on their way in.
+	Hash hash.Hash
 	// Gaps is for anchorlog's own reading of a chain from which records were dropped, and is nil for any other caller.
 	Gaps *gap.Reading
 }
@@ -66,7 +69,7 @@ func Read(r io.Reader, opts ReadOptions, visit func(*Record) error) (End, error)
 	}
 	err := s.passGaps()
 	if err == nil {
-		err = hashLines(r, opts.Plain, s.takeChunk)
+		err = hashLines(r, opts, s.takeChunk)
 	}
 	if errors.Is(err, SkipRest) {
 		err = nil

@@ -189,3 +189,21 @@ func TestRunsOfEmptyLines(t *testing.T) {
 		t.Fatalf("%d elements in %d bytes", c.used, c.memory())
 	}
 }
+
+func TestReadHashesAllThatItTakes(t *testing.T) {
+	chain := append(chainOf(6000, 600), `{"half`...)
+	for _, stopAt := range []uint64{1, 3000, 7000} {
+		unread := bytes.NewReader(chain)
+		sum := sha256.New()
+		_, err := Read(unread, ReadOptions{Hash: sum}, func(r *Record) error {
+			if r.Records == stopAt {
+				return SkipRest
+			}
+			return nil
+		})
+		want := sha256.Sum256(chain[:len(chain)-unread.Len()])
+		if err != nil || !bytes.Equal(sum.Sum(nil), want[:]) {
+			t.Errorf("stopped at %d, with %d bytes unread: %v", stopAt, unread.Len(), err)
+		}
+	}
+}

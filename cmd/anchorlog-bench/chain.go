@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -136,21 +137,31 @@ func (b *bench) measureAudit(dev *devLog, in *install.Install, home string, n in
 	if err != nil {
 		return err
 	}
-	hashing, err := medianOf(5, func() error {
-		return exec.CommandContext(b.ctx, "openssl", "dgst", "-sha256", in.ChainPath()).Run()
+	var times spread
+	ratios, err := inRounds(func() (float64, error) {
+		hashing, err := medianOf(5, func() error {
+			return exec.CommandContext(b.ctx, "openssl", "dgst", "-sha256", in.ChainPath()).Run()
+		})
+		if err != nil {
+			return 0, fmt.Errorf("openssl: %w", err)
+		}
+		auditing, err := medianOf(5, func() error {
+			_, err := b.runAnchorlog("", args...)
+			return err
+		})
+		times = append(times, auditing.Seconds()*1000)
+		return auditing.Seconds() / hashing.Seconds(), err
 	})
 	if err != nil {
-		return fmt.Errorf("openssl: %w", err)
-	}
-	auditing, err := medianOf(5, func() error {
-		_, err := b.runAnchorlog("", args...)
-		return err
-	})
-	if err != nil {
 		return err
 	}
-	ratio := auditing.Seconds() / hashing.Seconds()
-	b.check(fmt.Sprintf("audit of %d records", n), "2× openssl, 64 MB", ratio <= 2 && mb(peak) <= 64,
-		"%s: %.2f× %s, %.0f MB", ms(auditing), ratio, ms(hashing), mb(peak))
+	b.check(fmt.Sprintf("audit of %d records", n), "64 MB", mb(peak) <= 64, "%s ms, %.0f MB", times.format("%.0f"), mb(peak))
+	if n < b.scaled(1_000_000) {
+		// Starting the program and asking the log are much of a shorter audit.
+		b.checkAtMost("  against openssl dgst", 2, ratios)
+		return nil
+	}
+	b.checkAtMost("  against openssl dgst", 1.1, ratios)
+	b.check("  in its worst round", "at most 1.5", slices.Max(ratios) <= 1.5, "%.3g", slices.Max(ratios))
 	return nil
 }
