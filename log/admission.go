@@ -9,24 +9,56 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/log/internal/limit"
+	"github.com/anchorlog/anchorlog/log/internal/receipts"
 	"github.com/anchorlog/anchorlog/log/internal/reply"
 )
+
+// A submission is a statement whose signature is true.
+type submission struct {
+	leaf      []byte
+	statement *anchor.Statement
+	from      limit.Sender // is set only for an install's first statement
+}
+
+// An inclusion says where an accepted statement is published.
+type inclusion struct {
+	placement
+	hash anchor.Hash
+	// earlier is the receipt of a statement that was sent before, which may be under an older checkpoint.
+	earlier *anchor.Receipt
+}
+
+// signedCheckpoint returns the checkpoint of the statement's receipt.
+func (in *inclusion) signedCheckpoint() []byte {
+	if in.earlier != nil {
+		return in.earlier.Checkpoint
+	}
+	return in.checkpoint.Note
+}
 
 // submit takes a statement, and returns its receipt once it is accepted and published.
 // It calls identify only for an install's first statement.
 func (l *Log) submit(ctx context.Context, leaf []byte, identify func() limit.Sender) (*anchor.Receipt, error) {
-	statement, err := l.verifiers.openStatement(l.life, leaf)
+	sub, err := l.verifiers.begin(leaf).await(l.life, identify)
 	if err != nil {
 		return nil, err
 	}
-	var from limit.Sender
-	if isFirst(statement) {
-		from = identify()
+	logged, err := l.place(ctx, sub)
+	if err != nil {
+		return nil, err
 	}
-	own := newWrite(statement.ID, leaf)
+	if logged.earlier != nil {
+		return logged.earlier, nil
+	}
+	return receipts.Prove(ctx, l.tree.Tiles, receipts.Leaf{Index: logged.index, Data: leaf, Hash: logged.hash}, logged.checkpoint)
+}
+
+// place waits until a statement is accepted and published, or refused.
+func (l *Log) place(ctx context.Context, sub submission) (*inclusion, error) {
+	own := newWrite(sub.statement.ID, sub.leaf)
 	caughtUp := false
 	for {
-		w, resent, err := l.state.admit(statement, own, from, cap(l.gates.statements))
+		w, resent, err := l.admit(sub, own)
 		// Another front end may have logged what would change this answer, so look once before giving it.
 		if !caughtUp && (resent != nil || dependsOnFold(err)) {
 			caughtUp = true
@@ -42,30 +74,49 @@ func (l *Log) submit(ctx context.Context, leaf []byte, identify func() limit.Sen
 			return nil, err
 		}
 		if resent != nil {
-			return l.receiptAgain(ctx, resent.index, resent.checkpoint)
-		}
-		// This does not wait for the receipt, or a sender could keep out of the output by leaving early.
-		if w == own && isFirst(statement) && l.cfg.TokenLabel != nil {
-			l.cfg.Logger.Info("admitted a new install", "install", statement.ID.String(), "tokenLabel", from.Label)
+			earlier, err := l.receiptAgain(ctx, resent.index, resent.checkpoint)
+			if err != nil {
+				return nil, err
+			}
+			return &inclusion{placement: *resent, hash: own.hash, earlier: earlier}, nil
 		}
 		if err := l.state.await(ctx, w.done); err != nil {
 			return nil, err
 		}
-		switch {
-		case w.hash != own.hash:
+		if w.hash != own.hash {
 			continue // the wait was for a rival or a predecessor, whose outcome decides ours
-		case w.checkpoint == nil && w.turnedAway:
-			return nil, reply.ErrRetired
-		case w.checkpoint == nil:
-			return nil, reply.ErrStorage
-		case !w.accepted:
-			own = newWrite(statement.ID, leaf) // it lost a race, and the rules will now say how
-		case w.checkpoint.CheckQuorum() != nil:
-			return nil, reply.ErrNoQuorum // a front end with another policy published it
-		default:
-			return w.prove(ctx, l.tree.Tiles)
 		}
+		logged, err := w.outcome()
+		if logged != nil || err != nil {
+			return logged, err
+		}
+		own = newWrite(sub.statement.ID, sub.leaf) // it lost a race, and the rules will now say how
 	}
+}
+
+// outcome says what became of a settled write. It returns neither an inclusion nor an error for one that lost a race.
+func (w *write) outcome() (*inclusion, error) {
+	switch {
+	case w.checkpoint == nil && w.turnedAway:
+		return nil, reply.ErrRetired
+	case w.checkpoint == nil:
+		return nil, reply.ErrStorage
+	case !w.accepted:
+		return nil, nil
+	case w.checkpoint.CheckQuorum() != nil:
+		return nil, reply.ErrNoQuorum // a front end with another policy published it
+	}
+	return &inclusion{placement: placement{w.index, w.checkpoint}, hash: w.hash}, nil
+}
+
+// admit is [state.admit], and tells the operator of a new install.
+func (l *Log) admit(sub submission, own *write) (*write, *placement, error) {
+	w, resent, err := l.state.admit(sub.statement, own, sub.from, cap(l.gates.statements))
+	// This does not wait for the receipt, or a sender could keep out of the output by leaving early.
+	if w == own && isFirst(sub.statement) && l.cfg.TokenLabel != nil {
+		l.cfg.Logger.Info("admitted a new install", "install", sub.statement.ID.String(), "tokenLabel", sub.from.Label)
+	}
+	return w, resent, err
 }
 
 // identify says who sent a first statement.

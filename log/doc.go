@@ -18,6 +18,9 @@
 // So nothing is believed until it has been read from under a checkpoint, and
 // recovery is the same code as normal work.
 //
+// A request with many statements takes each through the same steps (batches.go), and
+// proves all that are under one checkpoint together (batch_answer.go).
+//
 // What these steps share is one value with one lock (state.go). log.go starts and
 // stops them, queries.go reads old leaves, and manage.go has the work on a stopped log.
 // policy.go puts a new policy in force.

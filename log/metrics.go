@@ -14,6 +14,7 @@ import (
 type metrics struct {
 	latency  *prometheus.HistogramVec
 	refusals *prometheus.CounterVec
+	batched  prometheus.Counter
 }
 
 // newMetrics registers the log's metrics, unless registerer is nil.
@@ -26,13 +27,17 @@ func newMetrics(registerer prometheus.Registerer, s *state, witnesses *cosign.Wi
 		}, []string{"route"}),
 		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "anchorlog_log_refusals_total",
-			Help: "Requests refused, by the problem's reason.",
+			Help: "Requests refused, and statements refused within a batch, by the problem's reason.",
 		}, []string{"reason"}),
+		batched: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "anchorlog_log_batched_statements_total",
+			Help: "Statements that came in batches, whatever their outcome.",
+		}),
 	}
 	if registerer == nil {
 		return m, nil
 	}
-	errs := []error{registerer.Register(m.latency), registerer.Register(m.refusals)}
+	errs := []error{registerer.Register(m.latency), registerer.Register(m.refusals), registerer.Register(m.batched)}
 	for _, gauge := range newGauges(s, witnesses) {
 		errs = append(errs, registerer.Register(gauge))
 	}

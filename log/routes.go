@@ -14,6 +14,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
+	"github.com/anchorlog/anchorlog/internal/batch"
 	"github.com/anchorlog/anchorlog/internal/tile"
 	"github.com/anchorlog/anchorlog/log/internal/limit"
 	"github.com/anchorlog/anchorlog/log/internal/reply"
@@ -26,6 +27,7 @@ const (
 	// defaultPage is the number of statements listed for a request that gives no limit.
 	defaultPage = 100
 
+	maxUploads      = 128
 	maxQueries      = 1024
 	maxTileRequests = 256
 	maxPageRequests = 64
@@ -35,6 +37,7 @@ const (
 // neither uses up memory nor starves the others.
 type gates struct {
 	statements limit.Gate
+	uploads    limit.Gate // batches whose bodies are arriving
 	queries    limit.Gate // lookups, receipts and lists of statements
 	tiles      limit.Gate // tiles and the checkpoint
 	pages      limit.Gate
@@ -44,6 +47,7 @@ type gates struct {
 func newGates() gates {
 	return gates{
 		statements: make(limit.Gate, storage.MaxWrites),
+		uploads:    make(limit.Gate, maxUploads),
 		queries:    make(limit.Gate, maxQueries),
 		tiles:      make(limit.Gate, maxTileRequests),
 		pages:      make(limit.Gate, maxPageRequests),
@@ -64,6 +68,7 @@ type route struct {
 func (l *Log) newRoutes() http.Handler {
 	routes := []route{
 		{"POST", "/v1/statements", "submit", nil, l.serveSubmit},
+		{"POST", batch.Path, "batch", nil, l.serveBatch},
 		{"GET", "/v1/receipts/{index}", "receipt", l.gates.queries, l.serveReceipt},
 		{"GET", "/v1/installs/{id}", "lookup", l.gates.queries, l.serveLookup},
 		{"GET", "/v1/installs/{id}/statements", "statements", l.gates.queries, l.serveStatements},
@@ -114,8 +119,13 @@ func (l *Log) handlerFor(route route) http.HandlerFunc {
 	}
 }
 
-// refuse answers with err. Any other error than a problem is the operator's to see, and not the client's.
+// refuse answers with err.
 func (l *Log) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	l.pages.Refuse(w, r, l.noteRefusal(r, err))
+}
+
+// noteRefusal counts a refusal, and returns its problem. Any other error than a problem is the operator's to see, and not the client's.
+func (l *Log) noteRefusal(r *http.Request, err error) *client.Problem {
 	problem, ok := errors.AsType[*client.Problem](err)
 	if !ok {
 		problem = reply.ErrStorage
@@ -125,31 +135,40 @@ func (l *Log) refuse(w http.ResponseWriter, r *http.Request, err error) {
 		}
 	}
 	l.metrics.refusals.WithLabelValues(problem.Reason).Inc()
-	l.pages.Refuse(w, r, problem)
+	return problem
 }
 
 // serveSubmit takes its place in the gate only once it has the body, so a slow sender holds none.
 func (l *Log) serveSubmit(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
-	if r.ContentLength > anchor.MaxStatementSize {
-		w.Header().Set("Connection", "close")
-		return reply.ErrTooLarge
-	}
-	body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
-	if _, err := body.ReadFrom(io.LimitReader(r.Body, anchor.MaxStatementSize+1)); err != nil {
-		return reply.Malformed("the body did not arrive whole")
-	}
-	if body.Len() > anchor.MaxStatementSize {
-		w.Header().Set("Connection", "close")
-		return reply.ErrTooLarge
+	leaf, err := readBody(w, r, anchor.MaxStatementSize, reply.ErrTooLarge)
+	if err != nil {
+		return err
 	}
 	identify := func() limit.Sender { return l.identify(r) }
 	return l.gates.statements.Try(func() error {
-		receipt, err := l.submit(ctx, body.Bytes(), identify)
+		receipt, err := l.submit(ctx, leaf, identify)
 		if err != nil {
 			return err
 		}
 		return reply.Send(w, reply.TextPlain, reply.NoStore, receipt.Bytes())
 	})
+}
+
+// readBody reads a body of at most maxSize bytes, and refuses a larger one with tooLarge.
+func readBody(w http.ResponseWriter, r *http.Request, maxSize int64, tooLarge error) ([]byte, error) {
+	if r.ContentLength > maxSize {
+		w.Header().Set("Connection", "close")
+		return nil, tooLarge
+	}
+	body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
+	if _, err := body.ReadFrom(io.LimitReader(r.Body, maxSize+1)); err != nil {
+		return nil, reply.Malformed("the body did not arrive whole")
+	}
+	if int64(body.Len()) > maxSize {
+		w.Header().Set("Connection", "close")
+		return nil, tooLarge
+	}
+	return body.Bytes(), nil
 }
 
 func (l *Log) serveReceipt(ctx context.Context, w http.ResponseWriter, r *http.Request) error {

@@ -7,6 +7,7 @@ import (
 	"runtime"
 
 	"github.com/anchorlog/anchorlog/anchor"
+	"github.com/anchorlog/anchorlog/log/internal/limit"
 	"github.com/anchorlog/anchorlog/log/internal/reply"
 	"github.com/anchorlog/anchorlog/log/internal/storage"
 )
@@ -46,24 +47,36 @@ func (queue verifiers) work(life context.Context) {
 	}
 }
 
-// openStatement is [anchor.OpenStatement], with errors fit for the sender.
-func (queue verifiers) openStatement(life context.Context, leaf []byte) (*anchor.Statement, error) {
+// begin has a statement checked.
+func (queue verifiers) begin(leaf []byte) *verification {
 	v := &verification{leaf: leaf, done: make(chan struct{})}
 	select {
 	case queue <- v:
 	default:
-		return nil, reply.ErrStopping // the queue fills only once nobody takes from it
+		v.err = reply.ErrStopping // the queue fills only once nobody takes from it
+		close(v.done)
 	}
+	return v
+}
+
+// await returns the checked statement, or an error fit for its sender. It calls identify only for an install's first statement.
+func (v *verification) await(life context.Context, identify func() limit.Sender) (submission, error) {
 	select {
 	case <-v.done:
 	case <-life.Done():
-		return nil, reply.ErrStopping
+		return submission{}, reply.ErrStopping
 	}
 	switch {
+	case errors.Is(v.err, reply.ErrStopping):
+		return submission{}, v.err
 	case errors.Is(v.err, anchor.ErrBadSignature):
-		return nil, reply.Problem(http.StatusForbidden, "bad-signature", v.err.Error())
+		return submission{}, reply.Problem(http.StatusForbidden, "bad-signature", v.err.Error())
 	case v.err != nil:
-		return nil, reply.Malformed("%v", v.err)
+		return submission{}, reply.Malformed("%v", v.err)
 	}
-	return v.statement, nil
+	sub := submission{leaf: v.leaf, statement: v.statement}
+	if isFirst(v.statement) {
+		sub.from = identify()
+	}
+	return sub, nil
 }

@@ -4,7 +4,7 @@
 //
 // statements.go has the requests of installs and auditors, and tiles.go those of
 // monitors and witnesses. Both send them through client.go. errors.go says how a
-// request can fail.
+// request can fail. batcher.go gathers many installs' statements, and batch.go sends them in one request.
 package client
 
 import (
@@ -40,7 +40,7 @@ type Client struct {
 	policy *policy.Policy
 	log    *policy.Log
 	http   *http.Client
-	token  string
+	opts   Options
 	pins   *pins.Prover
 }
 
@@ -51,7 +51,7 @@ func New(p *policy.Policy, log *policy.Log, opts Options) (*Client, error) {
 		return nil, fmt.Errorf("the policy gives no http(s) URL for the log %s; add it to that log line, after the key",
 			log.Origin)
 	}
-	c := &Client{policy: p, log: log, http: httpclient.WithoutRedirects(opts.HTTP), token: opts.Token}
+	c := &Client{policy: p, log: log, http: httpclient.WithoutRedirects(opts.HTTP), opts: opts}
 	c.pins = pins.NewProver(p, c)
 	return c, nil
 }
@@ -65,19 +65,25 @@ func isHTTPURL(address string) bool {
 func (c *Client) Log() *policy.Log { return c.log }
 
 func (c *Client) get(ctx context.Context, url string, limit int64) ([]byte, error) {
-	return c.do(ctx, http.MethodGet, url, nil, "", limit)
+	return c.do(ctx, http.MethodGet, url, payload{}, "", limit)
+}
+
+// A payload is the body of a request. The zero value is none.
+type payload struct {
+	contentType string
+	data        []byte
 }
 
 // do sends one request, and returns the body of a 200 answer of at most limit bytes.
-func (c *Client) do(ctx context.Context, method, url string, body []byte, token string, limit int64) ([]byte, error) {
+func (c *Client) do(ctx context.Context, method, url string, body payload, token string, limit int64) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body.data))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	if body != nil {
-		req.Header.Set("Content-Type", "text/plain; charset=utf-8")
+	if body.data != nil {
+		req.Header.Set("Content-Type", body.contentType)
 	}
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
@@ -100,6 +106,12 @@ func (c *Client) do(ctx context.Context, method, url string, body []byte, token 
 		return nil, fmt.Errorf("%w: %s sent more than %d bytes", ErrUntrusted, req.URL.Redacted(), limit)
 	}
 	return answer.Bytes(), nil
+}
+
+// refused is the error for a statement that the log refused within a batch. It reads like that of a refused request.
+func (c *Client) refused(problem *Problem) error {
+	address, _ := url.Parse(c.log.URL) // New has checked it
+	return fmt.Errorf("%s refused: %w", address.Host, problem)
 }
 
 // unreachable describes a request that got no answer. It names the host in place of the whole URL.

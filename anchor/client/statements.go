@@ -34,15 +34,12 @@ type Logged struct {
 // After an error the statement may still have been accepted: send the same
 // bytes again, or look the install up.
 func (c *Client) Submit(ctx context.Context, leaf []byte) (*Logged, error) {
-	s, err := anchor.ParseStatement(leaf)
+	token, err := c.tokenFor(leaf)
 	if err != nil {
 		return nil, err
 	}
-	token := ""
-	if s.Log != "" { // only an install's first statement names the log
-		token = c.token
-	}
-	body, err := c.do(ctx, http.MethodPost, c.log.URL+"/v1/statements", leaf, token, anchor.MaxReceiptSize)
+	statement := payload{"text/plain; charset=utf-8", leaf}
+	body, err := c.do(ctx, http.MethodPost, c.log.URL+"/v1/statements", statement, token, anchor.MaxReceiptSize)
 	if err != nil {
 		return nil, err
 	}
@@ -53,15 +50,29 @@ func (c *Client) Submit(ctx context.Context, leaf []byte) (*Logged, error) {
 	if !bytes.Equal(logged.Receipt.Leaf, leaf) {
 		return nil, c.untrusted(errors.New("the receipt is for another leaf"))
 	}
-	err = logged.Checkpoint.CheckQuorum()
+	if err := c.checkWitnessed(logged); err != nil {
+		return nil, c.untrusted(err)
+	}
+	return logged, nil
+}
+
+// tokenFor checks a statement's form, and returns the token to send with it, if any.
+func (c *Client) tokenFor(leaf []byte) (string, error) {
+	s, err := anchor.ParseStatement(leaf)
+	if err != nil || s.Log == "" { // only an install's first statement names the log
+		return "", err
+	}
+	return c.opts.Token, nil
+}
+
+// checkWitnessed demands of a receipt what the answer to a statement must have.
+func (c *Client) checkWitnessed(logged *Logged) error {
+	err := logged.Checkpoint.CheckQuorum()
 	if err == nil && len(logged.Checkpoint.Cosignatures) == 0 {
 		// The policy asks for no witness, so only the log's key counts, and an earlier one will not do.
 		_, err = c.policy.Verify(logged.Receipt.Checkpoint)
 	}
-	if err != nil {
-		return nil, c.untrusted(err)
-	}
-	return logged, nil
+	return err
 }
 
 // Lookup returns the install's lookup and what it says. The caller must still
@@ -180,6 +191,15 @@ func (c *Client) openReceipt(ctx context.Context, body []byte) (*Logged, error) 
 	if err != nil {
 		return nil, c.untrusted(err)
 	}
+	logged, err := c.verifyReceipt(ctx, receipt)
+	if err != nil {
+		return nil, err
+	}
+	return c.withStatement(logged)
+}
+
+// verifyReceipt verifies a receipt's proof and its checkpoint's signatures.
+func (c *Client) verifyReceipt(ctx context.Context, receipt *anchor.Receipt) (*Logged, error) {
 	c.pins.Prove(ctx, receipt)
 	checkpoint, err := pins.OpenUndated(c.policy, receipt)
 	if err != nil {
@@ -188,12 +208,18 @@ func (c *Client) openReceipt(ctx context.Context, body []byte) (*Logged, error) 
 	if err := c.fromThisLog(checkpoint); err != nil {
 		return nil, c.untrusted(err)
 	}
-	logged := &Logged{Receipt: receipt, Checkpoint: checkpoint}
-	if anchor.IsStatement(receipt.Leaf) {
-		logged.Statement, err = anchor.OpenStatementOnce(receipt.Leaf, c.policy.Memo())
-		if err != nil {
-			return nil, c.untrusted(err)
-		}
+	return &Logged{Receipt: receipt, Checkpoint: checkpoint}, nil
+}
+
+// withStatement checks the statement in a receipt, if there is one, and adds it.
+func (c *Client) withStatement(logged *Logged) (*Logged, error) {
+	if !anchor.IsStatement(logged.Receipt.Leaf) {
+		return logged, nil
 	}
+	statement, err := anchor.OpenStatementOnce(logged.Receipt.Leaf, c.policy.Memo())
+	if err != nil {
+		return nil, c.untrusted(err)
+	}
+	logged.Statement = statement
 	return logged, nil
 }

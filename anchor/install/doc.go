@@ -29,7 +29,7 @@
 // out which statement is the latest. It holds the chain against that statement
 // (read.go), and then either reports (status.go) or sends the next statement
 // (send.go). submit.go locks and retries around that, close.go adds what only a
-// close needs, and watch.go and watch_home.go repeat it for many homes.
+// close needs, and watch.go and watch_home.go repeat it for many homes, which share watch_commons.go.
 // lookups.go keeps the daily lookups beside all three, and rotation.go the ledger of a log that rotates.
 // move.go takes an install whose log has ended to a live one.
 //

@@ -195,7 +195,12 @@ func (s *session) submit(ctx context.Context, leaf []byte) (*client.Logged, erro
 	if err != nil {
 		return nil, err
 	}
-	logged, err := c.Submit(ctx, leaf)
+	var logged *client.Logged
+	if s.via != nil {
+		logged, err = s.via(ctx, c, leaf)
+	} else {
+		logged, err = c.Submit(ctx, leaf)
+	}
 	problem, refused := errors.AsType[*client.Problem](err)
 	if refused && problem.Reason == "not-admitted" {
 		return nil, fmt.Errorf("%w; get a token from the log's operator and set ANCHORLOG_TOKEN", err)

@@ -24,6 +24,8 @@ const maxLookupAge = 15 * time.Minute
 type session struct {
 	*Install
 	opts client.Options
+	// via is that of the request.
+	via submitFunc
 	// offline forbids any request.
 	offline bool
 	// writes says that the session holds the lock, and may save what it learns.

@@ -22,6 +22,9 @@ const (
 	maxBackoff = 5 * time.Minute
 )
 
+// A submitFunc sends a signed statement to a client's log.
+type submitFunc func(ctx context.Context, c *client.Client, leaf []byte) (*client.Logged, error)
+
 // A request says what an attempt is to do besides anchoring new records.
 type request struct {
 	// whole reads every record, and not only the new ones.
@@ -36,6 +39,8 @@ type request struct {
 	close bool
 	// atAnchor repeats what the latest statement says of the chain, without reading it.
 	atAnchor bool
+	// via, unless nil, sends statements in place of [client.Client.Submit].
+	via submitFunc
 }
 
 // Submit anchors the records that the seal covers, and saves the receipt. Its cost
@@ -105,6 +110,7 @@ func (in *Install) attempt(ctx context.Context, opts client.Options, req request
 		return nil, err
 	}
 	s.writes = true
+	s.via = req.via
 	key, err := s.state.ReadKey()
 	if err != nil {
 		return nil, err

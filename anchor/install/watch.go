@@ -15,10 +15,12 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/client"
 )
 
+// DefaultMinInterval is the [WatchOptions.MinInterval] of the commands. Witnesses give times in whole seconds,
+// so statements that come more often would date no record better.
+const DefaultMinInterval = time.Second
+
 const (
 	defaultPoll = 10 * time.Second
-	// maxAtOnce bounds the homes that are being read or are waiting for the log.
-	maxAtOnce = 64
 	// stopGrace is how long a stop waits for the last records to be anchored.
 	stopGrace = 10 * time.Second
 )
@@ -28,6 +30,10 @@ type WatchOptions struct {
 	Client client.Options
 	// Heartbeat is the longest time without a statement. The default is DefaultHeartbeat.
 	Heartbeat time.Duration
+	// MinInterval is how long a home's new records wait after a statement that added some. Records that come later
+	// than that, and those that are left at a stop, are anchored at once. With zero, none wait.
+	// A shorter Heartbeat takes its place. See [DefaultMinInterval].
+	MinInterval time.Duration
 	// Poll is how often files are looked at in case a change was not announced. The default is 10 seconds.
 	Poll time.Duration
 	// LookupInterval is how often a lookup is kept from each log, for packs of past periods.
@@ -54,11 +60,15 @@ type Event struct {
 // ends, and then anchors what is left. Alarms and a log that is away do not end it.
 // It reads each whole chain at the start and once a day. It takes up a new policy in
 // an install's state folder within one poll, and reports a bad one to the default logger.
+// Statements that several homes have for one log at the same time share a request.
 func Watch(ctx context.Context, installs []*Install, opts WatchOptions) error {
 	opts.Heartbeat = cmp.Or(opts.Heartbeat, DefaultHeartbeat)
 	opts.Poll = cmp.Or(opts.Poll, defaultPoll)
 	if opts.Heartbeat < 0 || opts.Poll < 0 {
 		return errors.New("the times between heartbeats and between polls must be positive")
+	}
+	if opts.MinInterval < 0 {
+		return errors.New("the least time between statements must not be negative")
 	}
 	opts.LookupInterval = cmp.Or(opts.LookupInterval, DefaultLookupInterval)
 	if opts.LookupInterval < time.Second {
@@ -71,10 +81,10 @@ func Watch(ctx context.Context, installs []*Install, opts WatchOptions) error {
 	defer notify.Close()
 
 	w := &watcher{opts: opts, notify: notify, byFile: map[string][]*watchedHome{}}
-	slots := make(chan struct{}, maxAtOnce)
+	shared := newCommons()
 	lookupSlots := make(chan struct{}, maxLookupsAtOnce)
 	for _, in := range installs {
-		home := newWatchedHome(in, opts, slots)
+		home := newWatchedHome(in, opts, shared)
 		home.lookups = newLookupKeeper(in, opts, lookupSlots)
 		home.lookups.following = home.current
 		w.homes = append(w.homes, home)

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/internal/retry"
 	"github.com/anchorlog/anchorlog/internal/source"
@@ -23,16 +24,17 @@ const (
 // A watchedHome is one install under [Watch], with a goroutine that sleeps until there is work.
 type watchedHome struct {
 	// given is the install that the caller of Watch knows.
-	given *Install
-	opts  WatchOptions
-	// slots is shared by all homes, and holds one value for each attempt under way.
-	slots chan struct{}
+	given  *Install
+	opts   WatchOptions
+	shared *commons
 	// wake holds at most one value, so that all changes during an attempt lead to one more attempt.
 	wake chan struct{}
 	// newPolicy holds a value if there is a policy that no attempt has used yet.
 	newPolicy chan struct{}
 	// waits gives the pause after each failure in a row. The home's goroutine owns it.
 	waits retry.Waits
+	// sentAt is when the last statement was sent. The home's goroutine owns it.
+	sentAt time.Time
 	// subscribedTo is the file whose changes wake the home. The watcher owns it.
 	subscribedTo string
 	// lookups is started by the first attempt that needs no retry, so that its first lookup covers that statement.
@@ -62,9 +64,9 @@ func (in *Install) stamps() homeStamps {
 	}
 }
 
-func newWatchedHome(in *Install, opts WatchOptions, slots chan struct{}) *watchedHome {
+func newWatchedHome(in *Install, opts WatchOptions, shared *commons) *watchedHome {
 	return &watchedHome{
-		given: in, current: in.followingPolicy(), opts: opts, slots: slots,
+		given: in, current: in.followingPolicy(shared), opts: opts, shared: shared,
 		wake: make(chan struct{}, 1), newPolicy: make(chan struct{}, 1), waits: newWaits(),
 	}
 }
@@ -125,7 +127,7 @@ func (h *watchedHome) run(ctx, work context.Context) {
 		// A retry follows its pause at once. Anything else also waits for a reason to try again.
 		goOn := h.pause(ctx, pause)
 		if goOn && event.RetryIn == 0 {
-			goOn = h.awaitWork(ctx, beat, &req)
+			goOn = h.rest(ctx, event) && h.awaitWork(ctx, beat, &req)
 		}
 		if !goOn {
 			h.finish(work, event)
@@ -137,6 +139,17 @@ func (h *watchedHome) run(ctx, work context.Context) {
 	}
 }
 
+// rest waits out the least interval after a statement that added records, so that the next covers all that come meanwhile.
+// A heartbeat holds no record back. It reports false if ctx ends first.
+func (h *watchedHome) rest(ctx context.Context, last Event) bool {
+	if last.Status == nil || last.Status.Added == 0 {
+		return true
+	}
+	earliestBeat := h.opts.Heartbeat - h.opts.Heartbeat/10
+	wait := min(h.opts.MinInterval, earliestBeat) - time.Since(h.sentAt)
+	return wait <= 0 || retry.Sleep(ctx, wait)
+}
+
 // finish makes one more attempt at a stop if the last one left something to anchor,
 // unless the log has asked to be left alone.
 func (h *watchedHome) finish(work context.Context, last Event) {
@@ -144,7 +157,7 @@ func (h *watchedHome) finish(work context.Context, last Event) {
 	if last.RetryIn > 0 {
 		worthTrying = retryAfter(last.Err) == 0
 	} else {
-		worthTrying = h.isDue()
+		worthTrying = h.isDue() || len(h.wake) > 0
 	}
 	if worthTrying {
 		h.waits.Reset()
@@ -186,10 +199,11 @@ func (h *watchedHome) planBeat(status *Status) time.Duration {
 // onWallClock drops a time's monotonic reading, since that clock may stop while the machine sleeps.
 func onWallClock(t time.Time) time.Time { return t.Round(0) }
 
-// attempt does a request once, when a slot is free, and reports the outcome.
+// attempt does a request once, when there is room, and reports the outcome.
 func (h *watchedHome) attempt(ctx context.Context, req request) Event {
-	h.slots <- struct{}{}
-	defer func() { <-h.slots }()
+	end := h.shared.beginAttempt()
+	defer end()
+	req.via = h.submit
 	// This attempt covers whatever has changed so far.
 	select {
 	case <-h.wake:
@@ -212,6 +226,12 @@ func (h *watchedHome) attempt(ctx context.Context, req request) Event {
 		h.opts.Report(event)
 	}
 	return event
+}
+
+// submit is the home's [submitFunc].
+func (h *watchedHome) submit(ctx context.Context, c *client.Client, leaf []byte) (*client.Logged, error) {
+	h.sentAt = time.Now()
+	return h.shared.submit(ctx, c, leaf)
 }
 
 // refresh notes the files' stamps, and returns the install with today's settings.

@@ -12,7 +12,7 @@ import (
 
 // followingPolicy returns a copy of the install that takes up each new policy in its state folder,
 // and goes on with the last good one while the file is bad.
-func (in *Install) followingPolicy() *Install {
+func (in *Install) followingPolicy(shared *commons) *Install {
 	path := in.state.File(statedir.PolicyFile)
 	inForce := in.policy
 	following := *in
@@ -27,7 +27,7 @@ func (in *Install) followingPolicy() *Install {
 		}
 		policychange.WarnOfLosses(path, inForce, next)
 		inForce = next
-		return next, nil
+		return shared.share(next), nil
 	})
 	return &following
 }

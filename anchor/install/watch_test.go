@@ -32,7 +32,13 @@ func watch(t *testing.T, opts WatchOptions, fixtures ...*fixture) *watching {
 	if opts.Poll == 0 {
 		opts.Poll = time.Hour
 	}
-	opts.Report = func(e Event) { w.events[e.Install] <- e }
+	report := opts.Report
+	opts.Report = func(e Event) {
+		if report != nil {
+			report(e)
+		}
+		w.events[e.Install] <- e
+	}
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() { done <- Watch(ctx, installs, opts) }()

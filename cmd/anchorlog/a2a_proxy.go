@@ -264,7 +264,9 @@ func (f *proxyFlags) newWatch(web client.Options, logger *slog.Logger) (func(con
 		return nil, err
 	}
 	board := newBoard(0, logger, f.server.Metrics, sender)
-	opts := install.WatchOptions{Client: web, Report: board.Report, LookupFailed: logLookupFailure(logger)}
+	opts := install.WatchOptions{
+		Client: web, MinInterval: install.DefaultMinInterval, Report: board.Report, LookupFailed: logLookupFailure(logger),
+	}
 	return func(ctx context.Context, installs []*install.Install) error {
 		board.Expect(len(installs))
 		stopSender := sender.Start()

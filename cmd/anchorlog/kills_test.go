@@ -30,6 +30,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/batch"
 	"github.com/anchorlog/anchorlog/witness"
 )
 
@@ -275,6 +276,25 @@ func (s *storm) lookUp(ended series) {
 	}
 }
 
+// receiptsIn returns those in the answer to a statement or to a batch.
+func receiptsIn(req *http.Request, answer []byte) ([]*anchor.Receipt, error) {
+	if req.URL.Path != batch.Path {
+		receipt, err := anchor.ParseReceipt(answer)
+		if err != nil {
+			return nil, err
+		}
+		return []*anchor.Receipt{receipt}, nil
+	}
+	body, _ := req.GetBody()
+	request, _ := io.ReadAll(body)
+	leaves, err := batch.Split(request)
+	if err != nil {
+		return nil, err
+	}
+	_, receipts, err := batch.Open(answer, leaves)
+	return slices.DeleteFunc(receipts, func(r *anchor.Receipt) bool { return r == nil }), err
+}
+
 // startWatch runs watch on homes that keep growing, through a proxy that keeps its receipts.
 func (s *storm) startWatch() {
 	target, err := url.Parse(s.url)
@@ -290,7 +310,8 @@ func (s *storm) startWatch() {
 			}
 			for patient := requests.Add(1)%4 > 0; ; <-time.After(20 * time.Millisecond) {
 				again := req.Clone(req.Context())
-				again.Body = io.NopCloser(bytes.NewReader(body))
+				again.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+				again.Body, _ = again.GetBody()
 				resp, err = http.DefaultTransport.RoundTrip(again)
 				if !patient || req.Context().Err() != nil || err == nil && resp.StatusCode != http.StatusServiceUnavailable {
 					return resp, err
@@ -308,8 +329,8 @@ func (s *storm) startWatch() {
 			if resp.Body = io.NopCloser(bytes.NewReader(body)); err != nil {
 				return err
 			}
-			receipt, err := anchor.ParseReceipt(body)
-			if err == nil {
+			receipts, err := receiptsIn(resp.Request, body)
+			for _, receipt := range receipts {
 				s.keep(receipt)
 				s.watched.Add(1)
 			}
@@ -318,7 +339,7 @@ func (s *storm) startWatch() {
 	})
 	s.Cleanup(proxy.Close)
 	s.write("proxied", strings.Replace(s.read("policy"), s.url, proxy.URL, 1))
-	s.watch = &daemon{site: s.site, name: "watch", args: []string{"watch"}}
+	s.watch = &daemon{site: s.site, name: "watch", args: []string{"watch", "--min-interval", "0"}}
 	for _, home := range []string{"h0", "h1", "h2", "h3", "h4", "h5"} {
 		s.homes[home] = strings.TrimSpace(s.run(0, "", "init", home, "--policy", "proxied"))
 		s.watch.args = append(s.watch.args, home)

@@ -23,7 +23,7 @@ var layers = []struct{ name, packages string }{
 		"internal/jsonskim internal/recordset internal/reload internal/remedy internal/retry internal/textfile internal/tokens internal/webhook"},
 	{"formats", "internal/logsearch internal/compose " +
 		"anchor anchor/policy anchor/registry anchor/oatr anchor/client internal/gap internal/pins internal/roster internal/tile " +
-		"internal/stamp/... internal/recordtime internal/callwire internal/policychange"},
+		"internal/stamp/... internal/batch internal/recordtime internal/callwire internal/policychange"},
 	{"chains on disk", "internal/source internal/statedir internal/evidence/..."},
 	{"installs and audits", "anchor/install anchor/audit"},
 	{"call records", "anchor/a2a/..."},

@@ -39,6 +39,9 @@ func newWatchCommand() *cobra.Command {
 		Short: "Anchor homes as their records come, with a heartbeat",
 		Long: `Anchor homes as their records come, with a heartbeat.
 
+The first record after a quiet spell is anchored at once. Those that follow
+within --min-interval share the next statement.
+
 An alarm about one home, or a log that is away, is reported on stderr and stops
 nothing. Alarms also go to --webhook, which may be Slack's. On SIGINT or SIGTERM
 it anchors what is left, for up to ten seconds.`,
@@ -50,6 +53,8 @@ it anchors what is left, for up to ten seconds.`,
 		"the `DIR` that init was given as --state; give one for each HOME, in order")
 	cli.AddDurationFlag(cmd, &opts.Heartbeat, "heartbeat", install.DefaultHeartbeat,
 		"the longest `DURATION` without a statement")
+	cli.AddDurationFlag(cmd, &opts.MinInterval, "min-interval", install.DefaultMinInterval,
+		"anchor a busy home at most once in this `DURATION`; 0 is as often as the log answers")
 	cli.AddDurationFlag(cmd, &opts.Poll, "poll", 10*time.Second,
 		"look for changes that the file system did not announce every `DURATION`")
 	addLookupIntervalFlag(cmd, &opts.LookupInterval)
@@ -62,6 +67,10 @@ it anchors what is left, for up to ten seconds.`,
 		}
 		if opts.Heartbeat <= 0 || opts.Poll <= 0 {
 			return cli.Usagef(cmd, "--heartbeat and --poll must be more than zero")
+		}
+		// A short heartbeat alone is no mistake, and then takes the default's place.
+		if cmd.Flags().Changed("min-interval") && opts.MinInterval > opts.Heartbeat {
+			return cli.Usagef(cmd, "--min-interval is longer than --heartbeat, the longest time without a statement; raise that too")
 		}
 		if err := checkLookupInterval(cmd, opts.LookupInterval); err != nil {
 			return err

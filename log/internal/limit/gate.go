@@ -41,6 +41,29 @@ func (g Gate) Do(ctx context.Context, f func() error) error {
 	}
 }
 
+// TakeSome takes up to n places without waiting, and returns how many. It stops once the gate is nearly
+// full, so that a few who each take many places cannot shut out those who need one.
+func (g Gate) TakeSome(n int) int {
+	for taken := range n {
+		if g.nearlyFull() {
+			return taken
+		}
+		select {
+		case g <- struct{}{}:
+		default:
+			return taken
+		}
+	}
+	return n
+}
+
+// Release gives back the places that TakeSome took.
+func (g Gate) Release(n int) {
+	for range n {
+		<-g
+	}
+}
+
 // nearlyFull reports whether more than three quarters of the places are taken.
 func (g Gate) nearlyFull() bool { return 4*len(g) > 3*cap(g) }
 

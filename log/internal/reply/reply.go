@@ -39,10 +39,12 @@ var (
 		"this log has ended and takes no more statements; nothing is wrong with your records. "+
 			"Get the history that names its successor from the operator, upgrade anchorlog if yours cannot read that, "+
 			"and run: anchorlog init HOME --policy HISTORY")
-	ErrTooLarge = Problem(http.StatusRequestEntityTooLarge, "too-large", "a statement has at most 4096 bytes")
+	ErrTooLarge      = Problem(http.StatusRequestEntityTooLarge, "too-large", "a statement has at most 4096 bytes")
+	ErrBatchTooLarge = Problem(http.StatusRequestEntityTooLarge, "too-large", "a batch has at most 256 statements and 1 MiB")
 
 	ErrNoQuorum   = unavailable("no-quorum", 5*time.Second, "too few of the log's witnesses are cosigning; try again later")
 	ErrOverloaded = unavailable("overloaded", time.Second, "the log has too many requests under way; try again shortly")
+	ErrAnswerFull = unavailable("overloaded", time.Second, "the batch's answer has no room for this receipt; send the statement again")
 	ErrSlow       = unavailable("overloaded", 5*time.Second, "the log did not get to this in time; send the same request again")
 	ErrStorage    = unavailable("overloaded", 5*time.Second, "the log's storage failed; send the same request again later")
 	ErrStarting   = unavailable("overloaded", time.Second, "the log is starting; try again shortly")
