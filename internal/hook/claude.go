@@ -50,8 +50,8 @@ var claudeCode = &Agent{
 }
 
 func claudeSettings(command []string, goos string) any {
-	// Other agents load these settings too, and may not know args. So that form is kept for
-	// Windows, where no one line suits both Git Bash and PowerShell, either of which may run it.
+	// Other agents load these settings too. The line has no guard, for the reason in cursorSettings. They may not know
+	// args, so that form is kept for Windows, where either Git Bash or PowerShell would run a line, and none suits both.
 	hook := object{"type": "command", "command": shLine(command), "timeout": timeoutSeconds}
 	if goos == "windows" {
 		hook["command"] = command[0]

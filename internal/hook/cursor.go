@@ -57,7 +57,10 @@ var cursor = &Agent{
 }
 
 func cursorSettings(command []string, goos string) any {
-	hook := object{"command": lineFor(goos, command), "timeout": timeoutSeconds}
+	// Cursor builds its own line around this one. It appends the input as a here-document, which
+	// a guard such as "|| exit 1" would take for itself. On Windows it adds PowerShell's call operator.
+	line := strings.TrimPrefix(lineFor(goos, command), "& ")
+	hook := object{"command": line, "timeout": timeoutSeconds}
 	hooks := onEach(hook, "sessionStart", "beforeSubmitPrompt", "preToolUse", "postToolUse", "postToolUseFailure", "sessionEnd")
 	return object{"version": 1, "hooks": hooks}
 }

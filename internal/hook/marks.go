@@ -12,24 +12,36 @@ import (
 func (t *translation) marks(pointers []string) oatr.Marks {
 	marks := oatr.Marks{Salt: true}
 	for _, given := range pointers {
-		pointer := t.afterMoves(given)
-		marks.Payload = append(marks.Payload, pointer)
-		marks.Record = append(marks.Record, t.otherPlaces(pointer)...)
+		for _, pointer := range t.afterMoves(given) {
+			marks.Payload = append(marks.Payload, pointer)
+			marks.Record = append(marks.Record, t.otherPlaces(pointer)...)
+		}
 	}
 	return marks
 }
 
-// afterMoves returns the pointer to what has become of a value of the tool's arguments.
-func (t *translation) afterMoves(pointer string) string {
+// afterMoves returns the pointers to what has become of a value in the payload.
+func (t *translation) afterMoves(pointer string) (pointers []string) {
 	for from, to := range t.moved {
 		if pointsInto(pointer, from) {
-			return to
+			return []string{to}
 		}
 	}
-	if t.patchedFiles > 0 && pointer == "/path" {
-		return "/paths"
+	for _, part := range []string{"arguments", "result"} {
+		// No pointer reaches into broken JSON that has stayed a string, so all of that is hidden.
+		if pointsInto(pointer, "/"+part) && looksLikeJSON(t.payload.Text(part)) {
+			return []string{"/" + part}
+		}
 	}
-	return pointer
+	namesFiles := pointer == "/path" || pointer == "/paths"
+	if !namesFiles || t.patchedFiles == 0 {
+		return []string{pointer}
+	}
+	// Marked one by one, the names are also removed from the patch and the result.
+	for i := range t.patchedFiles {
+		pointers = append(pointers, "/paths/"+strconv.Itoa(i))
+	}
+	return pointers
 }
 
 // otherPlaces returns pointers, from the record's root, to where else the value at a pointer into the payload may stand.
@@ -66,12 +78,6 @@ func (t *translation) otherPlaces(pointer string) (places []string) {
 	}
 	if pointer == "/prompt" {
 		also(t.promptEchoes, "")
-	}
-	if pointer == "/paths" {
-		// Marked one by one, the names are also removed from the patch.
-		for i := range t.patchedFiles {
-			places = append(places, "/action/payload/paths/"+strconv.Itoa(i))
-		}
 	}
 	if t.payload != nil {
 		return places

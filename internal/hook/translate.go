@@ -60,8 +60,8 @@ func (a *Agent) translate(input compose.Object, pointers []string, now time.Time
 // Inside a string, neither a pointer nor the name of a secret's member would find anything.
 func (t *translation) decodeJSONStrings() {
 	for _, name := range t.jsonStrings {
-		text := strings.TrimSpace(t.input.Text(name))
-		if !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") {
+		text := t.input.Text(name)
+		if !looksLikeJSON(text) {
 			continue
 		}
 		value := recorder.QuoteDeepValues([]byte(text))
@@ -69,6 +69,12 @@ func (t *translation) decodeJSONStrings() {
 			t.input[name] = value
 		}
 	}
+}
+
+// looksLikeJSON reports whether text starts as an object or an array does.
+func looksLikeJSON(text string) bool {
+	text = strings.TrimSpace(text)
+	return strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")
 }
 
 // action makes the record of a tool call.
