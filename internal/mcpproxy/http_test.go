@@ -71,6 +71,7 @@ func gzipped(text string) string {
 }
 
 func TestRequestsThatNeverPass(t *testing.T) {
+	skipLongMessagesIfShort(t)
 	t.Parallel()
 	unreachable := func(_ http.ResponseWriter, req *http.Request) { t.Errorf("%s reached the server", req.URL) }
 	home := newHome(t)
@@ -95,6 +96,7 @@ func TestRequestsThatNeverPass(t *testing.T) {
 }
 
 func TestCompressedBodies(t *testing.T) {
+	skipLongMessagesIfShort(t)
 	t.Parallel()
 	home := newHome(t)
 	call := gzipped(callLine("1", "a"))
@@ -211,7 +213,7 @@ func TestEventsPassUnchanged(t *testing.T) {
 	t.Parallel()
 	const events = "\ufeffdata: {\"id\":1,\n: note\ndata:\"result\":1}\n\n\n: alive\nevent: message\ndata: {\"id\":2,\"result\":2}\n\ndata: {\"id\":3,\"result\":3}"
 	const want = "answers no open call A  1; answers no open call B  2; answers no open call C  3"
-	relay := func(stream, want string, cut func(io.Reader) io.Reader) {
+	relay := func(t *testing.T, stream, want string, cut func(io.Reader) io.Reader) {
 		home := newHome(t)
 		x := &exchange{proxy: &HTTPProxy{observer: newObserver(Options{Home: home}, "server")}, channel: &channel{}}
 		got, err := io.ReadAll(&eventReader{in: cut(strings.NewReader(stream)), exchange: x})
@@ -221,8 +223,11 @@ func TestEventsPassUnchanged(t *testing.T) {
 		wantStory(t, home, want)
 	}
 	for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
-		relay(strings.ReplaceAll(events, "\n", lineEnd), want, iotest.OneByteReader)
-		relay(strings.ReplaceAll(events, "\n", lineEnd), want, iotest.DataErrReader)
+		relay(t, strings.ReplaceAll(events, "\n", lineEnd), want, iotest.OneByteReader)
+		relay(t, strings.ReplaceAll(events, "\n", lineEnd), want, iotest.DataErrReader)
 	}
-	relay("data: "+strings.Repeat("x ", maxMessageSize/2+100_000)+"\n\n"+events, "irregular server true; "+want, iotest.HalfReader)
+	t.Run("too long", func(t *testing.T) {
+		skipLongMessagesIfShort(t)
+		relay(t, "data: "+strings.Repeat("x ", maxMessageSize/2+100_000)+"\n\n"+events, "irregular server true; "+want, iotest.HalfReader)
+	})
 }

@@ -49,6 +49,12 @@ func brokenHome(t *testing.T) string {
 	return home
 }
 
+func skipLongMessagesIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("messages past the limit are slow under the race detector, so -short leaves them out")
+	}
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

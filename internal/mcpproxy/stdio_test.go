@@ -91,6 +91,7 @@ func TestRequireRecordRefusesOnlyCalls(t *testing.T) {
 }
 
 func TestOversizeLines(t *testing.T) {
+	skipLongMessagesIfShort(t)
 	t.Parallel()
 	home := newHome(t)
 	next := callLine("null", "b") + "\n"
