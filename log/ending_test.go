@@ -73,6 +73,7 @@ func TestRetireUnderLoad(t *testing.T) {
 	wantProblem(t, err, http.StatusGone, "retired")
 	// An install whose answer was lost still gets its receipt.
 	must(r.client.Submit(t.Context(), r.installs[0].prev))
+	r.sendBatch([][]byte{r.installs[0].prev, r.installs[1].sign(1, ""), []byte("nonsense")}).want(t, "ok retired malformed")
 	if page := string(r.request("GET", "/", nil).body); !strings.Contains(page, "This log is retired") || strings.Contains(page, "Join this") {
 		t.Errorf("the page does not say that the log is retired:\n%s", page)
 	}
@@ -172,6 +173,7 @@ func TestArchive(t *testing.T) {
 	wantProblem(t, err, http.StatusNotFound, "not-found")
 	_, err = r.newInstall().try(1)
 	wantProblem(t, err, http.StatusGone, "retired")
+	r.sendBatch([][]byte{in.prev, in.sign(1, "")}).want(t, "ok retired")
 	if r.request("GET", fmt.Sprintf("/tile/entries/000.p/%d", late.Checkpoint.Size+1), nil).status != http.StatusNotFound {
 		t.Error("the archive serves a leaf from after the pin")
 	}

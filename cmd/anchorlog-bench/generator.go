@@ -117,6 +117,11 @@ func statementLoad(origin string, first, installs, n int) (load, error) {
 // send runs the load, with the connections spread over addrs, and fails at the
 // first refusal. It is as lean as it can be, since it shares the cores with the server.
 func (l load) send(ctx context.Context, addrs ...string) (*loadResult, error) {
+	return l.sendAndKeep(ctx, sampleEvery, addrs)
+}
+
+// sendAndKeep is send, and keeps one answer in every so many as a sample.
+func (l load) sendAndKeep(ctx context.Context, every int, addrs []string) (*loadResult, error) {
 	conns := make([]net.Conn, len(l))
 	for i := range conns {
 		conn, err := net.Dial("tcp", addrs[i%len(addrs)])
@@ -145,7 +150,7 @@ func (l load) send(ctx context.Context, addrs ...string) (*loadResult, error) {
 					return err
 				}
 				mu.Lock()
-				if result.count%sampleEvery == 0 {
+				if result.count%every == 0 {
 					result.samples = append(result.samples, sample{request: request, answer: bytes.Clone(answer.Bytes())})
 				}
 				result.count++

@@ -13,13 +13,16 @@ import (
 
 const latencySamples = 21
 
+// quickestRekor is the setting at which Rekor answers a single request soonest.
+var quickestRekor = rekorSetting{batchSize: 1, batchAge: "1ms"}
+
 // pause lets a log fall idle, and keeps requests out of step with its timers.
 func pause() { time.Sleep(300*time.Millisecond + rand.N(500*time.Millisecond)) }
 
 // benchLatency measures single requests to idle logs.
 func benchLatency(b *bench) error {
 	n := max(3, b.scaled(latencySamples))
-	peer, addr, err := b.startRekor(rekorSetting{batchSize: 1, batchAge: "1ms"})
+	peer, addr, err := b.startRekor(quickestRekor)
 	if err != nil {
 		return err
 	}
@@ -56,7 +59,52 @@ func benchLatency(b *bench) error {
 	}
 	b.check("seal rewrite to saved receipt, median", "0.2× Rekor", watched <= rekor.idle/5,
 		"%s: %.3f×", ms(watched), watched.Seconds()/rekor.idle.Seconds())
+	dev.kill()
+	return b.measureKeptLatency(max(3, n/rounds))
+}
+
+// measureKeptLatency compares Rekor with a log whose every quorum has a witness that replays it and keeps its leaves.
+// A round takes the median of n requests to each.
+func (b *bench) measureKeptLatency(n int) error {
+	var ours, rekor spread
+	ratios, err := inRounds(func() (float64, error) {
+		theirs, err := b.idleRekorLatency(n)
+		if err != nil {
+			return 0, fmt.Errorf("rekor: %w", err)
+		}
+		dev, err := b.startDevWithKeepers(fmt.Sprint("keeping", len(ours)), 2)
+		if err != nil {
+			return 0, err
+		}
+		defer dev.kill()
+		statements, err := signSeries(dev.origin(), 0, n)
+		if err != nil {
+			return 0, err
+		}
+		kept, err := b.idleLatency(dev.addr, statements, func(r *loadResult) error { return r.verifyReceipts(dev.policy) })
+		ours = append(ours, kept.Seconds()*1000)
+		rekor = append(rekor, theirs.Seconds()*1000)
+		return kept.Seconds() / theirs.Seconds(), err
+	})
+	if err != nil {
+		return err
+	}
+	b.checkAtMost("one receipt from an idle log with keeping witnesses, times Rekor's", 0.05, ratios)
+	b.note("  in ms; Rekor's", "%s; %s", ours.format("%.1f"), rekor.format("%.0f"))
 	return nil
+}
+
+func (b *bench) idleRekorLatency(n int) (time.Duration, error) {
+	peer, addr, err := b.startRekor(quickestRekor)
+	if err != nil {
+		return 0, err
+	}
+	defer peer.kill()
+	entries, err := rekorEntries(n)
+	if err != nil {
+		return 0, err
+	}
+	return b.idleLatency(addr, entries, func(*loadResult) error { return nil })
 }
 
 // medianLatencies are those of requests that are sent one at a time.
@@ -69,23 +117,32 @@ type medianLatencies struct {
 // It calls verify on each answer of the first half.
 func (b *bench) singleRequests(addr string, requests [][]byte, verify func(*loadResult) error) (medianLatencies, error) {
 	half := len(requests) / 2
-	var samples []time.Duration
-	for _, request := range requests[:half] {
-		pause()
-		result, err := load{{request}}.send(b.ctx, addr)
-		if err != nil {
-			return medianLatencies{}, err
-		}
-		if err := verify(result); err != nil {
-			return medianLatencies{}, err
-		}
-		samples = append(samples, result.latencies...)
+	idle, err := b.idleLatency(addr, requests[:half], verify)
+	if err != nil {
+		return medianLatencies{}, err
 	}
 	result, err := load{requests[half:]}.send(b.ctx, addr)
 	if err != nil {
 		return medianLatencies{}, err
 	}
-	return medianLatencies{idle: median(samples), backToBack: median(result.latencies)}, nil
+	return medianLatencies{idle: idle, backToBack: median(result.latencies)}, nil
+}
+
+// idleLatency sends each request after a pause, calls verify on its answer, and returns the median time.
+func (b *bench) idleLatency(addr string, requests [][]byte, verify func(*loadResult) error) (time.Duration, error) {
+	var samples []time.Duration
+	for _, request := range requests {
+		pause()
+		result, err := load{{request}}.send(b.ctx, addr)
+		if err != nil {
+			return 0, err
+		}
+		if err := verify(result); err != nil {
+			return 0, err
+		}
+		samples = append(samples, result.latencies...)
+	}
+	return median(samples), nil
 }
 
 // watchLatency times from just before a record is appended and sealed until its receipt is on disk.
@@ -104,6 +161,8 @@ func (b *bench) watchLatency(dev *devLog, n int) (time.Duration, error) {
 	}
 	samples := make([]time.Duration, n)
 	for i := range samples {
+		// Each record is to be the first after a quiet spell. Sleeping for exactly a second would fall in step with the log's epochs.
+		time.Sleep(install.DefaultMinInterval)
 		pause()
 		start := time.Now()
 		if err := b.appendRecord(home); err != nil {

@@ -18,13 +18,14 @@ import (
 const (
 	loadInstalls = 4000 // each on a connection of its own
 	loadSeries   = 100  // how many statements each sends in the larger of the two loads
+	roundSeries  = 30   // and how many in each round beside Rekor
 )
 
 // benchLoad measures the log under full load, and what that leaves on disk and for a monitor.
 func benchLoad(b *bench) error {
 	limit := verifyRate()
 	b.note("ed25519.Verify on all cores", "%.0f/s", limit)
-	rekor, err := b.bestRekorRate()
+	rekor, err := b.measureSingleRate()
 	if err != nil {
 		return err
 	}
@@ -37,12 +38,8 @@ func benchLoad(b *bench) error {
 		if err != nil {
 			return err
 		}
-		if series == loadSeries && b.profileDir != "" {
-			go func() {
-				if err := b.saveProfile(dev); err != nil {
-					fmt.Fprintln(os.Stderr, "no profile:", err)
-				}
-			}()
+		if series == loadSeries {
+			b.profileInBackground(dev, "log.prof", 10)
 		}
 		result, err := dev.sendAndVerify(b.ctx, statements)
 		if err != nil {
@@ -70,9 +67,53 @@ func benchLoad(b *bench) error {
 	return nil
 }
 
-// saveProfile saves a CPU profile of the log's next ten seconds.
-func (b *bench) saveProfile(dev *devLog) error {
-	resp, err := http.Get("http://" + dev.metricsAddr + "/debug/pprof/profile?seconds=10")
+// measureSingleRate compares the log with Rekor, at one statement to a request for both. It returns the median of Rekor's rate.
+func (b *bench) measureSingleRate() (float64, error) {
+	var ours, rekor spread
+	ratios, err := inRounds(func() (float64, error) {
+		theirs, err := b.rekorRate()
+		if err != nil {
+			return 0, err
+		}
+		dev, err := b.startDev(fmt.Sprint("round", len(ours)))
+		if err != nil {
+			return 0, err
+		}
+		defer dev.kill()
+		statements, err := statementLoad(dev.origin(), 0, b.scaled(loadInstalls), roundSeries)
+		if err != nil {
+			return 0, err
+		}
+		result, err := dev.sendAndVerify(b.ctx, statements)
+		if err != nil {
+			return 0, err
+		}
+		ours = append(ours, result.rate())
+		rekor = append(rekor, theirs)
+		return result.rate() / theirs, nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	b.checkAtLeast("witnessed receipts, one statement to a request, times Rekor's", 4.5, ratios)
+	b.note("  receipts a second; Rekor's", "%s; %s", ours.format("%.0f"), rekor.format("%.0f"))
+	return rekor.median(), nil
+}
+
+// profileInBackground saves a CPU profile of the log's next seconds, if profiles are wanted.
+func (b *bench) profileInBackground(dev *devLog, name string, seconds int) {
+	if b.profileDir == "" {
+		return
+	}
+	go func() {
+		if err := b.saveProfile(dev, name, seconds); err != nil {
+			fmt.Fprintln(os.Stderr, "no profile:", err)
+		}
+	}()
+}
+
+func (b *bench) saveProfile(dev *devLog, name string, seconds int) error {
+	resp, err := http.Get(fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%d", dev.metricsAddr, seconds))
 	if err != nil {
 		return err
 	}
@@ -81,7 +122,7 @@ func (b *bench) saveProfile(dev *devLog) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(b.profileDir, "log.prof"), profile, 0o644)
+	return os.WriteFile(filepath.Join(b.profileDir, name), profile, 0o644)
 }
 
 // measureMonitor compares a monitor's reading of the whole log with checking signatures alone. It measures that

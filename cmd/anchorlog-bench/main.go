@@ -2,7 +2,7 @@
 // side on loopback, and prints each figure with the ratio that it must reach.
 // It reads memory and CPU time from /proc, so it needs Linux.
 //
-// A run is a list of sections, and each has its file: load.go, latency.go, keep.go,
+// A run is a list of sections, and each has its file: load.go, batch.go, latency.go, keep.go,
 // chain.go, record.go, period.go, receipts.go, installs.go, idle.go, fleet.go, a2a.go, proxy.go and cluster.go. To add one,
 // write its function and list it in [sections]. The sections share process.go, which starts
 // and watches programs, devlog.go and rekor.go, which start the log and its peer,
@@ -31,6 +31,7 @@ type section struct {
 // sections run in this order, unless -only gives another.
 var sections = []section{
 	{"load", benchLoad},
+	{"batch", benchBatch},
 	{"latency", benchLatency},
 	{"keep", benchKeep},
 	{"chain", benchChain},
@@ -60,6 +61,9 @@ type bench struct {
 	dir     string   // its scratch folder
 	cleanup []func() // what to undo at its end, the last first
 
+	// bestRekor is the best setting of Rekor, once a section has looked for it.
+	bestRekor *rekorSetting
+
 	rows   []row
 	missed int // how many rows missed their target
 }
@@ -72,7 +76,7 @@ func main() {
 	}
 	flag.StringVar(&b.anchorlog, "anchorlog", "bin/anchorlog", "the `binary` to measure")
 	flag.StringVar(&b.released, "released", "anchorlog-released", "the `binary` of the latest release, whose start is compared")
-	flag.StringVar(&b.rekor, "rekor", "rekor-server", "Rekor's POSIX server `binary`")
+	flag.StringVar(&b.rekor, "rekor", "rekor-server", "Rekor's POSIX server `binary`; if it is empty, the section batch does without")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply every size by this `factor`; the targets are meant for 1")
 	flag.StringVar(&b.profileDir, "profile", "", "save a CPU profile of the log under load in this `folder`")
 	only := flag.String("only", strings.Join(names, ","), "the `sections` to run")

@@ -100,31 +100,69 @@ func rekorEntries(n int) ([][]byte, error) {
 	return requests, nil
 }
 
-// bestRekorRate returns Rekor's receipts a second at its best setting.
-func (b *bench) bestRekorRate() (float64, error) {
+// rekorRate measures Rekor's receipts a second at its best setting, which the first call looks for.
+func (b *bench) rekorRate() (float64, error) {
+	if b.bestRekor == nil {
+		if err := b.findBestRekor(); err != nil {
+			return 0, err
+		}
+	}
+	// A run in which Rekor drops connections gives no figure, so it gets another.
+	var err error
+	for range rounds {
+		var run rekorRun
+		run, err = b.loadRekor(*b.bestRekor)
+		if !errors.Is(err, errRekorFailed) {
+			return run.rate, err
+		}
+	}
+	return 0, err
+}
+
+func (b *bench) findBestRekor() error {
 	var best float64
 	for _, setting := range rekorSettings {
-		entries, err := makeLoad(b.scaled(setting.connections), func(int) ([][]byte, error) { return rekorEntries(8) })
-		if err != nil {
-			return 0, err
-		}
-		rekor, addr, err := b.startRekor(setting)
-		if err != nil {
-			return 0, err
-		}
-		what := fmt.Sprintf("Rekor, %d connections, batches of %d or %s", len(entries), setting.batchSize, setting.batchAge)
-		result, err := entries.send(b.ctx, addr)
-		if err != nil {
+		what := fmt.Sprintf("Rekor, %d connections, batches of %d or %s", b.scaled(setting.connections), setting.batchSize, setting.batchAge)
+		run, err := b.loadRekor(setting)
+		if errors.Is(err, errRekorFailed) {
 			// On a slow machine Rekor drops connections when it has too many. That setting is then not its best.
-			b.note(what, "failed: %v", err)
-		} else {
-			b.note(what, "%.0f/s, %.0f µs CPU each", result.rate(), microsecondsEach(rekor.cpuTime(), result.count))
-			best = max(best, result.rate())
+			b.note(what, "%v", err)
+			continue
 		}
-		rekor.kill()
+		if err != nil {
+			return err
+		}
+		b.note(what, "%.0f/s, %.0f µs CPU each", run.rate, run.cpuEach)
+		if run.rate > best {
+			best = run.rate
+			b.bestRekor = &setting
+		}
 	}
-	if best == 0 {
-		return 0, errors.New("every setting of Rekor failed")
+	if b.bestRekor == nil {
+		return errors.New("every setting of Rekor failed")
 	}
-	return best, nil
+	return nil
+}
+
+var errRekorFailed = errors.New("failed under load")
+
+// A rekorRun has the receipts a second, and the microseconds of CPU time for each.
+type rekorRun struct{ rate, cpuEach float64 }
+
+// loadRekor puts a new Rekor under full load.
+func (b *bench) loadRekor(setting rekorSetting) (rekorRun, error) {
+	entries, err := makeLoad(b.scaled(setting.connections), func(int) ([][]byte, error) { return rekorEntries(8) })
+	if err != nil {
+		return rekorRun{}, err
+	}
+	rekor, addr, err := b.startRekor(setting)
+	if err != nil {
+		return rekorRun{}, err
+	}
+	defer rekor.kill()
+	result, err := entries.send(b.ctx, addr)
+	if err != nil {
+		return rekorRun{}, fmt.Errorf("%w: %w", errRekorFailed, err)
+	}
+	return rekorRun{result.rate(), microsecondsEach(rekor.cpuTime(), result.count)}, nil
 }

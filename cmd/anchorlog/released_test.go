@@ -4,9 +4,12 @@ package main
 
 import (
 	"archive/zip"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -20,6 +23,24 @@ func init() {
 		ts.Check(err)
 		defer z.Close()
 		ts.Check(os.CopyFS(ts.MkAbs(args[1]), z))
+	}
+	// recorduntil ADDRESS REGEXP HOME... adds records to the homes until the metrics at that address match.
+	scriptCommands["recorduntil"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		pattern := regexp.MustCompile(args[1])
+		matched := eventually(func() bool {
+			for _, home := range args[2:] {
+				ts.Check(appendRecord(ts.MkAbs(home)))
+			}
+			resp, err := http.Get("http://" + args[0] + "/metrics")
+			ts.Check(err)
+			defer resp.Body.Close()
+			metrics, err := io.ReadAll(resp.Body)
+			ts.Check(err)
+			return pattern.Match(metrics)
+		})
+		if !matched {
+			ts.Fatalf("the metrics never matched %#q", args[1])
+		}
 	}
 }
 

@@ -25,7 +25,7 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "Requests or connections are refused for a limit"}
       - alert: ReceiptsAreSlow
-        expr: histogram_quantile(0.99, rate(anchorlog_log_request_seconds_bucket{route="submit"}[10m])) > 2.5
+        expr: histogram_quantile(0.99, rate(anchorlog_log_request_seconds_bucket{route=~"submit|batch"}[10m])) > 2.5
         for: 10m
         labels: {severity: ticket}
         annotations: {summary: "Receipts are slow. Look at the disk and at each witness's lag"}
