@@ -1,4 +1,4 @@
-# Everything here but the two lints, peers, a2a-js, mcp-js, test-api, test-cluster, bench and the two dist targets needs only Go.
+# Everything here but the two lints, peers, a2a-js, mcp-js, otlp-js, test-api, test-cluster, bench and the two dist targets needs only Go.
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS):$(PATH):/usr/sbin
 
@@ -8,7 +8,7 @@ VERSION = $(shell git describe --tags --exact-match --match 'v[0-9]*' 2>/dev/nul
 	echo v0.0.0)$(if $(shell git status --porcelain 2>/dev/null),+dirty)
 TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build run test race lint verifier lint-js peers a2a-js mcp-js soak test-api test-cluster bench dist test-dist clean
+.PHONY: build run test race lint verifier lint-js peers a2a-js mcp-js otlp-js soak test-api test-cluster bench dist test-dist clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/anchorlog
@@ -23,6 +23,7 @@ test:
 	@command -v litewitness >/dev/null || echo 'Skipped: the tests against other programs, which need "make peers".'
 	@test -d $(A2A_JS)/node_modules || echo 'Skipped: the tests of the proxy with the JavaScript A2A SDK, which need "make a2a-js".'
 	@test -d $(MCP_JS)/node_modules || echo 'Skipped: the tests of mcp with the JavaScript MCP SDK, which need "make mcp-js".'
+	@test -d $(OTLP_JS)/node_modules || echo 'Skipped: the tests of otlp with the JavaScript exporters, which need "make otlp-js".'
 	@test -n "$$ANCHORLOG_VECTORS" || echo 'Skipped: the tests on public vectors, which need ANCHORLOG_VECTORS.'
 	@echo 'The tests on MariaDB and MinIO are in "make test-cluster".'
 
@@ -54,6 +55,11 @@ a2a-js:
 MCP_JS = cmd/anchorlog/testdata/mcp-js
 mcp-js:
 	npm ci --prefix $(MCP_JS) --ignore-scripts --no-audit --no-fund
+
+# OpenTelemetry's JavaScript exporters, for the tests of otlp, which skip without them. Needs the same.
+OTLP_JS = cmd/anchorlog/testdata/otlp-js
+otlp-js:
+	npm ci --prefix $(OTLP_JS) --ignore-scripts --no-audit --no-fund
 
 # 10,000 faults under load: kill -9 of the log, its witnesses and watch, and 100 losses of the log's disk.
 # Each of the 50 pieces has its own log, and its number as its seed. To run some: make soak PIECES='3 4'

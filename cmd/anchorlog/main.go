@@ -51,6 +51,7 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 		newInitCommand(),
 		newRecordCommand(),
 		newMCPCommand(),
+		newOTLPCommand(),
 		newSubmitCommand(),
 		newWatchCommand(),
 		newStatusCommand(),
