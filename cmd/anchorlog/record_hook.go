@@ -53,8 +53,8 @@ func (r *recording) fromHook(agent *hook.Agent, stdin io.Reader) (err error) {
 	// Go exits with 2 after a panic or a fatal error, which blocks the action.
 	// With this, one that is not recovered below ends the process with a signal.
 	debug.SetTraceback("crash")
-	text, err := hook.ReadInput(stdin)
-	sender := agent.Sender(text)
+	input, err := hook.ReadInput(stdin)
+	sender := agent.Sender(input)
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("a bug in anchorlog: %v\n%s", cause, debug.Stack())
@@ -66,7 +66,7 @@ func (r *recording) fromHook(agent *hook.Agent, stdin io.Reader) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := agent.Records(text, r.pointers, r.appendFromHook); err != nil {
+	if err := agent.Records(input, r.pointers, r.appendFromHook); err != nil {
 		return err
 	}
 	fmt.Fprint(r.cmd.OutOrStdout(), sender.SuccessAnswer())
@@ -171,15 +171,15 @@ const unreadInputWait = 3 * time.Second
 
 // unreadInput reads the input of a hook that failed before it got that far. That shows
 // which agent is waiting, and spares the agent a broken pipe, which would hide the cause.
-func unreadInput(cmd *cobra.Command) []byte {
+func unreadInput(cmd *cobra.Command) hook.Input {
 	if stdinIsDevice() {
-		return nil
+		return hook.Input{}
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), unreadInputWait)
 	defer cancel()
 	cmd.SetContext(ctx)
-	text, _ := hook.ReadInput(stdinText(cmd))
-	return text
+	input, _ := hook.ReadInput(stdinText(cmd))
+	return input
 }
 
 // stdinIsDevice reports whether stdin is a terminal or the null device, and so no agent's input.

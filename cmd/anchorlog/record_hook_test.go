@@ -172,7 +172,7 @@ func TestNoFailureBlocksAnAgent(t *testing.T) {
 		agent.checkFailure(t, "a file as home", run(call, file, "--from", agent.name))
 		// In these, only the input tells who is waiting.
 		agent.checkFailure(t, "a wrong name", run(call, home, "--from", "typo"))
-		agent.checkFailure(t, "broken input to Claude Code's hook", run(call[:len(call)-5], home, "--from", "claude-code"))
+		agent.checkFailure(t, "broken input to Claude Code's hook", run(call[:len(call)-5], t.TempDir(), "--from", "claude-code"))
 		agent.checkFailure(t, "no arguments", runWithInput(t, call, "anchorlog"))
 
 		hooks := printedHooks(t, home, agent.name)

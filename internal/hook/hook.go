@@ -5,7 +5,7 @@
 //
 // Each agent has a file, such as claude.go, and a row in [agents]. The other files serve them all:
 //
-//   - hook.go reads a hook's input, and sender.go tells which agent wrote it.
+//   - input.go reads a hook's input, and sender.go tells which agent wrote it.
 //   - dialect.go describes an input. translate.go and payload.go make a record of it.
 //   - marks.go follows a value to redact to every place where it stands.
 //   - answer.go has what a hook prints and how it exits, so that it never blocks its agent.
@@ -13,18 +13,7 @@
 package hook
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"slices"
-	"time"
-
-	"github.com/anchorlog/anchorlog/anchor/oatr"
-	"github.com/anchorlog/anchorlog/internal/compose"
-	"github.com/anchorlog/anchorlog/internal/display"
-	"github.com/anchorlog/anchorlog/internal/recorder"
 )
 
 // agents is every agent whose hooks can record.
@@ -58,8 +47,6 @@ type Agent struct {
 // PointerHint tells a person, whose pointer named nothing, how payloads are laid out.
 const PointerHint = "A pointer starts inside the tool's input or, for an MCP tool, with /arguments"
 
-var errNotInput = errors.New("stdin is not a hook's JSON object, with a hook_event_name")
-
 // Find returns the agent with that name, or nil.
 func Find(name string) *Agent {
 	for _, agent := range agents {
@@ -80,60 +67,4 @@ func Names() []string {
 		names = append(names, agent.Name)
 	}
 	return names
-}
-
-// A Record is what one input of a hook becomes, before it is redacted.
-type Record struct {
-	Line []byte
-	// Marks point to each place in Line where a value to redact may stand.
-	Marks oatr.Marks
-
-	// absent points to the parts of a payload that this kind of input does not have.
-	absent []string
-}
-
-// ReadInput reads a hook's stdin. With an error it returns what it has read so far, for [Agent.Sender].
-func ReadInput(stdin io.Reader) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(stdin, oatr.MaxRecordSize+1))
-	if err != nil {
-		return text, err
-	}
-	if len(text) > oatr.MaxRecordSize {
-		return text, fmt.Errorf("the hook's input is longer than %d MiB, the limit for a record", oatr.MaxRecordSize>>20)
-	}
-	// A tool's output can hold any bytes, and the action is worth more than they are.
-	text = bytes.ToValidUTF8(text, []byte("\ufffd"))
-	return recorder.QuoteDeepValues(text), nil
-}
-
-// Records calls write with a record for each JSON object in what [ReadInput] returned, however that is
-// laid out. It stops at the first error. pointers are RFC 6901 pointers into the payload, to redact.
-func (a *Agent) Records(text []byte, pointers []string, write func(*Record) error) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	for written := 0; ; written++ {
-		var input compose.Object
-		err := decoder.Decode(&input)
-		if errors.Is(err, io.EOF) && written > 0 {
-			return nil
-		}
-		if err != nil {
-			return stoppedAfter(written, errNotInput)
-		}
-		record, err := a.translate(input, pointers, time.Now())
-		if err != nil {
-			return stoppedAfter(written, err)
-		}
-		if err := write(record); err != nil {
-			return stoppedAfter(written, err)
-		}
-	}
-}
-
-// stoppedAfter adds to an error how many records were written before it, if any were.
-func stoppedAfter(written int, err error) error {
-	if written == 0 {
-		return err
-	}
-	return fmt.Errorf("stdin object %d: %w; %s before it recorded, and none from there on",
-		written+1, err, display.Count(written, "record"))
 }

@@ -13,11 +13,11 @@ func Unknown() *Agent { return claudeCode }
 
 // Sender returns the agent that wrote the input of a's hook, and so waits for its answer.
 // It also serves for input that is broken or cut off, by the members that come before the fault.
-func (a *Agent) Sender(text []byte) *Agent {
+func (a *Agent) Sender(input Input) *Agent {
 	if a != claudeCode {
 		return a
 	}
-	return a.senderOf(leadingMembers(text))
+	return a.senderOf(leadingMembers(input.text))
 }
 
 // senderOf returns the agent that wrote an input. That is a itself, except that Cursor, Copilot and VS Code

@@ -2,6 +2,8 @@ package hook
 
 import (
 	"encoding/json"
+	"io"
+	"strings"
 	"testing"
 	"time"
 
@@ -49,7 +51,7 @@ type translated struct {
 
 func translateOne(t *testing.T, agent *Agent, input string) (record translated) {
 	t.Helper()
-	err := agent.Records([]byte(input), nil, func(r *Record) error { return json.Unmarshal(r.Line, &record) })
+	err := agent.Records(Input{text: []byte(input)}, nil, func(r *Record) error { return json.Unmarshal(r.Line, &record) })
 	if err != nil {
 		t.Fatalf("%s: %v", input, err)
 	}
@@ -128,6 +130,47 @@ func TestEqualCallsWithoutAnIDAreNotJoined(t *testing.T) {
 	}
 }
 
+// endless is a string that never ends.
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return copy(p, strings.Repeat("x", len(p))), nil }
+
+func TestWhatCanBeReadOfBadInputIsRecorded(t *testing.T) {
+	const start = `{"hook_event_name":"PostToolUse","tool_name":"Bash","tool_input":{"command":"cat big"},"tool_response":"`
+	for _, c := range []struct {
+		stdin   io.Reader
+		cause   string
+		records int
+	}{
+		{io.MultiReader(strings.NewReader(start), endless{}), "longer than 64 MiB", 1},
+		{strings.NewReader(start + `"}` + start), "stdin object 2: the hook's input ends in the middle", 2},
+		{strings.NewReader(start + `",}`), "not valid JSON", 1},
+		{strings.NewReader(`{"tool_name":"Bash",}`), "not valid JSON", 0},
+		{strings.NewReader(`[]`), "not a hook's JSON object", 0},
+		{strings.NewReader(`null`), "not a hook's JSON object", 0},
+		{strings.NewReader("\n"), "stdin is empty", 0},
+	} {
+		input, err := ReadInput(c.stdin)
+		if err != nil {
+			t.Fatal(err)
+		}
+		// The middle of the endless string adds nothing but time.
+		input.text = input.text[:min(len(input.text), 1000)]
+		var lines []string
+		err = codex.Records(input, nil, func(r *Record) error {
+			lines = append(lines, string(r.Line))
+			return nil
+		})
+		if err == nil || !strings.Contains(err.Error(), c.cause) || len(lines) != c.records {
+			t.Errorf("%s: %d records, and %v", c.cause, len(lines), err)
+		}
+		all := strings.Join(lines, "")
+		if strings.Count(all, "cat big") != c.records || strings.Count(all, "anchorlog_incomplete") != min(c.records, 1) {
+			t.Errorf("%s: %s", c.cause, all)
+		}
+	}
+}
+
 func FuzzRecords(f *testing.F) {
 	f.Add(`{"hook_event_name":"PostToolUse","tool_name":"Bash","tool_input":{"command":"git x"},"tool_response":null}`)
 	f.Add(`{"hook_event_name":"Stop"}`)
@@ -136,7 +179,7 @@ func FuzzRecords(f *testing.F) {
 	f.Add(`{"hook_event_name":"PreToolUse","tool_name":"shell","tool_input":{"command":["sh","-c","x"]}}`)
 	f.Fuzz(func(t *testing.T, input string) {
 		for _, agent := range agents {
-			_ = agent.Records([]byte(input), []string{"/result", "/path"}, func(record *Record) error {
+			_ = agent.Records(Input{text: []byte(input)}, []string{"/result", "/path"}, func(record *Record) error {
 				if listing.Summarise(record.Line).Type == "" {
 					t.Fatalf("%s made %s", agent.Name, record.Line)
 				}
