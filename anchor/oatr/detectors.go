@@ -6,24 +6,48 @@ import (
 	"sync"
 )
 
-// A detector recognises one kind of secret. Its pattern is tried only where one of
-// its triggers stands, and compiled only then: most records hold no trigger at all.
+// A detector recognises one kind of secret. It is tried only where one of its triggers
+// stands, and its pattern is compiled only then: most records hold no trigger at all.
 //
-// A new pattern must not be able to run across many triggers and then fail, since it
-// would be tried again from each, which takes quadratic time. BenchmarkTriggers shows that.
+// A new one must not be able to run across many triggers and then fail, since it would
+// be tried again from each, which takes quadratic time. BenchmarkTriggers shows that.
 type detector struct {
-	// triggers are how a match can start, in lower case.
-	triggers []string
-	// pattern matches from a trigger on. The secret is its first group that took part, or else the whole match.
-	pattern func() *regexp.Regexp
+	// triggers are how a match can start, with commas between them. Each has three bytes or more, and matches in either case.
+	triggers string
+	// find adds the secrets at a trigger to the search. It returns where the next trigger worth trying can start.
+	find func(s *search, trigger span) (resume int)
 	// wordStart demands that the trigger is not the middle of a word.
 	wordStart bool
 }
 
-// anywhere returns a detector for a pattern, given its triggers with commas between them.
+// anchored returns a pattern that matches at the start of a text, and is compiled when it is first needed.
+func anchored(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:` + pattern + `)`) })
+}
+
+// match tries a pattern at a place. The secret is its first group that took part, or else the whole match.
+func (s *search) match(pattern *regexp.Regexp, at int) (secret span, end int, ok bool) {
+	match := pattern.FindStringSubmatchIndex(s.text[at:])
+	if match == nil {
+		return span{}, at, false
+	}
+	start, end := firstGroup(match)
+	return span{at + start, at + end}, at + match[1], true
+}
+
+// addMatch adds the value that a pattern finds at a place, if any, and returns where the match ends.
+func (s *search) addMatch(pattern *regexp.Regexp, at int) int {
+	value, end, ok := s.match(pattern, at)
+	if ok {
+		s.values = append(s.values, value)
+	}
+	return end
+}
+
+// anywhere returns a detector for a pattern that matches from a trigger on.
 func anywhere(triggers, pattern string) detector {
-	compile := func() *regexp.Regexp { return regexp.MustCompile(`^(?:` + pattern + `)`) }
-	return detector{triggers: strings.Split(triggers, ","), pattern: sync.OnceValue(compile)}
+	compiled := anchored(pattern)
+	return detector{triggers: triggers, find: func(s *search, trigger span) int { return s.addMatch(compiled(), trigger.start) }}
 }
 
 // atWordStart is anywhere for triggers that also turn up inside ordinary words, as "sk-" does in "task-1".
@@ -33,10 +57,30 @@ func atWordStart(triggers, pattern string) detector {
 	return d
 }
 
-// secretNames end the names of variables and fields that hold secrets.
-const secretNames = "password,passwd,passphrase,_pwd,secret,token,apikey,api_key,api-key," +
-	"accesskey,access_key,access-key,secretkey,secret_key,secret-key," +
-	"privatekey,private_key,private-key,accountkey,secret_key_base"
+// onlyIf puts a cheap test before a detector, which spares ordinary text the pattern and its compiling.
+func (d detector) onlyIf(test func(text string, trigger span) bool) detector {
+	find := d.find
+	d.find = func(s *search, trigger span) int {
+		if !test(s.text, trigger) {
+			return trigger.start
+		}
+		return find(s, trigger)
+	}
+	return d
+}
+
+// isAssignedTo reports whether = or : follows a name, perhaps after its closing quote.
+func isAssignedTo(text string, name span) bool {
+	const maxGap = 12
+	after := text[name.end:min(len(text), name.end+maxGap)]
+	return isIn(byteAt(strings.TrimLeft(after, `\"' `), 0), ":=")
+}
+
+// hasColonBeforePath reports whether the URL after "://" can hold a password.
+func hasColonBeforePath(text string, slashes span) bool {
+	rest := text[slashes.end:]
+	return byteAt(rest, strings.IndexAny(rest, ":/\" \n")) == ':'
+}
 
 // These match the value in an assignment, each as a group. What a shell would run is
 // never part of a value, or an assignment could hide a command from the record.
@@ -55,60 +99,128 @@ const (
 	bareValue = `([^\s"'\\;&|<>()$={` + backtick + `]` + bareChar + `{3,})`
 )
 
-// detectors is every kind of secret that is recognised by its text. A new kind is one more entry.
-var detectors = []detector{
-	// Tokens that a service starts with a prefix of its own.
-	anywhere("akia,asia,abia,acca", // AWS
-		`(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}`),
-	anywhere("aiza,ya29.,gocspx-", // Google
-		`AIza[\w-]{35,}|(?:ya29\.|GOCSPX-)[\w.-]{20,}`),
-	anywhere("ghp_,gho_,ghu_,ghs_,ghr_,github_pat_", // GitHub
-		`gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{22,}`),
-	anywhere("glpat-,glrt-,gldt-,glptt-", // GitLab
-		`gl[a-z]+-[\w-]{20,}(?:\.[\w-]+)*`),
-	anywhere("xox,xapp-,hooks.slack.com/", // Slack
-		`(?:xox[abeprs]|xapp)-[\w-]{10,}|hooks\.slack\.com/[a-z]+/([\w/]{20,})`),
-	anywhere("sk_live_,sk_test_,rk_live_,rk_test_,whsec_", // Stripe
-		`(?:[sr]k_[a-z]{4}|whsec)_\w{16,}`),
-	anywhere("npm_,pypi-age,dckr_pat_,dop_v1_", // npm, PyPI, Docker Hub and DigitalOcean
-		`npm_[A-Za-z0-9]{36,}|(?:pypi-AgE|dckr_pat_|dop_v1_)[\w-]{24,}`),
-	atWordStart("sk-,hf_,hvs.,alt_", // OpenAI and Anthropic, Hugging Face, Vault, and a log's own tokens
-		`(?:sk-|hvs\.)[\w-]{20,}|hf_[A-Za-z0-9]{30,}|alt_[A-Z2-7]{26}`),
-	atWordStart("sg.,eyj", // SendGrid, and any JSON Web Token
-		`SG\.[\w-]{20,}\.[\w-]{20,}|eyJ[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]*`),
+// detectors lists every kind of secret that is recognised by its text. A new kind is one more entry.
+// A command-line tool that takes a secret is an entry in tools.go instead.
+func detectors() []detector {
+	return []detector{
+		// Tokens that a service starts with a prefix of its own.
+		anywhere("akia,asia,abia,acca", // AWS
+			`(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}`),
+		anywhere("aiza,ya29.,gocspx-", // Google
+			`AIza[\w-]{35,}|(?:ya29\.|GOCSPX-)[\w.-]{20,}`),
+		anywhere("ghp_,gho_,ghu_,ghs_,ghr_,github_pat_", // GitHub
+			`gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{22,}`),
+		anywhere("glpat-,glrt-,gldt-,glptt-", // GitLab
+			`gl[a-z]+-[\w-]{20,}(?:\.[\w-]+)*`),
+		anywhere("xox,xapp-,hooks.slack.com/", // Slack
+			`(?:xox[abeprs]|xapp)-[\w-]{10,}|hooks\.slack\.com/[a-z]+/([\w/]{20,})`),
+		anywhere("sk_live_,sk_test_,rk_live_,rk_test_,whsec_", // Stripe
+			`(?:[sr]k_[a-z]{4}|whsec)_\w{16,}`),
+		anywhere("npm_,pypi-age,dckr_pat_,dop_v1_", // npm, PyPI, Docker Hub and DigitalOcean
+			`npm_[A-Za-z0-9]{36,}|(?:pypi-AgE|dckr_pat_|dop_v1_)[\w-]{24,}`),
+		atWordStart("sk-,hf_,hvs.,alt_", // OpenAI and Anthropic, Hugging Face, Vault, and a log's own tokens
+			`(?:sk-|hvs\.)[\w-]{20,}|hf_[A-Za-z0-9]{30,}|alt_[A-Z2-7]{26}`),
+		atWordStart("sg.,eyj", // SendGrid, and any JSON Web Token
+			`SG\.[\w-]{20,}\.[\w-]{20,}|eyJ[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]*`),
 
-	// A private key in PEM. It may be indented or numbered line by line, and one that was cut short has no END line.
-	anywhere("-----begin ",
-		`-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----`+
-			`(?:(?:[^-]|-[^-])*-----END [A-Z0-9 ]{0,40}-----|(?:[\w\s+/=\\:,]|-\w)*)`),
-	// The same in base64, as a kubeconfig holds it: "-----BEGIN ", then the key's kind.
-	anywhere("ls0tls1crudjti",
-		`LS0tLS1CRUdJTi(?:BSU0EgUFJJVkFURS|BFQyBQUklWQVRF|BQUklWQVRF|BPUEVOU1NIIFBSSVZBVEU)[\w+/]*=*`),
-	// The private keys of age, of signed notes, and of an install.
-	anywhere("age-secret-key-1,private+key+,anchorlog/install-key/",
-		`AGE-SECRET-KEY-1\w{20,}|PRIVATE\+KEY\+[\w+/=.:@-]{40,}|anchorlog/install-key/v1 \w{64} (\w{64})`),
+		// A private key in PEM. It may be indented or numbered line by line, and one that was cut short has no END line.
+		{triggers: "-----begin ", find: (*search).findPEM},
+		// The same in base64, as a kubeconfig holds it: "-----BEGIN ", then the key's kind.
+		anywhere("ls0tls1crudjti",
+			`LS0tLS1CRUdJTi(?:BSU0EgUFJJVkFURS|BFQyBQUklWQVRF|BQUklWQVRF|BPUEVOU1NIIFBSSVZBVEU)[\w+/]*=*`),
+		// The private keys of age, of signed notes, and of an install.
+		anywhere("age-secret-key-1,private+key+,anchorlog/install-key/",
+			`AGE-SECRET-KEY-1\w{20,}|PRIVATE\+KEY\+[\w+/=.:@-]{40,}|anchorlog/install-key/v1 \w{64} (\w{64})`),
 
-	// The password in a URL.
-	anywhere("://", `://[^\s/:"]*:([^\s/"]+)@`),
-	// HTTP headers.
-	atWordStart("bearer ", `(?i:bearer) ([\w.~+/-]{16,}=*)`),
-	anywhere("authorization", `(?i:authorization)\\?["']?[:=] ?\\?["']?(?i:basic|bearer|token) ([\w.~+/-]{4,}=*)`),
-	anywhere("x-api-key: ", `(?i:x-api-key): (\w`+bareChar+`{7,})`),
-	anywhere("cookie: ", `(?i:cookie): ([\w.-]{1,99}=`+bareChar+`{8,}(?:; [\w.-]+=`+bareChar+`*)*)`),
-	// The signature of a signed URL.
-	anywhere("?sig=,&sig=,&x-amz-signature=,&x-goog-signature=", `[?&][\w-]+=([\w%+/=-]{32,})`),
-	// A login in Docker's config.json.
-	anywhere(`"auth":`, `"auth": ?"([A-Za-z0-9+/]{16,}=*)"`),
+		// The password in a URL.
+		anywhere("://", `://[^\s/:"]*:([^\s/"]+)@`).onlyIf(hasColonBeforePath),
+		// Connection strings of Go's MySQL driver, Oracle's JDBC driver and ODBC, and the lines of a .pgpass.
+		{triggers: "@tcp(,@tcp4(,@tcp6(,@unix(,@cloudsql(", find: (*search).findInDSN},
+		anywhere("jdbc:oracle:", `jdbc:oracle:\w{1,9}:\w{1,99}/([^\s@"']{1,99})@`),
+		anywhere(";pwd=,; pwd=,;password={", `; ?(?i:pwd|password)=(?:\{([^{}\n]{1,99})\}|([^\s"'\\;/~{$][^\s"'\\;]*))`),
+		{triggers: ":*:,:543,:643,:654,:2506", find: (*search).findInPgpass},
+		// SQL that sets a password.
+		{triggers: "identified by,identified with,password", find: (*search).findInSQL},
+		// HTTP headers.
+		atWordStart("bearer ", `(?i:bearer) ([\w.~+/-]{16,}=*)`),
+		anywhere("authorization", `(?i:authorization)\\?["']?[:=] ?\\?["']?(?i:basic|bearer|token) ([\w.~+/-]{4,}=*)`),
+		anywhere("x-api-key: ", `(?i:x-api-key): (\w`+bareChar+`{7,})`),
+		{triggers: "cookie: ", find: (*search).findCookies},
+		// The signature of a signed URL.
+		anywhere("?sig=,&sig=,&x-amz-signature=,&x-goog-signature=", `[?&][\w-]+=([\w%+/=-]{32,})`),
+		// A login in Docker's config.json.
+		anywhere(`"auth":`, `"auth": ?"([A-Za-z0-9+/]{16,}=*)"`),
 
-	// A variable such as DB_PASS. It counts in capitals only, or a test's all_pass=true would.
-	anywhere("_pass=", `_PASS=(?:`+quotedValue+`|`+bareValue+`)`),
-	// A password or a token on a command line.
-	atWordStart("-u ,--user ", `-(?:u|-user) ["']?[A-Za-z][\w.@-]{0,99}:(`+bareChar+`{6,})`),
-	atWordStart("--password ,--token ,--api-key ", `--[a-z-]+ (?:`+quotedValue+`|(\w`+bareChar+`{5,}))`),
-	// An assignment to one of secretNames, in any of three forms.
-	anywhere(secretNames, `(?i:`+strings.ReplaceAll(secretNames, ",", "|")+`)(?:`+
-		`\\?["']? {0,9}(?::=|[:=]) {0,9}(?:`+quotedValue+`)`+
-		`|=`+bareValue+
-		// With a space before it, a bare value needs a digit, or most source code would count.
-		`| {0,9}[:=] {1,9}([\w+/.-]{0,40}\d[\w+/=.!@#%^*~-]{5,}|[\w+/.-]{6,40}\d`+bareChar+`*))`),
+		// A variable such as DB_PASS. It counts in capitals only, or a test's all_pass=true would.
+		anywhere("_pass=,sshpass=,dbpass=", `(?:_|SSH|DB)PASS=(?:`+quotedValue+`|`+bareValue+`)`),
+		{triggers: "-u ,--user ", find: (*search).findAfterUser, wordStart: true},
+		// A tool that takes a secret on its command line.
+		{triggers: toolTriggers(), find: (*search).noteTool, wordStart: true},
+		// A secret's name as a flag, an XML element, half of a pair or a word of a .netrc, or a key's name in an assignment.
+		{triggers: "pass,pwd,secret,token,key,authorization", find: (*search).findByName},
+		// An assignment to one of secretNames, in any of three forms.
+		anywhere(secretNames, `(?i:`+strings.ReplaceAll(secretNames, ",", "|")+`)(?:`+
+			`\\?["']? {0,9}(?::=|[:=]) {0,9}(?:`+quotedValue+`)`+
+			`|=`+bareValue+
+			// With a space before it, a bare value needs a digit, or most source code would count.
+			`| {0,9}[:=] {1,9}([\w+/.-]{0,40}\d[\w+/=.!@#%^*~-]{5,}|[\w+/.-]{6,40}\d`+bareChar+`*))`).onlyIf(isAssignedTo),
+	}
+}
+
+var userAndPassword = anchored(`-(?:u|-user) ["']?[A-Za-z][\w.@-]{0,99}:(` + bareChar + `{6,})`)
+
+// findAfterUser finds the password in -u user:password, whatever the tool. A group with its user's name is none.
+func (s *search) findAfterUser(trigger span) int {
+	next := s.text[trigger.end:min(len(s.text), trigger.end+maxLookBack)]
+	if byteAt(next, strings.IndexAny(next, ": ")) != ':' {
+		return trigger.end
+	}
+	password, end, ok := s.match(userAndPassword(), trigger.start)
+	if ok && s.text[trigger.end:password.start-1] != s.text[password.start:password.end] {
+		s.values = append(s.values, password)
+	}
+	return end
+}
+
+var cookies = anchored(`(?i:cookie): ([\w.-]{1,99}=` + bareChar + `{8,}(?:; [\w.-]+=` + bareChar + `*)*)`)
+
+// findCookies takes a header's semicolons too. What follows each is an assignment, and so no command.
+func (s *search) findCookies(trigger span) int {
+	secret, end, ok := s.match(cookies(), trigger.start)
+	if ok {
+		s.found = append(s.found, secret)
+	}
+	return end
+}
+
+var (
+	pemKey = anchored(`-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----` +
+		`(?:(?:[^-]|-[^-])*-----END [A-Z0-9 ]{0,40}-----|(?:[\w\s+/=\\:,]|-\w)*)`)
+	// commandInPEM matches what a key's lines never hold, and a command between BEGIN and END would.
+	commandInPEM = anchored(`(?s:.*?)(?:[;&|(` + backtick + `]|[a-z][ \t]+\S|\n[ \t]*[a-z./]+(?:\n|$))`)
+	base64Runs   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[A-Za-z0-9+/]+=*`) })
+)
+
+// findPEM takes a private key whole. If other text stands among its lines, it takes only their base64.
+func (s *search) findPEM(trigger span) int {
+	key, end, ok := s.match(pemKey(), trigger.start)
+	if !ok {
+		return end
+	}
+	text := s.text[key.start:key.end]
+	if !commandInPEM().MatchString(text) {
+		s.found = append(s.found, key)
+		return end
+	}
+	for _, run := range base64Runs().FindAllStringIndex(text, -1) {
+		if byteAt(text, run[0]-1) == '\\' {
+			run[0]++ // the n of a \n
+		}
+		line := text[run[0]:run[1]]
+		hasBothCases := line != strings.ToLower(line) && line != strings.ToUpper(line)
+		if len(line) >= 40 || hasBothCases && len(line)%4 == 0 {
+			s.found = append(s.found, span{key.start + run[0], key.start + run[1]})
+		}
+	}
+	return end
 }

@@ -28,7 +28,12 @@
 // the home, batch.go appends drafts and seals them, pending.go announces a batch
 // beforehand, and repair.go mends what a crash left. On the way to a draft,
 // redact.go takes out the values that the caller points to (pointers.go) and those
-// that look like secrets (secrets.go, with its table in detectors.go), and
+// that look like secrets or match the home's patterns (patterns.go), and
 // shorten.go cuts a record that is too long for a line. reseal.go lets a home go on
 // without its key.
+//
+// Recognising secrets: secrets.go runs the table in detectors.go over a text. names.go
+// says which names are those of secrets, and settings.go finds their values in files and
+// SQL. words.go cuts a text into commands, whose secrets tools.go knows, and siblings.go
+// does both jobs for the record's own JSON. unswallow.go keeps commands out of every mask.
 package oatr

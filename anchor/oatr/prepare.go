@@ -11,6 +11,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/internal/jsonskim"
+	"github.com/anchorlog/anchorlog/internal/patterns"
 )
 
 var errTooLarge = fmt.Errorf("the record is longer than %d MiB, the limit", MaxRecordSize>>20)
@@ -34,7 +35,7 @@ type Draft struct {
 
 // prepare redacts a record and makes it fit a line. Order, numbers and escapes
 // stay as given. No error quotes the record.
-func prepare(key *Key, record []byte, marks Marks) (*Draft, error) {
+func prepare(key *Key, own patterns.Set, record []byte, marks Marks) (*Draft, error) {
 	record, err := compact(record)
 	if err != nil {
 		return nil, err
@@ -51,7 +52,7 @@ func prepare(key *Key, record []byte, marks Marks) (*Draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := redactor{key: key, payloadPath: payloadPath, targets: targets}
+	r := redactor{key: key, payloadPath: payloadPath, targets: targets, patterns: own}
 	r.redact(record)
 
 	// The record's own pointers were written for it, so one that misses is a mistake.
@@ -84,8 +85,8 @@ func compact(record []byte) ([]byte, error) {
 	if !utf8.Valid(record) {
 		return nil, errors.New("the record is not UTF-8; save or send it in that encoding")
 	}
-	var b bytes.Buffer
-	err := json.Compact(&b, record)
+	b := bytes.NewBuffer(make([]byte, 0, len(record)))
+	err := json.Compact(b, record)
 	if err == nil && bytes.HasPrefix(b.Bytes(), []byte("{")) {
 		return b.Bytes(), nil
 	}
@@ -113,6 +114,10 @@ func whyNoObject(record []byte, isJSON bool) string {
 
 // readRedactPaths returns the pointers in the record's member "redactPaths", or in all of them if it is repeated.
 func readRedactPaths(record []byte) ([]string, error) {
+	// The name may be spelt with escapes, but most records need not be walked.
+	if !bytes.Contains(record, []byte("redactPaths")) && !bytes.Contains(record, []byte(`\u00`)) {
+		return nil, nil
+	}
 	var all []string
 	for name, value := range jsonskim.Members(record) {
 		if string(jsonskim.Text(name)) != "redactPaths" {

@@ -111,7 +111,7 @@ func TestMarks(t *testing.T) {
 		"twice":"x7","twice":"x8","own":"x9"},"redactPaths":[],"redactPaths":["/own"]}`
 	matched := []string{"/a", "/a/b", "/a/inside", "/a~1b", "/l/1", "//", "/" + token + "/pin", "/twice", "/twice"}
 	unmatched := []string{"/who", "/a-", "/a0/b", "/l/2", "/l/01", "/A"}
-	d, err := prepare(new(Key), []byte(record), Marks{Payload: slices.Concat(matched, unmatched), Record: []string{"/who", "/absent"}})
+	d, err := prepare(new(Key), nil, []byte(record), Marks{Payload: slices.Concat(matched, unmatched), Record: []string{"/who", "/absent"}})
 	must(t, err)
 	if strings.Contains(string(d.rest), `"x`) || strings.Count(string(d.rest), "kept") != 3 || !slices.Equal(d.Unmatched, unmatched) {
 		t.Errorf("%s, with %q unmatched", d.rest, d.Unmatched)
@@ -140,7 +140,7 @@ func BenchmarkManyMarks(b *testing.B) {
 		record := []byte(`{"detail":{` + strings.Join(fields, ",") + `},"redactPaths":[` + strings.Join(pointers, ",") + `]}`)
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			for b.Loop() {
-				_, err := prepare(new(Key), record, Marks{})
+				_, err := prepare(new(Key), nil, record, Marks{})
 				must(b, err)
 			}
 		})

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/anchorlog/anchorlog/internal/jsonskim"
+	"github.com/anchorlog/anchorlog/internal/patterns"
 )
 
 const (
@@ -42,13 +43,15 @@ type redactor struct {
 	key         *Key
 	payloadPath string // the pointer to the payload
 	targets     targetSet
-	refsRoom    int // once the references are longer than this, further ones are only counted
+	patterns    patterns.Set // the home's own
+	refsRoom    int          // once the references are longer than this, further ones are only counted
 
 	// The secrets found so far. Those that the caller pointed to are kept apart, so that others cannot crowd them out.
 	pointedTo  echoes
 	recognised echoes
-	// known is what the second pass looks for in every string. It is empty during the first.
-	known []string
+	matched    echoes // by the home's own patterns
+	// known is a copy of those three, for the second pass to look for in every string. It is empty during the first.
+	known struct{ pointedTo, recognised, matched []string }
 
 	// The state of a pass.
 	in          []byte // what remains of the record
@@ -56,6 +59,9 @@ type redactor struct {
 	path        []byte // the pointer to the value at hand, less any secrets in its names
 	refs        []byte // the references, each after a comma
 	refsOmitted int    // the number of references for which there was no room
+	lookAheads  int    // the number of objects around the value at hand that were read twice
+	program     string // the program whose arguments the next array holds, if that is known
+	inWord      []span // the secrets in the next string, as a word of a command
 }
 
 // redact leaves its results in out, refs and refsOmitted. It makes a
@@ -63,9 +69,12 @@ type redactor struct {
 func (r *redactor) redact(record []byte) {
 	r.refsRoom = min(minRefsRoom+refsPerByte*len(record), MaxRecordSize)
 	r.out = make([]byte, 0, len(record))
+	r.path = make([]byte, 0, 64)
 	r.pass(record)
-	r.known = slices.Concat(r.pointedTo, r.recognised)
-	if len(r.known) > 0 {
+	r.known.pointedTo = r.pointedTo
+	r.known.recognised = r.recognised
+	r.known.matched = r.matched
+	if len(r.pointedTo)+len(r.recognised)+len(r.matched) > 0 {
 		r.pass(record)
 	}
 }
@@ -99,10 +108,12 @@ func (r *redactor) copyValue(name string, targets targetsAt) {
 		r.replaceValue()
 	case r.in[0] == '"':
 		r.copyString(name)
-	case r.in[0] == '{' || r.in[0] == '[':
-		r.copyContainer(name, targets)
+	case r.in[0] == '{':
+		r.copyObject(name, targets)
+	case r.in[0] == '[':
+		r.copyArray(name, targets)
 	default:
-		r.copyBytes(jsonskim.ValueSize(r.in))
+		r.copyScalar()
 	}
 }
 
@@ -115,74 +126,139 @@ func (r *redactor) replaceValue() {
 	}
 	r.out = append(r.out, `"`+redacted+`"`...)
 	r.pointedTo.add(secret)
-	r.noteSecret(secret)
+	r.keepEchoes(secret)
+	r.addRef(secret)
 }
 
-// copyContainer copies an object or an array. An array's elements go by the array's own name.
-func (r *redactor) copyContainer(name string, targets targetsAt) {
-	isObject := r.in[0] == '{'
+// copyObject copies an object that is the value of the member called name, or an element of it.
+func (r *redactor) copyObject(name string, targets targetsAt) {
 	pathSize := len(r.path)
+	others := siblings{object: r.in}
 	r.copyBytes(len("{"))
-	for i := 0; r.in[0] != '}' && r.in[0] != ']'; i++ {
+	for i := 0; r.in[0] != '}'; i++ {
 		if i > 0 {
 			r.copyBytes(len(","))
 		}
-		r.path = append(r.path[:pathSize], '/')
-		var step string
-		if isObject {
-			step = r.copyName()
-			name = step[max(0, len(step)-nameEndSize):]
-			r.copyBytes(len(":"))
-		} else {
-			step = strconv.Itoa(i)
-			r.path = append(r.path, step...)
-		}
-		r.copyValue(name, targets.child(step))
+		r.path = r.path[:pathSize]
+		member := r.copyName()
+		r.copyBytes(len(":"))
+		r.copyValue(r.nameOfMember(&others, member, name), targets.child(member))
+		r.program = ""
+	}
+	if others.lookedAhead {
+		r.lookAheads--
 	}
 	r.path = r.path[:pathSize]
 	r.copyBytes(len("}"))
+}
+
+// copyArray copies an array. Its elements go by the array's own name, and may be the words of a command.
+func (r *redactor) copyArray(name string, targets targetsAt) {
+	pathSize := len(r.path)
+	inWords := secretsInWords(r.program, r.in)
+	r.program = ""
+	r.copyBytes(len("["))
+	for i := 0; r.in[0] != ']'; i++ {
+		if i > 0 {
+			r.copyBytes(len(","))
+		}
+		step := strconv.Itoa(i)
+		r.path = append(append(r.path[:pathSize], '/'), step...)
+		r.inWord = inWords[i]
+		r.copyValue(name, targets.child(step))
+		r.inWord = nil
+	}
+	r.path = r.path[:pathSize]
+	r.copyBytes(len("]"))
 }
 
 // copyName copies a member's name and adds it to the path, which must not spell
 // out a secret either. It returns the name as it was given, without its escapes.
 func (r *redactor) copyName() string {
 	raw := r.take(jsonskim.StringSize(r.in))
-	name := string(jsonskim.Text(raw))
-	secrets := findSecrets(name, nil)
-	r.path = append(r.path, pointerEscaper.Replace(redactSpans(name, secrets))...)
-	r.writeString(raw, name, secrets)
+	name := textOf(raw)
+	secrets := findSecrets(name, false)
+	var matches []span
+	if r.patterns != nil && r.inContent() {
+		matches = r.findMatches(name)
+	}
+	shown := name
+	if len(secrets)+len(matches) > 0 {
+		shown = redactSpans(name, mergeSpans(slices.Concat(secrets, matches)))
+	}
+	r.path = append(append(r.path, '/'), pointerEscaper.Replace(shown)...)
+	r.writeString(raw, name, secrets, matches)
 	return name
 }
 
 // copyString copies a string that is the value of the member called name, or an element of it.
 func (r *redactor) copyString(name string) {
 	raw := r.take(jsonskim.StringSize(r.in))
-	text := string(jsonskim.Text(raw))
-	secret, isSecret := secretByName(name, text)
-	if isSecret {
-		r.writeString(raw, text, []span{secret})
+	text := textOf(raw)
+	if secret, isSecret := secretByName(name, text); isSecret {
+		r.writeString(raw, text, []span{secret}, nil)
 		return
 	}
-	known := r.known
-	if len(known) > 0 && r.atFramePath() {
-		known = nil
+	isCommand := namesCommand(name)
+	secrets := append(findSecrets(text, isCommand), r.inWord...)
+	if len(r.known.pointedTo)+len(r.known.recognised) > 0 && !r.atOneOf(framePaths) {
+		secrets = appendEchoes(secrets, text, isCommand, r.known.recognised)
+		for _, secret := range r.known.pointedTo {
+			secrets = appendOccurrences(secrets, text, secret)
+		}
 	}
-	r.writeString(raw, text, findSecrets(text, known))
+	var matches []span
+	if r.patterns != nil && !r.atSchemaValue() {
+		matches = appendEchoes(r.findMatches(text), text, isCommand, r.known.matched)
+	}
+	r.writeString(raw, text, mergeSpans(secrets), matches)
 }
 
-func (r *redactor) atFramePath() bool {
-	return slices.ContainsFunc(framePaths, func(path string) bool { return path == string(r.path) })
+// copyScalar copies a number, true, false or null. A number in which one of the home's patterns matches becomes a string.
+func (r *redactor) copyScalar() {
+	raw := r.take(jsonskim.ValueSize(r.in))
+	if r.patterns == nil || isLetter(raw[0]) || r.atSchemaValue() {
+		r.out = append(r.out, raw...)
+		return
+	}
+	text := string(raw)
+	r.writeString(raw, text, nil, r.findMatches(text))
 }
 
-// writeString writes a string, given both raw and as text, less the secrets in its text.
-// A string without secrets keeps its escapes as they were.
-func (r *redactor) writeString(raw []byte, text string, secrets []span) {
-	if len(secrets) > 0 {
-		raw = quote(redactSpans(text, secrets))
+// textOf returns the content of a raw string.
+func textOf(raw []byte) string {
+	content := string(raw[1 : len(raw)-1])
+	if !strings.Contains(content, `\`) {
+		return content
 	}
-	r.out = append(r.out, raw...)
+	// Go's escapes mean the same as JSON's, where it has them, and reading them takes a fraction of the time.
+	if text, err := strconv.Unquote(string(raw)); err == nil {
+		return text
+	}
+	return string(jsonskim.Text(raw))
+}
+
+func (r *redactor) atOneOf(paths []string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool { return path == string(r.path) })
+}
+
+// writeString writes a string, given both raw and as text, less the secrets in its text and
+// the matches of the home's patterns. A string without either keeps its escapes as they were.
+func (r *redactor) writeString(raw []byte, text string, secrets, matches []span) {
+	if len(secrets)+len(matches) == 0 {
+		r.out = append(r.out, raw...)
+		return
+	}
 	for _, secret := range secrets {
-		r.noteSecret(text[secret.start:secret.end])
+		r.keepEchoes(text[secret.start:secret.end])
+	}
+	for _, match := range matches {
+		r.matched.add(text[match.start:match.end])
+	}
+	masks := mergeSpans(slices.Concat(secrets, matches))
+	r.out = append(r.out, quote(redactSpans(text, masks))...)
+	for _, mask := range masks {
+		r.addRef(text[mask.start:mask.end])
 	}
 }
 
@@ -198,8 +274,8 @@ func redactSpans(text string, spans []span) string {
 	return b.String() + text[copied:]
 }
 
-// noteSecret keeps a secret for the second pass, and adds its reference at the present path.
-func (r *redactor) noteSecret(secret string) {
+// keepEchoes keeps a secret for the second pass.
+func (r *redactor) keepEchoes(secret string) {
 	if !slices.Contains(r.pointedTo, secret) {
 		r.recognised.add(secret)
 	}
@@ -210,7 +286,6 @@ func (r *redactor) noteSecret(secret string) {
 			r.recognised.add(line)
 		}
 	}
-	r.addRef(secret)
 }
 
 // addRef adds a secret's reference, as in section 2.7 of the specification.

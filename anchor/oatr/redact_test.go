@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 )
 
 // Samples are put together here so that no scanner takes this file for a leak.
@@ -15,7 +16,7 @@ func digest(secret string) string { return fmt.Sprintf("%x", mac(new(Key)[:], []
 
 func prepared(t *testing.T, record string, secret ...string) string {
 	t.Helper()
-	d, err := prepare(new(Key), []byte(record), Marks{Payload: secret})
+	d, err := prepare(new(Key), nil, []byte(record), Marks{Payload: secret})
 	must(t, err)
 	return string(d.rest)
 }
@@ -114,7 +115,7 @@ func TestBadRecordsAreNotQuoted(t *testing.T) {
 		`hunter2`, `["hunter2"]`, `{"a":"hunter2"`, "{\"a\":\"hunter2\xff\"}", `{"v":"hunter2"}`, `{"ts":"hunter2"}`, ``,
 		`{"detail":{"pin":"hunter2"},"redactPaths":["/hunter2"]}`, `{"redactPaths":["hunter2"]}`, `{"redactPaths":"hunter2"}`,
 	} {
-		if _, err := prepare(new(Key), []byte(record), Marks{}); err == nil || strings.Contains(err.Error(), "hunter") {
+		if _, err := prepare(new(Key), nil, []byte(record), Marks{}); err == nil || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%s: %v", record, err)
 		}
 	}
@@ -122,7 +123,7 @@ func TestBadRecordsAreNotQuoted(t *testing.T) {
 
 func TestBadJSONIsLocated(t *testing.T) {
 	for record, want := range map[string]string{`{"a":NaN}`: "byte 6", `{`: "pretty-printed", `{}{}`: "more follows", `[{}]`: "array", `[`: "array"} {
-		if _, err := prepare(new(Key), []byte(record), Marks{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := prepare(new(Key), nil, []byte(record), Marks{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", record, err)
 		}
 	}
@@ -135,7 +136,7 @@ func FuzzPrepare(f *testing.F) {
 		token := sample("ghp_", 36)
 		for i, input := range []string{record, fmt.Sprintf(`{"detail":{%[1]s:%[1]s}}`, quote(around+" "+token+" "+around))} {
 			var rest []byte
-			d, err := prepare(new(Key), []byte(input), Marks{})
+			d, err := prepare(new(Key), nil, []byte(input), Marks{})
 			if err == nil {
 				rest = d.rest
 			}
@@ -146,17 +147,37 @@ func FuzzPrepare(f *testing.F) {
 	})
 }
 
-// BenchmarkTriggers shows that text made of nothing but triggers costs linear time.
+// hostileUnits are what a text can repeat to make a search work hardest.
+func hostileUnits() []string {
+	units := []string{
+		`\neyJaaaaaaaa`, `token="a`, `token:'`, `A_KEY="`, `A_KEY=`, `A_KEY=a `, `--key `, `--token a `, `mysql -pa `, `mysql "`, `mysql '`, `mysql (`, "mysql `",
+		`mysql ["a", `, `sudo -S `, `echo a|sudo -S `, `npm set a `, `<password>`, `<password `, `"name":"token",`, `value="a" name="token" `, `://a:`, `://a:;`, `a:b@tcp(`,
+		`a:*:`, `create user a password '`, `create user password `, `machine a.b password `, `\"`, `"\"\\\"mysql `, `token='a b' `, `token='a;b' `, "-----BEGIN PRIVATE KEY-----",
+	}
+	for _, d := range detectors() {
+		units = append(units, strings.Split(d.triggers, ",")...)
+	}
+	return units
+}
+
+// BenchmarkTriggers shows that text made of nothing but triggers costs linear time: the slowest costs as much a byte at either size.
 func BenchmarkTriggers(b *testing.B) {
-	for _, size := range []int{10_000, 100_000} {
+	for _, size := range []int{20_000, 200_000} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			var slowest time.Duration
+			var slowestUnit string
 			for b.Loop() {
-				for _, d := range detectors {
-					for _, trigger := range append(d.triggers, `\neyJaaaaaaaa`, `token="a`, `token:'`) {
-						findSecrets(strings.Repeat(trigger, size/len(trigger)), nil)
+				for _, unit := range hostileUnits() {
+					text := strings.Repeat(unit, size/len(unit))
+					start := time.Now()
+					findSecrets(text, true)
+					if took := time.Since(start); took > slowest {
+						slowest, slowestUnit = took, unit
 					}
 				}
 			}
+			b.Logf("the slowest repeats %q", slowestUnit)
+			b.ReportMetric(float64(slowest)/float64(size), "worst-ns/byte")
 		})
 	}
 }

@@ -15,7 +15,7 @@ func TestSalt(t *testing.T) {
 		`{"salt":"a pinch"}`:             `,"ownSalt":"a pinch"`,
 		`{"s\u0061lt":null,"ownSalt":2}`: `,"ownSalt2":null,"ownSalt":2`,
 	} {
-		d, err := prepare(new(Key), []byte(record), Marks{Salt: true, Record: []string{"/salt/x"}})
+		d, err := prepare(new(Key), nil, []byte(record), Marks{Salt: true, Record: []string{"/salt/x"}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -26,7 +26,7 @@ func TestSalt(t *testing.T) {
 		seen[parts[2]] = true
 	}
 
-	d, err := prepare(new(Key), []byte(`{"salt":"a pinch"}`), Marks{})
+	d, err := prepare(new(Key), nil, []byte(`{"salt":"a pinch"}`), Marks{})
 	if err != nil || string(d.rest) != `,"salt":"a pinch"` {
 		t.Fatalf("with no salt asked for: %+v, %v", d, err)
 	}

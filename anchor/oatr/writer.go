@@ -16,6 +16,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/internal/owner"
+	"github.com/anchorlog/anchorlog/internal/patterns"
 )
 
 const timeLayout = "2006-01-02T15:04:05.000Z"
@@ -183,7 +184,11 @@ type Marks struct {
 // works after Close, so that others need not wait while a long record is searched.
 // It refuses no record for its size, so the caller must bound what it reads.
 func (w *Writer) Prepare(record []byte, marks Marks) (*Draft, error) {
-	return prepare(w.key, record, marks)
+	own, err := patterns.Load(w.home)
+	if err != nil {
+		return nil, err
+	}
+	return prepare(w.key, own, record, marks)
 }
 
 // AppendDraft is the second half of Append, for a draft from any writer of the same home.

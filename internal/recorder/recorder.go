@@ -20,6 +20,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/anchor/install"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/patterns"
 )
 
 const (
@@ -33,7 +34,11 @@ const (
 
 // CheckHome keeps a chain from starting in a folder whose install anchors another
 // file. Nothing would anchor the chain, and an audit would take it for that file.
+// It also refuses a home whose redaction patterns cannot be used.
 func CheckHome(home string) error {
+	if _, err := patterns.Load(home); err != nil {
+		return err
+	}
 	chain := filepath.Join(home, oatr.ChainFile)
 	if _, err := os.Stat(chain); err == nil {
 		return nil

@@ -1,0 +1,157 @@
+package oatr
+
+import (
+	"strings"
+
+	"github.com/anchorlog/anchorlog/internal/jsonskim"
+)
+
+// This file finds the values of a record that are secret because of the values beside them.
+
+// maxLookAheads bounds how many objects inside each other are read twice, which keeps the time linear.
+const maxLookAheads = 8
+
+// isPairName and isPairValue know the members of {"key":"db.password","value":…} and its like.
+func isPairName(member string) bool {
+	return strings.EqualFold(member, "key") || strings.EqualFold(member, "name") || strings.EqualFold(member, "ParameterKey")
+}
+
+func isPairValue(member string) bool {
+	return strings.EqualFold(member, "value") || strings.EqualFold(member, "ParameterValue")
+}
+
+// wrapsValue reports whether a member only gives a value's type, as in OpenTelemetry. The value keeps its name.
+func wrapsValue(member string) bool {
+	switch member {
+	case "stringValue", "bytesValue", "intValue", "arrayValue", "values", "string_value", "bytes_value", "int_value", "array_value":
+		return true
+	}
+	return false
+}
+
+// siblings holds what some members of an object say of the others.
+type siblings struct {
+	object      []byte // the record from the object's start on
+	lookedAhead bool
+	pairName    string
+	program     string // the member "command", whose arguments may be in "args"
+}
+
+// note learns from a member, given the record from its value on.
+func (s *siblings) note(member string, value []byte) {
+	isProgram := member == "command"
+	if value[0] != '"' || !isProgram && !isPairName(member) {
+		return
+	}
+	text := string(jsonskim.Text(value[:jsonskim.StringSize(value)]))
+	if isProgram {
+		s.program = text[:min(len(text), maxLookBack)]
+	} else if secrecyOf(s.pairName) == notSecret {
+		s.pairName = nameEnd(text)
+	}
+}
+
+// lookAhead learns from the members that are yet to be copied.
+func (r *redactor) lookAhead(s *siblings) {
+	if s.lookedAhead || r.lookAheads == maxLookAheads {
+		return
+	}
+	s.lookedAhead = true
+	r.lookAheads++
+	for member, value := range jsonskim.Members(s.object) {
+		s.note(string(jsonskim.Text(member)), value)
+	}
+}
+
+// nameOfMember returns the name by which the next value is judged, given that of its member and that of its object.
+func (r *redactor) nameOfMember(s *siblings, member, outer string) string {
+	s.note(member, r.in)
+	switch {
+	case wrapsValue(member):
+		return outer
+	case isPairValue(member):
+		if s.pairName == "" {
+			r.lookAhead(s)
+		}
+		return s.pairName
+	case member == "args" && r.in[0] == '[':
+		if s.program == "" {
+			r.lookAhead(s)
+		}
+		r.program = s.program
+	}
+	return nameEnd(member)
+}
+
+func nameEnd(name string) string { return name[max(0, len(name)-nameEndSize):] }
+
+// secretsInWords takes an array for the words of a command, and returns the secrets in each element, by its number.
+// It reads only as far as the elements are words. program, if not empty, stands before them.
+func secretsInWords(program string, array []byte) map[int][]span {
+	var c command
+	var s search
+	var text strings.Builder
+	// The words are put in quotes, so that they can be judged like those of any other command.
+	add := func(element string) {
+		q := quoted{span: span{text.Len() + 1, text.Len() + 1 + len(element)}, isScript: c.expectsScript()}
+		q.firstQuote = q.end
+		q.hasSpace = strings.ContainsAny(element, " \t")
+		s.quotes = append(s.quotes, q)
+		c.add(word{text: element, start: q.start})
+		text.WriteString(`"` + element + `" `)
+	}
+	if !startsWithWord(array[1:]) {
+		return nil
+	}
+	add(program)
+	for rest := array[1:]; startsWithWord(rest) && len(c.words) < maxWords; {
+		size, element := firstWord(rest)
+		add(element)
+		rest = rest[size:]
+		if rest[0] != ',' {
+			break
+		}
+		rest = rest[1:]
+	}
+	s.text = text.String()
+	var secrets map[int][]span
+	for _, value := range findInCommand(c) {
+		value = s.withoutCommands(value)
+		if value.start == value.end || s.isPlaceholder(value) {
+			continue
+		}
+		if secrets == nil {
+			secrets = map[int][]span{}
+		}
+		i := s.quoteEndingAfter(value)
+		start := s.quotes[i].start
+		secrets[i-1] = append(secrets[i-1], span{value.start - start, value.end - start})
+	}
+	return secrets
+}
+
+// startsWithWord reports whether JSON starts with a string, a number, or OpenTelemetry's form of a string.
+func startsWithWord(json []byte) bool {
+	return json[0] == '"' || isDigit(json[0]) || isWrappedString(json)
+}
+
+const stringWrapper = `{"stringValue":`
+
+func isWrappedString(json []byte) bool {
+	if len(json) <= len(stringWrapper) || string(json[:len(stringWrapper)]) != stringWrapper {
+		return false
+	}
+	rest := json[len(stringWrapper):]
+	size := jsonskim.StringSize(rest)
+	return size > 0 && rest[size] == '}'
+}
+
+// firstWord returns the size of the element that JSON starts with, and its text. A number's is empty.
+func firstWord(json []byte) (size int, text string) {
+	raw := json[:jsonskim.ValueSize(json)]
+	size = len(raw)
+	if raw[0] == '{' {
+		raw = raw[len(stringWrapper) : size-1]
+	}
+	return size, string(jsonskim.Text(raw))
+}

@@ -1,0 +1,383 @@
+package oatr
+
+import (
+	"strconv"
+	"strings"
+)
+
+// This file cuts a text into commands and words, much as a shell would. The text may as well be prose, source
+// code or JSON, so nothing is an error, a quote must close on its line, and ["a", "b"] is a command too.
+const (
+	maxWords   = 1024 // a longer command is taken as several
+	maxNesting = 16   // of commands in parentheses or backticks
+)
+
+// A word is a word of a command, or a part of one, as it was written.
+type word struct {
+	text      string
+	start     int  // its place in the whole text
+	isFile    bool // it follows < or >
+	wasQuoted bool // it started and ended with a quote
+}
+
+// from returns the word without its first n bytes, and without quotes around the rest.
+func (w word) from(n int) word {
+	w.text = w.text[n:]
+	w.start += n
+	last := len(w.text) - 1
+	if last > 0 && isIn(w.text[0], `"'`) && w.text[last] == w.text[0] {
+		w.text = w.text[1:last]
+		w.start++
+	}
+	return w
+}
+
+// after returns what follows the first separator in the word, which is nothing if it has none.
+func (w word) after(separator string) word {
+	at := strings.Index(w.text, separator)
+	if at < 0 {
+		return word{}
+	}
+	return w.from(at + len(separator))
+}
+
+// A command is a program's name and arguments, with whatever stands before them, such as sudo.
+type command struct {
+	words []word
+	input word // the text that it reads from echo or from <<<, if any
+	// isRunAgain says that its words so far include ssh or eval, so that another shell will read the later ones.
+	isRunAgain bool
+}
+
+// A quoted is the content of a pair of quotes.
+type quoted struct {
+	span
+	firstQuote int  // where the first quote inside it stands, or else its end
+	hasSpace   bool // it is more than one word
+	isScript   bool // a shell will run it
+	isDoubtful bool // an earlier quote was unclear, so a shell may not see this pair as one
+}
+
+// A wordReader reads the commands of a search's text, and hands each to findInCommand.
+type wordReader struct {
+	*search
+	at      int
+	current command
+	outer   []command // those that wait for a parenthesis or a backtick to close
+
+	redirection string // the < or > signs before the next word
+	inBackticks bool
+	inList      bool // within ["a", "b"]
+	isDoubtful  bool
+}
+
+// readCommands finds the secrets on the text's command lines, and notes its quotes.
+func (s *search) readCommands() {
+	r := wordReader{search: s}
+	for r.at < len(r.text) {
+		r.step()
+	}
+	r.endLine()
+}
+
+// step reads one word or sign.
+func (r *wordReader) step() {
+	rest := r.text[r.at:]
+	switch c := rest[0]; {
+	case c == ' ' || c == '\t' || c == '\r':
+	case strings.HasPrefix(rest, "\\\n") || strings.HasPrefix(rest, "\\\r\n") || strings.HasPrefix(rest, "`\n") && r.followsSpace():
+		r.at += strings.IndexByte(rest, '\n') // the line goes on
+	case c == '\n':
+		r.endLine()
+	case c == '<' || c == '>':
+		size := len(rest) - len(strings.TrimLeft(rest, "<>"))
+		r.redirection = rest[:size]
+		r.at += size - 1
+		if byteAt(rest, size) == '&' {
+			r.at++
+		}
+	case c == '|' && byteAt(rest, 1) != '|':
+		output := r.current.output()
+		r.endCommand()
+		r.current.input = output
+	case c == ';' || c == '&' || c == '|':
+		r.endCommand()
+		if c == '|' {
+			r.at++
+		}
+	case c == '(' || c == '`' && !r.inBackticks:
+		r.inBackticks = r.inBackticks || c == '`'
+		r.openInner()
+	case c == ')' || c == '`':
+		r.inBackticks = r.inBackticks && c != '`'
+		r.closeInner()
+	case c == '[' && r.quoteFollows(r.at+1, " \t\r\n"):
+		r.inList = true
+		r.at = r.skip(r.at+1, " \t\r\n") - 1
+	case c == '{' && r.quoteFollows(r.at+1, " "):
+		r.endCommand()
+	default:
+		r.readWord()
+		return
+	}
+	r.at++
+}
+
+func (r *wordReader) followsSpace() bool { return byteAt(r.text, r.at-1) == ' ' && !r.inBackticks }
+
+// skip returns the first place from there on whose byte is not in the set.
+func (r *wordReader) skip(from int, set string) int {
+	return len(r.text) - len(strings.TrimLeft(r.text[from:], set))
+}
+
+func (r *wordReader) quoteFollows(from int, space string) bool {
+	return isIn(byteAt(r.text, r.skip(from, space)), `"'`)
+}
+
+func (r *wordReader) endCommand() {
+	if r.hasCommand {
+		r.values = append(r.values, findInCommand(r.current)...)
+	}
+	r.current = command{words: r.current.words[:0]}
+	r.redirection = ""
+}
+
+func (r *wordReader) endLine() {
+	for len(r.outer) > 0 {
+		r.closeInner()
+	}
+	r.endCommand()
+	r.inBackticks = false
+	r.inList = false
+}
+
+// openInner sets the command aside, with a word that stands for what the inner one will print.
+func (r *wordReader) openInner() {
+	if len(r.outer) == maxNesting {
+		r.endCommand()
+		return
+	}
+	r.add(word{text: "$", start: r.at})
+	r.outer = append(r.outer, r.current)
+	r.current = command{}
+}
+
+func (r *wordReader) closeInner() {
+	r.endCommand()
+	if last := len(r.outer) - 1; last >= 0 {
+		r.current = r.outer[last]
+		r.outer = r.outer[:last]
+	}
+}
+
+func (r *wordReader) add(w word) {
+	redirection := r.redirection
+	r.redirection = ""
+	if redirection == "<<<" {
+		r.current.input = w
+		return
+	}
+	if len(r.current.words) == maxWords {
+		isRunAgain := r.current.isRunAgain
+		r.endCommand()
+		r.current.isRunAgain = isRunAgain
+	}
+	w.isFile = redirection != ""
+	r.current.add(w)
+}
+
+func (c *command) add(w word) {
+	c.words = append(c.words, w)
+	name := programName(w.text)
+	c.isRunAgain = c.isRunAgain || name == "ssh" || name == "eval" || name == "watch"
+}
+
+// expectsScript reports whether the next word will be run by a shell.
+func (c *command) expectsScript() bool {
+	if c.isRunAgain || len(c.words) == 0 {
+		return c.isRunAgain
+	}
+	last := c.words[len(c.words)-1].text
+	isDashC := len(last) <= len("-euxc") && strings.HasPrefix(last, "-") && strings.HasSuffix(last, "c")
+	return isDashC || endsInOneOf(last, "-command")
+}
+
+// output returns the text that a command prints, if it is an echo of one word.
+func (c *command) output() word {
+	if len(c.words) == 0 {
+		return word{}
+	}
+	last := c.words[len(c.words)-1]
+	for i := len(c.words) - 2; i >= 0; i-- {
+		text := c.words[i].text
+		if isOneOf(programName(text), "echo printf write-output") {
+			return last
+		}
+		if !isOneOf(text, `-n -e -ne -en -- %s %s\n`) {
+			break
+		}
+	}
+	return c.quotedAlone()
+}
+
+// quotedAlone returns a command's only word, since PowerShell prints a string that stands alone.
+func (c *command) quotedAlone() word {
+	if len(c.words) == 1 && c.words[0].wasQuoted {
+		return c.words[0]
+	}
+	return word{}
+}
+
+// readWord reads a word, and the punctuation of JSON after it.
+func (r *wordReader) readWord() {
+	start := r.at
+	end := r.skipWord()
+	raw := r.text[start:end]
+	isDescriptor := len(raw) == 1 && isDigit(raw[0]) && byteAt(r.text, end) == '>'
+	if raw == "" || isDescriptor {
+		return
+	}
+	w := word{text: raw, start: start}.from(0)
+	w.wasQuoted = w.start > start
+	switch next := byteAt(r.text, r.at); {
+	case next == ':' && w.text == "args": // these go with the "command" before them
+		r.at++
+	case next == ':' || next == ']' || next == '}':
+		r.add(w)
+		r.endCommand()
+		r.inList = false
+		r.at++
+	case next == ',':
+		r.add(w)
+		r.at++
+		if r.inList && r.quoteFollows(r.at, " \t\r\n") || strings.HasPrefix(r.text[r.skip(r.at, " \t\r\n"):], `"args"`) {
+			r.at = r.skip(r.at, " \t\r\n")
+		}
+	default:
+		r.add(w)
+	}
+}
+
+// skipWord moves past a word, and returns where that ends. It always moves on.
+func (r *wordReader) skipWord() (end int) {
+	for r.at < len(r.text) {
+		switch r.text[r.at] {
+		case ' ', '\t', '\r', '\n', ';', '&', '|', '<', '>', '(', ')', '`':
+			return r.at
+		case '\\':
+			if byteAt(r.text, r.at+1) == '\n' {
+				return r.at
+			}
+			r.at = min(r.at+2, len(r.text))
+		case '"', '\'':
+			if !r.skipQuoted() {
+				r.isDoubtful = true
+				r.at++
+				return r.at - 1
+			}
+			if r.atPunctuation() {
+				return r.at
+			}
+		default:
+			r.at++
+		}
+	}
+	return r.at
+}
+
+// atPunctuation reports whether what follows a closing quote is JSON's punctuation, and not more of a shell's word.
+func (r *wordReader) atPunctuation() bool {
+	switch byteAt(r.text, r.at) {
+	case ']', '}':
+		return true
+	case ',':
+		return isIn(byteAt(r.text, r.at+1), "\"' \r\n]")
+	case ':':
+		return isIn(byteAt(r.text, r.at+1), `"[{ `)
+	}
+	return false
+}
+
+// skipQuoted moves past a pair of quotes, and reports whether there is one here.
+func (r *wordReader) skipQuoted() bool {
+	mark := r.text[r.at]
+	if mark == '\'' && isApostrophe(r.text, r.at) {
+		return false
+	}
+	q := quoted{span: span{start: r.at + 1}, isScript: r.current.expectsScript()}
+	for q.end = q.start; byteAt(r.text, q.end) != mark; q.end++ {
+		if q.end >= len(r.text) || r.text[q.end] == '\n' {
+			return false
+		}
+		if mark == '"' && r.text[q.end] == '\\' {
+			q.end++
+		}
+	}
+	content := r.text[q.start:q.end]
+	q.hasSpace = strings.ContainsAny(content, " \t")
+	q.firstQuote = q.end
+	if at := strings.IndexAny(content, `"'`); at >= 0 {
+		q.firstQuote = q.start + at
+	}
+	// A shell pairs quotes by other rules in $'…', and in a substitution that is itself in quotes.
+	hasOwnRules := byteAt(r.text, r.at-1) == '$' || mark == '"' && (strings.Contains(content, "$(") || strings.Contains(content, "`"))
+	r.isDoubtful = r.isDoubtful || hasOwnRules
+	q.isDoubtful = r.isDoubtful
+	r.quotes = append(r.quotes, q)
+	r.at = q.end + 1
+	return true
+}
+
+// isApostrophe reports whether the single quote at a place is that of a word like "don't".
+func isApostrophe(text string, at int) bool {
+	end := at + 1
+	for end < at+4 && isLetter(byteAt(text, end)) {
+		end++
+	}
+	isOption := byteAt(text, at-2) == '-'
+	return isLetter(byteAt(text, at-1)) && !isOption && byteAt(text, end) == ' ' && isOneOf(text[at+1:end], "s t d m re ve ll")
+}
+
+// firstUnescaped returns the first byte that stands between double quotes, and the size of its spelling.
+// It knows the escapes of both JSON and the shell, and leaves any other as it is.
+func firstUnescaped(raw string) (c byte, size int) {
+	if raw[0] != '\\' {
+		return raw[0], 1
+	}
+	if i := strings.IndexByte("\"\\/$`nrt", byteAt(raw, 1)); i >= 0 {
+		return "\"\\/$`\n\r\t"[i], 2
+	}
+	const codeSize = len(`\u0026`)
+	if strings.HasPrefix(raw, `\u00`) && len(raw) >= codeSize {
+		if code, err := strconv.ParseUint(raw[len(`\u`):codeSize], 16, 7); err == nil {
+			return byte(code), codeSize
+		}
+	}
+	return raw[0], 1
+}
+
+func unescape(raw string) string {
+	text := make([]byte, 0, len(raw))
+	for raw != "" {
+		c, size := firstUnescaped(raw)
+		text = append(text, c)
+		raw = raw[size:]
+	}
+	return string(text)
+}
+
+// placeInEscaped turns spans of unescape(raw), which are in order and do not overlap, into spans of raw.
+func placeInEscaped(raw string, spans []span) {
+	inRaw, inText := 0, 0
+	place := func(at int) int {
+		for ; inText < at; inText++ {
+			_, size := firstUnescaped(raw[inRaw:])
+			inRaw += size
+		}
+		return inRaw
+	}
+	for i := range spans {
+		spans[i].start = place(spans[i].start)
+		spans[i].end = place(spans[i].end)
+	}
+}
