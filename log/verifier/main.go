@@ -72,7 +72,8 @@ func hashSource(text string) string {
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
 
-// build returns the page. Its security policy allows its own script and style, and forbids every connection.
+// build returns the page. Its security policy allows its own script and style, and the workers that
+// src/workers.js starts. It forbids every connection, to them too.
 func build() (string, error) {
 	script := &bundle{has: map[string]bool{}}
 	page, pageErr := os.ReadFile("src/page.html")
@@ -80,8 +81,8 @@ func build() (string, error) {
 	if err := errors.Join(pageErr, styleErr, script.add("src/page.js")); err != nil {
 		return "", err
 	}
-	security := fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; img-src data:; "+
-		"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'",
+	security := fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; img-src data:; worker-src blob:; "+
+		"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types worker",
 		hashSource(script.String()), hashSource(string(style)))
 	placeholders := strings.NewReplacer(
 		"{{security}}", security,

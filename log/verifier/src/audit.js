@@ -17,6 +17,7 @@ import { runsOf, withMoments } from './excuses.js';
 import { lineLimit, parseSeal, sealLimit } from './form.js';
 import { prefixEnd } from './gapfile.js';
 import { horizonOf, reportRuns, reportUnjudged } from './gaps.js';
+import { withHashes } from './hashing.js';
 import { lookupLimit, parseLookup } from './lookup.js';
 import { judgeSeries } from './mismatch.js';
 import { anchorName } from './pack.js';
@@ -185,7 +186,7 @@ async function readChain(pack, reader) {
       yield piece;
     }
   }
-  for await (const lines of linesOf(hashedPieces(), lineLimit)) {
+  for await (const lines of withHashes(linesOf(hashedPieces(), lineLimit), pack.gaps)) {
     for (const line of lines) reader.read(line);
   }
   return toHex(hasher.finish());

@@ -16,6 +16,7 @@ export const space = 0x20;
  * @param {Bytes} bytes
  */
 export function toRaw(bytes) {
+  if (bytes.length <= 8192) return /** @type {string} */ (Reflect.apply(String.fromCharCode, null, bytes));
   let raw = '';
   for (let i = 0; i < bytes.length; i += 8192) {
     raw += Reflect.apply(String.fromCharCode, null, bytes.subarray(i, i + 8192));
@@ -133,6 +134,27 @@ export function fromHex(hex) {
  * @returns {Bytes | null} the value of 64 hex digits of either case
  */
 export const hashFromHex = (text) => (text !== null && /^[0-9a-fA-F]{64}$/.test(text) ? fromHex(text) : null);
+
+/** The value of each byte as a hex digit of either case, or -1. */
+const hexValues = Int8Array.from({ length: 256 }, (_, byte) => '0123456789abcdef'.indexOf(String.fromCharCode(byte).toLowerCase()));
+
+/**
+ * Returns the value of the 64 hex digits at an offset, or null if they are not all there.
+ * @param {Bytes} bytes
+ * @param {number} at
+ * @returns {Bytes | null}
+ */
+export function hashAt(bytes, at) {
+  if (at + 64 > bytes.length) return null;
+  const hash = new Uint8Array(32);
+  for (let i = 0; i < 32; i++) {
+    const high = hexValues[bytes[at + 2 * i]];
+    const low = hexValues[bytes[at + 2 * i + 1]];
+    if (high < 0 || low < 0) return null;
+    hash[i] = 16 * high + low;
+  }
+  return hash;
+}
 
 /** @param {Bytes} bytes */
 export const toBase64 = (bytes) => btoa(toRaw(bytes));

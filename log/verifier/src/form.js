@@ -2,8 +2,8 @@
 
 /** @import { Bytes } from './bytes.js' */
 /** @import { Line } from './stream.js' */
-import { KiB, MiB, carriageReturn, hashFromHex, ordinaryText, startsWith, toText } from './bytes.js';
-import { isBlank, isJSON, isJSONObject, member, stringOf } from './json.js';
+import { KiB, MiB, carriageReturn, hashAt, hashFromHex, ordinaryText, startsWith, toText } from './bytes.js';
+import { isBlank, isJSON, isJSONObject, member, quote, stringOf } from './json.js';
 import { parseTimestamp } from './time.js';
 
 /**
@@ -19,7 +19,12 @@ export const sealLimit = 64 * KiB;
 export const firstLink = new Uint8Array(32);
 
 /** @param {Bytes} line */
-export const prevHashOf = (line) => hashFromHex(stringOf(member(line, 'prevHash')));
+export function prevHashOf(line) {
+  const value = member(line, 'prevHash');
+  // A string of just this length has no room for an escape, so its bytes are the digits.
+  if (value?.length === 1 + 64 + 1 && value[0] === quote) return hashAt(value, 1);
+  return hashFromHex(stringOf(value));
+}
 
 /** @param {Bytes} line */
 export const tsOf = (line) => parseTimestamp(stringOf(member(line, 'ts')));

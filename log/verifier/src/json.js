@@ -4,7 +4,7 @@
 // record's link can be read even if the rest of its line is not JSON.
 
 /** @import { Bytes } from './bytes.js' */
-import { carriageReturn, join, lineFeed, space, startsWith, tab, toText } from './bytes.js';
+import { carriageReturn, join, lineFeed, space, startsWith, tab, toRaw, toText } from './bytes.js';
 
 export const quote = 0x22; // "
 export const openObject = 0x7b; // {
@@ -14,6 +14,7 @@ export const closeArray = 0x5d; // ]
 const backslash = 0x5c; // \
 const comma = 0x2c; // ,
 const colon = 0x3a; // :
+const tilde = 0x7e; // ~
 
 const deepestNesting = 10000;
 
@@ -81,12 +82,28 @@ function valueEnd(bytes, start) {
 }
 
 /**
+ * Whether these bytes are a JSON string of printable ASCII with no escape. Most are, and need no decoding.
+ * @param {Bytes} bytes
+ * @param {number} start
+ * @param {number} end
+ */
+function isPlainString(bytes, start, end) {
+  if (end - start < 2 || bytes[start] !== quote || bytes[end - 1] !== quote) return false;
+  for (let at = start + 1; at < end - 1; at++) {
+    const byte = bytes[at];
+    if (byte < space || byte > tilde || byte === quote || byte === backslash) return false;
+  }
+  return true;
+}
+
+/**
  * The text of a value that is a JSON string, or null.
  * @param {Bytes | undefined} value
  * @returns {string | null}
  */
 export function stringOf(value) {
   if (value?.[0] !== quote) return null;
+  if (isPlainString(value, 0, value.length)) return toRaw(value).slice(1, -1);
   try {
     return JSON.parse(toText(value));
   } catch (error) {
@@ -179,8 +196,9 @@ const numberOrWord = /^(true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?)$/
 function scalarEnd(bytes, at) {
   if (bytes[at] === openObject || bytes[at] === openArray) return 0;
   const end = valueEnd(bytes, at);
+  if (isPlainString(bytes, at, end)) return end;
   const value = bytes.subarray(at, end);
-  const valid = bytes[at] === quote ? stringOf(value) !== null : numberOrWord.test(toText(value));
+  const valid = bytes[at] === quote ? stringOf(value) !== null : numberOrWord.test(toRaw(value));
   return valid ? end : 0;
 }
 

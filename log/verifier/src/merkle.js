@@ -21,15 +21,38 @@ export const nodeHash = (left, right) => sha256(nodePrefix, left, right);
 /** @param {bigint} n */
 const isOdd = (n) => (n & 1n) === 1n;
 
+/**
+ * A full subtree that was hashed ahead, over lines that were expected to become leaves. No two lines are given the same position.
+ * @typedef {object} Subtree
+ * @property {Bytes} root
+ * @property {number} leaves how many it has
+ * @property {number} position where the last of them was expected, from 0
+ */
+
 /** A growing tree that keeps only the roots of its full subtrees. */
 export class Tree {
   size = 0;
   /** @type {Bytes[]} the roots of the full subtrees, the largest first */
   #peaks = [];
+  /** How many of the last leaves are all at the positions where they were expected. */
+  #asExpected = 0;
 
-  /** @param {Bytes} leaf */
-  add(leaf) {
-    this.addSubtree(leafHash(leaf), 1);
+  /**
+   * @param {Bytes} leaf
+   * @param {Subtree} [subtree] one that ends with this leaf. It saves the hashing, if all its leaves came where they were expected.
+   */
+  add(leaf, subtree) {
+    this.#asExpected = subtree?.position === this.size ? this.#asExpected + 1 : 0;
+    if (!subtree || subtree.leaves > this.#asExpected) {
+      this.#append(leafHash(leaf), 1);
+      return;
+    }
+    // The subtree's other leaves are in the tree already, under peaks of 1, 2, 4 and more leaves. It takes their place.
+    for (let leaves = 1; leaves < subtree.leaves; leaves *= 2) {
+      this.#peaks.pop();
+      this.size -= leaves;
+    }
+    this.#append(subtree.root, subtree.leaves);
   }
 
   /**
@@ -37,6 +60,15 @@ export class Tree {
    * @param {number} leaves how many it has: a power of two that divides the tree's size
    */
   addSubtree(root, leaves) {
+    this.#asExpected = 0;
+    this.#append(root, leaves);
+  }
+
+  /**
+   * @param {Bytes} root
+   * @param {number} leaves
+   */
+  #append(root, leaves) {
     let hash = root;
     // Each 1 at the low end of the old size, counted in such subtrees, stands for a full subtree that the new one merges with.
     for (let size = this.size / leaves; size % 2 === 1; size = (size - 1) / 2) {

@@ -107,10 +107,15 @@ function takePolicy(file) {
   const reading = readBlob(file.slice(0, historyLimit + 1));
   policyFile = reading;
   policyText.value = '';
-  reading.then((bytes) => {
-    // Another policy may have been chosen or typed in the meantime.
-    if (policyFile === reading) policyText.value = toText(ordinaryText(bytes));
-  }, presentError);
+  // Another policy may have been chosen or typed in the meantime.
+  reading.then(
+    (bytes) => {
+      if (policyFile === reading) policyText.value = toText(ordinaryText(bytes));
+    },
+    (error) => {
+      if (policyFile === reading) presentError(error);
+    },
+  );
 }
 
 /**
@@ -163,10 +168,17 @@ async function takeDropped(files, onPolicy) {
 function progressBar(signal) {
   const bar = byID('progress', HTMLProgressElement);
   const label = element('step');
+  // A screen reader announces each new step, and takes the figure from the bar. Announcing this text too would never end.
+  const percentText = element('percent');
+  let shownPercent = -1;
   return (step, fraction) => {
     signal.throwIfAborted();
     if (label.textContent !== step) label.textContent = step;
-    if (Math.abs(bar.value - fraction) > 0.002) bar.value = fraction;
+    const percent = Math.floor(100 * fraction) || 0;
+    if (percent === shownPercent) return;
+    shownPercent = percent;
+    bar.value = percent / 100;
+    percentText.textContent = `${percent}% done`;
   };
 }
 
@@ -213,7 +225,7 @@ async function run() {
   progress('Starting', 0);
   element('working').hidden = false;
   element('working').scrollIntoView({ block: 'nearest' });
-  const outcome = await checkForm(progress);
+  const outcome = await checkForm(progress).catch((error) => noVerdict(explain(error)));
   if (!signal.aborted) present(outcome);
 }
 

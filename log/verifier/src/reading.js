@@ -3,8 +3,9 @@
 /** @import { AuditOptions } from './anchors.js' */
 /** @import { Bytes } from './bytes.js' */
 /** @import { Gap } from './gapfile.js' */
+/** @import { HashedLine } from './hashing.js' */
+/** @import { Subtree } from './merkle.js' */
 /** @import { Series } from './series.js' */
-/** @import { Line } from './stream.js' */
 import { equal, isWhiteSpace, toBase64 } from './bytes.js';
 import { Form, firstLink, prevHashOf } from './form.js';
 import { countObjects, isTorn, recordTimeOf } from './lines.js';
@@ -21,7 +22,8 @@ import { Timeline } from './timeline.js';
  * @property {(line: Bytes, claimed: boolean, record: number) => void} [onRecord] is given each line that is taken as a record
  */
 
-const emptyLine = new Uint8Array(0);
+const emptyLine = { terminated: true, hash: sha256() };
+const noBytes = new Uint8Array(0);
 
 const mostBreaks = 20;
 
@@ -86,10 +88,10 @@ export class ChainReader {
 
   /**
    * Takes the file's next line.
-   * @param {Line} line
+   * @param {HashedLine} line
    */
   read(line) {
-    const { bytes, terminated } = line;
+    const { bytes } = line;
     const prevHash = bytes && prevHashOf(bytes);
     this.form.take(line, prevHash);
     const countsEvenIfLast = this.#extras.allowsGaps && this.tree.size < this.#anchored;
@@ -98,25 +100,24 @@ export class ChainReader {
       return;
     }
     while (this.#pendingEmptyLines > 0) {
-      this.#consider(emptyLine, true, null);
+      this.#consider(noBytes, emptyLine, null);
       this.#pendingEmptyLines--;
     }
-    if (bytes) this.#consider(bytes, terminated, prevHash);
+    if (bytes) this.#consider(bytes, line, prevHash);
     else this.cutShort = true;
   }
 
   /**
    * Steps 2 and 3: passes over a line, or takes it as the next record.
    * @param {Bytes} line
-   * @param {boolean} terminated
+   * @param {{terminated: boolean, hash: Bytes, subtree?: Subtree}} facts
    * @param {Bytes | null} prevHash
    */
-  #consider(line, terminated, prevHash) {
+  #consider(line, { terminated, hash, subtree }, prevHash) {
     const claimed = this.tree.size < this.#anchored;
     const isBlankAfterAnchor = !claimed && this.linked && !prevHash && isWhiteSpace(line);
     if (isBlankAfterAnchor) return;
 
-    const hash = sha256(line);
     const torn = !terminated && isTorn(line);
     if (torn) {
       // A torn line is a record only if it was anchored as it stands, or if it ends a plain log.
@@ -127,7 +128,7 @@ export class ChainReader {
       }
     }
 
-    this.tree.add(hash);
+    this.tree.add(hash, subtree);
     const record = this.tree.size;
     this.#extras.onRecord?.(line, claimed, record);
     if (!this.#options.plain) this.#checkLink(record, prevHash);

@@ -1,5 +1,5 @@
-// SHA-256 (FIPS 180-4). WebCrypto's takes a promise for each digest and cannot stream, while a chain
-// needs three small digests for each record. browser.js holds this one against the browser's.
+// SHA-256 (FIPS 180-4). WebCrypto hashes a chain's records (digests.js), but it cannot stream, and takes a promise for each digest.
+// This one is for the fingerprints of files, and for the few hashes of a proof or a root. browser.js holds it against the browser's.
 
 /** @import { Bytes } from './bytes.js' */
 

@@ -1,7 +1,7 @@
 // Signatures, by WebCrypto (3.4, 4.2). The rules on which browsers differ are enforced here.
 
 /** @import { Bytes } from './bytes.js' */
-import { toHex, toRaw } from './bytes.js';
+import { MiB, toHex, toRaw } from './bytes.js';
 import { Refusal, refuseUnless } from './errors.js';
 
 const fieldPrime = 2n ** 255n - 19n;
@@ -75,6 +75,37 @@ export async function verifyInstall(id, signature, message) {
 }
 
 /**
+ * What came of verifying signatures by the policy's keys. Many receipts carry the same checkpoint.
+ * @type {Map<string, Promise<boolean>>} by all that the result depends on
+ */
+const verified = new Map();
+/** How many characters the names in that map have together. */
+let verifiedSize = 0;
+
+/**
+ * Verifies a signature, unless the same one was verified for this key and message before.
+ * @param {(key: Bytes, signature: Bytes, message: Bytes) => Promise<boolean>} verify
+ * @param {Bytes} key whose length tells the algorithm
+ * @param {Bytes} signature
+ * @param {Bytes} message
+ */
+function verifyOnce(verify, key, signature, message) {
+  const name = [key.length, signature.length, toRaw(key), toRaw(signature), toRaw(message)].join(' ');
+  const known = verified.get(name);
+  if (known) return known;
+  if (verifiedSize > 16 * MiB) {
+    verified.clear();
+    verifiedSize = 0;
+  }
+  const result = verify(key, signature, message);
+  verified.set(name, result);
+  verifiedSize += name.length;
+  // An error of the browser is no result, and the next check may go better.
+  result.catch(() => verified.delete(name));
+  return result;
+}
+
+/**
  * Verifies a signature by a key of the policy. The auditor chose that key, so a weak one throws a Refusal.
  * @param {Bytes} key
  * @param {Bytes} signature
@@ -85,7 +116,7 @@ export function verifyEd25519(key, signature, message) {
     isSoundPoint(key),
     'A key of the policy is a weak Ed25519 point, on which browsers disagree. Anybody could sign with it: take it out.',
   );
-  return passesEquation(key, signature, message);
+  return verifyOnce(passesEquation, key, signature, message);
 }
 
 /**
@@ -108,6 +139,13 @@ export async function importMLDSA(key) {
  * @param {Bytes} signature
  * @param {Bytes} message
  */
-export async function verifyMLDSA(key, signature, message) {
+async function passesMLDSA(key, signature, message) {
   return signature.length === 2420 && crypto.subtle.verify('ML-DSA-44', await importMLDSA(key), signature, message);
 }
+
+/**
+ * @param {Bytes} key
+ * @param {Bytes} signature
+ * @param {Bytes} message
+ */
+export const verifyMLDSA = (key, signature, message) => verifyOnce(passesMLDSA, key, signature, message);

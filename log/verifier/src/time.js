@@ -4,7 +4,28 @@
 export const second = 1_000_000_000n;
 export const minute = 60n * second;
 
-const timestamp = /^(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?:Z|([+-])(\d\d):?(\d\d))$/;
+const timestamp = /^(\d{4}-\d\d-\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?:Z|([+-])(\d\d):?(\d\d))$/;
+
+/**
+ * The date that was read last. A record mostly has the date of the one before it.
+ * @type {{text: string, midnight: number | null}}
+ */
+let lastDate = { text: '', midnight: null };
+
+/**
+ * Returns the start of a day in Unix seconds, or null if there is no such day.
+ * @param {string} text such as 2026-08-02
+ */
+function midnightOf(text) {
+  if (text === lastDate.text) return lastDate.midnight;
+  const [year, month, day] = text.split('-').map(Number);
+  // A Date turns a day that does not exist, such as the 30th of February, into another.
+  const date = new Date(0);
+  date.setUTCFullYear(year, month - 1, day);
+  const exists = date.getUTCMonth() === month - 1 && date.getUTCDate() === day;
+  lastDate = { text, midnight: exists ? date.getTime() / 1000 : null };
+  return lastDate.midnight;
+}
 
 /**
  * Reads a timestamp with its zone.
@@ -14,20 +35,19 @@ const timestamp = /^(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?:
 export function parseTimestamp(text) {
   const match = text === null ? null : timestamp.exec(text);
   if (!match) return null;
-  const [year, month, day, hours, minutes, seconds] = match.slice(1, 7).map(Number);
-  const [fraction = '', zoneSign, zoneHoursText = '0', zoneMinutesText = '0'] = match.slice(7);
-  const zoneHours = Number(zoneHoursText);
-  const zoneMinutes = Number(zoneMinutesText);
-
-  // A Date turns a day that does not exist, such as the 30th of February, into another.
-  const date = new Date(0);
-  date.setUTCFullYear(year, month - 1, day);
-  if (date.getUTCMonth() !== month - 1 || date.getUTCDate() !== day) return null;
-  if (hours > 23 || minutes > 59 || seconds > 59 || zoneHours > 24 || zoneMinutes > 60) return null;
+  const midnight = midnightOf(match[1]);
+  const hours = Number(match[2]);
+  const minutes = Number(match[3]);
+  const seconds = Number(match[4]);
+  const fraction = match[5] ?? '';
+  const zoneSign = match[6];
+  const zoneHours = Number(match[7] ?? 0);
+  const zoneMinutes = Number(match[8] ?? 0);
+  if (midnight === null || hours > 23 || minutes > 59 || seconds > 59 || zoneHours > 24 || zoneMinutes > 60) return null;
 
   const zoneSeconds = (zoneSign === '-' ? -60 : 60) * (zoneHours * 60 + zoneMinutes);
-  const unixSeconds = date.getTime() / 1000 + hours * 3600 + minutes * 60 + seconds - zoneSeconds;
-  const nanoseconds = fraction.slice(0, 9).padEnd(9, '0');
+  const unixSeconds = midnight + hours * 3600 + minutes * 60 + seconds - zoneSeconds;
+  const nanoseconds = Number(fraction.slice(0, 9).padEnd(9, '0'));
   return BigInt(unixSeconds) * second + BigInt(nanoseconds);
 }
 

@@ -1,7 +1,7 @@
 // The zip container (PKWARE's APPNOTE): its central directory, and its entries' bytes.
 
-/** @import { Bytes } from './bytes.js' */
 import { join, rawToText, startsWith, toRaw, view } from './bytes.js';
+import { updateCRC } from './crc.js';
 import { Refusal, refuseUnless } from './errors.js';
 import {
   ambiguous,
@@ -86,23 +86,6 @@ export async function listZip(file) {
   refuseUnless(entries.length === count, notZip);
   await checkLayout(file, entries, directoryOffset);
   return entries;
-}
-
-/** The CRC-32 remainder of each byte. */
-const crcTable = Int32Array.from({ length: 256 }, (_, byte) => {
-  let remainder = byte;
-  for (let i = 0; i < 8; i++) remainder = remainder & 1 ? 0xedb88320 ^ (remainder >>> 1) : remainder >>> 1;
-  return remainder;
-});
-
-/**
- * @param {number} crc
- * @param {Bytes} bytes
- */
-function updateCRC(crc, bytes) {
-  let state = ~crc;
-  for (let i = 0; i < bytes.length; i++) state = crcTable[(state ^ bytes[i]) & 255] ^ (state >>> 8);
-  return ~state >>> 0;
 }
 
 /**
