@@ -3,7 +3,7 @@
 // It reads memory and CPU time from /proc, so it needs Linux.
 //
 // A run is a list of sections, and each has its file: load.go, batch.go, latency.go, keep.go,
-// chain.go, record.go, period.go, receipts.go, installs.go, idle.go, fleet.go, a2a.go, proxy.go and cluster.go. To add one,
+// chain.go, browser.go, record.go, period.go, receipts.go, installs.go, idle.go, fleet.go, a2a.go, proxy.go and cluster.go. To add one,
 // write its function and list it in [sections]. The sections share process.go, which starts
 // and watches programs, devlog.go and rekor.go, which start the log and its peer,
 // generator.go, which makes and sends load, and report.go, which gathers and
@@ -36,6 +36,7 @@ var sections = []section{
 	{"keep", benchKeep},
 	{"chain", benchChain},
 	{"record", benchRecord},
+	{"browser", benchBrowser},
 	{"period", benchPeriod},
 	{"receipts", benchReceipts},
 	{"installs", benchInstalls},
