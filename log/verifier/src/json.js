@@ -87,7 +87,7 @@ function valueEnd(bytes, start) {
  * @param {number} start
  * @param {number} end
  */
-function isPlainString(bytes, start, end) {
+export function isPlainString(bytes, start, end) {
   if (end - start < 2 || bytes[start] !== quote || bytes[end - 1] !== quote) return false;
   for (let at = start + 1; at < end - 1; at++) {
     const byte = bytes[at];

@@ -7,6 +7,7 @@ import {
   closeArray,
   closeObject,
   isJSON,
+  isPlainString,
   member,
   membersWhere,
   openObject,
@@ -81,15 +82,28 @@ export function countObjects(line) {
 const foldName = (name) => name.replace(/[A-Z\u212a]/g, (letter) => letter.toLowerCase()).replaceAll('\u017f', 's');
 
 /**
+ * Whether the JSON string from start to end, quotes included, folds to this name.
+ * @param {Bytes} bytes
+ * @param {number} start
+ * @param {number} end
+ * @param {string} folded in ASCII
+ */
+function foldsTo(bytes, start, end, folded) {
+  // Most names are plain and of another length, and need not be decoded. An escape takes at most six bytes for a character.
+  const length = end - start - 2;
+  const couldFit = isPlainString(bytes, start, end) ? length === folded.length : length <= 6 * folded.length;
+  return couldFit && foldName(stringOf(bytes.subarray(start, end)) ?? '') === folded;
+}
+
+/**
  * Whether every reader finds one record in a line, with one member of this name.
  * @param {Bytes} line
  * @param {string} name in ASCII
  */
 function standsOnce(line, name) {
-  const longest = '""'.length + name.length * '\\u0000'.length;
   const folded = foldName(name);
   /** @type {(bytes: Bytes, start: number, end: number) => boolean} */
-  const couldBeIt = (bytes, start, end) => end - start <= longest && foldName(stringOf(bytes.subarray(start, end)) ?? '') === folded;
+  const couldBeIt = (bytes, start, end) => foldsTo(bytes, start, end, folded);
   return isJSON(line) && countObjects(line) <= 1 && membersWhere(line, couldBeIt, 2).length === 1;
 }
 
