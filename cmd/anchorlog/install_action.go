@@ -15,6 +15,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/verdict"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/setup"
 )
 
 // This file has what submit, close and status share: their flags, and how an outcome is reported.
@@ -49,6 +50,8 @@ type installAction struct {
 	// failureLabel opens the line that gives a failure, which goes to failureOut.
 	failureLabel string
 	failureOut   io.Writer
+	// inspect, if set, adds to the JSON what is set up for the home.
+	inspect func(*install.Install) *setup.Report
 }
 
 // run does an action on a home's install, and reports the outcome.
@@ -78,7 +81,11 @@ func (f *installFlags) run(cmd *cobra.Command, home string, action installAction
 		status.Warnings[i] = cli.ExplainWarning(warning)
 	}
 	if *f.asJSON {
-		return cmp.Or(printStatusJSON(cmd, envelope, status), cli.ExitFor(envelope.Reason))
+		var report *setup.Report
+		if action.inspect != nil {
+			report = action.inspect(in)
+		}
+		return cmp.Or(printStatusJSON(cmd, envelope, status, report), cli.ExitFor(envelope.Reason))
 	}
 	if finding != nil {
 		fmt.Fprintf(action.failureOut, "%s (%s): %s\n",
@@ -93,7 +100,7 @@ func (f *installFlags) run(cmd *cobra.Command, home string, action installAction
 }
 
 // printStatusJSON prints an outcome as one object. Warnings join its findings, and do not change its reason.
-func printStatusJSON(cmd *cobra.Command, envelope cli.Envelope[*oatr.Fault], status *install.Status) error {
+func printStatusJSON(cmd *cobra.Command, envelope cli.Envelope[*oatr.Fault], status *install.Status, report *setup.Report) error {
 	envelope.Findings = append(envelope.Findings, status.Warnings...)
 	// A chain that was cut has fewer records than were anchored.
 	sealedButNotAnchored := status.Records - min(status.Anchored, status.Records)
@@ -101,7 +108,8 @@ func printStatusJSON(cmd *cobra.Command, envelope cli.Envelope[*oatr.Fault], sta
 		cli.Envelope[*oatr.Fault]
 		*install.Status
 		Unanchored uint64 `json:"unanchored"`
-	}{envelope, status, sealedButNotAnchored + status.Unsealed})
+		*setup.Report
+	}{envelope, status, sealedButNotAnchored + status.Unsealed, report})
 }
 
 // installFinding gives an install's error its reason, and adds what to do about it. It returns nil for nil.

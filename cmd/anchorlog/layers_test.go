@@ -28,7 +28,7 @@ var layers = []struct{ name, packages string }{
 	{"installs and audits", "anchor/install anchor/audit"},
 	{"call records", "anchor/a2a/..."},
 	{"servers", "internal/keeping log/... witness/..."},
-	{"what commands do", "internal/policyfile internal/callbundle " +
+	{"what commands do", "internal/setup internal/policyfile internal/callbundle " +
 		"internal/otlp " +
 		"internal/calldraft internal/callhome internal/callimport internal/callproxy internal/callserver internal/fleet/... internal/hook " +
 		"internal/lines internal/mcpproxy internal/listing internal/drop internal/receiptcheck internal/recorder internal/watchboard"},

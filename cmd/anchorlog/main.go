@@ -48,6 +48,7 @@ Exit codes: 0 holds; 1 the evidence is wrong; 2 wrong call or unreadable input;
 		newDevCommand(),
 	)
 	addGroup(root, "On the machine that records:",
+		newSetupCommand(),
 		newInitCommand(),
 		newRecordCommand(),
 		newMCPCommand(),

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/anchorlog/anchorlog/anchor/client"
@@ -12,6 +14,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/setup"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -22,11 +25,18 @@ func newStatusCommand() *cobra.Command {
 		Long: `Say how far behind the anchor is.
 
 It checks the whole chain against the latest statement, and sends none. Being
-behind is not a failure; a chain that cannot be anchored is.`,
+behind is not a failure; a chain that cannot be anchored is.
+
+It also says when the last record came, and whether the agents' hooks and the
+service are in place. None of that changes the exit code.`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	flags.Add(cmd)
 	offline := cmd.Flags().Bool("offline", false, "go by the saved receipt, and do not ask the log")
+	inspect := func(in *install.Install) *setup.Report {
+		machine, _ := setup.ThisMachine() // nil for a user without a home folder
+		return setup.Inspect(machine, in, flags.state)
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return flags.run(cmd, args[0], installAction{
 			do: func(in *install.Install, opts client.Options) (*install.Status, error) {
@@ -38,6 +48,7 @@ behind is not a failure; a chain that cannot be anchored is.`,
 			printSuccess: func(w io.Writer, in *install.Install, s *install.Status) {
 				printStatusHeadline(w, s)
 				printStatusDetails(w, in, s)
+				printSetupDetails(w, in, inspect(in))
 				if s.LogEnded && !s.Closed {
 					fmt.Fprintf(w, "To move to a live log: anchorlog submit %s\n", homeArgs(args[0], flags.state))
 				} else if s.Records > s.Anchored || s.Index == nil {
@@ -46,6 +57,7 @@ behind is not a failure; a chain that cannot be anchored is.`,
 			},
 			failureLabel: "NOT OK",
 			failureOut:   cmd.OutOrStdout(),
+			inspect:      inspect,
 		})
 	}
 	return cmd
@@ -79,7 +91,7 @@ func printStatusHeadline(w io.Writer, s *install.Status) {
 
 // printStatusDetails prints the rows under the headline.
 func printStatusDetails(w io.Writer, in *install.Install, s *install.Status) {
-	row := func(name, value string) { fmt.Fprintf(w, "  %-8s %s\n", name, value) }
+	row := func(name, value string) { printStatusRow(w, name, value) }
 	row("install", s.ID.String())
 	row("chain", display.Text(in.ChainPath()))
 	switch {
@@ -109,4 +121,39 @@ func printStatusDetails(w io.Writer, in *install.Install, s *install.Status) {
 	if s.LogEnded {
 		row("ended", display.Text(s.Log)+" takes no more statements")
 	}
+}
+
+func printStatusRow(w io.Writer, name, value string) { fmt.Fprintf(w, "  %-8s %s\n", name, value) }
+
+// printSetupDetails prints the rows that say whether records come, and whether they will be anchored.
+func printSetupDetails(w io.Writer, in *install.Install, report *setup.Report) {
+	if !report.LastRecordAt.IsZero() {
+		printStatusRow(w, "recorded", "last at "+display.Time(report.LastRecordAt)+", "+humanize.Time(report.LastRecordAt))
+	}
+	if in.Plain() {
+		return
+	}
+	if len(report.Hooks) == 0 {
+		printStatusRow(w, "hooks", "no coding agent found")
+	}
+	for _, hooks := range report.Hooks {
+		state := hooks.Title + ": " + strings.ReplaceAll(hooks.State, "-", " ")
+		if hooks.Detail != "" {
+			state += " (" + display.Text(hooks.Detail) + ")"
+		}
+		printStatusRow(w, "hooks", state)
+	}
+	service := "none from setup"
+	if report.Service.Installed {
+		service = "installed"
+	}
+	running := report.Service.Running
+	switch {
+	case running == nil:
+	case *running:
+		service += "; a watch is running"
+	default:
+		service += "; NO watch is running"
+	}
+	printStatusRow(w, "service", service)
 }

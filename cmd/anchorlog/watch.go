@@ -17,6 +17,7 @@ import (
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/serve"
 	"github.com/anchorlog/anchorlog/internal/display"
+	"github.com/anchorlog/anchorlog/internal/setup"
 	"github.com/anchorlog/anchorlog/internal/watchboard"
 	"github.com/anchorlog/anchorlog/internal/webhook"
 )
@@ -99,6 +100,8 @@ it anchors what is left, for up to ten seconds.`,
 			fmt.Fprintf(cmd.OutOrStdout(), "watching %s\n", display.Count(len(installs), "home"))
 			stopSender := sender.Start()
 			defer stopSender()
+			unmark := setup.MarkWatched(homes, states)
+			defer unmark()
 			return install.Watch(ctx, installs, opts)
 		}
 		return daemon.Serve(cmd, nil, serve.Service{Ready: board.Ready, Run: watch})

@@ -27,6 +27,13 @@ const (
 	OtherRecorder
 	ClosedNotDropped
 
+	// Trouble with setting up a machine.
+	NoAgents
+	OtherPolicy
+	TemporaryProgram
+	UnusableSettings
+	NoService
+
 	// Trouble with making a policy or a history.
 	UnsafeQuorum
 	LogDropped

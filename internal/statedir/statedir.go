@@ -11,6 +11,7 @@
 //	retired/              the keys and last receipts of earlier series (retired.go)
 //	lookups/              lookups from earlier days, at which a period can end (lookups.go),
 //	                      and the last word of each log that has ended (ended.go)
+//	watch.lock            held by a running watch, in a home that package setup has set up
 //	lock                  held by whoever changes the others
 //
 // This package knows the files' formats. Package install decides what to write

@@ -32,6 +32,12 @@ var hints = map[remedy.Kind]string{
 		`as in a restored backup, add one record with "anchorlog record" and try again`,
 	remedy.ClosedNotDropped: `; start a new series with "anchorlog init --new-key" (in a fleet, enrol its id), try again, and close that`,
 
+	remedy.NoAgents:         `; name one with --agent, or give --agent none for only the home and the service`,
+	remedy.OtherPolicy:      `; leave out --policy to keep its own, give it the new one with "anchorlog init", or name another home`,
+	remedy.TemporaryProgram: `; install anchorlog, as with "go install", and run that`,
+	remedy.UnusableSettings: `. Nothing was changed; mend that, or name the other agents with --agent`,
+	remedy.NoService:        `; mend that and run setup again, or give --no-service and run "anchorlog watch" yourself`,
+
 	remedy.UnsafeQuorum:      `; to write it all the same, give --unsafe`,
 	remedy.LogDropped:        `; keep its line, or end it: run "anchorlog log retire", and name a copy of it with --mirror`,
 	remedy.LogStillOpen:      `; have its operator run "anchorlog log retire" or, if they will not, give --unconfirmed`,
