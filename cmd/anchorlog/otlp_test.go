@@ -61,7 +61,7 @@ func TestOTLPFromJavaScript(t *testing.T) {
 		t.Skip(`this needs Node.js 20 or later, and "make otlp-js"`)
 	}
 	r := newRig(t)
-	receiver, url := startOTLP(r, "--redact", "/attributes/user.email", "--redact", "/attributes/cut")
+	receiver, url := startOTLP(r, "--redact", "/attributes/user.email")
 	for _, run := range []struct{ encoding, compression string }{{"json", "gzip"}, {"protobuf", "none"}} {
 		cmd := exec.CommandContext(t.Context(), "node", "agent.js", run.encoding)
 		cmd.Dir = dir

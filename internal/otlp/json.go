@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -112,7 +113,7 @@ func (d *jsonDecoder) readField(message protoreflect.Message, field protoreflect
 		return d.wrongValue(field)
 	case field.IsList():
 		return d.readElements(message.Mutable(field).List(), field, depth)
-	case field.Name() == "int_value" && isTooLargeForInt(first):
+	case field.Name() == "int_value" && !isInt64(first):
 		field = message.Descriptor().Fields().ByName("double_value")
 	}
 	value, err := d.readValue(first, message.NewField(field), field, depth)
@@ -178,21 +179,21 @@ func parseScalar(token json.Token, field protoreflect.FieldDescriptor) (value pr
 		n, err := strconv.ParseInt(number, 10, 64)
 		return protoreflect.ValueOfInt64(n), err == nil
 	case protoreflect.Int32Kind:
-		n, err := strconv.ParseInt(number, 10, 32)
-		return protoreflect.ValueOfInt32(int32(n)), err == nil
+		n, ok := parseWhole(number, math.MinInt32, math.MaxInt32)
+		return protoreflect.ValueOfInt32(int32(n)), ok
 	case protoreflect.Fixed64Kind:
 		n, ok := parseTime(number)
 		return protoreflect.ValueOfUint64(n), ok
 	case protoreflect.Uint32Kind, protoreflect.Fixed32Kind:
-		n, err := strconv.ParseUint(number, 10, 32)
-		return protoreflect.ValueOfUint32(uint32(n)), err == nil
+		n, ok := parseWhole(number, 0, math.MaxUint32)
+		return protoreflect.ValueOfUint32(uint32(n)), ok
 	case protoreflect.EnumKind:
 		named := field.Enum().Values().ByName(protoreflect.Name(text))
 		if named != nil {
 			return protoreflect.ValueOfEnum(named.Number()), true
 		}
-		n, err := strconv.ParseInt(number, 10, 32)
-		return protoreflect.ValueOfEnum(protoreflect.EnumNumber(n)), err == nil
+		n, ok := parseWhole(number, math.MinInt32, math.MaxInt32)
+		return protoreflect.ValueOfEnum(protoreflect.EnumNumber(n)), ok
 	}
 	return protoreflect.Value{}, false
 }
@@ -206,10 +207,16 @@ func numberText(token json.Token) string {
 	return text
 }
 
-// isTooLargeForInt is true of a number such as 1e21, which JavaScript counts as an integer.
-func isTooLargeForInt(token json.Token) bool {
+// isInt64 is false of a number such as 1e21, which JavaScript counts as an integer.
+func isInt64(token json.Token) bool {
 	_, err := strconv.ParseInt(numberText(token), 10, 64)
-	return err != nil && !strings.ContainsAny(numberText(token), "nN") // neither NaN nor Infinity
+	return err == nil
+}
+
+// parseWhole reads a small whole number, which protobuf's JSON also allows as 2.0 or 2e0.
+func parseWhole(number string, lowest, highest float64) (n int64, ok bool) {
+	value, err := strconv.ParseFloat(number, 64)
+	return int64(value), err == nil && value == math.Trunc(value) && lowest <= value && value <= highest
 }
 
 // parseTime reads nanoseconds, which a sender without 64-bit integers may write as 1.7e18.

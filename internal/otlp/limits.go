@@ -18,6 +18,8 @@ const (
 	maxParts = 1_000_000
 	// maxDepth limits how deep messages lie within each other. It keeps a record within the 10,000 levels that encoding/json reads.
 	maxDepth = 9_000
+	// maxControls limits the control characters in protobuf's strings. Each takes six bytes in a record, as it would in JSON.
+	maxControls = 5_000_000
 	// Each record repeats its resource and scope. Those copies may come to this many times the limit on a body.
 	repeatedPerBody = 4
 )
@@ -34,7 +36,7 @@ const (
 
 // A meter counts what decoding a request will have to hold.
 type meter struct {
-	items, parts int
+	items, parts, controls int
 }
 
 // count adds one value of a field, which lies depth messages deep.
@@ -52,6 +54,19 @@ func (m *meter) count(field protoreflect.FieldDescriptor, depth int) error {
 		return tooLarge("the request has more than %d attributes, values and other parts", maxParts)
 	case depth > maxDepth:
 		return refuse(http.StatusBadRequest, "a value in the request is nested more than %d messages deep", maxDepth)
+	}
+	return nil
+}
+
+// countControls adds a string's control characters, less the usual ones, which take only two bytes in a record.
+func (m *meter) countControls(text []byte) error {
+	for _, c := range text {
+		if c < ' ' && c != '\n' && c != '\r' && c != '\t' {
+			m.controls++
+		}
+	}
+	if m.controls > maxControls {
+		return tooLarge("the request's strings have more than %d control characters", maxControls)
 	}
 	return nil
 }

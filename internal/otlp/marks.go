@@ -12,7 +12,7 @@ var movedValues = []struct{ inPayload, inDetail string }{
 	{"/result", "/attributes/" + resultName},
 }
 
-// marks follows each of the operator's pointers to the place where this record has the value. So a pointer
+// marks follows each of the operator's pointers to the places where this record has the value. So a pointer
 // such as /attributes/user.email or /arguments/pin holds for tool calls and events alike.
 func (r record) marks(pointers []string) oatr.Marks {
 	marks := oatr.Marks{Salt: true}
@@ -21,30 +21,37 @@ func (r record) marks(pointers []string) oatr.Marks {
 			marks.Payload = append(marks.Payload, intoDetail(pointer))
 			continue
 		}
-		inPayload := intoPayload(pointer)
-		from := r.Action.Payload.commandFrom
-		_, isInCommand := within(inPayload, from)
-		switch {
-		case from != "" && (isInCommand || inPayload == "/command"):
-			inPayload = "/command"
-			marks.Record = append(marks.Record, "/action/payload"+from)
-		case inPayload == "/arguments":
-			marks.Record = append(marks.Record, "/action/payload/command")
-		}
-		marks.Payload = append(marks.Payload, inPayload)
-		if pointer != "" {
-			marks.Record = append(marks.Record, "/action/context"+pointer)
-		}
-		if pointer == "/attributes" {
-			marks.Record = append(marks.Record, "/action/payload/arguments", "/action/payload/command", "/action/payload/result")
-		}
-		// A tool that fails gives its output as the text of its error.
-		_, isInResult := within(inPayload, "/result")
-		if isInResult || pointer == "/statusMessage" {
-			marks.Record = append(marks.Record, "/action/payload/error")
+		main, others := r.Action.placesOf(pointer)
+		marks.Payload = append(marks.Payload, main)
+		marks.Record = append(marks.Record, "/action/context"+pointer)
+		for _, other := range others {
+			marks.Record = append(marks.Record, "/action/payload"+other)
 		}
 	}
 	return marks
+}
+
+// placesOf returns where in the payload a pointer's value should be, and where else it may be.
+func (a *action) placesOf(pointer string) (main string, others []string) {
+	main = intoPayload(pointer)
+	from := a.Payload.commandFrom
+	_, isInCommand := within(main, from)
+	_, isInResult := within(main, "/result")
+	switch {
+	case from != "" && (isInCommand || main == "/command"):
+		return "/command", []string{from}
+	case main == "/command" && a.Type == "shell": // several arguments could be the command
+		for _, name := range commandNames {
+			others = append(others, "/arguments/"+name)
+		}
+	case main == "/arguments":
+		others = []string{"/command"}
+	case main == "/attributes":
+		others = []string{"/arguments", "/command", "/result"}
+	case isInResult || main == "/statusMessage": // a tool that fails gives its output as the text of its error
+		others = []string{"/error"}
+	}
+	return main, others
 }
 
 func intoDetail(pointer string) string {

@@ -41,6 +41,7 @@ func vet(wire []byte, message protoreflect.MessageDescriptor, m *meter, depth in
 			return vet(content, field.Message(), m, depth+1)
 		case protoreflect.StringKind:
 			mendText(content)
+			return m.countControls(content)
 		}
 		return nil
 	})

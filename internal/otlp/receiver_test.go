@@ -206,3 +206,8 @@ func TestNoSuccessWithoutTheDisk(t *testing.T) {
 		t.Errorf("records were written: %q", records)
 	}
 }
+
+func TestControlCharactersAreLimited(t *testing.T) {
+	r := newRig(t, Options{})
+	r.want(r.post("/v1/traces", asProtobuf, nest(strings.Repeat("\x01", maxControls+1), 1, 2, 2, 5)), 413, "control characters")
+}

@@ -33,7 +33,7 @@ const (
 		"events":[{"timeUnixNano":"1785662047000000002","name":"e","attributes":[{"key":"k","value":{"stringValue":""}}],"droppedAttributesCount":3}],
 		"links":[{"traceId":"5B8EFFF798038103D269B633813FC60C","spanId":"0102030405060708","traceState":"c=d","flags":1,
 			"attributes":[{"key":"l","value":{"intValue":0}}],"droppedAttributesCount":4}],
-		"droppedAttributesCount":5,"droppedEventsCount":6,"droppedLinksCount":7,"status":{"code":2,"message":"no"}}]}]}]}`
+		"droppedAttributesCount":5,"droppedEventsCount":6.0,"droppedLinksCount":"7","status":{"code":2,"message":"no"}}]}]}]}`
 	wantSpan = `"event":"otlp.span","detail":{"name":"chat <x>","status":"error","statusMessage":"no",` +
 		`"attributes":{"big":9007199254740993,"bytes":"AQL/","list":[false,null,{},[]],"nan":"NaN","small":-4,"twice":["a",1.5,null]},` +
 		`"events":[{"name":"e","time":"2026-08-02T09:14:07.000000002Z","attributes":{"k":""},"droppedAttributesCount":3}],` +
@@ -120,6 +120,8 @@ func TestCommands(t *testing.T) {
 		{"shell", `{"command":["./bash","-c","git log"]}`, `"shell","payload":{"command":"./bash -c 'git log'","tool":"shell"}`},
 		{"shell", `{"command":["ssh","a","PASSWORD='hunter2' b"]}`, `"shell","payload":{"command":"ssh a 'PASSWORD=`},
 		{"shell", `{"command":[1]}`, `"mcp_tool_call","payload":{"tool":"shell","arguments":{"command":[1]}}`},
+		{"shell", `{"command":"git log","cmd":"rm x"}`, `"shell","payload":{"tool":"shell","arguments":{"command":"git log","cmd":"rm x"}}`},
+		{"shell", `{"command":"git log","command":"rm x"}`, `"shell","payload":{"tool":"shell","arguments":{"command":"git log","command":"rm x"}}`},
 		{"shell", ``, `"mcp_tool_call"`},
 		{"publish_editor", `{"command":"view"}`, `"mcp_tool_call","payload":{"tool":"publish_editor","arguments":{"command":"view"}}`},
 	} {
@@ -142,10 +144,11 @@ func TestSecrets(t *testing.T) {
 
 // TestPointers uses values that are too short to be found again by their text.
 func TestPointers(t *testing.T) {
-	r := newRig(t, Options{Redact: []string{"/arguments/pin", "/attributes/user", "/arguments/cmd", "/attributes/" + resultName}})
+	r := newRig(t, Options{Redact: []string{"/arguments/pin", "/attributes/user", "/arguments/cmd", "/command", "/attributes/" + resultName}})
 	for _, s := range []string{
 		span("execute_tool bash", argumentsName, `{"pin":"Z!","cmd":"Z!","keep":1}`, "user", "Z!", resultName, "Z!"),
 		span("execute_tool bash", argumentsName, `{"cmd":["echo","'Z!'"],"keep":1}`),
+		span("execute_tool bash", argumentsName, `{"command":"Z!","script":"Z!","keep":1}`),
 		`{"status":{"code":2,"message":"Z!"},` + span("execute_tool x", argumentsName, `{"keep":1}`)[1:],
 		span("other", argumentsName, `{"pin":"Z!","cmd":"Z!","keep":1}`, "user", "Z!", resultName, "Z!"),
 	} {

@@ -13,13 +13,13 @@ import (
 	"github.com/anchorlog/anchorlog/internal/jsonskim"
 )
 
-// maxCommandWords keeps a list of a million empty words from being decoded. A longer one stays in the arguments.
-const maxCommandWords = 10_000
+// maxListSize limits a list of words that is joined, in bytes, since quoting can multiply that. Systems start no longer command.
+const maxListSize = 2 << 20
 
 var (
 	// shellWords are the words by which a tool's name says that it runs commands.
 	shellWords = []string{"bash", "sh", "zsh", "shell", "powershell", "pwsh", "cmd", "terminal", "exec", "command", "commands"}
-	// commandNames are the arguments that can hold the command, best first.
+	// commandNames are the arguments that can hold the command.
 	commandNames = []string{"command", "cmd", "commands", "command_line", "commandLine", "CommandLine", "script"}
 )
 
@@ -47,14 +47,18 @@ func runsCommands(tool string, a attributes) bool {
 	return false
 }
 
-// takeCommand moves the command line out of the arguments, and reports whether there was one. It avoids a copy,
-// since a password that is plain to see in a command line is not in a list of its words.
-func (p *payload) takeCommand() bool {
+// takeCommand moves the command line out of the arguments, and returns its action type, or "" if there is none.
+// It avoids a copy, since a password that is plain to see in a command line is not in a list of its words.
+func (p *payload) takeCommand() (actionType string) {
 	if line, isText := p.Arguments.(string); isText && line != "" {
 		p.Command, p.Arguments, p.commandFrom = line, nil, "/arguments"
-		return true
+		return compose.CommandType(line)
 	}
 	arguments, _ := compose.Encode(p.Arguments) // plainValue returns only what encodes
+	if countCommands(arguments) > 1 {
+		// Only the tool knows which it ran. So they all stay in view, and none can hide behind a harmless one.
+		return "shell"
+	}
 	for _, name := range commandNames {
 		isChanged := p.setCommand(name, jsonskim.Field(arguments, name))
 		if p.Command == "" {
@@ -65,9 +69,20 @@ func (p *payload) takeCommand() bool {
 		if !isChanged {
 			p.Arguments = withoutMember(arguments, name)
 		}
-		return true
+		return compose.CommandType(p.Command)
 	}
-	return false
+	return ""
+}
+
+// countCommands counts the arguments that could be the command.
+func countCommands(arguments []byte) int {
+	count := 0
+	for name := range jsonskim.Members(arguments) {
+		if slices.Contains(commandNames, string(jsonskim.Text(name))) {
+			count++
+		}
+	}
+	return count
 }
 
 // setCommand takes the raw value of an argument, which is a command line or a list of strings.
@@ -109,11 +124,14 @@ func isScriptForShell(words []string) bool {
 	return isShell && (words[1] == "-c" || words[1] == "-lc")
 }
 
-// stringsIn returns nil for anything but an array of strings.
+// stringsIn returns nil for anything but an array of strings, within the limit.
 func stringsIn(value []byte) []string {
+	if len(value) > maxListSize {
+		return nil
+	}
 	var words []string
 	for element := range jsonskim.Elements(value) {
-		if element[0] != '"' || len(words) == maxCommandWords {
+		if element[0] != '"' {
 			return nil
 		}
 		words = append(words, string(jsonskim.Text(element)))
@@ -121,13 +139,11 @@ func stringsIn(value []byte) []string {
 	return words
 }
 
-// withoutMember returns an object less its first member of that name, or nil if that leaves none.
+// withoutMember returns an object less its members of that name, or nil if that leaves none.
 func withoutMember(object []byte, name string) any {
 	var members bytes.Buffer
-	isRemoved := false
 	for rawName, value := range jsonskim.Members(object) {
-		if !isRemoved && string(jsonskim.Text(rawName)) == name {
-			isRemoved = true
+		if string(jsonskim.Text(rawName)) == name {
 			continue
 		}
 		members.WriteByte(',')

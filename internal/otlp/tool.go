@@ -60,8 +60,8 @@ func newAction(span *spanDetail, startNanoseconds uint64) *action {
 		span.StatusMessage = ""
 	}
 	actionType := "mcp_tool_call"
-	if runsCommands(p.Tool, span.Attributes) && p.takeCommand() {
-		actionType = compose.CommandType(p.Command)
+	if runsCommands(p.Tool, span.Attributes) {
+		actionType = cmp.Or(p.takeCommand(), actionType)
 	}
 	start := timeOf(startNanoseconds)
 	if startNanoseconds == 0 {

@@ -12,6 +12,9 @@ import (
 // batchSize is how many bytes of records are made before they are written. It bounds what a request holds after its turn.
 const batchSize = 512 << 10
 
+// entryOverhead is about what a record takes in memory beside its own bytes, until it is written.
+const entryOverhead = 300
+
 // A record is an event or a decision. It has no ts, so the home's writer gives it the time of recording: audits
 // judge lag and periods by that, and spans come late and out of order. Event is never a sender's choice,
 // so no sender can pass for one of anchorlog's own events.
@@ -45,7 +48,7 @@ func (w *writer) add(r record) error {
 		return nil
 	}
 	w.batch = append(w.batch, recorder.Entry{Record: line, Marks: r.marks(w.pointers)})
-	w.batchBytes += len(line)
+	w.batchBytes += len(line) + entryOverhead
 	if w.batchBytes < batchSize {
 		return nil
 	}
