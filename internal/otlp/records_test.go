@@ -171,6 +171,10 @@ func TestOddValuesAreRecorded(t *testing.T) {
 	r.want(r.post("/v1/traces", asJSON, spans(span("execute_tool x", argumentsName, deep))), 200, "")
 	r.wantLast(`"arguments":"` + deep + `"`)
 
+	long := strings.Repeat("x ", maxNameSize)
+	r.want(r.post("/v1/traces", asJSON, spans(span("execute_tool "+long, "session.id", long))), 200, "")
+	r.wantLast(`"sessionId":""`, `"tool":""`, `"name":"execute_tool `+long, `"session.id":"`+long)
+
 	// Each level has a repeated key, and so is as deep in the record as it can be.
 	const levels = maxDepth/3 - 3
 	value := strings.Repeat(`{"kvlistValue":{"values":[{},{"value":`, levels) + "{}" + strings.Repeat("}]}}", levels)

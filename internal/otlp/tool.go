@@ -43,15 +43,24 @@ func isToolCall(span *spanDetail) bool {
 	return operation == "execute_tool" || onlyNamedSo || span.Attributes.text("mcp.method.name") == "tools/call"
 }
 
+// toolName falls back on the span's name, such as "execute_tool search".
+func toolName(span *spanDetail) string {
+	name := span.Attributes.text("gen_ai.tool.name")
+	if name != "" || len(span.Name) > maxNameSize {
+		return name
+	}
+	_, afterOperation, _ := strings.Cut(span.Name, " ")
+	return cmp.Or(afterOperation, span.Name)
+}
+
 func hasFailed(span *spanDetail) bool {
 	return span.Status == "error" || span.Attributes.text("error.type") != ""
 }
 
 // newAction moves a tool's input and output from its span to a payload. The rest of the span is the context.
 func newAction(span *spanDetail, startNanoseconds uint64) *action {
-	_, toolInName, _ := strings.Cut(span.Name, " ")
 	p := &payload{
-		Tool:      cmp.Or(span.Attributes.text("gen_ai.tool.name"), toolInName, span.Name),
+		Tool:      toolName(span),
 		Arguments: span.Attributes.take(argumentsName),
 		Result:    span.Attributes.take(resultName),
 	}

@@ -17,6 +17,9 @@ import (
 // maxParsedDepth limits the JSON in a string that is recorded as JSON. Anything deeper stays a string.
 const maxParsedDepth = 500
 
+// maxNameSize limits a name or an id that a record has twice, such as its session. A longer one only stays where it was sent.
+const maxNameSize = 4 << 10
+
 // contentWords end the names of attributes in which frameworks put JSON, such as gen_ai.tool.call.arguments and input.value.
 // Strings of other names are not parsed: a client_secret that happens to be JSON has to stay a string, to be redacted by its name.
 var contentWords = []string{
@@ -50,7 +53,7 @@ func newAttributes(pairs []*commonpb.KeyValue) attributes {
 	return a
 }
 
-// text returns the first of the named attributes that is a string or an integer, and not empty. Of repeats, the first counts.
+// text returns the first of the named attributes that can serve as a name: an integer, or a short string. Of repeats, the first counts.
 func (a attributes) text(names ...string) string {
 	for _, name := range names {
 		value := a[name]
@@ -60,7 +63,8 @@ func (a attributes) text(names ...string) string {
 		if n, isInt := value.(int64); isInt {
 			return strconv.FormatInt(n, 10)
 		}
-		if text, _ := value.(string); text != "" {
+		text, _ := value.(string)
+		if text != "" && len(text) <= maxNameSize {
 			return text
 		}
 	}
