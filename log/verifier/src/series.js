@@ -162,7 +162,8 @@ export async function readSeries(receipts, answer, policy, findings, lastOfPrefi
   const lastTime = receiptTime === null ? null : Math.min(receiptTime, answer.time ?? Infinity);
   const firstWithRecords = points.find(({ seq }) => seq > 0) ?? null;
   const { seq, root, head, index } = latest;
-  points.push({ seq, root, head, index, time: answer.time, policy: answer.policy, size: 0n, ts: null, afterHole: !endsWithLatest, final: true });
+  const afterHole = !endsWithLatest;
+  points.push({ seq, root, head, index, time: answer.time, policy: answer.policy, size: 0n, ts: null, afterHole, final: true });
   const uncompared = { reached: 0, endsInGap: false, lastMatch: null, firstMismatch: null };
   const fromStart = complete && hasFirstStatement;
   return { id, origin, logHasEnded, latest, points, complete, fromStart, lastTime, firstWithRecords, shortened: false, ...uncompared };
