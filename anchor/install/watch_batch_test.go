@@ -92,6 +92,7 @@ func TestWatchBatchesByLogAndChecksByPolicy(t *testing.T) {
 	})
 }
 
+//nolint:bodyclose // the hooks hand their responses to the client
 func TestWatchSendsAloneWhereBatchesFail(t *testing.T) {
 	t.Parallel()
 	answer := func(status int, body string) func(*http.Request) (*http.Response, error) {
@@ -99,7 +100,7 @@ func TestWatchSendsAloneWhereBatchesFail(t *testing.T) {
 			return &http.Response{StatusCode: status, Body: io.NopCloser(strings.NewReader(body))}, nil
 		}
 	}
-	replacing := func(old, new string) func(*http.Request) (*http.Response, error) {
+	replacing := func(from, to string) func(*http.Request) (*http.Response, error) {
 		return func(r *http.Request) (*http.Response, error) {
 			resp, err := http.DefaultTransport.RoundTrip(r)
 			if err != nil {
@@ -107,7 +108,7 @@ func TestWatchSendsAloneWhereBatchesFail(t *testing.T) {
 			}
 			defer resp.Body.Close()
 			body, _ := io.ReadAll(resp.Body)
-			return answer(http.StatusOK, strings.ReplaceAll(string(body), old, new))(r)
+			return answer(http.StatusOK, strings.ReplaceAll(string(body), from, to))(r)
 		}
 	}
 	for name, c := range map[string]struct {

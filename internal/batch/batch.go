@@ -21,12 +21,14 @@ const (
 	// ContentType is that of a request.
 	ContentType = "application/octet-stream"
 
-	// MaxStatements and MaxRequestSize bound a request. The size is what common proxies let through.
-	MaxStatements  = 256
+	// MaxStatements is the most that a request has.
+	MaxStatements = 256
+	// MaxRequestSize is what common proxies let through.
 	MaxRequestSize = 1 << 20
 	// MaxCheckpointBytes bounds an answer's checkpoints together. With proofs and problems, it stays within MaxAnswerSize.
 	MaxCheckpointBytes = 2 << 20
-	MaxAnswerSize      = 8 << 20
+	// MaxAnswerSize is the most that a client reads.
+	MaxAnswerSize = 8 << 20
 
 	lengthSize = 2
 )
