@@ -26,6 +26,7 @@ import (
 func TestMain(m *testing.M) {
 	if len(os.Args) < 3 || os.Args[1] != "serve" {
 		slog.SetDefault(slog.New(slog.DiscardHandler))
+		_ = os.Setenv("GORACE", "atexit_sleep_ms=0") // or each server lingers for a second
 		os.Exit(m.Run())
 	}
 	switch os.Args[2] {
