@@ -186,7 +186,8 @@ func (s *search) findInSQL(trigger span) int {
 		return trigger.end
 	}
 	value, end, found := s.match(sqlPassword(), trigger.start)
-	isKeyword := !isIn(byteAt(s.text, value.start-1), `"'`) && isOneOf(strings.ToLower(s.text[value.start:value.end]), "random values password")
+	isBare := !isIn(byteAt(s.text, value.start-1), `"'`)
+	isKeyword := isBare && isOneOf(strings.ToLower(s.text[value.start:value.end]), "random values password")
 	if found && !isKeyword {
 		s.values = append(s.values, value)
 	}

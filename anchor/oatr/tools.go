@@ -42,7 +42,7 @@ func tools() []tool {
 		{names: "redis-cli valkey-cli keydb-cli redis-benchmark", options: "-a", find: redisAuth},
 		{names: "redis-server valkey-server", options: "--requirepass --masterauth"},
 		{names: "mongo mongosh mongodump mongorestore mongoexport mongoimport mongostat mongotop mongofiles cqlsh", options: "-p"},
-		{names: "sqlcmd osql bcp tsql mosquitto_pub mosquitto_sub ipmitool", options: "-P"},
+		{names: "sqlcmd osql bcp tsql mosquitto_pub mosquitto_sub ipmitool", options: "-P"}, //nolint:misspell // the broker spells it so
 		{names: "sqlplus sqlldr expdp impdp rman", find: oracleLogin},
 		{names: "rabbitmqctl", subcommand: "add_user", find: operand(1)},
 		{names: "rabbitmqctl", subcommand: "change_password", find: operand(1)},
