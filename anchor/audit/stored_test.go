@@ -49,6 +49,17 @@ func TestAStoredPackWithGapsStillAudits(t *testing.T) {
 	}
 }
 
+// testdata/thinned has a pack with the first and the last of four receipts. Never write it again.
+func TestAStoredThinnedPackStillAudits(t *testing.T) {
+	read := func(name string) []byte { return must(os.ReadFile(filepath.Join("testdata", "thinned", name))) }
+	ids := []anchor.ID{must(anchor.ParseID(string(read("install"))))}
+	opts := offline(Options{Policy: must(policy.Parse(read("policy"))), AsOf: time.Unix(1, 0)})
+	r := expect(t, "ok", "testdata/thinned/pack.zip", ids, opts)
+	if r.Matched != 4 || len(r.Ranges) != 2 || r.Resolution.duration() != r.Ranges[1].By.Sub(r.Ranges[0].By) {
+		t.Errorf("%+v", r)
+	}
+}
+
 // Whatever parses has one encoding, and whatever passes is the stored record.
 func FuzzDisclosure(f *testing.F) {
 	ids, opts := storedAudit()

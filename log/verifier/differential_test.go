@@ -141,6 +141,7 @@ type essence struct {
 		By, Excuse, Reason string
 	}
 	LongestLag struct{ Record uint64 }
+	Resolution *audit.Resolution
 }
 
 func convert[T any](from any) (to T) {
@@ -177,6 +178,7 @@ func testBothVerifiersAgreeOnDamagedEvidence(t *testing.T, tab *browser.Tab) {
 		"disclosure/good", "disclosure/two-logs", "disclosure/selection", "disclosure/selection-two-logs",
 		"pack/history", "pack/history-kept-lookup", "pack/ended-log", "pack/late-statement", "pack/moved-and-closed",
 		"disclosure/history", "disclosure/late-statement",
+		"pack/thinned-lag-at-limit", "pack/thinned-postdated", "pack/thinned-period",
 	}
 	// Each browser gets other mutants.
 	stream := uint64(crc32.ChecksumIEEE([]byte(tab.Browser)))

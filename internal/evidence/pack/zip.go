@@ -28,13 +28,20 @@ func maxInflated(zipSize int64) uint64 { return 16<<20 + 100*uint64(zipSize) }
 // OpenZip opens the pack in a zip file, which has that path and size. Nothing is ever extracted.
 // If it succeeds, closing the pack closes the file.
 func OpenZip(zipPath string, file *os.File, size int64) (*Pack, error) {
+	// Each of these reads the whole file, so they go side by side.
+	sum := sha256.New()
+	hashed := make(chan error, 1)
+	go func() {
+		_, err := io.Copy(sum, io.NewSectionReader(file, 0, size))
+		hashed <- err
+	}()
 	entries, err := packEntries(file, size)
+	hashErr := <-hashed
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a usable pack: %w", zipPath, err)
 	}
-	sum := sha256.New()
-	if _, err := io.Copy(sum, io.NewSectionReader(file, 0, size)); err != nil {
-		return nil, err
+	if hashErr != nil {
+		return nil, hashErr
 	}
 	p := &Pack{Installs: map[string]bool{}, ZipSHA256: hex.EncodeToString(sum.Sum(nil)), path: zipPath, zip: file}
 	if chain, ok := entries[oatr.ChainFile]; ok {
