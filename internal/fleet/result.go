@@ -3,6 +3,7 @@ package fleet
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
@@ -48,7 +49,7 @@ type Finding struct {
 }
 
 // IsLateEnrolment tells a key that was enrolled too late from the other findings with the reason Declared.
-func IsLateEnrolment(f audit.Finding) bool { return f.Advice == adviceLateEnrol }
+func IsLateEnrolment(f audit.Finding) bool { return strings.HasSuffix(f.Advice, adviceLateEnrol) }
 
 // A Machine is the result for one name in the roster. Its name and the reasons in it are a stranger's text.
 type Machine struct {
