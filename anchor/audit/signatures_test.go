@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/client"
 	"github.com/anchorlog/anchorlog/anchor/policy"
 	"github.com/anchorlog/anchorlog/internal/sigmemo"
@@ -112,7 +111,7 @@ func TestHistoryChecksNoSignatureTwice(t *testing.T) {
 		l.accept(o.record(1))
 	}
 	earlier := options(l).Policy.Source
-	pin := fmt.Sprintf("pin %s %d %s\n", l.origin, l.tree.size, anchor.Hash(must(tlog.TreeHash(l.tree.size, &l.tree))))
+	pin := fmt.Sprintf("pin %s %d %s\n", l.origin, l.tree.size, must(tlog.TreeHash(l.tree.size, &l.tree)))
 	l.witness = "new"
 	l.accept(o.record(1))
 	opts := options(l)

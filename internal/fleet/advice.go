@@ -26,8 +26,9 @@ const (
 	adviceNoTimeGiven     = "If the audit or the dispute was announced after that, give the time of the announcement with --declared-before."
 	adviceDeclared        = "The organisation may have said this with a motive. Ask for other evidence of what happened."
 	adviceLateEnrol       = "The machine could have run a second id, and have enrolled the one that suits it. Ask why it was enrolled so late."
-	adviceThinnedEnrol    = "The pack lacks receipts that could clear the key. Audit online, or ask for a finer pack, made without --resolution."
-	adviceNeverHeard      = "Ask whether the machine runs under another id. If it is out of use, its owner can retire the key."
-	adviceSilenceOnline   = "Audit online, where the log gives the earliest receipt of each entry."
-	adviceSilencePack     = "Ask for a pack of that machine, which has the receipts that show when it made statements."
+	adviceThinnedEnrol    = "The pack lacks receipts that could clear the key. " +
+		"Audit online, or ask for a finer pack, made without --resolution."
+	adviceNeverHeard    = "Ask whether the machine runs under another id. If it is out of use, its owner can retire the key."
+	adviceSilenceOnline = "Audit online, where the log gives the earliest receipt of each entry."
+	adviceSilencePack   = "Ask for a pack of that machine, which has the receipts that show when it made statements."
 )
