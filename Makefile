@@ -42,6 +42,8 @@ verifier:
 lint-js:
 	cd log/verifier && npm ci --prefix .lint --ignore-scripts --no-audit --no-fund && \
 		.lint/node_modules/.bin/tsc -p .lint && .lint/node_modules/.bin/eslint -c .lint/eslint.config.js --max-warnings 0 src suite
+	cd cmd/anchorlog/testdata && $(CURDIR)/log/verifier/.lint/node_modules/.bin/eslint \
+		-c $(CURDIR)/log/verifier/.lint/eslint.config.js --rule no-restricted-globals:off --max-warnings 0 *-js/*.js
 
 # Other people's programs, for the interoperability tests, which skip without them.
 peers: $(TOOLS)/litewitness $(TOOLS)/omniwitness $(TOOLS)/fsck

@@ -32,10 +32,10 @@ func (b *bench) measureStream() error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(memory)
+	defer discard(memory)
 	timeIn := func(folder string) (float64, error) {
 		home := filepath.Join(folder, "stream")
-		defer os.RemoveAll(home)
+		defer discard(home)
 		start := time.Now()
 		_, err := b.runAnchorlog(input.String(), "record", home)
 		return time.Since(start).Seconds(), errors.Join(err, checkSealed(home, count))
@@ -55,6 +55,9 @@ func (b *bench) measureStream() error {
 	return nil
 }
 
+// discard removes a scratch folder. A home that stayed would fail the next count of its records.
+func discard(folder string) { _ = os.RemoveAll(folder) }
+
 func checkSealed(home string, records int) error {
 	seal, err := oatr.ReadSeal(home)
 	if err == nil && seal.Seq != uint64(records) {
@@ -68,7 +71,7 @@ func (b *bench) measureCrowd() error {
 	count := b.scaled(200)
 	home := b.path("crowd")
 	cpuOf := func(atOnce int) (time.Duration, error) {
-		defer os.RemoveAll(home)
+		defer discard(home)
 		var cpu time.Duration
 		for range count / atOnce {
 			used, err := b.recordAtOnce(home, atOnce)

@@ -72,7 +72,7 @@ func (f *mcpFlags) checkArgs(cmd *cobra.Command, args []string) error {
 			return fmt.Errorf("--%s goes with --to; a server that is given as a command is reached on stdio", name)
 		}
 	}
-	if slices.ContainsFunc(f.opts.Redact, func(pointer string) bool { return pointer != "" && pointer[0] != '/' }) {
+	if slices.ContainsFunc(f.opts.Redact, isNoPointer) {
 		return errors.New("--redact takes an RFC 6901 pointer into the payload, such as /arguments/pin")
 	}
 	return nil

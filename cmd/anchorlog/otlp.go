@@ -57,8 +57,7 @@ func (f *otlpFlags) run(cmd *cobra.Command, home string) error {
 		return err
 	}
 	// The empty pointer would leave a tool call with a payload that is no object, which the schema forbids.
-	isNoPointer := func(pointer string) bool { return pointer == "" || pointer[0] != '/' }
-	if slices.ContainsFunc(f.opts.Redact, isNoPointer) {
+	if slices.Contains(f.opts.Redact, "") || slices.ContainsFunc(f.opts.Redact, isNoPointer) {
 		return cli.Usagef(cmd, "--redact takes an RFC 6901 pointer, such as /arguments/pin or /attributes/user.email")
 	}
 	if f.maxRequestMiB < 1 || f.maxRequestMiB > maxOTLPRequestMiB {

@@ -70,7 +70,6 @@ func agentNames() string {
 
 func runRecord(cmd *cobra.Command, home string, flags recordFlags) error {
 	agent := hook.Find(flags.from)
-	isNoPointer := func(pointer string) bool { return pointer != "" && pointer[0] != '/' }
 	switch {
 	// In a hook's settings, it would seal over every later change without anybody deciding to.
 	case flags.newSealKey && (flags.from != "" || flags.printSettings || flags.salt || flags.tee || len(flags.redact) > 0):
@@ -108,6 +107,9 @@ func runRecord(cmd *cobra.Command, home string, flags recordFlags) error {
 	}
 	return cli.FaultError(err)
 }
+
+// isNoPointer reports whether a value of --redact cannot be an RFC 6901 pointer.
+func isNoPointer(value string) bool { return value != "" && value[0] != '/' }
 
 // newSealKey seals a home with a new key, and says what was checked first.
 func newSealKey(cmd *cobra.Command, home, state string) error {

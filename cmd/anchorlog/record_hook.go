@@ -127,7 +127,7 @@ func hookedAgent(cmd *cobra.Command, args []string) *hook.Agent {
 			name = args[i+1]
 		}
 	}
-	if !hasFrom || name == "text" || slices.Contains(args, "--print-settings") {
+	if !hasFrom || name == textSource || slices.Contains(args, "--print-settings") {
 		return nil
 	}
 	return cmp.Or(hook.Find(name), hook.Unknown())

@@ -65,6 +65,10 @@ func Prepare(ctx context.Context, m *Machine, opts Options) (*Plan, error) {
 	if len(refusals) > 0 {
 		return nil, errors.Join(refusals...)
 	}
+	if len(p.Changes) > 0 && slices.Contains(agents, hook.Find("cursor")) && slices.Contains(agents, hook.Find("claude-code")) {
+		p.NextSteps = append(p.NextSteps, "Cursor can run Claude Code's hooks beside its own, and then each of its actions is "+
+			"recorded twice. To avoid that, turn off third-party hooks in Cursor.")
+	}
 	if opts.NoService {
 		p.leaveWatchToUser("No service was asked for", watchCommand(program, l))
 	} else if err := p.planService(ctx, m, l, program); err != nil {

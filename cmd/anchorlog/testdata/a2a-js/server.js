@@ -16,13 +16,15 @@ const executor = {
   async execute({ taskId, contextId, userMessage }, bus) {
     const text = userMessage.parts[0].content.value;
     /** @param {string} state */
-    const report = (state) => bus.publish(AgentEvent.statusUpdate(TaskStatusUpdateEvent.fromJSON({ taskId, contextId, status: { state } })));
+    const report = (state) =>
+      bus.publish(AgentEvent.statusUpdate(TaskStatusUpdateEvent.fromJSON({ taskId, contextId, status: { state } })));
     if (text === 'delegate') {
       const delegate = await new ClientFactory().createFromUrl(process.argv[2]);
       await delegate.sendMessage({ message: { ...userMessage, taskId: '', contextId: '' } });
     }
     if (text === 'plain' || text === 'delegate') {
-      bus.publish(AgentEvent.message(Message.fromJSON({ messageId: randomUUID(), contextId, role: 'ROLE_AGENT', parts: [{ text: 'done' }] })));
+      const answer = Message.fromJSON({ messageId: randomUUID(), contextId, role: 'ROLE_AGENT', parts: [{ text: 'done' }] });
+      bus.publish(AgentEvent.message(answer));
       bus.finished();
       return;
     }
