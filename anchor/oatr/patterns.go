@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/anchorlog/anchorlog/internal/patterns"
+	"github.com/anchorlog/anchorlog/internal/secrets"
 )
 
 // ErrPatterns means that a home's file of redaction patterns cannot be used. No record
@@ -33,13 +34,13 @@ func (r *redactor) inReferences() bool {
 }
 
 // findMatches returns what the home's patterns mask in text.
-func (r *redactor) findMatches(text string) []span {
+func (r *redactor) findMatches(text string) []secrets.Span {
 	if text == redacted {
 		return nil
 	}
-	var spans []span
+	var spans []secrets.Span
 	for start, end := range r.patterns.Matches(text) {
-		spans = append(spans, span{start, end})
+		spans = append(spans, secrets.Span{Start: start, End: end})
 	}
 	return spans
 }

@@ -9,11 +9,12 @@ import (
 
 	"github.com/anchorlog/anchorlog/internal/jsonskim"
 	"github.com/anchorlog/anchorlog/internal/patterns"
+	"github.com/anchorlog/anchorlog/internal/secrets"
 )
 
 const (
 	// redacted stands in a record where a secret was.
-	redacted = "***REDACTED***"
+	redacted = secrets.Mask
 
 	// A secret that was found in one place is also looked for in the rest of its record, where nothing
 	// may give it away. That is done for secrets of minEchoSize bytes or more, and for at most maxEchoes
@@ -54,14 +55,14 @@ type redactor struct {
 	known struct{ pointedTo, recognised, matched []string }
 
 	// The state of a pass.
-	in          []byte // what remains of the record
-	out         []byte // the redacted record so far
-	path        []byte // the pointer to the value at hand, less any secrets in its names
-	refs        []byte // the references, each after a comma
-	refsOmitted int    // the number of references for which there was no room
-	lookAheads  int    // the number of objects around the value at hand that were read twice
-	program     string // the program whose arguments the next array holds, if that is known
-	inWord      []span // the secrets in the next string, as a word of a command
+	in          []byte         // what remains of the record
+	out         []byte         // the redacted record so far
+	path        []byte         // the pointer to the value at hand, less any secrets in its names
+	refs        []byte         // the references, each after a comma
+	refsOmitted int            // the number of references for which there was no room
+	lookAheads  int            // the number of objects around the value at hand that were read twice
+	program     string         // the program whose arguments the next array holds, if that is known
+	inWord      []secrets.Span // the secrets in the next string, as a word of a command
 }
 
 // redact leaves its results in out, refs and refsOmitted. It makes a
@@ -177,17 +178,17 @@ func (r *redactor) copyArray(name string, targets targetsAt) {
 func (r *redactor) copyName() string {
 	raw := r.take(jsonskim.StringSize(r.in))
 	name := textOf(raw)
-	secrets := findSecrets(name, false)
-	var matches []span
+	found := secrets.Find(name, false)
+	var matches []secrets.Span
 	if r.patterns != nil && r.inContent() {
 		matches = r.findMatches(name)
 	}
 	shown := name
-	if len(secrets)+len(matches) > 0 {
-		shown = redactSpans(name, mergeSpans(slices.Concat(secrets, matches)))
+	if len(found)+len(matches) > 0 {
+		shown = secrets.Redact(name, secrets.Merge(slices.Concat(found, matches)))
 	}
 	r.path = append(append(r.path, '/'), pointerEscaper.Replace(shown)...)
-	r.writeString(raw, name, secrets, matches)
+	r.writeString(raw, name, found, matches)
 	return name
 }
 
@@ -195,29 +196,29 @@ func (r *redactor) copyName() string {
 func (r *redactor) copyString(name string) {
 	raw := r.take(jsonskim.StringSize(r.in))
 	text := textOf(raw)
-	if secret, isSecret := secretByName(name, text); isSecret {
-		r.writeString(raw, text, []span{secret}, nil)
+	if secret, isSecret := secrets.ByName(name, text); isSecret {
+		r.writeString(raw, text, []secrets.Span{secret}, nil)
 		return
 	}
-	isCommand := namesCommand(name)
-	secrets := append(findSecrets(text, isCommand), r.inWord...)
+	isCommand := secrets.NamesCommand(name)
+	found := append(secrets.Find(text, isCommand), r.inWord...)
 	if len(r.known.pointedTo)+len(r.known.recognised) > 0 && !r.atOneOf(framePaths) {
-		secrets = appendEchoes(secrets, text, isCommand, r.known.recognised)
+		found = secrets.AppendEchoes(found, text, isCommand, r.known.recognised)
 		for _, secret := range r.known.pointedTo {
-			secrets = appendOccurrences(secrets, text, secret)
+			found = secrets.AppendOccurrences(found, text, secret)
 		}
 	}
-	var matches []span
+	var matches []secrets.Span
 	if r.patterns != nil && !r.atSchemaValue() {
-		matches = appendEchoes(r.findMatches(text), text, isCommand, r.known.matched)
+		matches = secrets.AppendEchoes(r.findMatches(text), text, isCommand, r.known.matched)
 	}
-	r.writeString(raw, text, mergeSpans(secrets), matches)
+	r.writeString(raw, text, secrets.Merge(found), matches)
 }
 
 // copyScalar copies a number, true, false or null. A number in which one of the home's patterns matches becomes a string.
 func (r *redactor) copyScalar() {
 	raw := r.take(jsonskim.ValueSize(r.in))
-	if r.patterns == nil || isLetter(raw[0]) || r.atSchemaValue() {
+	if r.patterns == nil || strings.IndexByte("tfn", raw[0]) >= 0 || r.atSchemaValue() {
 		r.out = append(r.out, raw...)
 		return
 	}
@@ -244,34 +245,22 @@ func (r *redactor) atOneOf(paths []string) bool {
 
 // writeString writes a string, given both raw and as text, less the secrets in its text and
 // the matches of the home's patterns. A string without either keeps its escapes as they were.
-func (r *redactor) writeString(raw []byte, text string, secrets, matches []span) {
-	if len(secrets)+len(matches) == 0 {
+func (r *redactor) writeString(raw []byte, text string, found, matches []secrets.Span) {
+	if len(found)+len(matches) == 0 {
 		r.out = append(r.out, raw...)
 		return
 	}
-	for _, secret := range secrets {
-		r.keepEchoes(text[secret.start:secret.end])
+	for _, secret := range found {
+		r.keepEchoes(text[secret.Start:secret.End])
 	}
 	for _, match := range matches {
-		r.matched.add(text[match.start:match.end])
+		r.matched.add(text[match.Start:match.End])
 	}
-	masks := mergeSpans(slices.Concat(secrets, matches))
-	r.out = append(r.out, quote(redactSpans(text, masks))...)
+	masks := secrets.Merge(slices.Concat(found, matches))
+	r.out = append(r.out, quote(secrets.Redact(text, masks))...)
 	for _, mask := range masks {
-		r.addRef(text[mask.start:mask.end])
+		r.addRef(text[mask.Start:mask.End])
 	}
-}
-
-// redactSpans replaces each of the spans of text, which are in order and do not overlap.
-func redactSpans(text string, spans []span) string {
-	var b strings.Builder
-	copied := 0
-	for _, secret := range spans {
-		b.WriteString(text[copied:secret.start])
-		b.WriteString(redacted)
-		copied = secret.end
-	}
-	return b.String() + text[copied:]
 }
 
 // keepEchoes keeps a secret for the second pass.

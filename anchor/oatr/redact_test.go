@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 )
 
 // Samples are put together here so that no scanner takes this file for a leak.
@@ -131,6 +130,7 @@ func TestBadJSONIsLocated(t *testing.T) {
 
 func FuzzPrepare(f *testing.F) {
 	f.Add(`{"detail":{"a":[1,{"token":"abcdefg"}],"b":"x://u:p@h abcdefg"},"redactPaths":["/a/0"]}`, "é")
+	f.Add(`{"detail":["mysql","-pa",1,{"stringValue":"--token"},"a;b",[]]}`, "mysql -p'")
 	f.Add(`{"":{},"ts":"2026-08-02T09:14:07Z","redactionRefs":[]}`, "password=")
 	f.Fuzz(func(t *testing.T, record, around string) {
 		token := sample("ghp_", 36)
@@ -145,39 +145,4 @@ func FuzzPrepare(f *testing.F) {
 			}
 		}
 	})
-}
-
-// hostileUnits are what a text can repeat to make a search work hardest.
-func hostileUnits() []string {
-	units := []string{
-		`\neyJaaaaaaaa`, `token="a`, `token:'`, `A_KEY="`, `A_KEY=`, `A_KEY=a `, `--key `, `--token a `, `mysql -pa `, `mysql "`, `mysql '`, `mysql (`, "mysql `",
-		`mysql ["a", `, `sudo -S `, `echo a|sudo -S `, `npm set a `, `<password>`, `<password `, `"name":"token",`, `value="a" name="token" `, `://a:`, `://a:;`, `a:b@tcp(`,
-		`a:*:`, `create user a password '`, `create user password `, `machine a.b password `, `\"`, `"\"\\\"mysql `, `token='a b' `, `token='a;b' `, "-----BEGIN PRIVATE KEY-----",
-	}
-	for _, d := range detectors() {
-		units = append(units, strings.Split(d.triggers, ",")...)
-	}
-	return units
-}
-
-// BenchmarkTriggers shows that text made of nothing but triggers costs linear time: the slowest costs as much a byte at either size.
-func BenchmarkTriggers(b *testing.B) {
-	for _, size := range []int{20_000, 200_000} {
-		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			var slowest time.Duration
-			var slowestUnit string
-			for b.Loop() {
-				for _, unit := range hostileUnits() {
-					text := strings.Repeat(unit, size/len(unit))
-					start := time.Now()
-					findSecrets(text, true)
-					if took := time.Since(start); took > slowest {
-						slowest, slowestUnit = took, unit
-					}
-				}
-			}
-			b.Logf("the slowest repeats %q", slowestUnit)
-			b.ReportMetric(float64(slowest)/float64(size), "worst-ns/byte")
-		})
-	}
 }

@@ -4,12 +4,16 @@ import (
 	"strings"
 
 	"github.com/anchorlog/anchorlog/internal/jsonskim"
+	"github.com/anchorlog/anchorlog/internal/secrets"
 )
 
 // This file finds the values of a record that are secret because of the values beside them.
 
 // maxLookAheads bounds how many objects inside each other are read twice, which keeps the time linear.
 const maxLookAheads = 8
+
+// maxProgramSize is more than the path of any program takes.
+const maxProgramSize = 256
 
 // isPairName and isPairValue know the members of {"key":"db.password","value":…} and its like.
 func isPairName(member string) bool {
@@ -45,8 +49,8 @@ func (s *siblings) note(member string, value []byte) {
 	}
 	text := string(jsonskim.Text(value[:jsonskim.StringSize(value)]))
 	if isProgram {
-		s.program = text[:min(len(text), maxLookBack)]
-	} else if secrecyOf(s.pairName) == notSecret {
+		s.program = text[:min(len(text), maxProgramSize)]
+	} else if !secrets.IsName(s.pairName) {
 		s.pairName = nameEnd(text)
 	}
 }
@@ -87,52 +91,24 @@ func nameEnd(name string) string { return name[max(0, len(name)-nameEndSize):] }
 
 // secretsInWords takes an array for the words of a command, and returns the secrets in each element, by its number.
 // It reads only as far as the elements are words. program, if not empty, stands before them.
-func secretsInWords(program string, array []byte) map[int][]span {
-	var c command
-	var s search
-	var text strings.Builder
-	// The words are put in quotes, so that they can be judged like those of any other command.
-	add := func(element string) {
-		q := quoted{span: span{text.Len() + 1, text.Len() + 1 + len(element)}, isScript: c.expectsScript()}
-		q.firstQuote = q.end
-		q.hasSpace = strings.ContainsAny(element, " \t")
-		s.quotes = append(s.quotes, q)
-		c.add(word{text: element, start: q.start})
-		text.WriteString(`"` + element + `" `)
-	}
+func secretsInWords(program string, array []byte) map[int][]secrets.Span {
 	if !startsWithWord(array[1:]) {
 		return nil
 	}
-	add(program)
-	for rest := array[1:]; startsWithWord(rest) && len(c.words) < maxWords; {
-		size, element := firstWord(rest)
-		add(element)
-		rest = rest[size:]
-		if rest[0] != ',' {
-			break
+	return secrets.InWords(program, func(yield func(string) bool) {
+		for rest := array[1:]; startsWithWord(rest); rest = rest[1:] {
+			size, word := firstWord(rest)
+			rest = rest[size:]
+			if !yield(word) || rest[0] != ',' {
+				return
+			}
 		}
-		rest = rest[1:]
-	}
-	s.text = text.String()
-	var secrets map[int][]span
-	for _, value := range findInCommand(c) {
-		value = s.withoutCommands(value)
-		if value.start == value.end || s.isPlaceholder(value) {
-			continue
-		}
-		if secrets == nil {
-			secrets = map[int][]span{}
-		}
-		i := s.quoteEndingAfter(value)
-		start := s.quotes[i].start
-		secrets[i-1] = append(secrets[i-1], span{value.start - start, value.end - start})
-	}
-	return secrets
+	})
 }
 
 // startsWithWord reports whether JSON starts with a string, a number, or OpenTelemetry's form of a string.
 func startsWithWord(json []byte) bool {
-	return json[0] == '"' || isDigit(json[0]) || isWrappedString(json)
+	return json[0] == '"' || '0' <= json[0] && json[0] <= '9' || isWrappedString(json)
 }
 
 const stringWrapper = `{"stringValue":`

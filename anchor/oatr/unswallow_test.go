@@ -64,26 +64,3 @@ func TestPunctuationThatCannotRunIsMasked(t *testing.T) {
 		}
 	}
 }
-
-func FuzzFindSecrets(f *testing.F) {
-	for _, unit := range hostileUnits()[:40] {
-		f.Add(unit + unit)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		end := 0
-		for _, secret := range findSecrets(text, true) {
-			if secret.start < end || secret.end <= secret.start || secret.end > len(text) {
-				t.Fatalf("%q has a secret at %v", text, secret)
-			}
-			end = secret.end
-			if mask := text[secret.start:secret.end]; strings.Contains(mask, "$(") || strings.Contains(mask, "`") {
-				t.Fatalf("%q hides %q", text, mask)
-			}
-		}
-		words := strings.Split(strings.ToValidUTF8(text, ""), " ")
-		for i := range words {
-			words[i] = string(quote(words[i]))
-		}
-		prepared(t, `{"detail":[`+strings.Join(words, ",")+`]}`)
-	})
-}

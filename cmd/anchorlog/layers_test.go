@@ -21,7 +21,7 @@ var layers = []struct{ name, packages string }{
 	{"plumbing", "internal/owner internal/nobrowser internal/sigmemo " +
 		"anchor/durable anchor/verdict internal/bundle internal/display internal/gzfile internal/httpclient " +
 		"internal/jsonskim internal/recordset internal/reload internal/remedy internal/retry internal/textfile internal/tokens internal/webhook"},
-	{"formats", "internal/patterns internal/logsearch internal/compose " +
+	{"formats", "internal/patterns internal/secrets internal/logsearch internal/compose " +
 		"anchor anchor/policy anchor/registry anchor/oatr anchor/client internal/gap internal/pins internal/roster internal/tile " +
 		"internal/stamp/... internal/batch internal/recordtime internal/callwire internal/policychange"},
 	{"chains on disk", "internal/source internal/statedir internal/evidence/..."},

@@ -1,7 +1,6 @@
-package oatr
+package secrets
 
 import (
-	"strconv"
 	"strings"
 )
 
@@ -12,46 +11,9 @@ const (
 	maxNesting = 16   // of commands in parentheses or backticks
 )
 
-// A word is a word of a command, or a part of one, as it was written.
-type word struct {
-	text      string
-	start     int  // its place in the whole text
-	isFile    bool // it follows < or >
-	wasQuoted bool // it started and ended with a quote
-}
-
-// from returns the word without its first n bytes, and without quotes around the rest.
-func (w word) from(n int) word {
-	w.text = w.text[n:]
-	w.start += n
-	last := len(w.text) - 1
-	if last > 0 && isIn(w.text[0], `"'`) && w.text[last] == w.text[0] {
-		w.text = w.text[1:last]
-		w.start++
-	}
-	return w
-}
-
-// after returns what follows the first separator in the word, which is nothing if it has none.
-func (w word) after(separator string) word {
-	at := strings.Index(w.text, separator)
-	if at < 0 {
-		return word{}
-	}
-	return w.from(at + len(separator))
-}
-
-// A command is a program's name and arguments, with whatever stands before them, such as sudo.
-type command struct {
-	words []word
-	input word // the text that it reads from echo or from <<<, if any
-	// isRunAgain says that its words so far include ssh or eval, so that another shell will read the later ones.
-	isRunAgain bool
-}
-
 // A quoted is the content of a pair of quotes.
 type quoted struct {
-	span
+	Span
 	firstQuote int  // where the first quote inside it stands, or else its end
 	hasSpace   bool // it is more than one word
 	isScript   bool // a shell will run it
@@ -186,48 +148,6 @@ func (r *wordReader) add(w word) {
 	r.current.add(w)
 }
 
-func (c *command) add(w word) {
-	c.words = append(c.words, w)
-	name := programName(w.text)
-	c.isRunAgain = c.isRunAgain || name == "ssh" || name == "eval" || name == "watch"
-}
-
-// expectsScript reports whether the next word will be run by a shell.
-func (c *command) expectsScript() bool {
-	if c.isRunAgain || len(c.words) == 0 {
-		return c.isRunAgain
-	}
-	last := c.words[len(c.words)-1].text
-	isDashC := len(last) <= len("-euxc") && strings.HasPrefix(last, "-") && strings.HasSuffix(last, "c")
-	return isDashC || endsInOneOf(last, "-command")
-}
-
-// output returns the text that a command prints, if it is an echo of one word.
-func (c *command) output() word {
-	if len(c.words) == 0 {
-		return word{}
-	}
-	last := c.words[len(c.words)-1]
-	for i := len(c.words) - 2; i >= 0; i-- {
-		text := c.words[i].text
-		if isOneOf(programName(text), "echo printf write-output") {
-			return last
-		}
-		if !isOneOf(text, `-n -e -ne -en -- %s %s\n`) {
-			break
-		}
-	}
-	return c.quotedAlone()
-}
-
-// quotedAlone returns a command's only word, since PowerShell prints a string that stands alone.
-func (c *command) quotedAlone() word {
-	if len(c.words) == 1 && c.words[0].wasQuoted {
-		return c.words[0]
-	}
-	return word{}
-}
-
 // readWord reads a word, and the punctuation of JSON after it.
 func (r *wordReader) readWord() {
 	start := r.at
@@ -304,27 +224,27 @@ func (r *wordReader) skipQuoted() bool {
 	if mark == '\'' && isApostrophe(r.text, r.at) {
 		return false
 	}
-	q := quoted{span: span{start: r.at + 1}, isScript: r.current.expectsScript()}
-	for q.end = q.start; byteAt(r.text, q.end) != mark; q.end++ {
-		if q.end >= len(r.text) || r.text[q.end] == '\n' {
+	q := quoted{Span: Span{Start: r.at + 1}, isScript: r.current.expectsScript()}
+	for q.End = q.Start; byteAt(r.text, q.End) != mark; q.End++ {
+		if q.End >= len(r.text) || r.text[q.End] == '\n' {
 			return false
 		}
-		if mark == '"' && r.text[q.end] == '\\' {
-			q.end++
+		if mark == '"' && r.text[q.End] == '\\' {
+			q.End++
 		}
 	}
-	content := r.text[q.start:q.end]
+	content := r.text[q.Start:q.End]
 	q.hasSpace = strings.ContainsAny(content, " \t")
-	q.firstQuote = q.end
+	q.firstQuote = q.End
 	if at := strings.IndexAny(content, `"'`); at >= 0 {
-		q.firstQuote = q.start + at
+		q.firstQuote = q.Start + at
 	}
 	// A shell pairs quotes by other rules in $'…', and in a substitution that is itself in quotes.
 	hasOwnRules := byteAt(r.text, r.at-1) == '$' || mark == '"' && (strings.Contains(content, "$(") || strings.Contains(content, "`"))
 	r.isDoubtful = r.isDoubtful || hasOwnRules
 	q.isDoubtful = r.isDoubtful
 	r.quotes = append(r.quotes, q)
-	r.at = q.end + 1
+	r.at = q.End + 1
 	return true
 }
 
@@ -336,48 +256,4 @@ func isApostrophe(text string, at int) bool {
 	}
 	isOption := byteAt(text, at-2) == '-'
 	return isLetter(byteAt(text, at-1)) && !isOption && byteAt(text, end) == ' ' && isOneOf(text[at+1:end], "s t d m re ve ll")
-}
-
-// firstUnescaped returns the first byte that stands between double quotes, and the size of its spelling.
-// It knows the escapes of both JSON and the shell, and leaves any other as it is.
-func firstUnescaped(raw string) (c byte, size int) {
-	if raw[0] != '\\' {
-		return raw[0], 1
-	}
-	if i := strings.IndexByte("\"\\/$`nrt", byteAt(raw, 1)); i >= 0 {
-		return "\"\\/$`\n\r\t"[i], 2
-	}
-	const codeSize = len(`\u0026`)
-	if strings.HasPrefix(raw, `\u00`) && len(raw) >= codeSize {
-		if code, err := strconv.ParseUint(raw[len(`\u`):codeSize], 16, 7); err == nil {
-			return byte(code), codeSize
-		}
-	}
-	return raw[0], 1
-}
-
-func unescape(raw string) string {
-	text := make([]byte, 0, len(raw))
-	for raw != "" {
-		c, size := firstUnescaped(raw)
-		text = append(text, c)
-		raw = raw[size:]
-	}
-	return string(text)
-}
-
-// placeInEscaped turns spans of unescape(raw), which are in order and do not overlap, into spans of raw.
-func placeInEscaped(raw string, spans []span) {
-	inRaw, inText := 0, 0
-	place := func(at int) int {
-		for ; inText < at; inText++ {
-			_, size := firstUnescaped(raw[inRaw:])
-			inRaw += size
-		}
-		return inRaw
-	}
-	for i := range spans {
-		spans[i].start = place(spans[i].start)
-		spans[i].end = place(spans[i].end)
-	}
 }

@@ -1,13 +1,12 @@
-package oatr
+package secrets
 
 import (
-	"path"
 	"regexp"
 	"strings"
 	"sync"
 )
 
-// This file finds the secrets of configuration files, connection strings and SQL. A detector
+// This file finds the value that goes with a secret's name, as in a configuration file. A detector
 // here may look at what stands before its trigger, but only so far, which keeps its time linear.
 const (
 	maxNameSize  = 64
@@ -27,69 +26,67 @@ var (
 	})
 	secondArgument = anchored(`["'], ?(?:` + anyQuoted + `)`)
 	netrcPassword  = anchored(`[ \t]{1,99}(?:"([^"\n]{1,256})"|([^\s"'\\]{1,256}))`)
-	sqlPassword    = anchored(`(?i:identified (?:with \w{1,40} )?by(?: password)?|password(?: for [^\s=]{1,99} ?=| ?=)?)` +
-		`\s{0,9}(?:\(|[NE])?(?:'((?:[^'\n]|''){1,256})'|"([^"\\\n]{1,256})")|(?i:identified by) ([\w#$]{1,99})`)
 )
 
 // before returns the text that leads up to a place, as far as a detector may look.
 func (s *search) before(at int) string { return s.text[max(0, at-maxLookBack):at] }
 
 // nameAround returns the name that a trigger is part of.
-func (s *search) nameAround(trigger span) span {
+func (s *search) nameAround(trigger Span) Span {
 	name := trigger
-	for name.end-trigger.end < maxNameSize && isWordByte(byteAt(s.text, name.end)) {
-		name.end++
+	for name.End-trigger.End < maxNameSize && isWordByte(byteAt(s.text, name.End)) {
+		name.End++
 	}
-	for trigger.start-name.start < maxNameSize && (followsWord(s.text, name.start) || byteAt(s.text, name.start-1) == '.') {
-		name.start--
+	for trigger.Start-name.Start < maxNameSize && (followsWord(s.text, name.Start) || byteAt(s.text, name.Start-1) == '.') {
+		name.Start--
 	}
 	return name
 }
 
 // findByName looks at what surrounds a name such as "password", to tell where its value stands.
-func (s *search) findByName(trigger span) int {
+func (s *search) findByName(trigger Span) int {
 	name := s.nameAround(trigger)
-	text := s.text[name.start:name.end]
+	text := s.text[name.Start:name.End]
 	if text[0] == '-' {
 		s.hasCommand = s.hasCommand || secrecyOfFlag(text) != notSecret
-		return name.end
+		return name.End
 	}
 	kind := secrecyOf(text)
 	if endsInOneOf(text, "authorization") {
 		kind = alwaysSecret
 	}
 	if kind == notSecret {
-		return name.end
+		return name.End
 	}
 	value, found := s.valueNamed(name, kind)
 	if !found {
-		return name.end
+		return name.End
 	}
-	secret, isSecret := secretByName(text, s.text[value.start:value.end])
+	secret, isSecret := ByName(text, s.text[value.Start:value.End])
 	if isSecret {
-		s.values = append(s.values, span{value.start + secret.start, value.start + secret.end})
+		s.values = append(s.values, Span{value.Start + secret.Start, value.Start + secret.End})
 	}
-	return name.end
+	return name.End
 }
 
 // valueNamed returns the value that goes with a secret's name.
-func (s *search) valueNamed(name span, kind secrecy) (value span, found bool) {
-	before := s.before(name.start)
+func (s *search) valueNamed(name Span, kind secrecy) (value Span, found bool) {
+	before := s.before(name.Start)
 	label, isLabelled := labelBefore(before)
 	switch {
 	case opensElement(before):
-		value, _, found = s.match(elementContent(), name.end)
+		value, _, found = s.match(elementContent(), name.End)
 	case isLabelled:
-		value, _, found = s.match(valueAfterName(), name.end)
+		value, _, found = s.match(valueAfterName(), name.End)
 		if !found {
-			return valueBefore(label, name.start-len(before))
+			return valueBefore(label, name.Start-len(before))
 		}
 	case endsInOneOf(strings.TrimRight(before, `"'`), "SetEnvironmentVariable(", "setenv(", "putenv(", "setProperty("):
-		value, _, found = s.match(secondArgument(), name.end)
-	case s.text[name.start:name.end] == "password" && isInNetrc(before):
-		value, _, found = s.match(netrcPassword(), name.end)
+		value, _, found = s.match(secondArgument(), name.End)
+	case s.text[name.Start:name.End] == "password" && isInNetrc(before):
+		value, _, found = s.match(netrcPassword(), name.End)
 	case kind != alwaysSecret && isAssignedTo(s.text, name): // the others have a detector of their own
-		return s.assignedKey(name.end)
+		return s.assignedKey(name.End)
 	}
 	return value, found
 }
@@ -118,20 +115,20 @@ func labelBefore(before string) (string, bool) {
 }
 
 // valueBefore returns the value that ends the text, as in a pair whose name comes second. The text starts at offset.
-func valueBefore(text string, offset int) (span, bool) {
+func valueBefore(text string, offset int) (Span, bool) {
 	if !strings.Contains(text, "alue") {
-		return span{}, false
+		return Span{}, false
 	}
 	match := valueBeforeName().FindStringSubmatchIndex(text)
 	if match == nil {
-		return span{}, false
+		return Span{}, false
 	}
 	start, end := firstGroup(match)
-	return span{offset + start, offset + end}, true
+	return Span{offset + start, offset + end}, true
 }
 
 // assignedKey returns the value that is assigned to a key's name, which ends at the given place.
-func (s *search) assignedKey(at int) (span, bool) {
+func (s *search) assignedKey(at int) (Span, bool) {
 	const maxKeySize = 4096
 	rest := s.text[at:min(len(s.text), at+maxKeySize)]
 	afterSign := strings.TrimPrefix(strings.TrimLeft(rest, `\"' `)[1:], "=")
@@ -139,7 +136,7 @@ func (s *search) assignedKey(at int) (span, bool) {
 	start := at + len(rest) - len(value)
 	if isIn(byteAt(value, 0), `"'`) {
 		size := strings.IndexAny(value[1:], value[:1]+"\n")
-		return span{start + 1, start + 1 + size}, size > 0
+		return Span{start + 1, start + 1 + size}, size > 0
 	}
 	// A second = ends the search, so that a run of assignments is not read again from each.
 	size := strings.IndexAny(value, " \t\r\n\"'\\;&|<>(),=`")
@@ -151,7 +148,7 @@ func (s *search) assignedKey(at int) (span, bool) {
 	}
 	// After a space it may be source code, as in KEY = load_key.
 	isCode := len(value) < len(afterSign) && !looksRandom(value[:size]) || byteAt(value, size) == '(' || byteAt(value, 0) == '='
-	return span{start, start + size}, size > 0 && !isCode
+	return Span{start, start + size}, size > 0 && !isCode
 }
 
 // isInNetrc reports whether the text ends as an entry of a .netrc does before its password.
@@ -171,66 +168,4 @@ func isInNetrc(before string) bool {
 		return fromEnd(4) == "machine" || fromEnd(3) == "default"
 	}
 	return fromEnd(2) == "machine" && strings.Contains(strings.Trim(fromEnd(1), "."), ".")
-}
-
-// findInSQL finds the password after IDENTIFIED BY or PASSWORD, in a statement that can set one.
-func (s *search) findInSQL(trigger span) int {
-	if followsWord(s.text, trigger.start) || !isIn(byteAt(s.text, trigger.end), " (='\n") {
-		return trigger.end
-	}
-	statement := s.before(trigger.start)
-	statement = strings.ToLower(statement[strings.LastIndexByte(statement, ';')+1:])
-	has := func(words string) bool { return strings.Contains(statement, words) }
-	isAboutAccount := (has("create ") || has("alter ")) && (has(" user ") || has(" role ") || has(" login ") || has(" link "))
-	if !isAboutAccount && !has("grant ") && !has("set password ") && !strings.HasSuffix(statement, "set ") {
-		return trigger.end
-	}
-	value, end, found := s.match(sqlPassword(), trigger.start)
-	isBare := !isIn(byteAt(s.text, value.start-1), `"'`)
-	isKeyword := isBare && isOneOf(strings.ToLower(s.text[value.start:value.end]), "random values password")
-	if found && !isKeyword {
-		s.values = append(s.values, value)
-	}
-	return end
-}
-
-// findInDSN finds the password in user:password@tcp(host)/database.
-func (s *search) findInDSN(trigger span) int {
-	login := s.before(trigger.start)
-	login = login[strings.LastIndexAny(login, " \t\n\"'`")+1:]
-	if _, afterScheme, found := strings.Cut(login, "://"); found {
-		login = afterScheme
-	}
-	_, password, found := strings.Cut(login, ":")
-	if found {
-		s.values = append(s.values, span{trigger.start - len(password), trigger.start})
-	}
-	return trigger.end
-}
-
-// findInPgpass finds the password in host:port:database:user:password. The trigger is the colon before the port.
-func (s *search) findInPgpass(trigger span) int {
-	const delimiters = " \t\r\n\"'"
-	host := s.before(trigger.start)
-	host = host[strings.LastIndexAny(host, delimiters)+1:]
-	// Without these tests, a line of grep -n could count.
-	isFile := strings.IndexByte(host, '/') > 0 || isOneOf(path.Ext(host), ".go .py .js .ts .c .h .rs .rb .java .log .txt .md .json")
-	if host == "" || isFile || strings.Contains(host, ":") {
-		return trigger.start
-	}
-	rest := s.text[trigger.start+1 : min(len(s.text), trigger.start+maxLookBack)]
-	if end := strings.IndexAny(rest, delimiters); end >= 0 {
-		rest = rest[:end]
-	}
-	fields := strings.SplitN(rest, ":", 4)
-	if len(fields) < 4 || fields[0] != "*" && strings.Trim(fields[0], "0123456789") != "" || fields[1] == "" || fields[2] == "" {
-		return trigger.start
-	}
-	end := trigger.start + 1 + len(rest)
-	password := strings.TrimSuffix(fields[3], `\n`)
-	if strings.Count(password, ":") == strings.Count(password, `\:`) && password != "*" {
-		start := end - len(fields[3])
-		s.values = append(s.values, span{start, start + len(password)})
-	}
-	return end
 }

@@ -1,4 +1,4 @@
-package oatr
+package secrets
 
 import (
 	"regexp"
@@ -15,7 +15,7 @@ type detector struct {
 	// triggers are how a match can start, with commas between them. Each has three bytes or more, and matches in either case.
 	triggers string
 	// find adds the secrets at a trigger to the search. It returns where the next trigger worth trying can start.
-	find func(s *search, trigger span) (resume int)
+	find func(s *search, trigger Span) (resume int)
 	// wordStart demands that the trigger is not the middle of a word.
 	wordStart bool
 }
@@ -26,13 +26,23 @@ func anchored(pattern string) func() *regexp.Regexp {
 }
 
 // match tries a pattern at a place. The secret is its first group that took part, or else the whole match.
-func (s *search) match(pattern *regexp.Regexp, at int) (secret span, end int, ok bool) {
+func (s *search) match(pattern *regexp.Regexp, at int) (secret Span, end int, ok bool) {
 	match := pattern.FindStringSubmatchIndex(s.text[at:])
 	if match == nil {
-		return span{}, at, false
+		return Span{}, at, false
 	}
 	start, end := firstGroup(match)
-	return span{at + start, at + end}, at + match[1], true
+	return Span{at + start, at + end}, at + match[1], true
+}
+
+// firstGroup returns the bounds of the first group that took part in a match, or else those of the whole match.
+func firstGroup(match []int) (start, end int) {
+	for i := 2; i < len(match); i += 2 {
+		if match[i] >= 0 {
+			return match[i], match[i+1]
+		}
+	}
+	return match[0], match[1]
 }
 
 // addMatch adds the value that a pattern finds at a place, if any, and returns where the match ends.
@@ -47,7 +57,7 @@ func (s *search) addMatch(pattern *regexp.Regexp, at int) int {
 // anywhere returns a detector for a pattern that matches from a trigger on.
 func anywhere(triggers, pattern string) detector {
 	compiled := anchored(pattern)
-	return detector{triggers: triggers, find: func(s *search, trigger span) int { return s.addMatch(compiled(), trigger.start) }}
+	return detector{triggers: triggers, find: func(s *search, trigger Span) int { return s.addMatch(compiled(), trigger.Start) }}
 }
 
 // atWordStart is anywhere for triggers that also turn up inside ordinary words, as "sk-" does in "task-1".
@@ -58,11 +68,11 @@ func atWordStart(triggers, pattern string) detector {
 }
 
 // onlyIf puts a cheap test before a detector, which spares ordinary text the pattern and its compiling.
-func (d detector) onlyIf(test func(text string, trigger span) bool) detector {
+func (d detector) onlyIf(test func(text string, trigger Span) bool) detector {
 	find := d.find
-	d.find = func(s *search, trigger span) int {
+	d.find = func(s *search, trigger Span) int {
 		if !test(s.text, trigger) {
-			return trigger.start
+			return trigger.Start
 		}
 		return find(s, trigger)
 	}
@@ -70,15 +80,15 @@ func (d detector) onlyIf(test func(text string, trigger span) bool) detector {
 }
 
 // isAssignedTo reports whether = or : follows a name, perhaps after its closing quote.
-func isAssignedTo(text string, name span) bool {
+func isAssignedTo(text string, name Span) bool {
 	const maxGap = 12
-	after := text[name.end:min(len(text), name.end+maxGap)]
+	after := text[name.End:min(len(text), name.End+maxGap)]
 	return isIn(byteAt(strings.TrimLeft(after, `\"' `), 0), ":=")
 }
 
 // hasColonBeforePath reports whether the URL after "://" can hold a password.
-func hasColonBeforePath(text string, slashes span) bool {
-	rest := text[slashes.end:]
+func hasColonBeforePath(text string, slashes Span) bool {
+	rest := text[slashes.End:]
 	return byteAt(rest, strings.IndexAny(rest, ":/\" \n")) == ':'
 }
 
@@ -170,13 +180,13 @@ func detectors() []detector {
 var userAndPassword = anchored(`-(?:u|-user) ["']?[A-Za-z][\w.@-]{0,99}:(` + bareChar + `{6,})`)
 
 // findAfterUser finds the password in -u user:password, whatever the tool. A group with its user's name is none.
-func (s *search) findAfterUser(trigger span) int {
-	next := s.text[trigger.end:min(len(s.text), trigger.end+maxLookBack)]
+func (s *search) findAfterUser(trigger Span) int {
+	next := s.text[trigger.End:min(len(s.text), trigger.End+maxLookBack)]
 	if byteAt(next, strings.IndexAny(next, ": ")) != ':' {
-		return trigger.end
+		return trigger.End
 	}
-	password, end, ok := s.match(userAndPassword(), trigger.start)
-	if ok && s.text[trigger.end:password.start-1] != s.text[password.start:password.end] {
+	password, end, ok := s.match(userAndPassword(), trigger.Start)
+	if ok && s.text[trigger.End:password.Start-1] != s.text[password.Start:password.End] {
 		s.values = append(s.values, password)
 	}
 	return end
@@ -185,42 +195,10 @@ func (s *search) findAfterUser(trigger span) int {
 var cookies = anchored(`(?i:cookie): ([\w.-]{1,99}=` + bareChar + `{8,}(?:; [\w.-]+=` + bareChar + `*)*)`)
 
 // findCookies takes a header's semicolons too. What follows each is an assignment, and so no command.
-func (s *search) findCookies(trigger span) int {
-	secret, end, ok := s.match(cookies(), trigger.start)
+func (s *search) findCookies(trigger Span) int {
+	secret, end, ok := s.match(cookies(), trigger.Start)
 	if ok {
 		s.found = append(s.found, secret)
-	}
-	return end
-}
-
-var (
-	pemKey = anchored(`-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----` +
-		`(?:(?:[^-]|-[^-])*-----END [A-Z0-9 ]{0,40}-----|(?:[\w\s+/=\\:,]|-\w)*)`)
-	// commandInPEM matches what a key's lines never hold, and a command between BEGIN and END would.
-	commandInPEM = anchored(`(?s:.*?)(?:[;&|(` + backtick + `]|[a-z][ \t]+\S|\n[ \t]*[a-z./]+(?:\n|$))`)
-	base64Runs   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[A-Za-z0-9+/]+=*`) })
-)
-
-// findPEM takes a private key whole. If other text stands among its lines, it takes only their base64.
-func (s *search) findPEM(trigger span) int {
-	key, end, ok := s.match(pemKey(), trigger.start)
-	if !ok {
-		return end
-	}
-	text := s.text[key.start:key.end]
-	if !commandInPEM().MatchString(text) {
-		s.found = append(s.found, key)
-		return end
-	}
-	for _, run := range base64Runs().FindAllStringIndex(text, -1) {
-		if byteAt(text, run[0]-1) == '\\' {
-			run[0]++ // the n of a \n
-		}
-		line := text[run[0]:run[1]]
-		hasBothCases := line != strings.ToLower(line) && line != strings.ToUpper(line)
-		if len(line) >= 40 || hasBothCases && len(line)%4 == 0 {
-			s.found = append(s.found, span{key.start + run[0], key.start + run[1]})
-		}
 	}
 	return end
 }
