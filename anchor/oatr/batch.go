@@ -16,8 +16,9 @@ const maxBatchSize = 16 << 20
 
 // A batch is lines that go into the chain in one write, under one seal.
 type batch struct {
-	data []byte
-	ends []Position // after each record
+	data    []byte
+	records int
+	end     Position // after the last record
 }
 
 // lineStart returns the members that the writer puts first. A nil ts is the present time.
@@ -30,16 +31,15 @@ func lineStart(prev anchor.Hash, ts []byte) []byte {
 
 // newBatch links as many of the first drafts as fit in a batch. It is empty if the first is too long for a line.
 func (w *Writer) newBatch(drafts []*Draft) batch {
-	var b batch
+	b := batch{end: w.end}
 	lacksNewline := w.size > 0 && w.size <= w.end.Offset
 	if lacksNewline {
 		b.data = []byte("\n")
 	}
-	end := w.end
 	for _, d := range drafts {
-		start := lineStart(end.Head, d.ts)
+		start := lineStart(b.end.Head, d.ts)
 		size := len(start) + len(d.rest) + len("}")
-		overflows := len(b.ends) > 0 && len(b.data)+size >= maxBatchSize
+		overflows := b.records > 0 && len(b.data)+size >= maxBatchSize
 		if size > MaxRecordSize || overflows {
 			break
 		}
@@ -47,25 +47,25 @@ func (w *Writer) newBatch(drafts []*Draft) batch {
 		b.data = append(b.data, d.rest...)
 		b.data = append(b.data, '}')
 		line := b.data[len(b.data)-size:]
-		end = Position{Records: end.Records + 1, Head: sha256.Sum256(line), Offset: w.size + int64(len(b.data))}
-		b.ends = append(b.ends, end)
+		b.end = Position{Records: b.end.Records + 1, Head: sha256.Sum256(line), Offset: w.size + int64(len(b.data))}
+		b.records++
 		b.data = append(b.data, '\n')
 	}
 	return b
 }
 
 // appendBatch writes one batch of the first drafts, and returns how many are in the chain.
-func (w *Writer) appendBatch(drafts []*Draft) (inChain int, err error) {
+func (w *Writer) appendBatch(drafts []*Draft) (int, error) {
 	if w.failed != nil {
 		return 0, w.failed
 	}
 	b := w.newBatch(drafts)
-	if len(b.ends) == 0 {
+	if b.records == 0 {
 		return 0, errTooLarge
 	}
-	// A crash from here on leaves some of the lines unsealed, and perhaps half of one. findEnd repairs
-	// both, but seals more than one record only if the batch was announced.
-	if len(b.ends) > 1 {
+	// A crash from here on leaves the lines unsealed, or only a part of them. findEnd repairs
+	// both, but takes more than one line only if the batch was announced.
+	if b.records > 1 {
 		if err := w.writePending(b); err != nil {
 			return 0, err
 		}
@@ -73,52 +73,47 @@ func (w *Writer) appendBatch(drafts []*Draft) (inChain int, err error) {
 	}
 	// The new seal is written before the lines and takes its place after them, so a full
 	// disk or a read-only folder shows while the chain is still untouched.
-	last := b.ends[len(b.ends)-1]
-	err = durable.Write(w.path(SealFile), w.perm, func(seal io.Writer) error {
-		err := w.fill(seal, NewSeal(w.key, last.Records, last.Head).Bytes())
+	inChain := false
+	err := durable.Write(w.path(SealFile), w.perm, func(seal io.Writer) error {
+		err := w.fill(seal, NewSeal(w.key, b.end.Records, b.end.Head).Bytes())
 		if err != nil {
 			return err
 		}
-		inChain, err = w.writeLines(b)
+		inChain, err = w.writeLines(b.data)
 		return err
 	})
-	if inChain == 0 {
+	if !inChain {
 		return 0, err
 	}
-	w.end = b.ends[inChain-1]
+	w.end = b.end
 	w.size = w.end.Offset + 1
 	if err != nil {
 		// Further unsealed records would be more than a crash can explain.
 		w.failed = err
-		return inChain, fmt.Errorf("%w: %w", ErrUnsealed, err)
+		return b.records, fmt.Errorf("%w: %w", ErrUnsealed, err)
 	}
-	return inChain, nil
+	return b.records, nil
 }
 
-// writeLines appends a batch, or takes back what it wrote of it.
-// If that fails too, some records may be in the chain in spite of the error.
-func (w *Writer) writeLines(b batch) (inChain int, err error) {
-	written, err := w.chain.Write(b.data)
+// writeLines appends a batch's data, or takes back what it wrote of it.
+// If that fails too, the batch may be in the chain in spite of the error.
+func (w *Writer) writeLines(data []byte) (inChain bool, err error) {
+	written, err := w.chain.Write(data)
 	if err == nil {
 		err = w.chain.Sync()
 	}
 	if err == nil {
-		return len(b.ends), nil
+		return true, nil
 	}
 	if written == 0 {
-		return 0, err
+		return false, err
 	}
 	if os.Truncate(w.path(ChainFile), w.size) == nil {
 		// Without this sync, a power cut could bring back a record that was reported as not written.
 		_ = w.chain.Sync()
-		return 0, err
+		return false, err
 	}
 	w.failed = err
-	for _, end := range b.ends {
-		// A line that lacks only its newline is a record.
-		if end.Offset <= w.size+int64(written) {
-			inChain++
-		}
-	}
-	return inChain, err
+	// The next writer keeps a batch that lacks only its last newline, and removes any less.
+	return written >= len(data)-1, err
 }

@@ -1,7 +1,9 @@
 package oatr
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -72,6 +74,9 @@ func TestCrashAtEveryByteOfABatch(t *testing.T) {
 		write(t, home, pendingFile, pending)
 		record(t, home)
 		whole := strings.Count(full[:min(cut+1, len(full))], "\n")
+		if whole < 4 {
+			whole = 1 // a part of the batch goes altogether
+		}
 		chain, v := read(t, home, ChainFile), verify(t, home)
 		if !v.OK || int(v.Records) != whole+1 || !strings.HasPrefix(chain, lines(full, 0, whole)) {
 			t.Fatalf("cut at %d: %+v\n%s", cut, v, chain)
@@ -79,15 +84,30 @@ func TestCrashAtEveryByteOfABatch(t *testing.T) {
 	}
 }
 
-func TestAPowerCutThatLosesTheMiddleOfABatch(t *testing.T) {
-	home := crashedInBatch(t, 0)
-	chain := read(t, home, ChainFile)
-	kept := lines(chain, 0, 1)
-	write(t, home, ChainFile, chain[:len(kept)+5]+"\x00\x00\x00"+chain[len(kept)+8:])
+func TestOtherLinesThanWereAnnouncedAreRemoved(t *testing.T) {
+	// The last record has no later link to break, and zeros are what a power cut can leave.
+	for _, change := range [][2]string{{`"e13"`, `"e99"`}, {`"e12"`, "\x00\x00\x00\x00\x00"}} {
+		home := crashedInBatch(t, 1)
+		write(t, home, ChainFile, strings.Replace(read(t, home, ChainFile), change[0], change[1], 1))
+		removed := lines(read(t, home, ChainFile), 1, 4)
+		want := fmt.Sprintf(`"unsealedRecords":0,"removedBytes":%d,"removedSha256":"%x"`, len(removed), sha256.Sum256([]byte(removed)))
+		record(t, home)
+		repaired := read(t, home, ChainFile)
+		if v := verify(t, home); !v.OK || v.Records != 2 || !strings.Contains(repaired, want) {
+			t.Errorf("%q: %+v\n%s", change, v, repaired)
+		}
+	}
+}
+
+func TestAnAnnouncementWithNoLinesDoesNotOutliveTheNextWriter(t *testing.T) {
+	home := crashedInBatch(t, 1)
+	write(t, home, ChainFile, lines(read(t, home, ChainFile), 0, 1))
+	seal := read(t, home, SealFile)
+	record(t, home, event(2))
+	write(t, home, SealFile, seal)
 	record(t, home)
-	repaired := read(t, home, ChainFile)
-	if v := verify(t, home); !v.OK || v.Records != 2 || !strings.HasPrefix(repaired, kept) || !strings.Contains(repaired, `"removedSha256"`) {
-		t.Fatalf("%+v\n%s", v, repaired)
+	if v := verify(t, home); !v.OK || v.Records != 3 || !strings.Contains(read(t, home, ChainFile), `"e2"`) {
+		t.Fatalf("%+v", v)
 	}
 }
 

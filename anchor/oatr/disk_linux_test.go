@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -83,5 +84,16 @@ func TestASealThatCannotBeReplacedLeavesOneUnsealedRecord(t *testing.T) {
 	record(t, home)
 	if v := verify(t, home); !v.OK || v.Records != 3 {
 		t.Fatalf("%+v\n%s", v, read(t, home, ChainFile))
+	}
+}
+
+func TestANearlyFullDiskTakesWhatFitsOfABatch(t *testing.T) {
+	home := smallHome(t)
+	w, err := OpenWriter(t.Context(), home)
+	must(t, err)
+	appended, err := w.AppendDrafts(draftsOf(t, w, slices.Repeat([]string{event(1)}, 5000)...))
+	must(t, w.Close())
+	if v := verify(t, home); !errors.Is(err, syscall.ENOSPC) || appended < 1000 || !v.OK || int(v.Records) != appended {
+		t.Fatalf("%d, %v: %+v", appended, err, v)
 	}
 }

@@ -2,6 +2,7 @@ package oatr
 
 import (
 	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -25,9 +26,10 @@ type pendingBatch struct {
 	// After is the hash of the sealed record, in hex. So the word lapses with the next seal.
 	After   string `json:"after"`
 	Records uint64 `json:"records"`
-	// Offset and Size are the batch's place in the chain's file.
+	// Offset and Size are the batch's place in the chain's file, without its last newline. SHA256 is the hash of those bytes, in hex.
 	Offset int64  `json:"offset"`
 	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
 	HMAC   string `json:"hmac"`
 }
 
@@ -35,7 +37,7 @@ func hexOf(hash anchor.Hash) string { return hex.EncodeToString(hash[:]) }
 
 // macWith starts its message with the format's name, so that it never gives the HMAC of a seal.
 func (p pendingBatch) macWith(key *Key) string {
-	message := fmt.Appendf(nil, "%s:%s:%d:%d:%d", pendingFormat, p.After, p.Records, p.Offset, p.Size)
+	message := fmt.Appendf(nil, "%s:%s:%d:%d:%d:%s", pendingFormat, p.After, p.Records, p.Offset, p.Size, p.SHA256)
 	return hex.EncodeToString(mac(chainKey(key), message))
 }
 
@@ -51,23 +53,44 @@ func readPending(home string, seal Seal) pendingBatch {
 	if err != nil || json.Unmarshal(file, &p) != nil {
 		return pendingBatch{}
 	}
-	if p.Format != pendingFormat || p.After != hexOf(seal.Head) || p.Offset < 0 || p.Size > maxBatchSize {
+	if p.Format != pendingFormat || p.After != hexOf(seal.Head) || p.Offset < 0 || p.Size < 0 || p.Size > maxBatchSize {
 		return pendingBatch{}
 	}
 	return p
 }
 
 func (w *Writer) writePending(b batch) error {
+	content := b.data[:len(b.data)-1]
 	p := pendingBatch{
 		Format:  pendingFormat,
 		After:   hexOf(w.end.Head),
-		Records: uint64(len(b.ends)),
+		Records: b.end.Records - w.end.Records,
 		Offset:  w.size,
-		Size:    int64(len(b.data)),
+		Size:    int64(len(content)),
+		SHA256:  hexOf(sha256.Sum256(content)),
 	}
 	p.HMAC = p.macWith(w.key)
 	file, _ := json.Marshal(p) // strings and numbers always encode
 	return w.replaceFile(pendingFile, append(file, '\n'))
+}
+
+// checkPending holds the chain against an announced batch, and returns how many records of it a repair may seal. That is all or none:
+// a part of a batch cannot be told from a forgery. Nobody was told that it was written, so such a part is returned as torn.
+func (w *Writer) checkPending(p pendingBatch, fileSize int64) (records uint64, torn []byte, err error) {
+	if p.Records == 0 || fileSize <= p.Offset {
+		return 0, nil, nil
+	}
+	written := make([]byte, min(fileSize-p.Offset, p.Size+int64(len("\n"))))
+	if _, err := w.chain.ReadAt(written, p.Offset); err != nil {
+		return 0, nil, err
+	}
+	if int64(len(written)) >= p.Size && hexOf(sha256.Sum256(written[:p.Size])) == p.SHA256 {
+		return p.Records, nil, nil
+	}
+	if fileSize > p.Offset+int64(len(written)) {
+		return 0, nil, nil // no crash leaves more than was announced
+	}
+	return 0, written, nil
 }
 
 // removePending leaves the file after a failure, since the next writer needs it then.

@@ -20,7 +20,7 @@ const repairEvent = "anchorlog.repair"
 // leftovers are what a crash left after the sealed record.
 type leftovers struct {
 	unsealed uint64 // the number of whole records
-	torn     []byte // half a line or, after a power cut, the end of a batch; or nil
+	torn     []byte // half a line, a part of a batch, or nil
 }
 
 func (l leftovers) needRepair() bool { return l.torn != nil || l.unsealed > 0 }
@@ -43,7 +43,8 @@ func (w *Writer) findEnd(seal Seal, pending pendingBatch) (leftovers, error) {
 	}
 	w.perm = info.Mode().Perm()
 	w.chainInfo = info
-	torn, wholeSize, err := w.findHole(pending, info.Size())
+	batchRecords, torn, err := w.checkPending(pending, info.Size())
+	wholeSize := info.Size() - int64(len(torn))
 	if err == nil && torn == nil {
 		torn, wholeSize, err = w.findTornLine(seal, info.Size())
 	}
@@ -56,9 +57,9 @@ func (w *Writer) findEnd(seal Seal, pending pendingBatch) (leftovers, error) {
 	}
 	if last != nil {
 		w.end = Position{Head: sha256.Sum256(last), Offset: lastStart + int64(len(last))}
-		w.size = min(w.end.Offset+1, info.Size())
+		w.size = min(w.end.Offset+1, wholeSize)
 	}
-	unsealed, err := w.countUnsealed(seal, max(1, pending.Records), last, lastStart)
+	unsealed, err := w.countUnsealed(seal, max(1, batchRecords), last, lastStart)
 	if err != nil {
 		return leftovers{}, err
 	}
@@ -79,26 +80,14 @@ func (w *Writer) findEnd(seal Seal, pending pendingBatch) (leftovers, error) {
 			return leftovers{}, err
 		}
 	}
+	// Left in place, the announcement would make the next unsealed record look like a part of its batch.
+	if pending.Records > 0 && batchRecords == 0 {
+		if err := w.chain.Sync(); err != nil {
+			return leftovers{}, err
+		}
+		w.removePending()
+	}
 	return left, nil
-}
-
-// findHole is findTornLine for a batch of which a power cut lost some block in the middle. Such a block
-// reads as zeros, which no record holds. Everything from the start of that line is torn.
-func (w *Writer) findHole(pending pendingBatch, fileSize int64) (torn []byte, wholeSize int64, err error) {
-	size := fileSize - pending.Offset
-	if size <= 0 || size > pending.Size {
-		return nil, fileSize, nil
-	}
-	written := make([]byte, size)
-	if _, err := w.chain.ReadAt(written, pending.Offset); err != nil {
-		return nil, 0, err
-	}
-	hole := bytes.IndexByte(written, 0)
-	if hole < 0 {
-		return nil, fileSize, nil
-	}
-	lineStart := bytes.LastIndexByte(written[:hole], '\n') + 1
-	return written[lineStart:], pending.Offset + int64(lineStart), nil
 }
 
 // findTornLine returns the half-written line at the end of the file, or nil,

@@ -200,12 +200,19 @@ func (w *Writer) AppendDraft(d *Draft) error {
 // AppendDrafts is AppendDraft for many drafts, which share their syncs and their seal. It returns how
 // many of them are in the chain, from the first on. If the error wraps [ErrUnsealed], some of those lack a seal.
 func (w *Writer) AppendDrafts(drafts []*Draft) (appended int, err error) {
-	for appended < len(drafts) && err == nil {
-		var count int
-		count, err = w.appendBatch(drafts[appended:])
+	most := len(drafts)
+	for appended < len(drafts) {
+		next := drafts[appended:min(appended+most, len(drafts))]
+		count, err := w.appendBatch(next)
 		appended += count
+		if err != nil && (w.failed != nil || len(next) == 1) {
+			return appended, err
+		}
+		if err != nil {
+			most = len(next) / 2 // a disk that is nearly full may have room for fewer
+		}
 	}
-	return appended, err
+	return appended, nil
 }
 
 // AppendVerbatim adds an event record whose detail, one line of JSON, is written

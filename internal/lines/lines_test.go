@@ -80,10 +80,11 @@ func TestEntry(t *testing.T) {
 
 func TestAPrivateKeyIsHiddenOverItsLines(t *testing.T) {
 	var translator Translator
+	body := strings.Repeat("MIIB", 16)
 	// A line that starts with + is to be hidden.
 	for _, line := range []string{
-		"word", "key: -----BEGIN RSA PRIVATE KEY-----", "Proc-Type: 4,ENCRYPTED", "+MIIBOgIBAAJBAK", "+AB==", "-----END RSA PRIVATE KEY-----",
-		"word", "-----BEGIN CERTIFICATE-----", "MIIBOgIBAAJBAK", "-----BEGIN PRIVATE KEY-----", "rm -rf /", "reboot",
+		"word", "key: -----BEGIN RSA PRIVATE KEY-----", "Proc-Type: 4,ENCRYPTED", "+" + body, "+AB==", "-----END RSA PRIVATE KEY-----",
+		"word", "-----BEGIN CERTIFICATE-----", body, "found: -----BEGIN PRIVATE KEY-----", "reboot", "/usr/bin/wipe",
 	} {
 		entry := translator.Entry(Line{Text: []byte(line)})
 		if isHidden := entry.Marks.Payload != nil; isHidden != (line[0] == '+') {

@@ -1,7 +1,7 @@
 // Package lines reads the lines that a program sends to be recorded.
 //
 // read.go reads ahead, so that the lines which arrive during one sync can share the next.
-// text.go makes a record of any line, JSON or not.
+// text.go makes a record of any line, JSON or not, and key.go follows a private key over its lines.
 package lines
 
 import (

@@ -26,8 +26,8 @@ type Translator struct {
 	// Pointers name the values to redact in each line that is JSON.
 	Pointers []string
 
-	inLongLine   bool // the line before was a piece that continues
-	inPrivateKey bool // the lines so far have begun a PEM private key, and not ended it
+	inLongLine bool // the line before was a piece that continues
+	key        keyTracker
 }
 
 // Entry returns the record for a line.
@@ -46,7 +46,7 @@ func (t *Translator) Entry(line Line) recorder.Entry {
 		}
 	}
 	isMarked := slices.Contains(t.Pointers, "") || slices.Contains(t.Pointers, "/text")
-	if t.isPartOfPrivateKey(text) || isMarked {
+	if t.key.isBody(text) || isMarked {
 		entry.Marks.Payload = []string{"/text"}
 	}
 	entry.Record = recordOfText(line)
@@ -102,26 +102,6 @@ func escapeBytes(text []byte) string {
 	}
 	return escaped.String()
 }
-
-// isPartOfPrivateKey follows a PEM private key over its lines. Redaction sees one
-// record at a time, and in a key's body it sees nothing to go by.
-func (t *Translator) isPartOfPrivateKey(text []byte) bool {
-	if t.inPrivateKey && len(bytes.Trim(text, base64Alphabet)) == 0 {
-		return true
-	}
-	begin := bytes.LastIndex(text, []byte("-----BEGIN "))
-	if begin >= 0 {
-		rest := text[begin:]
-		t.inPrivateKey = bytes.Contains(rest, []byte("PRIVATE KEY")) && !bytes.Contains(rest, []byte("-----END "))
-		return false
-	}
-	// Headers may come before the body. Any other line ends the key, so that a BEGIN line cannot hide all that follows it.
-	name, _, _ := bytes.Cut(text, []byte(": "))
-	t.inPrivateKey = t.inPrivateKey && slices.Contains([]string{"Proc-Type", "DEK-Info", "Version", "Comment"}, string(name))
-	return false
-}
-
-const base64Alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 
 // A Loss counts lines that could not be recorded.
 type Loss struct {
