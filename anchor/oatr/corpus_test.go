@@ -4,8 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/anchorlog/anchorlog/internal/patterns"
 )
 
 // A labelled is a text with «guillemets» around its secrets. testdata/redaction/README.md has the form.
@@ -56,8 +59,14 @@ func (l labelled) isHidden(got string) bool {
 func TestTheManualsFigures(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/redaction.md")
 	must(t, err)
-	for _, set := range []string{"tuning", "fresh"} {
-		file, err := os.ReadFile("testdata/redaction/" + set + ".txt")
+	paths, err := filepath.Glob("testdata/redaction/*.txt")
+	must(t, err)
+	for _, path := range paths {
+		set := filepath.Base(path)
+		if set == patterns.File {
+			continue
+		}
+		file, err := os.ReadFile(path)
 		must(t, err)
 		var withSecrets, hits, exact, ordinary, falseAlarms int
 		for line := range strings.Lines(string(file)) {
@@ -85,7 +94,7 @@ func TestTheManualsFigures(t *testing.T) {
 			}
 			withSecrets++
 		}
-		row := fmt.Sprintf("| `%s.txt` | %d of %d | %d | %d of %d |", set, hits, withSecrets, hits-exact, falseAlarms, ordinary)
+		row := fmt.Sprintf("| `%s` | %d of %d | %d | %d of %d |", set, hits, withSecrets, hits-exact, falseAlarms, ordinary)
 		if !strings.Contains(string(manual), row) {
 			t.Errorf("docs/redaction.md lacks the row %s", row)
 		}

@@ -114,7 +114,7 @@ func (r *redactor) copyValue(name string, targets targetsAt) {
 	case r.in[0] == '[':
 		r.copyArray(name, targets)
 	default:
-		r.copyScalar()
+		r.copyScalar(name)
 	}
 }
 
@@ -156,7 +156,10 @@ func (r *redactor) copyObject(name string, targets targetsAt) {
 // copyArray copies an array. Its elements go by the array's own name, and may be the words of a command.
 func (r *redactor) copyArray(name string, targets targetsAt) {
 	pathSize := len(r.path)
-	inWords := secretsInWords(r.program, r.in)
+	var inWords map[int][]secrets.Span
+	if name != "enum" { // the choices in a JSON Schema are no command
+		inWords = secretsInWords(r.program, r.in)
+	}
 	r.program = ""
 	r.copyBytes(len("["))
 	for i := 0; r.in[0] != ']'; i++ {
@@ -215,15 +218,19 @@ func (r *redactor) copyString(name string) {
 	r.writeString(raw, text, secrets.Merge(found), matches)
 }
 
-// copyScalar copies a number, true, false or null. A number in which one of the home's patterns matches becomes a string.
-func (r *redactor) copyScalar() {
+// copyScalar copies a number, true, false or null, which is the value of the member called name. A masked number becomes a string.
+func (r *redactor) copyScalar(name string) {
 	raw := r.take(jsonskim.ValueSize(r.in))
-	if r.patterns == nil || strings.IndexByte("tfn", raw[0]) >= 0 || r.atSchemaValue() {
+	isNumber := strings.IndexByte("tfn", raw[0]) < 0
+	switch {
+	case isNumber && secrets.NumberByName(name, string(raw)):
+		r.writeString(raw, string(raw), []secrets.Span{{End: len(raw)}}, nil)
+	case isNumber && r.patterns != nil && !r.atSchemaValue():
+		text := string(raw)
+		r.writeString(raw, text, nil, r.findMatches(text))
+	default:
 		r.out = append(r.out, raw...)
-		return
 	}
-	text := string(raw)
-	r.writeString(raw, text, nil, r.findMatches(text))
 }
 
 // textOf returns the content of a raw string.

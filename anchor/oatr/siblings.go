@@ -1,6 +1,7 @@
 package oatr
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/anchorlog/anchorlog/internal/jsonskim"
@@ -39,10 +40,15 @@ type siblings struct {
 	lookedAhead bool
 	pairName    string
 	program     string // the member "command", whose arguments may be in "args"
+	// isPasswordField says that the object tells a browser what to type into a field for a password.
+	isPasswordField bool
 }
 
 // note learns from a member, given the record from its value on.
 func (s *siblings) note(member string, value []byte) {
+	if (member == "element" || member == "selector") && value[0] == '"' {
+		s.isPasswordField = bytes.Contains(bytes.ToLower(value[:jsonskim.StringSize(value)]), []byte("password"))
+	}
 	isProgram := member == "command"
 	if value[0] != '"' || !isProgram && !isPairName(member) {
 		return
@@ -73,6 +79,8 @@ func (r *redactor) nameOfMember(s *siblings, member, outer string) string {
 	switch {
 	case wrapsValue(member):
 		return outer
+	case s.isPasswordField && (member == "text" || member == "value"):
+		return "password"
 	case isPairValue(member):
 		if s.pairName == "" {
 			r.lookAhead(s)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor/a2a"
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/patterns"
 	"github.com/anchorlog/anchorlog/internal/recorder"
 	"github.com/anchorlog/anchorlog/internal/remedy"
 )
@@ -42,7 +43,7 @@ type Signer struct {
 }
 
 // CheckFolder refuses a folder that is no home yet, unless it is empty or mayCreate is set. Somebody has to make
-// an empty folder, so that is no slip of the hand. Nor is one that holds nothing but the file keyPath.
+// an empty folder, so that is no slip of the hand. Nor is one that holds nothing but the file keyPath and redaction patterns.
 func CheckFolder(home, keyPath string, mayCreate bool) error {
 	entries, err := os.ReadDir(home)
 	switch {
@@ -62,7 +63,7 @@ func CheckFolder(home, keyPath string, mayCreate bool) error {
 		}
 		info, _ := entry.Info()
 		isHarmless := strings.HasPrefix(name, ".") || strings.HasSuffix(name, ".lock") || name == "lost+found" || os.SameFile(info, keyFile)
-		if !isHarmless {
+		if !isHarmless && name != patterns.File {
 			stranger = cmp.Or(stranger, name)
 		}
 	}

@@ -100,3 +100,15 @@ func TestTheDocumentIsAnchoredAndOtherEventsHideNoParty(t *testing.T) {
 		t.Error("a forgotten key id passed")
 	}
 }
+
+func TestAFolderWithOnlyPatternsCanBecomeAHome(t *testing.T) {
+	for name, isHome := range map[string]bool{"redaction-patterns.txt": true, "notes.txt": false} {
+		home := t.TempDir()
+		if err := os.WriteFile(filepath.Join(home, name), []byte("id = id-\\d+\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if err := CheckFolder(home, "", false); (err == nil) != isHome {
+			t.Errorf("a folder with only %s: %v", name, err)
+		}
+	}
+}

@@ -22,30 +22,42 @@ func programName(text string) string {
 func findInCommand(c command) []Span {
 	const maxTools = 8 // each reads the rest of the words
 	var secrets []word
-	var harmless []string
+	var seen []*tool
 	toolCount := 0
-	amongFiles := false
+	amongFiles := false   // the words are those of a program that runs none of them
+	onlyOperands := false // and they follow its --
 	for i, w := range c.words {
-		if !slices.ContainsFunc(harmless, func(flags string) bool { return isOneOf(w.text, flags) }) {
+		onlyOperands = onlyOperands || amongFiles && w.text == "--"
+		if !onlyOperands && !slices.ContainsFunc(seen, func(t *tool) bool { return t.knowsBetter(w.text) }) {
 			secrets = append(secrets, flagValue(c.words[i:])...)
 		}
 		name := programName(w.text)
 		if toolCount == maxTools || i > 0 && namesAThing(c.words[i-1].text) {
 			continue
 		}
-		if takesFiles(name) && i < 2 || w.text == "-exec" {
-			amongFiles = w.text != "-exec"
+		isArgument := amongFiles
+		isProgram := i == 0 || i == 1 && !runsArguments(c.words[0].text)
+		switch {
+		case isProgram && takesFiles(name):
+			amongFiles = true
+		case amongFiles && isOneOf(w.text, "-exec -execdir foreach run"):
+			amongFiles = false
 		}
 		if runsInput(name) {
 			c.input = word{}
 		}
-		if amongFiles || w.isFile && c.input.text != "" {
+		if isArgument || w.isFile && c.input.text != "" {
 			continue
 		}
 		entries := toolsByName()[name]
 		for _, t := range entries {
-			secrets = append(secrets, t.secrets(c.words[i+1:], c.input)...)
-			harmless = append(harmless, t.harmless)
+			found := t.secrets(c.words[i+1:], c.input)
+			// In "the key used by sshpass -p tests", the tool is only mentioned.
+			if i > 0 && isOneOf(c.words[i-1].text, "by the a an of for about to in from and or") {
+				found = slices.DeleteFunc(found, func(w word) bool { return isPlainWord(w.text) && c.hasWordAt(w.start) })
+			}
+			secrets = append(secrets, found...)
+			seen = append(seen, t)
 		}
 		if entries != nil {
 			toolCount++
@@ -60,6 +72,11 @@ func findInCommand(c command) []Span {
 	return spans
 }
 
+// knowsBetter reports whether a word that looks like a secret's flag is something else to the tool, as -pmysecret is to mysql.
+func (t *tool) knowsBetter(flag string) bool {
+	return isOneOf(flag, t.harmless) || t.attached != "" && strings.HasPrefix(flag, t.attached)
+}
+
 // namesAThing reports whether the word after an option is its value, as mysql is in --name mysql.
 func namesAThing(option string) bool {
 	return byteAt(option, 0) == '-' && isOneOf(option, "--name -name -iname -path -user -group -u --user -h --host --network --link -p")
@@ -68,7 +85,9 @@ func namesAThing(option string) bool {
 // takesFiles reports whether a program's arguments are no command, so that mkdir mysql -pv holds no secret.
 func takesFiles(name string) bool {
 	switch name {
-	case "find", "grep", "rg", "ls", "cp", "mv", "rm", "mkdir", "tar", "cargo", "tee", "cat", "sed":
+	case "find", "grep", "rg", "ls", "cp", "mv", "rm", "mkdir", "tar", "cargo", "tee", "cat", "sed",
+		"go", "git", "pytest", "jest", "mvn", "gradle", "make", "cmake", "chown", "chgrp", "chmod", "ln", "touch", "rmdir", "du", "diff",
+		"head", "tail", "wc", "tree", "cd", "man", "which", "apt", "apt-get", "apk", "yum", "dnf", "brew", "pip", "systemctl", "journalctl":
 		return true
 	}
 	return false
@@ -99,8 +118,11 @@ func flagValue(words []word) []word {
 	case len(words) > 1 && !isOption(words[1]) && len(words[1].text) >= 4 && !isProse(words[1].text):
 		value = words[1]
 	}
-	if !kind.holdsFor(value.text) {
+	if !kind.holdsFor(value.text) || isCount(strings.TrimLeft(flag, "-"), value.text) {
 		return nil
+	}
+	if strings.HasSuffix(flag, "-pass") && strings.HasPrefix(value.text, "pass:") {
+		value = value.after(":")
 	}
 	return []word{value}
 }
@@ -138,7 +160,7 @@ func (t *tool) secrets(args []word, input word) []word {
 		}
 	}
 	if input.text != "" && (t.readsWith == "always" || hasWord(args, t.readsWith)) {
-		secrets = append(secrets, input)
+		secrets = append(secrets, input.lines()...)
 	}
 	if t.find != nil {
 		secrets = append(secrets, t.find(args, input)...)

@@ -1,6 +1,9 @@
 package secrets
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A word is a word of a command, or a part of one, as it was written.
 type word struct {
@@ -31,18 +34,48 @@ func (w word) after(separator string) word {
 	return w.from(at + len(separator))
 }
 
+// lines cuts a word at each \n that echo or printf would turn into a line end.
+func (w word) lines() []word {
+	var lines []word
+	start := w.start
+	for text := range strings.SplitSeq(w.text, `\n`) {
+		lines = append(lines, word{text: text, start: start})
+		start += len(text) + len(`\n`)
+	}
+	return lines
+}
+
 // A command is a program's name and arguments, with whatever stands before them, such as sudo.
 type command struct {
 	words []word
 	input word // the text that it reads from echo or from <<<, if any
 	// isRunAgain says that its words so far include ssh or eval, so that another shell will read the later ones.
 	isRunAgain bool
+	hasShell   bool // its words so far include a program that may run its input
 }
 
 func (c *command) add(w word) {
 	c.words = append(c.words, w)
 	name := programName(w.text)
-	c.isRunAgain = c.isRunAgain || name == "ssh" || name == "eval" || name == "watch"
+	// Only Windows's cmd /c counts, since "cmd" is also a common name in JSON and in a Dockerfile.
+	isCmd := len(c.words) > 1 && name == "c" && programName(c.words[len(c.words)-2].text) == "cmd"
+	c.isRunAgain = c.isRunAgain || runsArguments(name) || isCmd
+	c.hasShell = c.hasShell || runsInput(name)
+}
+
+// hasWordAt reports whether one of the command's words starts at a place, without a quote.
+func (c *command) hasWordAt(start int) bool {
+	i, found := slices.BinarySearchFunc(c.words, start, func(w word, start int) int { return w.start - start })
+	return found && !c.words[i].wasQuoted
+}
+
+// runsArguments reports whether a program hands its arguments to a shell, less their quotes.
+func runsArguments(name string) bool {
+	switch name {
+	case "ssh", "eval", "watch", "parallel", "send-keys", "trap":
+		return true
+	}
+	return false
 }
 
 // expectsScript reports whether the next word will be run by a shell.

@@ -79,35 +79,11 @@ func (d detector) onlyIf(test func(text string, trigger Span) bool) detector {
 	return d
 }
 
-// isAssignedTo reports whether = or : follows a name, perhaps after its closing quote.
-func isAssignedTo(text string, name Span) bool {
-	const maxGap = 12
-	after := text[name.End:min(len(text), name.End+maxGap)]
-	return isIn(byteAt(strings.TrimLeft(after, `\"' `), 0), ":=")
-}
-
 // hasColonBeforePath reports whether the URL after "://" can hold a password.
 func hasColonBeforePath(text string, slashes Span) bool {
 	rest := text[slashes.End:]
 	return byteAt(rest, strings.IndexAny(rest, ":/\" \n")) == ':'
 }
-
-// These match the value in an assignment, each as a group. What a shell would run is
-// never part of a value, or an assignment could hide a command from the record.
-const (
-	backtick = "`"
-
-	// A double quote may have a backslash before it, as in JSON that is itself in a string.
-	// Between double quotes, a value may have spaces or dollar signs, but not both.
-	doubleQuotedWords = `\\?"([^"\\$` + backtick + `\n]{4,})\\?"`
-	doubleQuotedWord  = `\\?"([^"\\\s$(` + backtick + `][^"\\\s(` + backtick + `]{3,})\\?"`
-	singleQuoted      = `'([^'\n]{4,})'`
-	quotedValue       = doubleQuotedWords + `|` + singleQuoted + `|` + doubleQuotedWord
-
-	// bareChar is a character that does not end a word without quotes.
-	bareChar  = `[^\s"'\\;&|<>()` + backtick + `]`
-	bareValue = `([^\s"'\\;&|<>()$={` + backtick + `]` + bareChar + `{3,})`
-)
 
 // detectors lists every kind of secret that is recognised by its text. A new kind is one more entry.
 // A command-line tool that takes a secret is an entry in tools.go instead.
@@ -148,7 +124,7 @@ func detectors() []detector {
 		{triggers: "@tcp(,@tcp4(,@tcp6(,@unix(,@cloudsql(", find: (*search).findInDSN},
 		anywhere("jdbc:oracle:", `jdbc:oracle:\w{1,9}:\w{1,99}/([^\s@"']{1,99})@`),
 		anywhere(";pwd=,; pwd=,;password={", `; ?(?i:pwd|password)=(?:\{([^{}\n]{1,99})\}|([^\s"'\\;/~{$][^\s"'\\;]*))`),
-		{triggers: ":*:,:543,:643,:654,:2506", find: (*search).findInPgpass},
+		{triggers: ":*:,:1543,:2543,:5543,:543,:643,:654,:2506", find: (*search).findInPgpass},
 		// SQL that sets a password.
 		{triggers: "identified by,identified with,password", find: (*search).findInSQL},
 		// HTTP headers.
@@ -161,19 +137,13 @@ func detectors() []detector {
 		// A login in Docker's config.json.
 		anywhere(`"auth":`, `"auth": ?"([A-Za-z0-9+/]{16,}=*)"`),
 
-		// A variable such as DB_PASS. It counts in capitals only, or a test's all_pass=true would.
-		anywhere("_pass=,sshpass=,dbpass=", `(?:_|SSH|DB)PASS=(?:`+quotedValue+`|`+bareValue+`)`),
 		{triggers: "-u ,--user ", find: (*search).findAfterUser, wordStart: true},
 		// A tool that takes a secret on its command line.
 		{triggers: toolTriggers(), find: (*search).noteTool, wordStart: true},
 		// A secret's name as a flag, an XML element, half of a pair or a word of a .netrc, or a key's name in an assignment.
 		{triggers: "pass,pwd,secret,token,key,authorization", find: (*search).findByName},
-		// An assignment to one of secretNames, in any of three forms.
-		anywhere(secretNames, `(?i:`+strings.ReplaceAll(secretNames, ",", "|")+`)(?:`+
-			`\\?["']? {0,9}(?::=|[:=]) {0,9}(?:`+quotedValue+`)`+
-			`|=`+bareValue+
-			// With a space before it, a bare value needs a digit, or most source code would count.
-			`| {0,9}[:=] {1,9}([\w+/.-]{0,40}\d[\w+/=.!@#%^*~-]{5,}|[\w+/.-]{6,40}\d`+bareChar+`*))`).onlyIf(isAssignedTo),
+		// An assignment to a name that is always a secret's.
+		{triggers: secretNames + ",pass,pwd", find: (*search).findAssigned},
 	}
 }
 
@@ -186,10 +156,24 @@ func (s *search) findAfterUser(trigger Span) int {
 		return trigger.End
 	}
 	password, end, ok := s.match(userAndPassword(), trigger.Start)
-	if ok && s.text[trigger.End:password.Start-1] != s.text[password.Start:password.End] {
+	if !ok {
+		return end
+	}
+	text := s.text[password.Start:password.End]
+	isGroup := s.text[trigger.End:password.Start-1] == text || isPlainWord(text) && startsContainer(s.before(trigger.Start))
+	if !isGroup {
 		s.values = append(s.values, password)
 	}
 	return end
+}
+
+// startsContainer reports whether a text ends in the like of "docker run --rm ", where -u takes a user and a group.
+func startsContainer(before string) bool {
+	words := strings.Fields(before)
+	for len(words) > 0 && strings.HasPrefix(words[len(words)-1], "-") {
+		words = words[:len(words)-1]
+	}
+	return endsInOneOf(strings.Join(words, " "), "docker run", "docker exec", "podman run", "podman exec", "compose run", "compose exec")
 }
 
 var cookies = anchored(`(?i:cookie): ([\w.-]{1,99}=` + bareChar + `{8,}(?:; [\w.-]+=` + bareChar + `*)*)`)

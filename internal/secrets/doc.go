@@ -7,11 +7,12 @@
 // A search (search.go) has four steps:
 //
 //  1. One pass looks for triggers, such as "ghp_" or "password" (triggers.go). Most texts have none, and are done.
-//  2. At each trigger its detector runs (detectors.go). The longer ones are in pem.go, in named.go for a value that
-//     has a secret's name, and in databases.go. They ask names.go what a name says, and values.go what a value looks like.
-//  3. If a tool or a flag was seen, the text is cut into commands (shell.go, command.go), whose arguments are read
-//     (arguments.go) by a table of tools (tools.go, toolrules.go). What stands in quotes is then searched as a text
-//     of its own (escapes.go). A list of words starts at this step (list.go).
+//  2. At each trigger its detector runs (detectors.go). The longer ones are in pem.go, in databases.go, and in
+//     assigned.go and named.go for a value that has a secret's name. They ask names.go what a name says, and
+//     values.go what a value looks like.
+//  3. If a tool or a flag was seen, the text is cut into commands (shell.go, quotes.go, command.go), whose arguments
+//     are read (arguments.go) by a table of tools (tools.go, toolrules.go). What stands in quotes is then searched as
+//     a text of its own (escapes.go). A list of words starts at this step (list.go).
 //  4. Each value is cut short where a mask could hide a command (ends.go).
 //
 // echoes.go finds a known secret again in another text.

@@ -10,20 +10,29 @@ import (
 
 // mayHoldCommand reports whether it takes the text's quotes to tell where a value must end.
 func (s *search) mayHoldCommand(value Span) bool {
-	return strings.ContainsAny(s.text[value.Start:value.End], " \t;&|\\")
+	return strings.ContainsAny(s.text[value.Start:value.End], " \t;&|\\`(")
 }
 
 // withoutCommands cuts a value short before a substitution, a line end, or a space or a separator that no quotes protect.
 func (s *search) withoutCommands(value Span) Span {
 	q, isQuoted := s.quotesAround(value)
 	isElement := byteAt(s.text, value.Start-1) == '>' || strings.HasSuffix(s.text[:value.Start], "CDATA[")
+	if !isQuoted && (q.Start == 0 || q.Start > value.Start) && s.isInEscapedQuotes(value) {
+		q, isQuoted = quoted{Span: value}, true
+	}
 	allowsSpace := isQuoted || isElement && !s.isCommand
-	// Quoted words with a separator among them are a script, wherever they are going.
-	allowsSeparator := isQuoted && !q.hasSpace
+	isWhole := isQuoted && value == q.Span
+	if isWhole && q.isLiteral {
+		return value
+	}
+	// A value that is only a part of several quoted words may stand in a script, wherever that is going.
+	allowsSeparator := isWhole || isQuoted && !q.hasSpace
 	for at := value.Start; at < value.End; {
 		c, size := firstUnescaped(s.text[at:value.End])
 		switch {
-		case c == '`' || isIn(c, "$<>") && byteAt(s.text, at+size) == '(', s.text[at] == '\n':
+		case c == '`' || s.text[at] == '\n':
+			return Span{value.Start, at}
+		case byteAt(s.text, at+size) == '(' && (c == '$' || isIn(c, "<>") && !isWhole):
 			return Span{value.Start, at}
 		case isIn(c, " \t") && !allowsSpace:
 			return Span{value.Start, at}
@@ -36,6 +45,11 @@ func (s *search) withoutCommands(value Span) Span {
 		at += size
 	}
 	return value
+}
+
+// isInEscapedQuotes reports whether a value is a whole string of escaped JSON, in a text that is not known to be run.
+func (s *search) isInEscapedQuotes(value Span) bool {
+	return !s.isCommand && strings.HasSuffix(s.text[:value.Start], `\"`) && strings.HasPrefix(s.text[value.End:], `\"`)
 }
 
 // runsOn reports whether the end of a value is only the start of a word that goes on in view, as "ss" is

@@ -19,11 +19,15 @@ const (
 
 var (
 	elementContent = anchored(`(?:\s[^<>]{0,200})?>\s{0,99}(?:<!\[CDATA\[([^\n<]{1,256}?)\]\]>|([^\s<](?:[^\n<]{0,254}[^\s<])?))\s{0,99}</`)
-	valueAfterName = anchored(`["']?[,\s]{1,99}["']?` + valueOfAPair + `(?:` + anyQuoted + `|` + bareValue + `)` +
+	valueAfterName = anchored(`["']?[,\s]{1,99}(?:["']?[Tt]ype` + assignSign + `["']?\w{1,40}["']?[,\s]{1,99})?` +
+		`["']?` + valueOfAPair + `(?:` + anyQuoted + `|` + bareValue + `)` +
 		`|["']>(?:\s{0,99}<value>)?([^\n<]{1,256})</`)
 	valueBeforeName = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(valueOfAPair + `(?:` + anyQuoted + `)(?:\s*\})?[,\s]+["']?(?i:parameter)?$`)
 	})
+	nextElement    = anchored(`</(?:name|key)>\s{0,99}<(?:value|string)>([^\n<]{1,256})</`)
+	nextWord       = anchored(`[ \t]{1,99}(?:` + anyQuoted + `|` + bareValue + `)`)
+	wordInProse    = anchored(` is:? ["'` + backtick + `]?([\w!@#%^*+]{6,64})(?:[\s,.;"'` + backtick + `]|$)`)
 	secondArgument = anchored(`["'], ?(?:` + anyQuoted + `)`)
 	netrcPassword  = anchored(`[ \t]{1,99}(?:"([^"\n]{1,256})"|([^\s"'\\]{1,256}))`)
 )
@@ -76,19 +80,45 @@ func (s *search) valueNamed(name Span, kind secrecy) (value Span, found bool) {
 	switch {
 	case opensElement(before):
 		value, _, found = s.match(elementContent(), name.End)
+		found = found && !isOrdinaryContent(s.text[name.Start:name.End], s.text[value.Start:value.End])
+	case endsInOneOf(before, "<name>", "<key>"):
+		value, _, found = s.match(nextElement(), name.End)
+	case setsVariable(before):
+		value, _, found = s.match(nextWord(), name.End)
 	case isLabelled:
 		value, _, found = s.match(valueAfterName(), name.End)
 		if !found {
 			return valueBefore(label, name.Start-len(before))
 		}
-	case endsInOneOf(strings.TrimRight(before, `"'`), "SetEnvironmentVariable(", "setenv(", "putenv(", "setProperty("):
+		isElement := s.text[value.Start-1] == '>'
+		found = !isElement || !isOrdinaryContent(s.text[name.Start:name.End], s.text[value.Start:value.End])
+	case endsInOneOf(strings.TrimRight(before, `"'`), "SetEnvironmentVariable(", "setenv(", "putenv(", "setProperty(", "define("):
 		value, _, found = s.match(secondArgument(), name.End)
 	case s.text[name.Start:name.End] == "password" && isInNetrc(before):
 		value, _, found = s.match(netrcPassword(), name.End)
 	case kind != alwaysSecret && isAssignedTo(s.text, name): // the others have a detector of their own
-		return s.assignedKey(name.End)
+		value, found = s.assignedKey(name.End)
+		found = found && (isIn(s.text[value.Start-1], `"'`) || !s.isCode(name, value))
+	case endsInOneOf(s.text[name.Start:name.End], "password") && strings.HasPrefix(s.text[name.End:], " is"):
+		value, _, found = s.match(wordInProse(), name.End)
+		found = found && looksLikePassword(s.text[value.Start:value.End])
 	}
 	return value, found
+}
+
+// isOrdinaryContent reports whether an XML element holds a switch, a caption, or the name of a token in a grammar.
+func isOrdinaryContent(name, content string) bool {
+	isGrammar := name == "token" && strings.Trim(content, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == ""
+	return isGrammar || isOneOf(content, "true false Password")
+}
+
+// setsVariable reports whether a line so far is an instruction that takes a name and then a value, as in a Dockerfile.
+func setsVariable(before string) bool {
+	if !endsInOneOf(before, "env ", "arg ") {
+		return false
+	}
+	instruction := strings.TrimLeft(before[strings.LastIndexByte(before, '\n')+1:len(before)-1], " \t+")
+	return isOneOf(instruction, "ENV ARG SetEnv setenv")
 }
 
 // opensElement reports whether a name after this text is that of an XML element, as after "<" or "<wsse:".
@@ -125,30 +155,6 @@ func valueBefore(text string, offset int) (Span, bool) {
 	}
 	start, end := firstGroup(match)
 	return Span{offset + start, offset + end}, true
-}
-
-// assignedKey returns the value that is assigned to a key's name, which ends at the given place.
-func (s *search) assignedKey(at int) (Span, bool) {
-	const maxKeySize = 4096
-	rest := s.text[at:min(len(s.text), at+maxKeySize)]
-	afterSign := strings.TrimPrefix(strings.TrimLeft(rest, `\"' `)[1:], "=")
-	value := strings.TrimLeft(afterSign, " ")
-	start := at + len(rest) - len(value)
-	if isIn(byteAt(value, 0), `"'`) {
-		size := strings.IndexAny(value[1:], value[:1]+"\n")
-		return Span{start + 1, start + 1 + size}, size > 0
-	}
-	// A second = ends the search, so that a run of assignments is not read again from each.
-	size := strings.IndexAny(value, " \t\r\n\"'\\;&|<>(),=`")
-	if size < 0 {
-		size = len(value)
-	}
-	for byteAt(value, size) == '=' {
-		size++
-	}
-	// After a space it may be source code, as in KEY = load_key.
-	isCode := len(value) < len(afterSign) && !looksRandom(value[:size]) || byteAt(value, size) == '(' || byteAt(value, 0) == '='
-	return Span{start, start + size}, size > 0 && !isCode
 }
 
 // isInNetrc reports whether the text ends as an entry of a .netrc does before its password.

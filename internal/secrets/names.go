@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"slices"
 	"strings"
 	"sync"
 )
@@ -24,6 +25,12 @@ var (
 	}
 )
 
+// passKinds are the words after which "pass" is short for password, as it is not in first_pass.
+var passKinds = []string{
+	"admin", "auth", "become", "database", "db", "default", "ftp", "imap", "key", "ldap", "login", "mail", "mongo", "mq", "pg",
+	"postgres", "redis", "require", "root", "smtp", "sql", "ssh", "store", "sudo", "user", "vault", "wifi",
+}
+
 // A secrecy is what a name says of its value.
 type secrecy int
 
@@ -36,7 +43,13 @@ const (
 
 // secrecyOf judges the name of a variable, a member or an element.
 func secrecyOf(name string) secrecy {
-	if endsInOneOf(name, secretEndings()...) || strings.HasSuffix(name, "_PASS") {
+	switch {
+	case endsInOneOf(name, secretEndings()...):
+		if isHarmless(name) {
+			return notSecret
+		}
+		return alwaysSecret
+	case strings.HasSuffix(name, "_PASS") || endsInPair(name, passKinds, "pass"):
 		return alwaysSecret
 	}
 	kind := secrecyOfKey(name)
@@ -45,6 +58,49 @@ func secrecyOf(name string) secrecy {
 		return notSecret
 	}
 	return kind
+}
+
+// endsInPair reports whether a name ends in one of the first words and then the last, however they are joined.
+func endsInPair(name string, first []string, last string) bool {
+	return endsInOneOf(name, last) && endsInOneOf(strings.TrimRight(name[:len(name)-len(last)], "_-."), first...)
+}
+
+// isHarmless knows the names that only end like a secret's. One in capitals, such as PAGE_TOKEN, is more likely a real one.
+func isHarmless(name string) bool {
+	name = strings.TrimLeft(name[strings.LastIndexByte(name, '.')+1:], "-")
+	if name == strings.ToUpper(name) {
+		return false
+	}
+	switch strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", ""), "-", "")) {
+	case "pagetoken", "nextpagetoken", "nexttoken", "startingtoken", "continuationtoken", "nextcontinuationtoken", "paginationtoken",
+		"cancellationtoken", "idempotencytoken", "existingsecret", "imagepullsecret",
+		"eostoken", "bostoken", "padtoken", "unktoken", "septoken", "clstoken", "masktoken":
+		return true
+	}
+	return false
+}
+
+// isCount reports whether a value is a number under a name such as max_token, which says how many.
+func isCount(name, value string) bool {
+	if !isNumber(value) {
+		return false
+	}
+	name = strings.ToLower(name[strings.LastIndexByte(name, '.')+1:])
+	has := func(word string) bool { return strings.Contains(name, word) }
+	if strings.HasSuffix(name, "token") {
+		return slices.ContainsFunc([]string{"max", "min_", "num", "total", "input", "output", "prompt", "completion", "first", "per_"}, has)
+	}
+	firstWord, _, _ := strings.Cut(name, "_")
+	return isOneOf(firstWord, "max min num total tests")
+}
+
+// NumberByName reports whether a JSON number is a secret because of its member's name. One under
+// a token's name never is, since that is nearly always a count. Nor is a short one, such as a switch's 1.
+func NumberByName(name, number string) bool {
+	if len(number) < 4 || secrecyOf(name) != alwaysSecret {
+		return false
+	}
+	return isNumber(number) && !endsInOneOf(name, "token") && !isCount(name, number)
 }
 
 // IsName reports whether a name can make its value a secret.
@@ -70,13 +126,11 @@ func secrecyOfFlag(flag string) secrecy {
 	name := strings.ToLower(strings.TrimLeft(flag, "-"))
 	firstWord, _, _ := strings.Cut(name, "-")
 	switch {
-	case len(name) < len("key") || flag[0] != '-':
+	case len(name) < len("key") || flag[0] != '-' || strings.ContainsAny(name, `$%"'`):
 		return notSecret
 	case isOneOf(firstWord, "no ask prompt disabled disable skip with without use show print list export delete generate reset"),
 		isOneOf(firstWord, "max min two first second single"):
 		return notSecret // a switch or a number
-	case isOneOf(name, "next-token page-token starting-token continuation-token eos-token bos-token pad-token"):
-		return notSecret
 	case strings.HasSuffix(name, "-key") || name == "key":
 		return secrecyOfKey(name)
 	case name == "pass" || strings.HasSuffix(name, "-pass"):
@@ -110,7 +164,7 @@ func ByName(name, value string) (Span, bool) {
 		}
 		return whole, true
 	}
-	return whole, endsInOneOf(name, "cookie") || secrecyOf(name).holdsFor(value)
+	return whole, endsInOneOf(name, "cookie") || secrecyOf(name).holdsFor(value) && !isCount(name, value)
 }
 
 // NamesCommand reports whether a member of that name holds something that is run.

@@ -14,6 +14,10 @@ type search struct {
 	// isCommand says that the text is known to be run, so that a doubt is settled in favour of showing it.
 	isCommand bool
 	depth     int // the number of quotes around the text
+	// isExpanded says that a shell may substitute in the text whatever quotes it holds, as when it stands in double quotes.
+	isExpanded bool
+	// isLiteral says that the text stands in quotes that keep it as it is, and is no script.
+	isLiteral bool
 
 	found  []Span // secrets whose ends are certain
 	values []Span // secrets that may yet be cut short, so as to hide no command (see ends.go)
@@ -81,6 +85,8 @@ func (s *search) searchQuotes() {
 			continue
 		}
 		inner := search{text: raw, isCommand: s.isCommand || q.isScript, depth: s.depth + 1}
+		inner.isExpanded = !q.isLiteral || q.isDoubtful && s.isCommand
+		inner.isLiteral = !inner.isExpanded && !q.isScript
 		hasEscapes := s.text[q.End] == '"' && strings.Contains(raw, `\`)
 		if hasEscapes {
 			inner.text = unescape(raw)

@@ -18,7 +18,8 @@ func FuzzFind(f *testing.F) {
 				t.Fatalf("%q has a secret at %v", text, secret)
 			}
 			end = secret.End
-			if mask := text[secret.Start:secret.End]; strings.Contains(mask, "$(") || strings.Contains(mask, "`") {
+			isLiteral := strings.Contains(text[:secret.Start], "'") && strings.Contains(text[secret.End:], "'")
+			if mask := text[secret.Start:secret.End]; !isLiteral && (strings.Contains(mask, "$(") || strings.Contains(mask, "`")) {
 				t.Fatalf("%q hides %q", text, mask)
 			}
 		}
@@ -31,6 +32,7 @@ func hostileUnits() []string {
 	units := []string{
 		`\neyJaaaaaaaa`, `token="a`, `token:'`, `A_KEY="`, `A_KEY=`, `A_KEY=a `, `--key `, `--token a `, `mysql -pa `, `mysql "`, `mysql '`, `mysql (`, "mysql `",
 		`mysql ["a", `, `sudo -S `, `echo a|sudo -S `, `npm set a `, `<password>`, `<password `, `"name":"token",`, `value="a" name="token" `, `://a:`, `://a:;`, `a:b@tcp(`,
+		`"token":"\"`, "password: a\n", `ENV A_KEY `, `<name>token`, `password is `, `echo 'a'|`, `by sshpass -p a `, `token=a,`, `-u a:bbbbbb `,
 		`a:*:`, `create user a password '`, `create user password `, `machine a.b password `, `\"`, `"\"\\\"mysql `, `token='a b' `, `token='a;b' `, "-----BEGIN PRIVATE KEY-----",
 	}
 	for _, d := range detectors() {

@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"encoding/json"
 	"strings"
 )
 
@@ -10,15 +11,6 @@ const (
 	maxWords   = 1024 // a longer command is taken as several
 	maxNesting = 16   // of commands in parentheses or backticks
 )
-
-// A quoted is the content of a pair of quotes.
-type quoted struct {
-	Span
-	firstQuote int  // where the first quote inside it stands, or else its end
-	hasSpace   bool // it is more than one word
-	isScript   bool // a shell will run it
-	isDoubtful bool // an earlier quote was unclear, so a shell may not see this pair as one
-}
 
 // A wordReader reads the commands of a search's text, and hands each to findInCommand.
 type wordReader struct {
@@ -31,11 +23,19 @@ type wordReader struct {
 	inBackticks bool
 	inList      bool // within ["a", "b"]
 	isDoubtful  bool
+	// inComment says that the line starts with #, and that nothing was doubtful before it. Its quotes end with it.
+	inComment bool
+	// afterHereDocument says that a <<EOF came before. In its lines, single quotes do not stop a substitution.
+	afterHereDocument   bool
+	isJSON              bool  // the whole text is JSON that no shell reads
+	firstQuoteOfCommand int   // a place in quotes
+	printed             []int // the places of the quotes that echo or printf has put into the pipe at hand
 }
 
 // readCommands finds the secrets on the text's command lines, and notes its quotes.
 func (s *search) readCommands() {
 	r := wordReader{search: s}
+	r.isJSON = (!s.isCommand || s.isLiteral) && !s.isExpanded && isIn(s.text[0], "{[") && json.Valid([]byte(s.text))
 	for r.at < len(r.text) {
 		r.step()
 	}
@@ -51,6 +51,8 @@ func (r *wordReader) step() {
 		r.at += strings.IndexByte(rest, '\n') // the line goes on
 	case c == '\n':
 		r.endLine()
+	case c == '#' && !r.isDoubtful && len(r.current.words) == 0 && isIn(byteAt(r.text, r.at-1), "\x00\n \t"):
+		r.inComment = true
 	case c == '<' || c == '>':
 		size := len(rest) - len(strings.TrimLeft(rest, "<>"))
 		r.redirection = rest[:size]
@@ -59,9 +61,7 @@ func (r *wordReader) step() {
 			r.at++
 		}
 	case c == '|' && byteAt(rest, 1) != '|':
-		output := r.current.output()
-		r.endCommand()
-		r.current.input = output
+		r.startPipe()
 	case c == ';' || c == '&' || c == '|':
 		r.endCommand()
 		if c == '|' {
@@ -85,6 +85,20 @@ func (r *wordReader) step() {
 	r.at++
 }
 
+// startPipe ends a command, and hands what it prints to the next.
+func (r *wordReader) startPipe() {
+	output := r.current.output()
+	printed := r.printed
+	if hasWord(r.current.words, "echo printf") {
+		for i := r.firstQuoteOfCommand; i < len(r.quotes); i++ {
+			printed = append(printed, i)
+		}
+	}
+	r.endCommand()
+	r.current.input = output
+	r.printed = printed
+}
+
 func (r *wordReader) followsSpace() bool { return byteAt(r.text, r.at-1) == ' ' && !r.inBackticks }
 
 // skip returns the first place from there on whose byte is not in the set.
@@ -101,6 +115,8 @@ func (r *wordReader) endCommand() {
 		r.values = append(r.values, findInCommand(r.current)...)
 	}
 	r.current = command{words: r.current.words[:0]}
+	r.firstQuoteOfCommand = len(r.quotes)
+	r.printed = nil
 	r.redirection = ""
 }
 
@@ -111,6 +127,8 @@ func (r *wordReader) endLine() {
 	r.endCommand()
 	r.inBackticks = false
 	r.inList = false
+	r.isDoubtful = r.isDoubtful && !r.inComment
+	r.inComment = false
 }
 
 // openInner sets the command aside, with a word that stands for what the inner one will print.
@@ -135,6 +153,15 @@ func (r *wordReader) closeInner() {
 func (r *wordReader) add(w word) {
 	redirection := r.redirection
 	r.redirection = ""
+	if redirection == "<<" && !w.wasQuoted {
+		r.afterHereDocument = true
+	}
+	if r.printed != nil && runsInput(programName(w.text)) {
+		for _, i := range r.printed {
+			r.quotes[i].isScript = true
+		}
+		r.printed = nil
+	}
 	if redirection == "<<<" {
 		r.current.input = w
 		return
@@ -216,44 +243,4 @@ func (r *wordReader) atPunctuation() bool {
 		return isIn(byteAt(r.text, r.at+1), `"[{ `)
 	}
 	return false
-}
-
-// skipQuoted moves past a pair of quotes, and reports whether there is one here.
-func (r *wordReader) skipQuoted() bool {
-	mark := r.text[r.at]
-	if mark == '\'' && isApostrophe(r.text, r.at) {
-		return false
-	}
-	q := quoted{Span: Span{Start: r.at + 1}, isScript: r.current.expectsScript()}
-	for q.End = q.Start; byteAt(r.text, q.End) != mark; q.End++ {
-		if q.End >= len(r.text) || r.text[q.End] == '\n' {
-			return false
-		}
-		if mark == '"' && r.text[q.End] == '\\' {
-			q.End++
-		}
-	}
-	content := r.text[q.Start:q.End]
-	q.hasSpace = strings.ContainsAny(content, " \t")
-	q.firstQuote = q.End
-	if at := strings.IndexAny(content, `"'`); at >= 0 {
-		q.firstQuote = q.Start + at
-	}
-	// A shell pairs quotes by other rules in $'…', and in a substitution that is itself in quotes.
-	hasOwnRules := byteAt(r.text, r.at-1) == '$' || mark == '"' && (strings.Contains(content, "$(") || strings.Contains(content, "`"))
-	r.isDoubtful = r.isDoubtful || hasOwnRules
-	q.isDoubtful = r.isDoubtful
-	r.quotes = append(r.quotes, q)
-	r.at = q.End + 1
-	return true
-}
-
-// isApostrophe reports whether the single quote at a place is that of a word like "don't".
-func isApostrophe(text string, at int) bool {
-	end := at + 1
-	for end < at+4 && isLetter(byteAt(text, end)) {
-		end++
-	}
-	isOption := byteAt(text, at-2) == '-'
-	return isLetter(byteAt(text, at-1)) && !isOption && byteAt(text, end) == ' ' && isOneOf(text[at+1:end], "s t d m re ve ll")
 }

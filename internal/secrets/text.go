@@ -41,12 +41,21 @@ func endsInOneOf(s string, endings ...string) bool {
 
 // isOneOf reports whether word is in a list that has spaces between its words.
 func isOneOf(word, list string) bool {
-	for candidate := range strings.SplitSeq(list, " ") {
-		if candidate == word {
-			return word != ""
-		}
+	if word == "" || strings.IndexByte(word, ' ') >= 0 {
+		return false
 	}
-	return false
+	for from := 0; ; {
+		skipped := strings.Index(list[from:], word)
+		if skipped < 0 {
+			return false
+		}
+		start := from + skipped
+		end := start + len(word)
+		if (start == 0 || list[start-1] == ' ') && (end == len(list) || list[end] == ' ') {
+			return true
+		}
+		from = end
+	}
 }
 
 // byteAt returns 0 outside the text.
@@ -59,3 +68,10 @@ func byteAt(text string, at int) byte {
 
 // isIn reports whether c is one of the bytes of set.
 func isIn(c byte, set string) bool { return strings.IndexByte(set, c) >= 0 }
+
+func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
+func hasDigit(text string) bool { return strings.ContainsAny(text, "0123456789") }
+
+// isPlainWord reports whether a text has only small letters and hyphens.
+func isPlainWord(text string) bool { return strings.Trim(text, "abcdefghijklmnopqrstuvwxyz-") == "" }

@@ -73,7 +73,7 @@ func sudoInput(args []word, input word) []word {
 	for i := 0; i < len(args) && isOption(args[i]); i++ {
 		option := args[i].text
 		if option == "--stdin" || byteAt(option, 1) != '-' && strings.Contains(option, "S") {
-			return []word{input}
+			return input.lines()
 		}
 		if isOneOf(option, "-u -g -p") {
 			i++
@@ -138,7 +138,11 @@ func secretSetting(args []word, _ word) []word {
 		if !hasValue && i+1 < len(all) {
 			value = all[i+1]
 		}
-		if strings.HasSuffix(name, "_auth") || secrecyOf(name).holdsFor(value.text) {
+		if strings.EqualFold(name, "user.signingkey") {
+			return nil // git takes the id of a key
+		}
+		isToken := strings.HasSuffix(name, "_auth") || strings.HasPrefix(name, "pypi-token.")
+		if isToken || secrecyOf(name).holdsFor(value.text) {
 			return []word{value}
 		}
 	}
@@ -160,4 +164,76 @@ func netUserPassword(args []word, _ word) []word {
 		return nil
 	}
 	return args[1:2]
+}
+
+// after returns a function that finds the word after any of the keywords, which are in lower case.
+func after(keywords string) func([]word, word) []word {
+	return func(args []word, _ word) (secrets []word) {
+		for i := 1; i < len(args); i++ {
+			if isOneOf(strings.ToLower(args[i-1].text), keywords) && !isOption(args[i]) && args[i].text != "*" {
+				secrets = append(secrets, args[i])
+			}
+		}
+		return secrets
+	}
+}
+
+// onlyOperand finds the argument of a setting such as requirepass, unless more words follow, as in a sentence.
+func onlyOperand(args []word, _ word) []word {
+	if len(args) != 1 || isOption(args[0]) || isProse(args[0].text) {
+		return nil
+	}
+	return args
+}
+
+// lastOperand finds the last argument, unless it is an option or the value of one that takes no secret.
+func lastOperand(args []word, _ word) []word {
+	args = slices.DeleteFunc(slices.Clone(args), func(w word) bool { return w.isFile })
+	last := len(args) - 1
+	if last < 0 || isOption(args[last]) || last > 0 && isOneOf(args[last-1].text, "-salt -in --registry") {
+		return nil
+	}
+	return args[last:]
+}
+
+// accountPasswords finds the password in each line of user:password.
+func accountPasswords(_ []word, input word) []word {
+	lines := input.lines()
+	for i := range lines {
+		lines[i] = lines[i].after(":")
+	}
+	return lines
+}
+
+// perconaPassword finds the password in h=host,u=user,p=password.
+func perconaPassword(args []word, _ word) (secrets []word) {
+	for _, w := range args {
+		password := w.after(",p=")
+		password.text, _, _ = strings.Cut(password.text, ",")
+		secrets = append(secrets, password)
+	}
+	return secrets
+}
+
+// secureParameter finds the value of a parameter that AWS is to keep encrypted.
+func secureParameter(args []word, input word) []word {
+	if !hasWord(args, "SecureString --type=SecureString") {
+		return nil
+	}
+	return append(after("--value")(args, input), prefixed("--value=")(args, input)...)
+}
+
+// netUsePassword finds the password in net use [DRIVE] \\SERVER\SHARE [/user:NAME] PASSWORD.
+func netUsePassword(args []word, _ word) []word {
+	args = slices.DeleteFunc(operands(args), func(w word) bool { return isIn(byteAt(w.text, 0), "/*") })
+	share := slices.IndexFunc(args, func(w word) bool { return strings.HasPrefix(w.text, `\\`) })
+	if share < 0 || share+1 == len(args) {
+		return nil
+	}
+	return args[share+1:][:1]
+}
+
+// cargoToken finds the token in cargo login TOKEN. That has a digit, unlike a word after cargo test login.
+func cargoToken(args []word, input word) []word {
+	return slices.DeleteFunc(append(lastOperand(args, input), input), func(w word) bool { return !hasDigit(w.text) })
 }

@@ -31,6 +31,7 @@ func tools() []tool {
 		mysql = "mysql mysqldump mysqladmin mysqlimport mysqlshow mysqlcheck mysqlpump mysqlslap mysqlbinlog mysqlsh mysql_upgrade " +
 			"mariadb mariadb-dump mariadb-admin mariadb-import mariadb-show mariadb-check mariadb-backup mariabackup xtrabackup"
 		registries = "docker podman nerdctl buildah skopeo helm oras crane regctl cosign"
+		gpgKeyIDs  = "--edit-key --sign-key --lsign-key --quick-sign-key --quick-add-key --search-key --send-key --receive-key --trusted-key"
 		ldap       = "ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami ldappasswd ldapcompare ldapmodrdn"
 	)
 	return []tool{
@@ -45,8 +46,25 @@ func tools() []tool {
 		{names: "sqlplus sqlldr expdp impdp rman", find: oracleLogin},
 		{names: "rabbitmqctl", subcommand: "add_user", find: operand(1)},
 		{names: "rabbitmqctl", subcommand: "change_password", find: operand(1)},
+		{names: "mycli cypher-shell", options: "-p"},
+		{names: "influx", options: "-t"},
+		{names: "requirepass masterauth", find: onlyOperand}, // lines of a redis.conf
+		{names: "pt-online-schema-change pt-archiver pt-table-checksum pt-table-sync pt-query-digest", find: perconaPassword},
+		{names: "db2", subcommand: "user", find: after("using")},
+		{names: "neo4j-admin", subcommand: "set-initial-password", find: operand(0)},
 
 		// Logins.
+		{names: "plink pscp psftp putty", options: "-pw"},
+		{names: "xfreerdp xfreerdp3 wlfreerdp", find: prefixed("/p:")},
+		{names: "rdesktop", options: "-p"},
+		{names: "cf", subcommand: "auth", find: operand(1)},
+		{names: "mc mcli", subcommand: "alias", find: operand(4)},
+		{names: "nmcli", find: after("password wifi-sec.psk 802-11-wireless-security.psk")},
+		{names: "wpa_passphrase", find: operand(1)},
+		{names: "snmpwalk snmpget snmpset snmpbulkwalk", options: "-A -X -c"},
+		{names: "consul nomad", options: "-encrypt"},
+		{names: "tailscale", options: "--authkey"},
+		{names: "ngrok", find: after("authtoken add-authtoken")},
 		{names: "sshpass", find: sshpassPassword},
 		{names: registries + " az oc cf", subcommand: "login", options: "-p", readsWith: "--password-stdin"},
 		{names: "docker podman gcloud", harmless: "--secret"},
@@ -59,9 +77,16 @@ func tools() []tool {
 		{names: "http https", options: "-a --auth", separator: ":"},
 		{names: "lftp", options: "-u", separator: ","},
 
+		// Registries of packages.
+		{names: "twine", subcommand: "upload", options: "-p"},
+		{names: "uv poetry", subcommand: "publish", options: "-p"},
+		{names: "poetry", subcommand: "config", find: secretSetting},
+		{names: "nuget choco", subcommand: "push", options: "-k"},
+		{names: "cargo", subcommand: "login", find: cargoToken},
+
 		// Accounts.
 		{names: "sudo", find: sudoInput},
-		{names: "chpasswd", find: func(_ []word, input word) []word { return []word{input.after(":")} }},
+		{names: "chpasswd", find: accountPasswords},
 		{names: "passwd smbpasswd kinit", readsWith: "always"},
 		{names: "useradd usermod", options: "-p"},
 		{names: "htpasswd", readsWith: "-i", find: htpasswdPassword},
@@ -69,7 +94,9 @@ func tools() []tool {
 		// Keys and archives.
 		{names: "openssl", harmless: "-pass -password -passwd -key", find: opensslPasswords},
 		{names: "keytool jarsigner", options: "-storepass -keypass -srcstorepass -deststorepass -srckeypass -destkeypass -new"},
-		{names: "gpg gpg2", readsWith: "--passphrase-fd"},
+		{names: "gpg gpg2", readsWith: "--passphrase-fd", harmless: gpgKeyIDs},
+		{names: "openssl", subcommand: "passwd", find: lastOperand},
+		{names: "signtool", find: after("/p")},
 		{names: "ssh-keygen", options: "-N -P"},
 		{names: "security", subcommand: "unlock-keychain", options: "-p"},
 		{names: "security", subcommand: "create-keychain", options: "-p"},
@@ -81,7 +108,14 @@ func tools() []tool {
 		// Settings and stores of secrets.
 		{names: "aws npm pnpm yarn", subcommand: "set", find: secretSetting},
 		{names: "setx", find: secretSetting},
-		{names: "aws", options: "--secret-string"},
+		{names: "aws", options: "--secret-string", harmless: "--client-token --key"},
+		{names: "aws", subcommand: "put-parameter", find: secureParameter},
+		{names: "git", subcommand: "config", find: secretSetting},
+		{names: "wrangler", subcommand: "secret", readsWith: "put"},
+		{names: "gcloud", subcommand: "secrets", readsWith: "--data-file=-"},
+		{names: "docker podman", subcommand: "secret", readsWith: "create"},
+		{names: "vercel", subcommand: "env", readsWith: "add"},
+		{names: "pulumi", subcommand: "set", find: secretSetting},
 		{names: "az", subcommand: "secret", options: "--value"},
 		{names: "gh", subcommand: "secret", options: "-b --body", readsWith: "set"},
 		{names: "gh", subcommand: "login", readsWith: "--with-token"},
@@ -90,6 +124,9 @@ func tools() []tool {
 		// Windows.
 		{names: "convertto-securestring", readsWith: "always", find: plainString},
 		{names: "net", subcommand: "user", find: netUserPassword},
+		{names: "net", subcommand: "use", find: netUsePassword},
+		{names: "schtasks", find: after("/rp /p")},
+		{names: "psexec psexec64", find: after("-p")},
 		{names: "cmdkey", find: prefixed("/pass:")},
 	}
 }
@@ -110,9 +147,13 @@ func toolTriggers() string {
 	var triggers []string
 	for _, t := range tools() {
 		for name := range strings.SplitSeq(t.names, " ") {
-			if len(name) >= 3 {
+			switch {
+			case isOneOf(name, "git cargo uv"):
+				// These are in too many records to read the words of each.
+				triggers = append(triggers, name+" "+t.subcommand)
+			case len(name) >= 3:
 				triggers = append(triggers, name)
-			} else {
+			default:
 				triggers = append(triggers, name+" ", name+`"`, name+"'", name+`\`, name+".")
 			}
 		}

@@ -22,6 +22,12 @@ func looksRandom(value string) bool {
 	return len(value) >= 12 && turns >= 2 || len(value) >= 20 && turns >= 1
 }
 
+// looksLikePassword reports whether a word in a sentence has a digit and small letters, and is not the name of a method.
+func looksLikePassword(word string) bool {
+	method := strings.ToLower(strings.TrimRight(word, "0123456789"))
+	return hasDigit(word) && word != strings.ToUpper(word) && !isOneOf(method, "base sha argon argon2id argon2i pbkdf utf")
+}
+
 // looksLikePath tells a file's name from base64, which has slashes too.
 func looksLikePath(value string) bool {
 	for _, start := range []string{"~/", "./", "../", `.\`, "/home/", "/Users/", "/etc/", `C:\`} {
@@ -47,11 +53,23 @@ func isReference(value string) bool {
 	case '%':
 		return value == "%s" || value == "%v" || strings.HasSuffix(value, "%") || strings.HasPrefix(value, "%(")
 	case '{':
-		return strings.HasPrefix(value, "{{") || strings.HasSuffix(value, "}") && !strings.ContainsAny(value, `0123456789":`)
+		return strings.HasPrefix(value, "{{") ||
+			strings.HasSuffix(value, ")}") || strings.HasSuffix(value, "}") && !strings.ContainsAny(value, `0123456789":`)
 	case '<':
 		return strings.HasSuffix(value, ">")
 	}
-	return false
+	return strings.HasPrefix(value, "file://") || strings.HasPrefix(value, "fileb://") || strings.HasPrefix(value, "op://")
+}
+
+// isLabel reports whether a value is a message about a secret, such as "Forgot your password?" or "Token is required".
+func isLabel(value string) bool {
+	first, rest, _ := strings.Cut(strings.TrimRight(value, ".?!:"), " ")
+	if isOneOf(first, "Password Token") {
+		second, _, _ := strings.Cut(rest, " ")
+		return isOneOf(second, "is must has cannot should required expired")
+	}
+	const firstWords = "Enter Forgot Confirm Repeat Reset Change Show Hide Invalid Incorrect Wrong Missing Expired Please Your New Current"
+	return isOneOf(first, firstWords) && !hasDigit(rest) && endsInOneOf(" "+rest, " password", " token", " secret", " key")
 }
 
 // isVariable is a strict isReference, for where a dollar sign may be meant as it is. It takes $PW, ${PW} and $(PW).
@@ -70,5 +88,5 @@ func (s *search) isPlaceholder(value Span) bool {
 	if isLiteral && !namesSecret && !isVariable(text) {
 		return false
 	}
-	return text == Mask || isReference(text)
+	return text == Mask || isReference(text) || isLabel(text)
 }
