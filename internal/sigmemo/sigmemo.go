@@ -1,7 +1,7 @@
 // Package sigmemo remembers the results of signature checks, so that an audit makes each check once.
 //
 // The same signature turns up again and again: receipts share a checkpoint, the latest statement is in a lookup and in a
-// receipt, a history tries several policies on one checkpoint, and the packs of a fleet share their epochs.
+// receipt, a history tries several policies on one checkpoint, and the packs of a fleet share their epochs and time stamps.
 //
 // A result is remembered under the hash of all that it depends on: the key, the message and the signature. Nothing that
 // depends on a policy is remembered. Whose keys count, and whether they make a quorum, is worked out anew each time.
@@ -20,7 +20,7 @@ const (
 	maxRecent = 1 << 14
 )
 
-// Checks counts the signatures of statements and checkpoints that this process has really checked, with a Memo or without.
+// Checks counts the signatures of statements, checkpoints and time stamps that this process has really checked, with a Memo or without.
 var Checks atomic.Uint64
 
 type digest = [sha256.Size]byte

@@ -136,7 +136,7 @@ func (p *Proof) Open(memo *sigmemo.Memo) (*anchor.Statement, *Token, error) {
 	if anchor.VerifyInclusion(p.Index, p.Head.Size, anchor.LeafHash(p.Leaf), p.Inclusion, p.Head.Root) != nil {
 		return nil, nil, errors.New("the statement is not in the checkpoint that was stamped")
 	}
-	token, err := p.OpenToken()
+	token, err := p.openTokenOnce(memo)
 	return statement, token, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
+	"github.com/anchorlog/anchorlog/internal/sigmemo"
 	"github.com/anchorlog/anchorlog/internal/stamp/stamptest"
 )
 
@@ -27,6 +29,30 @@ func must[T any](v T, err error) T {
 		panic(err)
 	}
 	return v
+}
+
+// This counts for the whole process, so it must not run in parallel with other tests.
+func TestATokensSignatureIsCheckedOnce(t *testing.T) {
+	a := stamptest.Start(t, stamptest.Signer{})
+	sound := must(Request(t.Context(), nil, a.URL, head))
+	// A token ends with its signature.
+	forged := &Stamp{Token: slices.Clone(sound.Token), Head: head}
+	forged.Token[len(forged.Token)-1] ^= 1
+	otherHead := &Stamp{Token: sound.Token, Head: policy.Head{Origin: head.Origin, Size: head.Size + 1, Root: head.Root}}
+
+	memo := new(sigmemo.Memo)
+	before := sigmemo.Checks.Load()
+	for range 3 {
+		must(sound.openTokenOnce(memo))
+		for _, s := range []*Stamp{forged, otherHead} {
+			if _, err := s.openTokenOnce(memo); err == nil || errors.Is(err, ErrNotVouched) {
+				t.Fatalf("a false token after a sound one: %v", err)
+			}
+		}
+	}
+	if checks := sigmemo.Checks.Load() - before; checks != 2 {
+		t.Fatalf("%d checks of 2 signatures", checks)
+	}
 }
 
 func TestGoodTokens(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	tsp "github.com/notaryproject/tspclient-go"
+
+	"github.com/anchorlog/anchorlog/internal/sigmemo"
 )
 
 // The library parses a token. Its own Verify is not used, since it cannot tell a false signature from
@@ -66,7 +68,10 @@ type Token struct {
 }
 
 // OpenToken checks the stamp's token by itself.
-func (s *Stamp) OpenToken() (*Token, error) {
+func (s *Stamp) OpenToken() (*Token, error) { return s.openTokenOnce(nil) }
+
+// openTokenOnce does not check a signature again that memo, unless nil, has seen. One token serves every install in its log.
+func (s *Stamp) openTokenOnce(memo *sigmemo.Memo) (*Token, error) {
 	signed, err := tsp.ParseSignedToken(s.Token)
 	if err != nil {
 		return nil, fmt.Errorf("the token is malformed: %w", err)
@@ -90,7 +95,7 @@ func (s *Stamp) OpenToken() (*Token, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkSignature(signed, signer); err != nil {
+	if err := checkSignature(signed, signer, memo); err != nil {
 		return nil, err
 	}
 	return &Token{Issued: stated.Value.UTC(), By: by, Signer: signer, certificates: signed.Certificates, nonce: info.Nonce}, nil
@@ -135,7 +140,7 @@ func findSigner(signed *tsp.SignedToken) (*x509.Certificate, error) {
 }
 
 // checkSignature follows RFC 5652 section 5.6.
-func checkSignature(signed *tsp.SignedToken, signer *x509.Certificate) error {
+func checkSignature(signed *tsp.SignedToken, signer *x509.Certificate, memo *sigmemo.Memo) error {
 	info := signed.SignerInfos[0]
 	hash := digests[info.DigestAlgorithm.Algorithm.String()]
 	algorithm, known := signatures[info.SignatureAlgorithm.Algorithm.String()][hash]
@@ -150,7 +155,13 @@ func checkSignature(signed *tsp.SignedToken, signer *x509.Certificate) error {
 		return errors.New("the token's content is not what was signed")
 	}
 	attributes, err := asn1.MarshalWithParams(info.SignedAttributes, "set")
-	if err != nil || signer.CheckSignature(algorithm, attributes, info.Signature) != nil {
+	check := func() bool {
+		sigmemo.Checks.Add(1)
+		return signer.CheckSignature(algorithm, attributes, info.Signature) == nil
+	}
+	// No vkey has a space, so this names no other kind of key.
+	key := fmt.Sprintf("x509 %d %s", algorithm, signer.RawSubjectPublicKeyInfo)
+	if err != nil || !memo.Verify(key, attributes, info.Signature, check) {
 		return errors.New("the token's signature is false")
 	}
 	return nil
