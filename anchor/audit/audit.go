@@ -99,7 +99,8 @@ func Audit(ctx context.Context, path string, ids []anchor.ID, opts Options) (*Re
 	} else {
 		err = a.judgeDisclosure(ctx)
 	}
-	if err != nil {
+	// A zip that could show a person other records gets no verdict, whatever was found in it.
+	if err := cmp.Or(a.checkUnread(ctx), err); err != nil {
 		return nil, err
 	}
 	a.describeSeries(ctx)
@@ -128,6 +129,8 @@ type audit struct {
 	provePin func(*anchor.Receipt)
 	// lastOpened is the checkpoint of the receipt that was verified last. Any goroutine may use it.
 	lastOpened atomic.Pointer[policy.Checkpoint]
+	// onePass says that the evidence is opened with some checks left for checkUnread.
+	onePass bool
 	// exports says that the run is the owner's, who makes a pack or a disclosure.
 	exports bool
 	// horizon, unless zero, is the time before which the install's history is not asked about.
@@ -180,12 +183,13 @@ func newAudit(ctx context.Context, ids []anchor.ID, opts Options) (*audit, error
 
 // begin recognises the evidence and gets the lookups. That has to come before the chain is
 // opened: in the other order, a statement made in between would make a live chain look cut.
-// Unless it fails, the caller must close the audit.
+// Unless it fails, the caller must call checkUnread before any verdict, and close the audit.
 func begin(ctx context.Context, path string, ids []anchor.ID, opts Options) (*audit, error) {
 	a, err := newAudit(ctx, ids, opts)
 	if err != nil {
 		return nil, err
 	}
+	a.onePass = true
 	if err := a.open(ctx, path); err != nil {
 		return nil, err
 	}
@@ -202,9 +206,18 @@ func (a *audit) open(ctx context.Context, path string) error {
 		err = a.lookUp(ctx)
 	}
 	if err != nil {
+		err = cmp.Or(a.checkUnread(ctx), err)
 		a.close()
 	}
 	return err
+}
+
+// checkUnread checks what the audit has not read of a zip. That can take long, so an interrupted audit fails without it.
+func (a *audit) checkUnread(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return a.evidence.CheckUnread()
 }
 
 func (a *audit) openEvidence(path string) (err error) {
@@ -214,6 +227,8 @@ func (a *audit) openEvidence(path string) (err error) {
 		a.evidence, err = evidence.OpenStream(a.Stdin)
 	case a.State != "":
 		a.evidence, err = evidence.OpenInstall(path, a.state)
+	case a.onePass:
+		a.evidence, err = evidence.OpenForOnePass(path)
 	default:
 		a.evidence, err = evidence.Open(path)
 	}

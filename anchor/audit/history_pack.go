@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -16,8 +17,12 @@ import (
 	"github.com/anchorlog/anchorlog/internal/evidence/pack"
 )
 
-// maxPageBytes ends a page of a pack's receipts early.
-const maxPageBytes = 4 << 20
+const (
+	// maxPageBytes ends a page of a pack's receipts early.
+	maxPageBytes = 4 << 20
+	// pagesAhead is enough for the cores to have one page to verify while another is inflated and the chain catches up with a third.
+	pagesAhead = 3
+)
 
 // A packHistory gives all of a pack's receipts for one lookup, verified and in order, whatever the query.
 // A receipt that is false or out of order ends it with an error that wraps errFalseProof.
@@ -29,8 +34,8 @@ type packHistory struct {
 	reader *pack.ReceiptReader // nil until the first page
 	last   *client.Logged      // the last receipt that was given
 	done   bool                // there is no further page
-	// ahead is the page after the last that was given, or nil. It keeps the cores busy while the chain is read.
-	ahead *receiptPage
+	// ahead has the pages after the last that was given, in order. They keep the cores busy while the chain is read.
+	ahead []*receiptPage
 }
 
 // A receiptPage is some lines of a pack's receipts.
@@ -51,8 +56,8 @@ type openedLine struct {
 }
 
 func (h *packHistory) close() {
-	if h.ahead != nil {
-		<-h.ahead.opened
+	for _, page := range h.ahead {
+		<-page.opened
 	}
 	if h.reader != nil {
 		h.reader.Close()
@@ -73,15 +78,15 @@ func (h *packHistory) statements(ctx context.Context, _ client.Query) ([]*client
 			return nil, false, err
 		}
 		h.reader = reader
-		h.ahead = h.startPage()
+		h.startPage()
 	}
-	current := h.ahead
+	current := h.ahead[0]
 	<-current.read
-	h.ahead = nil
 	h.done = current.isLast
-	if !h.done {
-		h.ahead = h.startPage()
+	for !h.done && len(h.ahead) <= pagesAhead {
+		h.startPage()
 	}
+	h.ahead = slices.Delete(h.ahead, 0, 1)
 	<-current.opened
 	page, falseProof := h.takeInOrder(current.lines)
 	readErr := current.readErr
@@ -108,16 +113,23 @@ func (h *packHistory) verifyRest(ctx context.Context) error {
 	return nil
 }
 
-// startPage reads and verifies the next lines in the background. The page before must have been read.
-func (h *packHistory) startPage() *receiptPage {
+// startPage adds a page to those ahead. It is read in the background once the one before has been, and then verified.
+func (h *packHistory) startPage() {
 	page := &receiptPage{read: make(chan struct{}), opened: make(chan struct{})}
+	var before *receiptPage
+	if len(h.ahead) > 0 {
+		before = h.ahead[len(h.ahead)-1]
+	}
+	h.ahead = append(h.ahead, page)
 	go func() {
+		if before != nil {
+			<-before.read
+		}
 		h.readPage(page)
 		close(page.read)
 		h.openPage(page)
 		close(page.opened)
 	}()
-	return page
 }
 
 func (h *packHistory) readPage(page *receiptPage) {
@@ -151,10 +163,10 @@ func (h *packHistory) openPage(page *receiptPage) {
 
 // drain reads the rest of the file, and returns why it cannot.
 func (h *packHistory) drain() error {
-	if h.ahead != nil {
-		<-h.ahead.read
-		if h.ahead.readErr != nil {
-			return h.ahead.readErr
+	for _, page := range h.ahead {
+		<-page.read
+		if page.readErr != nil {
+			return page.readErr
 		}
 	}
 	return h.reader.Drain()

@@ -119,7 +119,21 @@ func TestHostileZips(t *testing.T) {
 			}
 		})
 	}
+	// No audit reads these receipts, and the chain is erased. The zip is refused all the same.
+	unread := pack.with(oatr.ChainFile, func(string) string { return "" }).zip(t, func(z *zip.Writer) {
+		const hasDescriptor = 8
+		h := zip.FileHeader{Name: "anchors/other/log" + receiptsSuffix, Flags: hasDescriptor, CompressedSize64: 4, UncompressedSize64: 4}
+		must(io.WriteString(must(z.CreateRaw(&h)), "PK\x07\x08"))
+	})
+	refused(t, "end this entry early", unread, o.ids(), opts)
+	piped := opts
+	piped.Stdin = strings.NewReader(string(must(os.ReadFile(unread))))
+	refused(t, "end this entry early", "-", o.ids(), piped)
+	if _, _, err := PackInstalls(unread); err == nil {
+		t.Error("a zip with an ambiguous entry names its installs")
+	}
 	for _, c := range [][2]string{
+		{"is not a usable pack", lying(receiptsSuffix, func(h *zip.FileHeader) { h.UncompressedSize64-- })},
 		{"a link", pack.zip(t, entry(link, "audit.jsonl"))},
 		{"password", pack.zip(t, entry(zip.FileHeader{Name: "x", Flags: 1}, ""))},
 		{"outside", pack.renamed(under("top/"), "audit.jsonl").zip(t)},

@@ -172,7 +172,8 @@ func (c *chainScan) read(ctx context.Context, chain io.Reader, size int64) error
 	}
 	// The file's hash and its copy need the bytes after a fault too. An excerpt has neither.
 	if err == nil && c.excerpt == nil {
-		_, err = io.Copy(fileHash, chain)
+		// Nearly always nothing is left, so a small buffer does.
+		_, err = io.CopyBuffer(fileHash, chain, make([]byte, 4<<10))
 	}
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", c.evidence.Path, err)

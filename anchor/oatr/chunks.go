@@ -14,6 +14,8 @@ import (
 const (
 	// chunkSize is how much is read at a time. A chunk grows beyond it only to hold a longer line.
 	chunkSize = 128 << 10
+	// firstChunkSize spares a short chain the memory of a whole chunk. A fleet's audit reads thousands of those.
+	firstChunkSize = 16 << 10
 	// readAhead bounds the memory of chunks that wait their turn.
 	readAhead = 4 << 20
 	// hashedLineSize is about the size of a hashedLine in memory.
@@ -158,6 +160,8 @@ type splitter struct {
 	r     io.Reader
 	carry []byte // what was read beyond the last chunk's last newline, and starts the next chunk
 	err   error  // what ended the stream, or nil while there may be more
+
+	started bool // the first chunk has been filled
 }
 
 func (s *splitter) atEOF() bool {
@@ -166,7 +170,12 @@ func (s *splitter) atEOF() bool {
 
 // fill puts the next lines in c, ready to be hashed. If there are none it returns false, and s.err says why.
 func (s *splitter) fill(c *chunk) bool {
-	data := append(slices.Grow(c.data[:0], chunkSize), s.carry...)
+	size := chunkSize
+	if !s.started {
+		size = firstChunkSize
+		s.started = true
+	}
+	data := append(slices.Grow(c.data[:0], size), s.carry...)
 	cut := 0 // where the chunk ends, which is just after the last newline
 	for cut == 0 && s.err == nil && len(data) <= MaxRecordSize {
 		searched := len(data)

@@ -107,6 +107,14 @@ func (e *Evidence) Close() {
 	}
 }
 
+// CheckUnread completes [OpenForOnePass]. Its error is the one that [Open] gives.
+func (e *Evidence) CheckUnread() error {
+	if e.pack == nil {
+		return nil
+	}
+	return e.pack.CheckUnread()
+}
+
 // Pack returns the pack that the evidence is, or nil if it is none.
 func (e *Evidence) Pack() *pack.Pack { return e.pack }
 

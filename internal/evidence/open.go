@@ -24,7 +24,23 @@ const sampleSize = 64
 
 // Open recognises the evidence at path. It does not open a chain on disk yet,
 // so the caller can make its lookups first. An error accuses nobody.
-func Open(path string) (*Evidence, error) {
+func Open(path string) (*Evidence, error) { return checkedNow(OpenForOnePass(path)) }
+
+// checkedNow leaves no check of newly opened evidence for later.
+func checkedNow(e *Evidence, err error) (*Evidence, error) {
+	if err != nil {
+		return nil, err
+	}
+	if err := e.CheckUnread(); err != nil {
+		e.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+// OpenForOnePass is [Open] for a caller that is going to read a pack's receipts, which are then inflated only once.
+// Nothing in the evidence counts until [Evidence.CheckUnread] has passed.
+func OpenForOnePass(path string) (*Evidence, error) {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		// A mistyped path must not pass for a chain that was erased.
@@ -81,9 +97,9 @@ func openFile(path string) (*Evidence, error) {
 	return fromSource(KindChain, path, source.PlainFile(path)), nil
 }
 
-// openZip takes over the file.
+// openZip takes over the file. Its result still needs [Evidence.CheckUnread].
 func openZip(path string, file *os.File, size int64) (*Evidence, error) {
-	p, err := pack.OpenZip(path, file, size)
+	p, err := pack.OpenZipForOnePass(path, file, size)
 	if err != nil {
 		_ = file.Close()
 		return nil, err

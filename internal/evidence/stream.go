@@ -92,7 +92,7 @@ func spool(file *os.File, stream io.Reader, isZip bool) (*Evidence, error) {
 	case size > maxSpooled:
 		return nil, fmt.Errorf("%s has more than %d GiB; save it to a file, and audit that", streamName, maxSpooled>>30)
 	case isZip:
-		return openZip(streamName, file, size)
+		return checkedNow(openZip(streamName, file, size))
 	}
 	return readDisclosure(streamName, file)
 }

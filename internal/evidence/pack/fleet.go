@@ -30,11 +30,11 @@ func (p *Pack) EachFleetLine(name string, visit func([]byte) error) error {
 	lines := bufio.NewScanner(file)
 	lines.Buffer(nil, maxFleetLine+len("\n"))
 	for lines.Scan() {
-		var text string
-		if json.Unmarshal(lines.Bytes(), &text) != nil {
+		text, err := decodeString(lines.Bytes())
+		if err != nil {
 			continue
 		}
-		if err := visit([]byte(text)); err != nil {
+		if err := visit(text); err != nil {
 			return err
 		}
 	}

@@ -14,6 +14,7 @@
 //
 // A [Pack] gives these files, unverified, whichever form they came in. zip.go and
 // names.go refuse a zip that could show a person other records than were audited.
+// unread.go lets an audit make part of that check as it reads.
 // A [Writer] makes a zip. manifest.go and receipts.go hold those two files' formats.
 package pack
 
@@ -84,6 +85,8 @@ type Pack struct {
 	zip *os.File
 	// zipNames has those of a zip's files, in order.
 	zipNames []string
+	// postponed are the entries of a zip for [Pack.CheckUnread].
+	postponed []*postponedEntry
 }
 
 // OpenFolder opens a pack that was unzipped to root.

@@ -106,15 +106,20 @@ func (l ReceiptLine) Decode() ([]byte, error) {
 	if l.tooLong {
 		return nil, bufio.ErrTooLong
 	}
-	plain, isPlain := decodePlain(l.text)
+	return decodeString(l.text)
+}
+
+// decodeString returns what a JSON string holds.
+func decodeString(text []byte) ([]byte, error) {
+	plain, isPlain := decodePlain(text)
 	if isPlain {
 		return plain, nil
 	}
-	var receipt string
-	if err := json.Unmarshal(l.text, &receipt); err != nil {
+	var decoded string
+	if err := json.Unmarshal(text, &decoded); err != nil {
 		return nil, err
 	}
-	return []byte(receipt), nil
+	return []byte(decoded), nil
 }
 
 // decodePlain decodes a JSON string whose only escapes are \n, as a receipt's are. It reports false for any other text.

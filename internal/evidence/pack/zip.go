@@ -28,22 +28,37 @@ func maxInflated(zipSize int64) uint64 { return 16<<20 + 100*uint64(zipSize) }
 // OpenZip opens the pack in a zip file, which has that path and size. Nothing is ever extracted.
 // If it succeeds, closing the pack closes the file.
 func OpenZip(zipPath string, file *os.File, size int64) (*Pack, error) {
+	p, err := OpenZipForOnePass(zipPath, file, size)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.CheckUnread(); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// OpenZipForOnePass is [OpenZip] for a caller that is going to read the receipts. It spares inflating them twice,
+// by checking where they end as they are read. Nothing in the pack counts until [Pack.CheckUnread] has passed.
+func OpenZipForOnePass(zipPath string, file *os.File, size int64) (*Pack, error) {
 	// Each of these reads the whole file, so they go side by side.
 	sum := sha256.New()
 	hashed := make(chan error, 1)
 	go func() {
-		_, err := io.Copy(sum, io.NewSectionReader(file, 0, size))
+		const maxBuffer = 64 << 10
+		_, err := io.CopyBuffer(sum, io.NewSectionReader(file, 0, size), make([]byte, min(size+1, maxBuffer)))
 		hashed <- err
 	}()
-	entries, err := packEntries(file, size)
+	entries, postponed, err := packEntries(file, size)
 	hashErr := <-hashed
 	if err != nil {
-		return nil, fmt.Errorf("%s is not a usable pack: %w", zipPath, err)
+		return nil, unusable(zipPath, err)
 	}
 	if hashErr != nil {
 		return nil, hashErr
 	}
 	p := &Pack{Installs: map[string]bool{}, ZipSHA256: hex.EncodeToString(sum.Sum(nil)), path: zipPath, zip: file}
+	p.postponed = postponed
 	if chain, ok := entries[oatr.ChainFile]; ok {
 		p.ChainEntry = cleanName(chain)
 	}
@@ -65,7 +80,7 @@ func OpenZip(zipPath string, file *os.File, size int64) (*Pack, error) {
 		if err != nil {
 			return nil, 0, fmt.Errorf("%s: %s: %w; zip it again with Deflate and no password", zipPath, name, err)
 		}
-		return io.NopCloser(content), int64(entry.UncompressedSize64), nil
+		return io.NopCloser(p.watchForEnd(entry, content)), int64(entry.UncompressedSize64), nil
 	}
 	if err := p.checkManifest(); err != nil {
 		return nil, err
@@ -73,30 +88,39 @@ func OpenZip(zipPath string, file *os.File, size int64) (*Pack, error) {
 	return p, nil
 }
 
-// packEntries returns a zip's files by their names within the pack. It refuses
-// whatever would let an unzip tool show a person other bytes than were audited.
-func packEntries(file io.ReaderAt, size int64) (map[string]*zip.File, error) {
+func unusable(zipPath string, err error) error {
+	return fmt.Errorf("%s is not a usable pack: %w", zipPath, err)
+}
+
+func ambiguous(err error) error {
+	return fmt.Errorf("%w. Unzip tools may not all show the same records for it, "+
+		"so ask for the pack again, or unzip it and audit the folder", err)
+}
+
+// packEntries returns a zip's files by their names within the pack. It refuses whatever would let an
+// unzip tool show a person other bytes than were audited, apart from the ends of the postponed entries.
+func packEntries(file io.ReaderAt, size int64) (map[string]*zip.File, []*postponedEntry, error) {
 	archive, err := zip.NewReader(file, size)
 	// filesByName has its own check of paths, which allows backslashes.
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
-		return nil, fmt.Errorf("%w; it may have been cut short, so get it again", err)
+		return nil, nil, fmt.Errorf("%w; it may have been cut short, so get it again", err)
 	}
 	if len(archive.File) > MaxEntries {
-		return nil, fmt.Errorf("it has more than %d entries", MaxEntries)
+		return nil, nil, fmt.Errorf("it has more than %d entries", MaxEntries)
 	}
 	inZip, err := filesByName(archive.File, maxInflated(size))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	inPack, err := withinPack(inZip)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if err := checkOneMeaning(file, size, archive.File, inPack[oatr.ChainFile]); err != nil {
-		return nil, fmt.Errorf("%w. Unzip tools may not all show the same records for it, "+
-			"so ask for the pack again, or unzip it and audit the folder", err)
+	postponed, err := checkOneMeaning(file, size, archive.File, inPack[oatr.ChainFile])
+	if err != nil {
+		return nil, nil, ambiguous(err)
 	}
-	return inPack, nil
+	return inPack, postponed, nil
 }
 
 // filesByName leaves out folders and clutter. room is the most that all entries may inflate to.
@@ -189,16 +213,18 @@ func withinPack(inZip map[string]*zip.File) (map[string]*zip.File, error) {
 }
 
 // checkOneMeaning makes sure that no tool finds another chain in the zip. The chain itself is checked as it is read.
-func checkOneMeaning(file io.ReaderAt, size int64, entries []*zip.File, chain *zip.File) error {
+// It returns the entries whose ends are still to be checked.
+func checkOneMeaning(file io.ReaderAt, size int64, entries []*zip.File, chain *zip.File) ([]*postponedEntry, error) {
 	localExtras, err := strictzip.CheckLayout(file, size, entries)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	var postponed []*postponedEntry
 	for _, entry := range entries {
 		localExtra := localExtras[entry]
 		for _, second := range slices.Concat(strictzip.SecondNames(entry.Extra), strictzip.SecondNames(localExtra)) {
 			if !isSameName(entry.Name, second) {
-				return fmt.Errorf("the entry %.200q has another name too, %.200q", entry.Name, second)
+				return nil, fmt.Errorf("the entry %.200q has another name too, %.200q", entry.Name, second)
 			}
 		}
 		if entry == chain {
@@ -206,14 +232,23 @@ func checkOneMeaning(file io.ReaderAt, size int64, entries []*zip.File, chain *z
 		}
 		// Other extra fields can hold a name too.
 		if chainsName().Match(entry.Extra) || chainsName().Match(localExtra) {
-			return fmt.Errorf("the entry %.200q has the chain's name as its second name", entry.Name)
+			return nil, fmt.Errorf("the entry %.200q has the chain's name as its second name", entry.Name)
 		}
 		if !isFolder(entry) && looksLikeChain(path.Base(cleanName(entry))) {
-			return fmt.Errorf("the entry %.200q is named like the chain", entry.Name)
+			return nil, fmt.Errorf("the entry %.200q is named like the chain", entry.Name)
 		}
-		if err := strictzip.CheckEnd(entry); err != nil {
-			return fmt.Errorf("the entry %.200q: %w", entry.Name, err)
+		if strings.HasSuffix(entry.Name, ReceiptsSuffix) {
+			postponed = append(postponed, &postponedEntry{File: entry})
+		} else if err := checkEnd(entry); err != nil {
+			return nil, err
 		}
+	}
+	return postponed, nil
+}
+
+func checkEnd(entry *zip.File) error {
+	if err := strictzip.CheckEnd(entry); err != nil {
+		return fmt.Errorf("the entry %.200q: %w", entry.Name, err)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"hash"
 	"hash/crc32"
 	"io"
+	"sync"
 )
 
 // IsEncrypted reports whether an entry needs a password.
@@ -26,18 +27,32 @@ func OpenEntry(entry *zip.File) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &entryReader{entry: entry, raw: bufio.NewReaderSize(raw, 32<<10), crc: crc32.NewIEEE()}
+	r := &entryReader{entry: entry, buffers: idleBuffers.Get().(*buffers), crc: crc32.NewIEEE()}
+	r.raw.Reset(raw)
 	switch entry.Method {
 	case zip.Store:
 		r.content = r.raw
 	case zip.Deflate:
+		r.content = r.inflater
 		// From a buffered reader, package flate takes no byte more than it needs.
-		r.content = flate.NewReader(r.raw)
+		return r, r.inflater.(flate.Resetter).Reset(r.raw, nil)
 	default:
 		return nil, zip.ErrAlgorithm
 	}
 	return r, nil
 }
+
+// buffers are the 100 KB that it takes to read an entry, however small. A fleet's audit reads many thousands, so they are used again.
+type buffers struct {
+	// raw gives the entry as it lies in the zip.
+	raw      *bufio.Reader
+	inflater io.Reader
+}
+
+var idleBuffers = sync.Pool{New: func() any {
+	raw := bufio.NewReaderSize(nil, 32<<10)
+	return &buffers{raw: raw, inflater: flate.NewReader(raw)}
+}}
 
 // CheckEnd makes sure that all tools find an entry's end in the same place.
 // It reads the entry, unless its header gives its size.
@@ -55,8 +70,9 @@ func CheckEnd(entry *zip.File) error {
 
 type entryReader struct {
 	entry *zip.File
-	// raw gives the entry as it lies in the zip, and content what that inflates to.
-	raw     *bufio.Reader
+	// buffers is nil once the entry has been read to its end, and has passed.
+	*buffers
+	// content gives what the entry inflates to.
 	content io.Reader
 	// crc and size are those of the content so far.
 	crc  hash.Hash32
@@ -66,6 +82,9 @@ type entryReader struct {
 }
 
 func (r *entryReader) Read(p []byte) (int, error) {
+	if r.buffers == nil {
+		return 0, io.EOF
+	}
 	n, err := r.content.Read(p)
 	_, _ = r.crc.Write(p[:n])
 	r.size += uint64(n)
@@ -85,6 +104,9 @@ func (r *entryReader) Read(p []byte) (int, error) {
 	if r.size != r.entry.UncompressedSize64 || r.crc.Sum32() != r.entry.CRC32 {
 		return 0, zip.ErrChecksum
 	}
+	idleBuffers.Put(r.buffers)
+	r.buffers = nil
+	r.content = nil
 	return n, io.EOF
 }
 
