@@ -13,6 +13,7 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/durable"
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/report"
+	"github.com/anchorlog/anchorlog/cmd/internal/serve"
 	"github.com/anchorlog/anchorlog/internal/fleet"
 	"github.com/anchorlog/anchorlog/internal/recordtime"
 	"github.com/anchorlog/anchorlog/internal/roster"
@@ -223,6 +224,10 @@ func (c *auditCall) auditPath(cmd *cobra.Command, path string, ids []anchor.ID) 
 		c.options.Stdin = interruptible(cmd.Context(), cmd.InOrStdin())
 	} else {
 		c.options.Progress = showProgress
+	}
+	// A pack's receipts leave much garbage beside a small heap.
+	if c.options.Offline {
+		serve.PaceCollector()
 	}
 	r, err := audit.Audit(cmd.Context(), path, ids, c.options)
 	clearProgress()

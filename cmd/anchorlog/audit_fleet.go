@@ -8,6 +8,7 @@ import (
 
 	"github.com/anchorlog/anchorlog/cmd/internal/cli"
 	"github.com/anchorlog/anchorlog/cmd/internal/report"
+	"github.com/anchorlog/anchorlog/cmd/internal/serve"
 	"github.com/anchorlog/anchorlog/internal/fleet"
 )
 
@@ -21,6 +22,7 @@ func (c *auditCall) auditMachines(cmd *cobra.Command, evidence string) error {
 		cli.Warnf(cmd, "--declared-before is in the future, so all that the fleet has declared counts, however late")
 	}
 	request := fleet.Request{Fleets: fleets, Evidence: evidence, Machine: c.machine, DeclaredBefore: c.declaredBefore}
+	serve.SpareMemory()
 	showProgress, clearProgress := cli.NewProgress("auditing the fleet")
 	result, err := fleet.AuditMachines(cmd.Context(), request, fleet.Options{Audit: c.options, Progress: showProgress, Explain: cli.Explain})
 	clearProgress()

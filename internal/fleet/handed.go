@@ -25,6 +25,7 @@ const maxFolderDepth = 8
 type handed struct {
 	path string
 	// ids are those that it holds. They are nil for a home or a chain file that the auditor says is one machine's.
+	// They are dropped once it has its trials.
 	ids map[anchor.ID]bool
 	// err is why it could not be opened.
 	err error

@@ -116,6 +116,10 @@ func (a *fleetAudit) run(ctx context.Context) error {
 		})
 		return nil
 	}
+	// Each pack's ids have served, and would take as much memory as its report.
+	for _, h := range all {
+		h.ids = nil
+	}
 	if err := inParallel(ctx, trials, a.opts.Progress, func(t *trial) { a.try(ctx, t) }); err != nil {
 		return err
 	}
@@ -134,6 +138,8 @@ func (a *fleetAudit) run(ctx context.Context) error {
 		return err
 	}
 	a.allowForDamage(unshown)
+	// The machines' rows can have the memory of the spares.
+	a.spares.forget()
 	a.describeMachines()
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"unique"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/policy"
@@ -21,8 +22,9 @@ type spares struct {
 }
 
 type installInLog struct {
-	id     anchor.ID
-	origin string
+	id anchor.ID
+	// origin is the same for thousands, which share one copy of it.
+	origin unique.Handle[string]
 }
 
 // An extent says where in the file a lookup or a receipt is.
@@ -41,7 +43,7 @@ func loadSpares(r *Roster, isKnownLog func(origin string) bool) (*spares, error)
 	// Without a name it is gone even if the process is killed. Windows removes no open file, so close tries again.
 	_ = os.Remove(file.Name())
 	s := &spares{file: file, lookups: map[installInLog]extent{}, receipts: map[installInLog]extent{}}
-	wanted := func(of installInLog) bool { return r.Key(of.id) != nil && isKnownLog(of.origin) }
+	wanted := func(of installInLog) bool { return r.Key(of.id) != nil && isKnownLog(of.origin.Value()) }
 	for _, chain := range slices.Backward(r.Chains) {
 		if err := s.takeFrom(chain.Report.Evidence.Path, wanted); err != nil {
 			s.close()
@@ -63,7 +65,7 @@ func (s *spares) takeFrom(path string, wanted func(installInLog) bool) error {
 	}
 	keep := func(extents map[installInLog]extent, data []byte, id anchor.ID, checkpoint []byte, records uint64) error {
 		head, _ := policy.ParseHead(checkpoint) // it was checked when data was parsed
-		of := installInLog{id, head.Origin}
+		of := installInLog{id, unique.Make(head.Origin)}
 		if _, seen := extents[of]; seen || !wanted(of) {
 			return nil
 		}
@@ -102,16 +104,16 @@ func (s *spares) takeFrom(path string, wanted func(installInLog) bool) error {
 
 // claimedRecords returns how many records a lookup says are anchored, unverified, or 0 if there is no such lookup.
 func (s *spares) claimedRecords(id anchor.ID, origin string) uint64 {
-	return s.lookups[installInLog{id, origin}].records
+	return s.lookups[installInLog{id, unique.Make(origin)}].records
 }
 
 // lookup and receipt are for [roster.Terms].
 func (s *spares) lookup(id anchor.ID, origin string) ([]byte, error) {
-	return s.read(s.lookups[installInLog{id, origin}])
+	return s.read(s.lookups[installInLog{id, unique.Make(origin)}])
 }
 
 func (s *spares) receipt(id anchor.ID, origin string) ([]byte, error) {
-	return s.read(s.receipts[installInLog{id, origin}])
+	return s.read(s.receipts[installInLog{id, unique.Make(origin)}])
 }
 
 func (s *spares) read(at extent) ([]byte, error) {
@@ -121,6 +123,12 @@ func (s *spares) read(at extent) ([]byte, error) {
 	data := make([]byte, at.length)
 	_, err := s.file.ReadAt(data, at.offset)
 	return data, err
+}
+
+// forget frees the memory. Afterwards there seem to be no lookups or receipts.
+func (s *spares) forget() {
+	s.lookups = nil
+	s.receipts = nil
 }
 
 func (s *spares) close() {

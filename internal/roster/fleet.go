@@ -18,6 +18,14 @@ type Fleet struct {
 	excuses int
 	byName  map[string]*Machine
 	byID    map[anchor.ID]*Key
+	// current has the chain that a new key joins.
+	current map[machineWith]*Chain
+}
+
+// A machineWith is a machine and one of its counterparties, or "" for the chains that have none.
+type machineWith struct {
+	machine *Machine
+	with    string
 }
 
 // A Machine is whatever has one name in the roster: a laptop, a server, or a pool of CI runners.
@@ -27,9 +35,6 @@ type Machine struct {
 	// Keys are in the order of their enrolment, and Chains in that of their first keys.
 	Keys   []*Key
 	Chains []*Chain
-
-	// current has the chain that a new key joins, for each counterparty and for "".
-	current map[string]*Chain
 }
 
 // A Chain is one file of records, which all of its keys have anchored in turn.
@@ -144,14 +149,15 @@ func (f *Fleet) enrol(e Entry, place Place, disowned bool) {
 	if f.byID == nil {
 		f.byID = map[anchor.ID]*Key{}
 		f.byName = map[string]*Machine{}
+		f.current = map[machineWith]*Chain{}
 	}
 	machine := f.byName[e.Machine]
 	if machine == nil {
-		machine = &Machine{Name: e.Machine, current: map[string]*Chain{}}
+		machine = &Machine{Name: e.Machine}
 		f.byName[e.Machine] = machine
 		f.Machines = append(f.Machines, machine)
 	}
-	chain := machine.chainFor(e, place, disowned)
+	chain := f.chainFor(machine, e, place, disowned)
 	if len(chain.Keys) == 0 {
 		chain.order = len(f.byID)
 	}
@@ -162,8 +168,8 @@ func (f *Fleet) enrol(e Entry, place Place, disowned bool) {
 }
 
 // chainFor returns the chain that an enrolment's key belongs to, and starts it if need be.
-func (m *Machine) chainFor(e Entry, place Place, disowned bool) *Chain {
-	current := m.current[e.With]
+func (f *Fleet) chainFor(m *Machine, e Entry, place Place, disowned bool) *Chain {
+	current := f.current[machineWith{m, e.With}]
 	if current != nil && !e.Job && !e.NewChain {
 		return current
 	}
@@ -175,7 +181,7 @@ func (m *Machine) chainFor(e Entry, place Place, disowned bool) *Chain {
 	if current != nil && !disowned {
 		current.Replaced = &place
 	}
-	m.current[e.With] = chain
+	f.current[machineWith{m, e.With}] = chain
 	return chain
 }
 
