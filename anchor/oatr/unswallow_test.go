@@ -26,11 +26,12 @@ func TestACommandAfterASecretStaysInView(t *testing.T) {
 		_, after, _ := strings.Cut(rest, "»")
 		isBetween := func(mark string) bool { return strings.HasSuffix(before, mark) && strings.HasPrefix(after, mark) }
 		var insertions []string
-		if !isBetween(`'`) && !isBetween(`"`) && !(strings.HasSuffix(before, `\"`) && strings.HasPrefix(after, `\"`)) {
+		if !isBetween(`'`) && !isBetween(`"`) && !isBetween(`\"`) {
 			insertions = append(insertions, ";"+hidden+";", "<("+hidden+")")
 		}
-		isJSON := json.Valid([]byte(line))
-		if (!isBetween(`'`) || strings.Count(before, `"`)%2 == 1) && !isJSON && !(isBetween(`"`) && strings.Count(before, `'`)%2 == 1) {
+		isInside := func(mark string) bool { return strings.Count(before, mark)%2 == 1 }
+		isLiteral := isBetween(`'`) && !isInside(`"`) || isBetween(`"`) && isInside(`'`) || json.Valid([]byte(line))
+		if !isLiteral {
 			insertions = append(insertions, "$("+hidden+")", "`"+hidden+"`")
 		}
 		for _, insertion := range insertions {
