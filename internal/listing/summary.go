@@ -43,17 +43,38 @@ func Summarise(line []byte) Summary {
 		string(action["payload"]),
 		string(line),
 	)
-	if payload["error"] != nil {
-		what = "(failed) " + what
-	} else if payload["result"] != nil {
-		what = "(result) " + what
+	decision := parseObject(record["decision"])
+	if outcome := outcomeOf(action, payload, decision); outcome != "" {
+		what = "(" + outcome + ") " + what
 	}
 	return Summary{
 		Type:    cmp.Or(action.text("type"), record.text("type")),
-		Verdict: parseObject(record["decision"]).text("action"),
+		Verdict: decision.text("action"),
 		Session: cmp.Or(action.text("sessionId"), record.text("sessionId")),
 		What:    what,
 	}
+}
+
+// outcomeOf says how an action ended, or returns "" if the record does not tell of that.
+func outcomeOf(action, payload, decision object) string {
+	outcome := ""
+	if payload["error"] != nil {
+		outcome = "failed"
+	} else if payload["result"] != nil {
+		outcome = "result"
+	}
+	if outcome == "" || action.text("source") != "mcp" {
+		return outcome
+	}
+	// These are the reasons with which the MCP proxy records what is not a call's final answer.
+	switch reason := decision.text("reason"); reason {
+	case "interim: input required", "interim: became a task", "cancelled", "unanswered", "refused", "answers no open call":
+		outcome = reason
+	}
+	if string(parseObject(action["context"])["idReused"]) == "true" && payload["result"] != nil {
+		outcome += ", perhaps another request's"
+	}
+	return outcome
 }
 
 // joinWords puts spaces between words, and none around them. It returns "" if all are empty.

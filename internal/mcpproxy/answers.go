@@ -49,6 +49,14 @@ func (o *observer) answer(ch *channel, m message) {
 		return
 	}
 	o.calls.remove(c)
+	o.answerRequest(ch, c, m)
+	// Nothing tells which of two requests with one id is answered, and a tool's answer must not be lost as that of a ping.
+	if c.rival != nil {
+		o.answerRequest(ch, c.rival, m)
+	}
+}
+
+func (o *observer) answerRequest(ch *channel, c *call, m message) {
 	switch c.kind {
 	case kindCall:
 		o.answerCall(c, m)

@@ -39,6 +39,22 @@ type call struct {
 	isSettled bool
 	// isIDReused says that another request had the same id at the same time, so their answers may be swapped.
 	isIDReused bool
+	// rival is a copy of such a request, if that has records which the answer to this one would not give.
+	rival *call
+	// isSalvaged is as for a message.
+	isSalvaged bool
+}
+
+// noteRival is told of a request with the same id, or nil. Of several it keeps the one of which most is recorded.
+func (c *call) noteRival(other *call) {
+	if other == nil || c.kind == kindCall || other.kind == c.kind || other.kind == kindQuiet {
+		return
+	}
+	if c.rival == nil || other.kind == kindCall {
+		rival := *other
+		rival.place, rival.rival = nil, nil
+		c.rival = &rival
+	}
 }
 
 // A callKey is a hash, since a peer chooses how long its ids are.
@@ -75,6 +91,9 @@ func (t *callTable) add(c *call) (dropped *call) {
 	for _, other := range slices.Clone(t.byKey[c.key]) {
 		other.isIDReused = true
 		c.isIDReused = true
+		c.noteRival(other.rival)
+		c.noteRival(other)
+		other.noteRival(c)
 		if other.isSettled {
 			t.remove(other)
 		}

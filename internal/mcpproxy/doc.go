@@ -13,6 +13,7 @@
 // On stdio, stdio.go runs the server, pump.go moves lines in one direction, and linger.go ends the reading of a server that has gone.
 //
 // On HTTP, http.go routes and forwards, http_request.go and http_response.go read bodies, and events.go reads server-sent events.
+// lenient.go reads what it can of text that is not JSON in UTF-8.
 package mcpproxy
 
 // Limits, which docs/mcp.md states.

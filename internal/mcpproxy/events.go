@@ -113,7 +113,7 @@ func (r *eventReader) endEvent() {
 }
 
 func (r *eventReader) observe(f *frame) {
-	if len(f.text) > 0 {
+	if len(f.text) > 0 || f.isUnread {
 		r.commits = append(r.commits, r.exchange.proxy.observer.fromServer(r.exchange.channel, f))
 	}
 }

@@ -35,6 +35,8 @@ type message struct {
 	params []byte
 	result []byte
 	error  []byte
+	// isSalvaged says that it is what could be made out in broken JSON, and isJoined that it was put together from several lines.
+	isSalvaged, isJoined bool
 }
 
 func (m message) isResponse() bool { return m.method == "" && (m.result != nil || m.error != nil) }
@@ -48,11 +50,16 @@ func isPresent(value []byte) bool { return value != nil && string(value) != "nul
 
 // readFrame finds all the messages that a lenient receiver would. It does not change text.
 func readFrame(text []byte) *frame {
+	if isWide(text) {
+		return unreadFrame(nil, errUnknownEncoding.Error())
+	}
 	f := &frame{text: text}
-	rest := jsonskim.SkipSpace(recorder.QuoteDeepValues(bytes.TrimPrefix(text, []byte("\ufeff"))))
+	rest := quoteNonNumbers(bytes.TrimPrefix(text, []byte("\ufeff")))
+	rest = jsonskim.SkipSpace(recorder.QuoteDeepValues(rest))
 	for len(rest) > 0 && len(f.messages) <= maxBatch {
 		value := rest[:jsonskim.ValueSize(rest)]
 		if !json.Valid(value) {
+			f.salvage(rest)
 			f.flaw = "it is not whole JSON"
 			f.rest = rest
 			break
@@ -72,7 +79,11 @@ func oversizeFrame(head []byte) *frame {
 }
 
 func unreadFrame(head []byte, flaw string) *frame {
-	return &frame{text: head[:min(len(head), keptHeadSize)], flaw: flaw, isUnread: true}
+	head = head[:min(len(head), keptHeadSize)]
+	if isWide(head) {
+		head = nil // redaction would know no secret in it
+	}
+	return &frame{text: head, flaw: flaw, isUnread: true}
 }
 
 func (f *frame) addValue(value []byte) {

@@ -27,6 +27,9 @@ func (x *exchange) readRequest(held *heldBytes) (body []byte, refusalStatus int)
 	if err == nil && len(body) > 0 {
 		text, err = decodeRequest(x.req.Header, body, held)
 	}
+	if err == nil && isWide(text) {
+		err = errUnknownEncoding
+	}
 	switch {
 	case errors.Is(err, errTooLong):
 		x.frame = oversizeFrame(text)

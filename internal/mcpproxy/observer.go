@@ -66,6 +66,7 @@ func (o *observer) fromClient(ch *channel, f *frame) *admission {
 		}
 		if isRefused {
 			a.refusal = "the message was not passed on: " + f.flaw
+			o.draftRefused(ch, f, a.refusal)
 			return
 		}
 		for _, m := range f.messages {

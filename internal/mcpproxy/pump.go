@@ -96,7 +96,7 @@ func (r *lineReader) framesOf(line []byte) []*frame {
 		f.flaw = "it has a carriage return inside, which some take for the end of a line"
 	}
 	frames := []*frame{f}
-	if !r.joinLines {
+	if !r.joinLines || f.isUnread {
 		return frames
 	}
 	addition := line
@@ -104,16 +104,15 @@ func (r *lineReader) framesOf(line []byte) []*frame {
 		addition = f.rest
 	}
 	for _, bracket := range jsonskim.Brackets(addition) {
-		if bracket == '{' || bracket == '[' {
-			r.depth++
-		} else {
-			r.depth--
-		}
+		r.depth += depthChange(bracket)
 	}
 	endsEarlierValue := r.unfinished != nil && r.depth <= 0
 	r.unfinished = append(r.unfinished, addition...)
 	if endsEarlierValue {
 		joined := readFrame(r.unfinished)
+		for i := range joined.messages {
+			joined.messages[i].isJoined = true
+		}
 		if len(joined.messages) > 0 {
 			frames = append(frames, joined)
 		}

@@ -47,17 +47,25 @@ func kindOf(method string) kind {
 	return kindCall
 }
 
+func (o *observer) newCall(ch *channel, m message) *call {
+	return &call{
+		channel:    ch,
+		kind:       kindOf(m.method),
+		actionID:   rand.Text(),
+		method:     clip(m.method),
+		server:     o.server,
+		tool:       clip(m.method),
+		requestID:  keepIfShort(m.id),
+		isSalvaged: m.isSalvaged,
+	}
+}
+
 // request handles a client's request or notification.
 func (o *observer) request(ch *channel, m message) *call {
 	params := objectOf(m.params)
-	c := &call{
-		channel:   ch,
-		kind:      kindOf(m.method),
-		actionID:  rand.Text(),
-		method:    clip(m.method),
-		server:    o.server,
-		tool:      clip(m.method),
-		requestID: keepIfShort(m.id),
+	c := o.newCall(ch, m)
+	if m.isJoined {
+		o.takePlaceOfFirstLine(c)
 	}
 	switch {
 	case m.method == methodCancelTask:
@@ -76,6 +84,26 @@ func (o *observer) request(ch *channel, m message) *call {
 		o.keep(c)
 	}
 	return c
+}
+
+// takePlaceOfFirstLine makes one action of a call that is spread over lines, and of what was salvaged from the first of them.
+func (o *observer) takePlaceOfFirstLine(c *call) {
+	first := o.calls.findRequest(c.channel, c.requestID)
+	if first != nil && first.isSalvaged {
+		c.actionID = first.actionID
+		o.calls.remove(first)
+	}
+}
+
+// draftRefused records the calls in a frame that is not passed on.
+func (o *observer) draftRefused(ch *channel, f *frame, why string) {
+	for _, m := range f.messages {
+		if !m.isResponse() && kindOf(m.method) == kindCall {
+			c := o.newCall(ch, m)
+			o.draftCall(c, m, objectOf(m.params))
+			o.draftOutcome(c, outcome{decision: "deny", reason: "refused", error: quote(why)})
+		}
+	}
 }
 
 // draftCall records a request. Any method but tools/call counts as a tool of that name, with its params as the arguments.

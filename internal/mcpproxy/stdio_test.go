@@ -59,8 +59,9 @@ func TestOrderIsKeptWhenAllIsFull(t *testing.T) {
 func TestMessagesAcrossLines(t *testing.T) {
 	t.Parallel()
 	for input, want := range map[string]string{
-		"{\"method\":\"tools/call\",\n\"params\":{\"name\":\"a\"}}\n":       "irregular client true; irregular client true; call A a",
-		"{\"method\":\"ping\",\"params\":\r" + callLine("1", "a") + "\r}\n": "irregular client true",
+		"{\"method\":\"tools/call\",\n\"params\":{\"name\":\"a\"}}\n":          "irregular client true; irregular client true; call A a",
+		"{\"id\":1,\"method\":\"tools/call\",\n\"params\":{\"name\":\"a\"}}\n": "irregular client true; call A tools/call; irregular client true; call A a; unanswered A a",
+		"{\"method\":\"ping\",\"params\":\r" + callLine("1", "a") + "\r}\n":    "irregular client true",
 	} {
 		home := newHome(t)
 		if got := through(t, Options{Home: home}, "echo", input); got != input {
