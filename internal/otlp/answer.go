@@ -10,6 +10,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/anchorlog/anchorlog/internal/textfile"
 )
 
 // An encoding is one of OTLP's two content types.
@@ -35,6 +37,28 @@ func (e encoding) decode(body []byte, message proto.Message) error {
 		return decodeJSON(body, message)
 	}
 	return decodeProtobuf(body, message)
+}
+
+// isEmpty is true of a body without content, such as {} or {"resourceSpans":[]}.
+func (e encoding) isEmpty(body []byte) bool {
+	if e == asProtobuf {
+		return len(body) == 0
+	}
+	const longestEmpty = 1 << 10
+	if len(body) > longestEmpty {
+		return false
+	}
+	text, _ := textfile.Decode(body) // decoding the request reports a fault
+	var lists map[string][]any
+	if json.Unmarshal(text, &lists) != nil {
+		return false
+	}
+	for _, list := range lists {
+		if len(list) > 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // A refusal is an error with its HTTP status. Its text never quotes a body, which could hold secrets.

@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
@@ -36,12 +37,15 @@ func (a *action) placesOf(pointer string) (main string, others []string) {
 	main = intoPayload(pointer)
 	from := a.Payload.commandFrom
 	_, isInCommand := within(main, from)
+	if a.Payload.argumentsFrom != "" && !isInCommand {
+		_, isInCommand = within(main, a.Payload.argumentsFrom)
+	}
 	_, isInResult := within(main, "/result")
 	switch {
 	case from != "" && (isInCommand || main == "/command"):
 		return "/command", []string{from}
 	case main == "/command" && a.Type == "shell": // several arguments could be the command
-		for _, name := range commandNames {
+		for _, name := range slices.Concat(commandNames, argumentNames) {
 			others = append(others, "/arguments/"+name)
 		}
 	case main == "/arguments":

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -61,6 +62,8 @@ type Receiver struct {
 	bodies  *semaphore.Weighted // the bytes of the bodies that are held
 	waiting *semaphore.Weighted // the requests that have been read, and are not yet answered
 	turn    *semaphore.Weighted // the one request that is being decoded
+
+	turnWait time.Duration // maxTurnWait, unless a test shortens it
 }
 
 // New makes the home if need be, so that one in which nothing can be recorded is noticed before anything is sent.
@@ -89,6 +92,7 @@ func New(ctx context.Context, opts Options) (*Receiver, error) {
 		bodies:   semaphore.NewWeighted(heldPerBody * opts.MaxSize),
 		waiting:  semaphore.NewWeighted(maxWaiting),
 		turn:     semaphore.NewWeighted(1),
+		turnWait: maxTurnWait,
 	}, nil
 }
 
@@ -112,7 +116,8 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 	if err == nil {
 		if outcome.message != "" {
-			r.warnings.warn(s.rejectedName, "a request was not recorded in full", "rejected", outcome.rejected, "why", outcome.message)
+			kind := fmt.Sprint(s.rejectedName, outcome.rejected > 0)
+			r.warnings.warn(kind, "a request was not recorded in full", "rejected", outcome.rejected, "why", outcome.message)
 		}
 		e.accept(w, s.rejectedName, outcome)
 		return
@@ -187,7 +192,7 @@ func (r *Receiver) receive(req *http.Request, s signal, e encoding) (partial, er
 
 // takeTurn decodes a request, and writes all its records but the last batch.
 func (r *Receiver) takeTurn(sent *body, s signal, e encoding, w *writer) error {
-	ctx, cancel := context.WithTimeout(r.stopping, maxTurnWait)
+	ctx, cancel := context.WithTimeout(r.stopping, r.turnWait)
 	defer cancel()
 	if r.turn.Acquire(ctx, 1) != nil {
 		return tryLater("other requests are still being recorded, or the receiver is stopping; try again shortly")
@@ -198,5 +203,14 @@ func (r *Receiver) takeTurn(sent *body, s signal, e encoding, w *writer) error {
 		return err
 	}
 	sent.release()
-	return s.take(content, e, w)
+	isEmpty := e.isEmpty(content)
+	if err := s.take(content, e, w); err != nil {
+		return err
+	}
+	// OTLP has unknown fields ignored, so a body of another signal or an old form reads as an empty one.
+	if !isEmpty && w.hasNothing() {
+		w.partial.message = "nothing was recorded, since the body has nothing that this path takes; send resourceSpans with scopeSpans " +
+			"to /v1/traces and resourceLogs with scopeLogs to /v1/logs, and update an exporter that sends instrumentationLibrarySpans"
+	}
+	return nil
 }

@@ -1,19 +1,26 @@
 package otlp
 
 import (
+	"bufio"
+	"bytes"
 	"fmt"
+	"io"
+	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/anchorlog/anchorlog/anchor/oatr"
+	"github.com/anchorlog/anchorlog/internal/recorder"
 )
 
 func TestRefusals(t *testing.T) {
@@ -210,4 +217,76 @@ func TestNoSuccessWithoutTheDisk(t *testing.T) {
 func TestControlCharactersAreLimited(t *testing.T) {
 	r := newRig(t, Options{})
 	r.want(r.post("/v1/traces", asProtobuf, nest(strings.Repeat("\x01", maxControls+1), 1, 2, 2, 5)), 413, "control characters")
+}
+
+func TestABodyThatYieldsNothingIsWarnedOf(t *testing.T) {
+	r := newRig(t, Options{})
+	const warning = "nothing was recorded"
+	var logged bytes.Buffer
+	r.receiver.warnings.logger = slog.New(slog.NewTextHandler(&logged, nil))
+	if got := r.post("/v1/traces", asJSON, `{"resourceSpans":[ ]}`); got.body != "{}" {
+		t.Errorf("the answer to an empty body is %v", got)
+	}
+	r.want(r.post("/v1/traces", asJSON, `{"resourceLogs":[{"scopeLogs":[{"logRecords":[{}]}]}]}`), 200, warning)
+	r.want(r.post("/v1/traces", asJSON, `{"resourceSpans":[{"instrumentationLibrarySpans":[{"spans":[{}]}]}]}`), 200, warning)
+	r.want(r.post("/v1/traces", asProtobuf, nest("a", 1, 1000, 2, 5)), 200, warning)
+	r.want(r.post("/v1/logs", asJSON, spans(span("a"))), 200, warning)
+	r.want(r.post("/v1/metrics", asJSON, spans(span("a"))), 200, warning)
+	r.receiver.warnings.mu.Lock()
+	defer r.receiver.warnings.mu.Unlock()
+	r.wantIn(logged.String(), warning)
+}
+
+// No request is known to give a record that the recorder refuses, so this one is put in by hand.
+func TestARefusedRecordIsAPartialSuccess(t *testing.T) {
+	r := newRig(t, Options{})
+	refuseOne := func(content []byte, e encoding, w *writer) error {
+		w.batch = append(w.batch, recorder.Entry{Record: []byte("[]")})
+		return recordTraces(content, e, w)
+	}
+	req := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader(spans(span("good"))))
+	outcome, err := r.receiver.receive(req, signal{take: refuseOne}, asJSON)
+	r.ok(err)
+	if outcome.rejected != 1 || outcome.message == "" {
+		t.Errorf("the outcome is %+v", outcome)
+	}
+	r.wantLast(`"name":"good"`)
+}
+
+func TestTheWaitForATurnEnds(t *testing.T) {
+	r := newRig(t, Options{})
+	r.receiver.turnWait = 10 * time.Millisecond
+	r.ok(r.receiver.turn.Acquire(t.Context(), 1))
+	r.want(r.post("/v1/traces", asJSON, spans(span("a"))), 503, "other requests")
+	r.receiver.turn.Release(1)
+	if records := r.records(); len(records) != 0 || !r.receiver.bodies.TryAcquire(heldPerBody*DefaultMaxSize) {
+		t.Errorf("the request left records, or holds memory: %q", records)
+	}
+}
+
+func TestASlowSenderIsToldToTryAgain(t *testing.T) {
+	r := newRig(t, Options{})
+	// The limit is the server's ReadTimeout. Here it starts after the headers, which a busy machine may be slow to read.
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if err := http.NewResponseController(w).SetReadDeadline(time.Now().Add(10 * time.Millisecond)); err != nil {
+			t.Error(err)
+		}
+		r.receiver.ServeHTTP(w, req)
+	}))
+	defer server.Close()
+	conn, err := net.Dial("tcp", server.Listener.Addr().String())
+	r.ok(err)
+	defer conn.Close()
+	_, err = fmt.Fprint(conn, "POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: 999\r\n\r\n",
+		spans(span("a")))
+	r.ok(err)
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	r.ok(err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	r.ok(err)
+	r.want(answer{response.StatusCode, response.Header, string(text)}, 503, "too slowly")
+	if records := r.records(); len(records) != 0 {
+		t.Errorf("records were written: %q", records)
+	}
 }

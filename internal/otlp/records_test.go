@@ -122,6 +122,13 @@ func TestCommands(t *testing.T) {
 		{"shell", `{"command":[1]}`, `"mcp_tool_call","payload":{"tool":"shell","arguments":{"command":[1]}}`},
 		{"shell", `{"command":"git log","cmd":"rm x"}`, `"shell","payload":{"tool":"shell","arguments":{"command":"git log","cmd":"rm x"}}`},
 		{"shell", `{"command":"git log","command":"rm x"}`, `"shell","payload":{"tool":"shell","arguments":{"command":"git log","command":"rm x"}}`},
+		{"exec", `{"command":"rm","args":["-rf","/x y",1],"cwd":"/"}`, `"shell","payload":{"command":"rm -rf '/x y' 1","tool":"exec","arguments":{"cwd":"/"}}`},
+		{"exec", `{"command":"npm","args":["install","x"]}`, `"package_install","payload":{"command":"npm install x","tool":"exec"}`},
+		{"exec", `{"cmd":"git","arguments":"log; rm x"}`, `"shell","payload":{"command":"git log; rm x","tool":"exec"}`},
+		{"exec", `{"command":"bash","argv":["-c","git log"]}`, `"git","payload":{"command":"git log","shell":"bash -c","tool":"exec"}`},
+		{"exec", `{"command":"mysql","args":["-phunter2"]}`, `"shell","payload":{"command":"mysql -p`},
+		{"exec", `{"command":"mysql","args":["-phunter2","-e","select 'a'"]}`, `"shell","payload":{"command":"mysql -p`},
+		{"exec", `{"command":"git","args":{"a":1}}`, `"shell","payload":{"tool":"exec","arguments":{"command":"git","args":{"a":1}}}`},
 		{"shell", ``, `"mcp_tool_call"`},
 		{"publish_editor", `{"command":"view"}`, `"mcp_tool_call","payload":{"tool":"publish_editor","arguments":{"command":"view"}}`},
 	} {
@@ -180,4 +187,12 @@ func TestOddValuesAreRecorded(t *testing.T) {
 	value := strings.Repeat(`{"kvlistValue":{"values":[{},{"value":`, levels) + "{}" + strings.Repeat("}]}}", levels)
 	r.want(r.post("/v1/traces", asJSON, spans(`{"attributes":[{"value":`+value+`}]}`)), 200, "{}")
 	r.wantLast(strings.Repeat(`{"":[null,`, levels))
+}
+
+func TestAPointerFollowsArgumentsIntoTheCommand(t *testing.T) {
+	r := newRig(t, Options{Redact: []string{"/arguments/args/0"}})
+	r.want(r.post("/v1/traces", asJSON, spans(span("execute_tool exec", argumentsName, `{"command":"a","args":["Z!","'"]}`))), 200, "")
+	if chain := strings.Join(r.records(), ""); strings.Contains(chain, "Z!") || !strings.Contains(chain, "REDACTED") {
+		t.Errorf("the chain is %s", chain)
+	}
 }

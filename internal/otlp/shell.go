@@ -21,6 +21,8 @@ var (
 	shellWords = []string{"bash", "sh", "zsh", "shell", "powershell", "pwsh", "cmd", "terminal", "exec", "command", "commands"}
 	// commandNames are the arguments that can hold the command.
 	commandNames = []string{"command", "cmd", "commands", "command_line", "commandLine", "CommandLine", "script"}
+	// argumentNames are the arguments that can hold the words which follow the command.
+	argumentNames = []string{"args", "argv", "arguments"}
 )
 
 // runsCommands is true of names such as Bash, run_shell_command and runInTerminal, and of a span that tells of a process.
@@ -55,55 +57,87 @@ func (p *payload) takeCommand() (actionType string) {
 		return compose.CommandType(line)
 	}
 	arguments, _ := compose.Encode(p.Arguments) // plainValue returns only what encodes
-	if countCommands(arguments) > 1 {
+	commands, lists := membersAmong(arguments, commandNames), membersAmong(arguments, argumentNames)
+	if len(commands) == 0 {
+		return ""
+	}
+	if len(commands) > 1 || len(lists) > 1 {
 		// Only the tool knows which it ran. So they all stay in view, and none can hide behind a harmless one.
 		return "shell"
 	}
-	for _, name := range commandNames {
-		isChanged := p.setCommand(name, jsonskim.Field(arguments, name))
-		if p.Command == "" {
-			continue
-		}
-		p.commandFrom = "/arguments/" + name
-		// Where quoting has changed a word, redaction may know a secret only in the original. It then finds it in the line too.
-		if !isChanged {
-			p.Arguments = withoutMember(arguments, name)
-		}
-		return compose.CommandType(p.Command)
+	name := commands[0]
+	command := jsonskim.Field(arguments, name)
+	line, words := string(jsonskim.Text(command)), stringsIn(command)
+	if line == "" && len(words) == 0 {
+		return ""
 	}
-	return ""
+	if len(lists) == 1 {
+		list := jsonskim.Field(arguments, lists[0])
+		more, isList := wordsIn(list)
+		switch {
+		case list[0] == '"' && line != "":
+			line = strings.TrimSpace(line + " " + string(jsonskim.Text(list)))
+		case !isList || name == "commands":
+			return "shell" // the command alone would tell half of it
+		}
+		words = append(words, more...)
+		p.argumentsFrom = "/arguments/" + lists[0]
+	}
+	isChanged := p.setCommand(name, line, words)
+	if p.Command == "" {
+		return ""
+	}
+	p.commandFrom = "/arguments/" + name
+	kept := membersExcept(arguments, append(lists, name))
+	// Where quoting has changed a word, redaction may know a secret only in the original. It then finds it in the line too.
+	if isChanged {
+		original, _ := compose.Encode(withProgram(line, words)) // strings always encode
+		kept = append(kept, slices.Concat([]byte(`"`+name+`":`), original))
+	}
+	p.Arguments = nil
+	if len(kept) > 0 {
+		p.Arguments = json.RawMessage(slices.Concat([]byte("{"), bytes.Join(kept, []byte(",")), []byte("}")))
+	}
+	return compose.CommandType(p.Command)
 }
 
-// countCommands counts the arguments that could be the command.
-func countCommands(arguments []byte) int {
-	count := 0
-	for name := range jsonskim.Members(arguments) {
-		if slices.Contains(commandNames, string(jsonskim.Text(name))) {
-			count++
+// membersAmong returns the names of an object's members that are among those given, each as often as it comes.
+func membersAmong(object []byte, names []string) []string {
+	var found []string
+	for rawName := range jsonskim.Members(object) {
+		if name := string(jsonskim.Text(rawName)); slices.Contains(names, name) {
+			found = append(found, name)
 		}
 	}
-	return count
+	return found
 }
 
-// setCommand takes the raw value of an argument, which is a command line or a list of strings.
+// setCommand takes a command line and the words that follow it, either of which may be empty.
 // It reports whether it had to escape a quote within a word.
-func (p *payload) setCommand(name string, value []byte) (isChanged bool) {
-	words := stringsIn(value)
+func (p *payload) setCommand(name, line string, words []string) (isChanged bool) {
+	all := withProgram(line, words)
 	switch {
-	case len(words) == 0:
-		p.Command = string(jsonskim.Text(value))
 	case name == "commands":
-		p.Command = strings.Join(words, "\n")
-	case isScriptForShell(words):
-		p.Shell, p.Command = words[0]+" "+words[1], words[2]
+		p.Command = strings.Join(all, "\n")
+	case isScriptForShell(all):
+		p.Shell, p.Command = all[0]+" "+all[1], all[2]
 	default:
-		for i, word := range words {
+		var quoted []string
+		for _, word := range words {
 			isChanged = isChanged || strings.Contains(word, "'")
-			words[i] = quoteWord(word)
+			quoted = append(quoted, quoteWord(word))
 		}
-		p.Command = strings.Join(words, " ")
+		p.Command = strings.Join(withProgram(line, quoted), " ")
 	}
 	return isChanged
+}
+
+// withProgram puts line before the words, unless it is empty.
+func withProgram(line string, words []string) []string {
+	if line == "" {
+		return words
+	}
+	return append([]string{line}, words...)
 }
 
 // quoteWord quotes as display.ShellWord does, but keeps line breaks and other control characters as they are.
@@ -139,20 +173,27 @@ func stringsIn(value []byte) []string {
 	return words
 }
 
-// withoutMember returns an object less its members of that name, or nil if that leaves none.
-func withoutMember(object []byte, name string) any {
-	var members bytes.Buffer
-	for rawName, value := range jsonskim.Members(object) {
-		if string(jsonskim.Text(rawName)) == name {
-			continue
+// wordsIn reads the words that follow a command. Those may be null, and a model may give one as a number.
+func wordsIn(value []byte) (words []string, ok bool) {
+	if len(value) > maxListSize || (value[0] != '[' && string(value) != "null") {
+		return nil, false
+	}
+	for element := range jsonskim.Elements(value) {
+		if element[0] == '"' {
+			element = jsonskim.Text(element)
 		}
-		members.WriteByte(',')
-		members.Write(rawName)
-		members.WriteByte(':')
-		members.Write(value)
+		words = append(words, string(element))
 	}
-	if members.Len() == 0 {
-		return nil
+	return words, true
+}
+
+// membersExcept returns the text of each member of an object that has none of the names.
+func membersExcept(object []byte, names []string) [][]byte {
+	var members [][]byte
+	for rawName, value := range jsonskim.Members(object) {
+		if !slices.Contains(names, string(jsonskim.Text(rawName))) {
+			members = append(members, slices.Concat(rawName, []byte(":"), value))
+		}
 	}
-	return json.RawMessage(slices.Concat([]byte("{"), members.Bytes()[1:], []byte("}")))
+	return members
 }

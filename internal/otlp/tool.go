@@ -32,8 +32,8 @@ type payload struct {
 	Result    any    `json:"result,omitempty"`
 	Error     string `json:"error,omitempty"`
 
-	// commandFrom points to where the command stood in the arguments.
-	commandFrom string
+	// commandFrom points to where the command stood in the arguments, and argumentsFrom to the words after it, if those stood apart.
+	commandFrom, argumentsFrom string
 }
 
 // isToolCall follows OpenTelemetry's conventions for generative AI and for MCP.

@@ -63,6 +63,11 @@ func (w *writer) reject(count int, reason string) {
 	w.partial.rejected += count
 }
 
+// hasNothing reports whether the request has given neither a record nor a rejection so far.
+func (w *writer) hasNothing() bool {
+	return w.written == 0 && len(w.batch) == 0 && w.partial.rejected == 0
+}
+
 // flush returns once the batch is on disk.
 func (w *writer) flush() error {
 	if len(w.batch) == 0 {
