@@ -27,8 +27,9 @@ func newStatusCommand() *cobra.Command {
 It checks the whole chain against the latest statement, and sends none. Being
 behind is not a failure; a chain that cannot be anchored is.
 
-It also says when the last record came, and whether the agents' hooks and the
-service are in place. None of that changes the exit code.`,
+It also says when the last record came, whether the home can take more, and
+whether the agents' hooks and the service are in place. None of that changes the
+exit code.`,
 		Args: cli.Positional(cobra.ExactArgs(1)),
 	}
 	flags.Add(cmd)
@@ -132,6 +133,9 @@ func printSetupDetails(w io.Writer, in *install.Install, report *setup.Report) {
 	}
 	if in.Plain() {
 		return
+	}
+	if report.CannotRecord != "" {
+		printStatusRow(w, "records", "CANNOT be added: "+display.Text(report.CannotRecord))
 	}
 	if len(report.Hooks) == 0 {
 		printStatusRow(w, "hooks", "no coding agent found")

@@ -22,6 +22,8 @@ var claudeCode = &Agent{
 	SettingsFile:  "settings.json",
 	Settings:      func(command []string) any { return claudeSettings(command, runtime.GOOS) },
 	SettingsFiles: "~/.claude/settings.json, or a project's .claude/settings.local.json",
+	AllowsMark:    true,
+	Switches:      []Switch{{Key: "disableAllHooks", Off: true}},
 
 	dialect: dialect{
 		stages: map[string]stage{

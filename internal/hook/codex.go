@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"path/filepath"
 	"runtime"
+	"strings"
+
+	"github.com/anchorlog/anchorlog/internal/compose"
 )
 
 // codex reads input that is laid out like Claude Code's. The tool apply_patch has its patch in place of a command:
@@ -22,6 +25,10 @@ var codex = &Agent{
 	Settings:      func(command []string) any { return codexSettings(command, runtime.GOOS) },
 	SettingsFiles: "~/.codex/hooks.json, or a project's .codex/hooks.json",
 	NextStep:      "Start Codex, type /hooks and trust the new hooks. Until then it skips them, and nothing is recorded.",
+	Switches: []Switch{
+		{File: "config.toml", Key: "features.hooks", Off: false},
+		{File: "config.toml", Key: "features.codex_hooks", Off: false}, // its older name
+	},
 
 	dialect: dialect{
 		stages: map[string]stage{"PreToolUse": requested, "PermissionRequest": asked, "PostToolUse": completed},
@@ -39,6 +46,13 @@ var codex = &Agent{
 		patch:     names{"command", "input"},
 		mcpTool:   splitMCPName,
 	},
+}
+
+// isFromCodex tells Codex's input from Claude Code's. Codex's schemas demand turn_id and model within a turn, and
+// either alone proves nothing. Outside a turn, only the place of the transcript tells.
+func isFromCodex(input compose.Object) bool {
+	transcript := strings.ReplaceAll(input.Text("transcript_path"), `\`, "/")
+	return input["turn_id"] != nil && input["model"] != nil || strings.Contains(transcript, "/.codex/sessions/")
 }
 
 // codexSessionEndSeconds is the longest timeout that Codex allows for the end of a session.

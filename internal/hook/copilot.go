@@ -24,6 +24,7 @@ var copilot = &Agent{
 	SettingsFile:  "hooks/anchorlog.json",
 	Settings:      copilotSettings,
 	SettingsFiles: "~/.copilot/hooks/anchorlog.json, or a project's .github/hooks/anchorlog.json",
+	Switches:      []Switch{{Key: "disableAllHooks", Off: true}, {File: "settings.json", Key: "disableAllHooks", Off: true}},
 
 	answers: answers{
 		mustSucceed: true,

@@ -21,6 +21,7 @@ var cursor = &Agent{
 	SettingsFile:  "hooks.json",
 	Settings:      func(command []string) any { return cursorSettings(command, runtime.GOOS) },
 	SettingsFiles: "~/.cursor/hooks.json, or a project's .cursor/hooks.json",
+	RunsHooksOf:   claudeCode,
 
 	answers: answers{success: object{}, failure: func(string) object { return object{} }},
 	dialect: dialect{

@@ -20,9 +20,11 @@ var gemini = &Agent{
 	Folder: func(userHome string, getenv func(string) string) string {
 		return filepath.Join(cmp.Or(getenv("GEMINI_CLI_HOME"), userHome), ".gemini")
 	},
-	SettingsFile:  "settings.json",
-	Settings:      func(command []string) any { return geminiSettings(command, runtime.GOOS) },
-	SettingsFiles: "~/.gemini/settings.json, or a project's .gemini/settings.json",
+	SettingsFile:   "settings.json",
+	Settings:       func(command []string) any { return geminiSettings(command, runtime.GOOS) },
+	SettingsFiles:  "~/.gemini/settings.json, or a project's .gemini/settings.json",
+	AllowsComments: true,
+	Switches:       []Switch{{Key: "hooksConfig.enabled", Off: false}, {Key: "hooksConfig.disabled", IsList: true}},
 
 	answers: answers{
 		success: object{},

@@ -39,9 +39,27 @@ type Agent struct {
 	SettingsFiles string
 	// NextStep tells a person what is left to do once the settings are in place, in whole sentences. It is empty if nothing is.
 	NextStep string
+	// AllowsComments and AllowsMark say that the agent is known to read settings with comments, or with a byte-order mark.
+	AllowsComments, AllowsMark bool
+	// Switches are the user's settings that keep the agent from running hooks.
+	Switches []Switch
+	// RunsHooksOf is another agent whose hooks this one can run beside its own, or nil.
+	RunsHooksOf *Agent
 
 	dialect dialect
 	answers answers
+}
+
+// A Switch is a setting that turns hooks off.
+type Switch struct {
+	// File is a JSON or TOML file in the agent's folder. If it is empty, it is the one with the hooks.
+	File string
+	// Key leads to the setting, with dots between the names.
+	Key string
+	// Off is the value that turns all hooks off, unless the setting is a list.
+	Off bool
+	// IsList says that the setting lists single hooks, by their name or their command.
+	IsList bool
 }
 
 // PointerHint tells a person, whose pointer named nothing, how payloads are laid out.

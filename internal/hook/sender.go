@@ -21,7 +21,8 @@ func (a *Agent) Sender(input Input) *Agent {
 }
 
 // senderOf returns the agent that wrote an input. That is a itself, except that Cursor, Copilot and VS Code
-// load Claude Code's settings, and Gemini can import them. Each has members that Claude Code's input lacks.
+// load Claude Code's settings, Gemini can import them, and they work if pasted into Codex's.
+// Each has members that Claude Code's input lacks.
 func (a *Agent) senderOf(input compose.Object) *Agent {
 	has := func(name string) bool { return input[name] != nil }
 	_, isGeminiTool := gemini.dialect.stages[input.Text("hook_event_name")]
@@ -30,7 +31,11 @@ func (a *Agent) senderOf(input compose.Object) *Agent {
 		return a
 	case has("cursor_version") || has("conversation_id"):
 		return cursor
-	case !has("timestamp") || has("prompt_id"):
+	case has("prompt_id"):
+		return claudeCode
+	case isFromCodex(input):
+		return codex
+	case !has("timestamp"):
 		return claudeCode
 	case isGeminiTool || strings.Contains(input.Text("transcript_path"), ".gemini"):
 		return gemini

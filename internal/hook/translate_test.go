@@ -188,3 +188,17 @@ func FuzzRecords(f *testing.F) {
 		}
 	})
 }
+
+func TestCodexIsKnownOnlyBeyondDoubt(t *testing.T) {
+	for members, want := range map[string]string{
+		`"turn_id":"t","model":"m","transcript_path":null`:            "codex.Stop",
+		`"transcript_path":"C:\\Users\\a\\.codex\\sessions\\r.jsonl"`: "codex.Stop",
+		`"turn_id":"t"`: "claude-code.Stop",
+		`"turn_id":"t","model":"m","prompt_id":"p"`:                          "claude-code.Stop",
+		`"model":"m","transcript_path":"/a/.claude/projects/.codex/r.jsonl"`: "claude-code.Stop",
+	} {
+		if got := translateOne(t, claudeCode, `{"hook_event_name":"Stop",`+members+`}`).Event; got != want {
+			t.Errorf("%s: got %s", members, got)
+		}
+	}
+}

@@ -43,14 +43,21 @@ func (m *Machine) chooseHome(named string) (*ledger, error) {
 	return nil, fmt.Errorf("this machine has several homes (%s); name the one that you mean", strings.Join(homes, ", "))
 }
 
-func (m *Machine) homesSetUp() ([]string, error) {
+func (m *Machine) ledgerPaths() []string {
 	entries, _ := os.ReadDir(m.ledgerFolder()) // without the folder, nothing is set up
-	var homes []string
+	var paths []string
 	for _, entry := range entries {
-		if isLedger, _ := filepath.Match("setup-????????.json", entry.Name()); !isLedger {
-			continue
+		if isLedger, _ := filepath.Match("setup-????????.json", entry.Name()); isLedger {
+			paths = append(paths, filepath.Join(m.ledgerFolder(), entry.Name()))
 		}
-		l, err := readLedger(filepath.Join(m.ledgerFolder(), entry.Name()))
+	}
+	return paths
+}
+
+func (m *Machine) homesSetUp() ([]string, error) {
+	var homes []string
+	for _, path := range m.ledgerPaths() {
+		l, err := readLedger(path)
 		if err != nil {
 			return nil, err
 		}

@@ -23,7 +23,7 @@ type settings struct {
 }
 
 func (m *Machine) parseSettings(agent *hook.Agent, f *file, home string) (*settings, error) {
-	d, err := parseDocument(f.data, quirksOf(agent).allowsComments)
+	d, err := parseDocument(f.data, agent.AllowsComments)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.path, err)
 	}

@@ -22,6 +22,8 @@ type Report struct {
 	Service Service `json:"service"`
 	// LastRecordAt is the time that the last record claims or, if it has none, when the chain was last written.
 	LastRecordAt time.Time `json:"lastRecordAt,omitzero"`
+	// CannotRecord, unless empty, says why every record would fail, whether or not the hooks are in place.
+	CannotRecord string `json:"cannotRecord,omitempty"`
 }
 
 // Hooks says whether one agent records in the home.
@@ -48,9 +50,21 @@ func Inspect(m *Machine, in *install.Install, state string) *Report {
 	report := &Report{Hooks: []Hooks{}, LastRecordAt: lastRecordTime(in.ChainPath())}
 	report.Service.Running = isWatched(in.Home(), state)
 	home, err := filepath.Abs(in.Home())
-	if err != nil || m == nil || in.Plain() {
+	if err != nil || in.Plain() {
 		return report
 	}
+	if m != nil {
+		m.inspectFiles(home, report)
+	}
+	hasHooks := slices.ContainsFunc(report.Hooks, func(h Hooks) bool { return h.State == "in-place" || h.State == "incomplete" })
+	if err := checkRecordable(home, hasHooks); err != nil {
+		report.CannotRecord = err.Error()
+	}
+	return report
+}
+
+// inspectFiles adds what the user's files say of the service and the hooks.
+func (m *Machine) inspectFiles(home string, report *Report) {
 	l, err := m.ledgerOf(home)
 	if err != nil {
 		l = &ledger{} // setup reports a damaged ledger, and the agents' files can still be read
@@ -69,7 +83,6 @@ func Inspect(m *Machine, in *install.Install, state string) *Report {
 			report.Hooks = append(report.Hooks, row)
 		}
 	}
-	return report
 }
 
 func (m *Machine) inspectHooks(agent *hook.Agent, path, home string) (state, detail string) {

@@ -94,8 +94,10 @@ func (l *ledger) entryFor(path string) *editedFile {
 }
 
 // noteFolders remembers the folders that writing to path will make.
-func (l *ledger) noteFolders(path string) {
-	l.Folders = append(l.Folders, missingFolders(path)...)
+func (l *ledger) noteFolders(path string) { l.addFolders(missingFolders(path)) }
+
+func (l *ledger) addFolders(folders []string) {
+	l.Folders = append(l.Folders, folders...)
 	// A folder sorts before those that lie in it.
 	slices.Sort(l.Folders)
 	l.Folders = slices.Compact(l.Folders)

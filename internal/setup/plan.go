@@ -19,6 +19,8 @@ type Plan struct {
 	// read has every file that the plan rests on.
 	read  []*file
 	steps []func(context.Context) error
+	// others has the ledgers of the other homes, for an undoing.
+	others []*ledger
 }
 
 // A Change is one thing that a plan does, in words.

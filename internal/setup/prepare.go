@@ -65,9 +65,11 @@ func Prepare(ctx context.Context, m *Machine, opts Options) (*Plan, error) {
 	if len(refusals) > 0 {
 		return nil, errors.Join(refusals...)
 	}
-	if len(p.Changes) > 0 && slices.Contains(agents, hook.Find("cursor")) && slices.Contains(agents, hook.Find("claude-code")) {
-		p.NextSteps = append(p.NextSteps, "Cursor can run Claude Code's hooks beside its own, and then each of its actions is "+
-			"recorded twice. To avoid that, turn off third-party hooks in Cursor.")
+	if len(p.Changes) > 0 {
+		p.adviseOnDoubleRecords(agents)
+	}
+	if err := checkRecordable(p.Home, len(agents) > 0); err != nil {
+		p.warnf("the home cannot take records, so every hook fails: %v", err)
 	}
 	if opts.NoService {
 		p.leaveWatchToUser("No service was asked for", watchCommand(program, l))
@@ -78,6 +80,15 @@ func Prepare(ctx context.Context, m *Machine, opts Options) (*Plan, error) {
 		p.announce("Remember this setup in " + l.file.path)
 	}
 	return p, nil
+}
+
+func (p *Plan) adviseOnDoubleRecords(agents []*hook.Agent) {
+	for _, agent := range agents {
+		if slices.Contains(agents, agent.RunsHooksOf) {
+			p.NextSteps = append(p.NextSteps, fmt.Sprintf("%s can run %s's hooks beside its own, and then each of its actions is "+
+				"recorded twice. To avoid that, turn off third-party hooks in %[1]s.", agent.Title, agent.RunsHooksOf.Title))
+		}
+	}
 }
 
 func (m *Machine) chooseAgents(named []*hook.Agent) ([]*hook.Agent, error) {
@@ -205,7 +216,7 @@ func (p *Plan) warnAboutHooks(m *Machine, s, model *settings, path string) {
 	if setting := m.switchedOff(s, path); setting != "" {
 		p.warnf("%s will record nothing until you change %s, which turns its hooks off", title, setting)
 	}
-	if s.mark != "" && !quirksOf(s.agent).allowsMark {
+	if s.mark != "" && !s.agent.AllowsMark {
 		p.warnf("%s starts with a byte-order mark, which %s may not read; if no records come, save it without one", path, title)
 	}
 	var elsewhere, wrapped, limited []found

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/anchorlog/anchorlog/anchor/oatr"
 	"github.com/anchorlog/anchorlog/internal/hook"
 )
 
@@ -269,8 +271,8 @@ func TestSettingsThatTurnHooksOff(t *testing.T) {
 		wantText(t, fmt.Sprint(r.setUp().Warnings), c.setting)
 		wantText(t, fmt.Sprint(r.inspect().Hooks), "disabled by "+c.setting)
 	}
-	if setting := offInTOML("[features]\n# hooks = false\n[other]\nhooks = false\n"); setting != "" {
-		t.Errorf("found %s", setting)
+	if isOffInTOML("[features]\n# hooks = false\n[other]\nhooks = false\n", hook.Find("codex").Switches[0]) {
+		t.Error("a comment, or another table, turns hooks off")
 	}
 }
 
@@ -302,5 +304,73 @@ func TestTheLedgerOfVersion1(t *testing.T) {
 		r.write(path, text)
 		_, err := readLedger(path)
 		wantText(t, fmt.Sprint(err), want)
+	}
+}
+
+func TestHomesAreUndoneInAnyOrder(t *testing.T) {
+	for _, order := range []string{"abc", "acb", "bac", "bca", "cab"} {
+		t.Run(order, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, "claude-code", "cursor") // the second has no file to start with
+			r.write(r.path(), `{"a":1}`)
+			before := r.snapshot()
+			homes := t.TempDir()
+			for _, name := range "abc" {
+				r.opts.Home = filepath.Join(homes, string(name))
+				r.setUp()
+			}
+			for _, name := range order {
+				r.opts.Home = filepath.Join(homes, string(name))
+				wantText(t, r.read(r.path()), filepath.ToSlash(r.opts.Home))
+				r.undo()
+			}
+			r.wantSnapshot(before)
+		})
+	}
+}
+
+func TestAnEditOutlastsTwoHomes(t *testing.T) {
+	r := newRig(t, "claude-code")
+	r.write(r.path(), `{"a":1}`)
+	homes := []string{t.TempDir(), t.TempDir()}
+	for _, r.opts.Home = range homes {
+		r.setUp()
+	}
+	r.write(r.path(), strings.Replace(r.read(r.path()), `"a":1`, `"a":2`, 1))
+	for _, r.opts.Home = range homes {
+		r.undo()
+	}
+	if got := r.read(r.path()); got != `{"a":2}` {
+		t.Errorf("the file is %s", got)
+	}
+}
+
+func TestTheVersionIsWritten(t *testing.T) {
+	for _, agent := range []string{"cursor", "copilot"} {
+		for _, text := range []string{"", `{"hooks":{}}`} {
+			r := newRig(t, agent)
+			r.write(r.path(), text)
+			r.setUp()
+			var written struct{ Version int }
+			r.check(json.Unmarshal([]byte(r.read(r.path())), &written))
+			if written.Version != 1 {
+				t.Errorf("%s, from %q: the version is %d", agent, text, written.Version)
+			}
+		}
+	}
+}
+
+func TestAHomeThatCannotTakeRecordsIsReported(t *testing.T) {
+	r := newRig(t, "claude-code")
+	r.setUp()
+	for _, name := range []string{"redaction-patterns.txt", oatr.KeyFile} {
+		if cause := r.inspect().CannotRecord; cause != "" {
+			t.Errorf("a sound home: %s", cause)
+		}
+		path := filepath.Join(r.home(), name)
+		r.write(path, "(")
+		wantText(t, r.inspect().CannotRecord, name)
+		wantText(t, fmt.Sprint(r.setUp().Warnings), "every hook fails", name)
+		r.check(os.Remove(path))
 	}
 }

@@ -25,12 +25,14 @@ func PrepareUndo(ctx context.Context, m *Machine, home string) (*Plan, error) {
 	if !l.file.exists() {
 		return p, nil
 	}
+	p.others = m.otherLedgers(l)
 	// The hooks go first, so that watch anchors their last records as it stops.
 	for _, entry := range l.Settings {
 		if err := p.planUnhooking(m, entry); err != nil {
 			return nil, err
 		}
 	}
+	p.planOtherLedgers(l)
 	if err := p.planServiceRemoval(ctx, m, l); err != nil {
 		return nil, err
 	}
@@ -101,44 +103,56 @@ func (p *Plan) planRemoval(f *file) {
 	p.then(func(context.Context) error { return f.remove() })
 }
 
-// planUnmerge takes the hooks out of a file that somebody has edited since, and keeps those edits.
-func (p *Plan) planUnmerge(m *Machine, entry *editedFile, f, backup *file) error {
+// unhook returns the settings in a version of the file, without the hooks that setup put there.
+func (p *Plan) unhook(m *Machine, entry *editedFile, f, backup *file) (*settings, error) {
 	agent := hook.Find(entry.Agent)
 	if agent == nil {
-		return fmt.Errorf("a newer anchorlog set up the agent %q; undo with that one", entry.Agent)
+		return nil, fmt.Errorf("a newer anchorlog set up the agent %q; undo with that one", entry.Agent)
 	}
 	s, err := m.parseSettings(agent, f, p.Home)
 	if err != nil {
-		return fmt.Errorf("%w; mend it, and run the command again", err)
+		return nil, fmt.Errorf("%w; mend it, and run the command again", err)
 	}
 	original, err := m.parseSettings(agent, backup, p.Home)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	model, err := s.model(s.command(m.Executable))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := s.checkShape(model); err != nil {
-		return fmt.Errorf("%s: %w", f.path, err)
+		return nil, fmt.Errorf("%s: %w", f.path, err)
 	}
-	before := s.text
 	if err := s.unmerge(entry.Events, original, model); err != nil {
-		return fmt.Errorf("%s: %w", f.path, err)
+		return nil, fmt.Errorf("%s: %w", f.path, err)
+	}
+	return s, nil
+}
+
+// planUnmerge takes the hooks out of a file that somebody has edited since, and keeps those edits.
+func (p *Plan) planUnmerge(m *Machine, entry *editedFile, f, backup *file) error {
+	s, err := p.unhook(m, entry, f, backup)
+	if err != nil {
+		return err
 	}
 	if left := eventsOf(s.ours()); len(left) > 0 {
 		slices.Sort(left)
-		p.warnf("%s goes on recording %s, since those hooks in %s are your own", agent.Title, strings.Join(left, ", "), f.path)
+		p.warnf("%s goes on recording %s, since those hooks in %s are your own", s.agent.Title, strings.Join(left, ", "), f.path)
 	}
 
-	if s.text != before {
+	if !bytes.Equal(s.bytes(), f.data) {
 		if err := f.checkWritable(); err != nil {
 			return err
 		}
 		p.announce("Take setup's hooks out of "+f.path, "keep all else, including what has changed since")
 		p.then(func(context.Context) error { return f.write(s.bytes()) })
 	}
-	if backup.exists() && bytes.Equal(s.bytes(), backup.data) {
+	isPassedOn, err := p.handOver(m, entry, f, backup, s.bytes())
+	if err != nil {
+		return err
+	}
+	if backup.exists() && (isPassedOn || bytes.Equal(s.bytes(), backup.data)) {
 		p.planRemoval(backup)
 	} else if backup.exists() {
 		p.Kept = append(p.Kept, "The backup "+backup.path+" stays, as the file has changed since.")
