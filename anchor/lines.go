@@ -136,7 +136,15 @@ func (l *lines) canonical(encode func() []byte) error {
 	if l.err != nil {
 		return l.err
 	}
-	encoded := encode()
+	return l.equals(encode())
+}
+
+// equals is canonical for a caller that has encoded the value already. The parsers that run
+// for each receipt of a pack do that in a buffer on their stack, and so leave less garbage.
+func (l *lines) equals(encoded []byte) error {
+	if l.err != nil {
+		return l.err
+	}
 	if bytes.Equal(encoded, l.all) {
 		return nil
 	}

@@ -46,15 +46,18 @@ func ParseReceipt(data []byte) (*Receipt, error) {
 		}
 	}
 	r.Index = l.number(l.required("index ", `"index" and a number`))
+	proof := make([]Hash, 0, maxProofSize+1) // on the stack, so that r.Proof is allocated once
 	for !l.atEmptyLine() {
-		r.Proof = append(r.Proof, l.hash(l.required("", "a hash")))
-		if len(r.Proof) > maxProofSize {
+		proof = append(proof, l.hash(l.required("", "a hash")))
+		if len(proof) > maxProofSize {
 			l.fail("more than %d hashes", maxProofSize)
 		}
 	}
+	r.Proof = append(r.Proof, proof...)
 	l.exactly("", "an empty line before the checkpoint")
 	r.Checkpoint = l.rest
-	if err := l.canonical(r.Bytes); err != nil {
+	var scratch [4096]byte
+	if err := l.equals(r.appendTo(scratch[:0])); err != nil {
 		return nil, err
 	}
 	if _, err := policy.ParseHead(r.Checkpoint); err != nil {
@@ -65,7 +68,10 @@ func ParseReceipt(data []byte) (*Receipt, error) {
 
 // Bytes returns the receipt's encoding.
 func (r *Receipt) Bytes() []byte {
-	b := make([]byte, 0, 64+base64.StdEncoding.EncodedLen(len(r.Leaf))+45*len(r.Proof)+len(r.Checkpoint))
+	return r.appendTo(make([]byte, 0, 64+base64.StdEncoding.EncodedLen(len(r.Leaf))+45*len(r.Proof)+len(r.Checkpoint)))
+}
+
+func (r *Receipt) appendTo(b []byte) []byte {
 	b = append(b, receiptHeader+"\n"...)
 	if r.Leaf != nil {
 		b = appendBase64Line(b, "extra ", r.Leaf)

@@ -106,13 +106,15 @@ func ParseStatement(leaf []byte) (*Statement, error) {
 	} else {
 		s.Prev = l.hash(l.required("prev ", `a "log" or a "prev" line`))
 	}
+	proof := make([]Hash, 0, 32) // on the stack, so that s.Proof is allocated once
 	for {
 		hash, ok := l.optional("proof ")
 		if !ok {
 			break
 		}
-		s.Proof = append(s.Proof, l.hash(hash))
+		proof = append(proof, l.hash(hash))
 	}
+	s.Proof = append(s.Proof, proof...)
 	_, s.Close = l.optional("close")
 	l.exactly("", "an empty line before the signature")
 	_, encoded, _ := bytes.Cut(l.required("— ", "the signature"), []byte(" "))
@@ -122,7 +124,8 @@ func ParseStatement(leaf []byte) (*Statement, error) {
 	} else {
 		l.fail("expected a key id and an Ed25519 signature")
 	}
-	if err := l.canonical(s.Bytes); err != nil {
+	var scratch [2048]byte
+	if err := l.equals(s.appendTo(scratch[:0])); err != nil {
 		return nil, err
 	}
 	if err := s.validate(); err != nil {
@@ -150,7 +153,11 @@ func (s *Statement) validate() error {
 
 // Bytes returns the leaf of a statement that was signed or parsed.
 func (s *Statement) Bytes() []byte {
-	b := s.appendText(make([]byte, 0, 480+len(s.Log)+51*len(s.Proof)))
+	return s.appendTo(make([]byte, 0, 480+len(s.Log)+51*len(s.Proof)))
+}
+
+func (s *Statement) appendTo(b []byte) []byte {
+	b = s.appendText(b)
 	b = append(b, "\n— "...)
 	nameStart := len(b)
 	b = append(b, statementPrefix...)

@@ -35,7 +35,9 @@ type ReceiptLine struct {
 	// Number counts from 1.
 	Number int
 
-	text    []byte
+	text []byte
+	// decoded says that text is the receipt already, and not the line.
+	decoded bool
 	tooLong bool
 }
 
@@ -62,9 +64,15 @@ func (r *ReceiptReader) Next() (ReceiptLine, bool) {
 	for r.lines.Scan() {
 		r.number++
 		text := bytes.TrimSpace(r.lines.Bytes())
-		if len(text) > 0 {
-			return ReceiptLine{Number: r.number, text: bytes.Clone(text)}, true
+		if len(text) == 0 {
+			continue
 		}
+		// The line has to be copied out of the scanner, and decoding it does that too.
+		receipt, isPlain := decodePlain(text)
+		if isPlain {
+			return ReceiptLine{Number: r.number, text: receipt, decoded: true}, true
+		}
+		return ReceiptLine{Number: r.number, text: bytes.Clone(text)}, true
 	}
 	r.ended = true
 	if errors.Is(r.lines.Err(), bufio.ErrTooLong) {
@@ -105,6 +113,9 @@ func (l ReceiptLine) Size() int { return len(l.text) }
 func (l ReceiptLine) Decode() ([]byte, error) {
 	if l.tooLong {
 		return nil, bufio.ErrTooLong
+	}
+	if l.decoded {
+		return l.text, nil
 	}
 	return decodeString(l.text)
 }
