@@ -10,7 +10,7 @@ import (
 // These are how much garbage piles up between collections, in a busy process and in a fleet's audit.
 const (
 	garbageRoom      = 128 << 20
-	fleetGarbageRoom = 6 << 20
+	fleetGarbageRoom = 4 << 20
 )
 
 // PaceCollector suits the garbage collector to a log, a monitor, an import or the audit of a pack, unless GOGC is set.
