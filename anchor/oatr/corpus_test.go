@@ -26,7 +26,7 @@ func (l labelled) value(show func(secret string) string) string {
 	if value, isJSON := strings.CutPrefix(text.String(), "json "); isJSON {
 		return value
 	}
-	return string(quote(strings.ReplaceAll(text.String(), "↵", "\n")))
+	return string(quote(strings.NewReplacer("↵", "\n", "␛", "\x1b").Replace(text.String())))
 }
 
 // redact returns what is recorded of the text as the member called name, and what should be.

@@ -160,6 +160,10 @@ func (r *redactor) copyArray(name string, targets targetsAt) {
 	if name != "enum" { // the choices in a JSON Schema are no command
 		inWords = secretsInWords(r.program, r.in)
 	}
+	var pairName string
+	if isMember := bytes.HasSuffix(r.out, []byte(":")); !isMember {
+		pairName = nameOfPair(r.in)
+	}
 	r.program = ""
 	r.copyBytes(len("["))
 	for i := 0; r.in[0] != ']'; i++ {
@@ -168,6 +172,9 @@ func (r *redactor) copyArray(name string, targets targetsAt) {
 		}
 		step := strconv.Itoa(i)
 		r.path = append(append(r.path[:pathSize], '/'), step...)
+		if i == 1 && pairName != "" {
+			name = pairName
+		}
 		r.inWord = inWords[i]
 		r.copyValue(name, targets.child(step))
 		r.inWord = nil
@@ -184,7 +191,7 @@ func (r *redactor) copyName() string {
 	found := secrets.Find(name, false)
 	var matches []secrets.Span
 	if r.patterns != nil && r.inContent() {
-		matches = r.findMatches(name)
+		matches = secrets.ThroughColours(name, r.findMatches)
 	}
 	shown := name
 	if len(found)+len(matches) > 0 {
@@ -206,14 +213,19 @@ func (r *redactor) copyString(name string) {
 	isCommand := secrets.NamesCommand(name)
 	found := append(secrets.Find(text, isCommand), r.inWord...)
 	if len(r.known.pointedTo)+len(r.known.recognised) > 0 && !r.atOneOf(framePaths) {
-		found = secrets.AppendEchoes(found, text, isCommand, r.known.recognised)
-		for _, secret := range r.known.pointedTo {
-			found = secrets.AppendOccurrences(found, text, secret)
-		}
+		found = append(found, secrets.ThroughColours(text, func(plain string) []secrets.Span {
+			places := secrets.AppendEchoes(nil, plain, isCommand, r.known.recognised)
+			for _, secret := range r.known.pointedTo {
+				places = secrets.AppendOccurrences(places, plain, secret)
+			}
+			return places
+		})...)
 	}
 	var matches []secrets.Span
 	if r.patterns != nil && !r.atSchemaValue() {
-		matches = secrets.AppendEchoes(r.findMatches(text), text, isCommand, r.known.matched)
+		matches = secrets.ThroughColours(text, func(plain string) []secrets.Span {
+			return secrets.AppendEchoes(r.findMatches(plain), plain, isCommand, r.known.matched)
+		})
 	}
 	r.writeString(raw, text, secrets.Merge(found), matches)
 }
@@ -266,7 +278,7 @@ func (r *redactor) writeString(raw []byte, text string, found, matches []secrets
 	masks := secrets.Merge(slices.Concat(found, matches))
 	r.out = append(r.out, quote(secrets.Redact(text, masks))...)
 	for _, mask := range masks {
-		r.addRef(text[mask.Start:mask.End])
+		r.addRef(secrets.WithoutColours(text[mask.Start:mask.End])) // the codes stay in the record
 	}
 }
 
@@ -315,6 +327,7 @@ type echoes []string
 
 // add keeps a secret, unless it is too short, is there already, or there are too many.
 func (e *echoes) add(secret string) {
+	secret = secrets.WithoutColours(secret)
 	if len(secret) < minEchoSize || secret == redacted || len(*e) >= maxEchoes {
 		return
 	}

@@ -95,7 +95,31 @@ func (r *redactor) nameOfMember(s *siblings, member, outer string) string {
 	return nameEnd(member)
 }
 
-func nameEnd(name string) string { return name[max(0, len(name)-nameEndSize):] }
+func nameEnd(name string) string {
+	name = secrets.WithoutColours(name)
+	return name[max(0, len(name)-nameEndSize):]
+}
+
+// nameOfPair returns the name in an array such as ["API_KEY","…"], if that is a secret's name and a value.
+func nameOfPair(array []byte) string {
+	if array[1] != '"' {
+		return ""
+	}
+	name := array[1:][:jsonskim.StringSize(array[1:])]
+	rest := array[1+len(name):]
+	if !bytes.HasPrefix(rest, []byte(`,"`)) {
+		return ""
+	}
+	value := rest[1:][:jsonskim.StringSize(rest[1:])]
+	if rest[1+len(value)] != ']' {
+		return ""
+	}
+	text := nameEnd(textOf(name))
+	if !secrets.IsPair(text, textOf(value)) {
+		return ""
+	}
+	return text
+}
 
 // secretsInWords takes an array for the words of a command, and returns the secrets in each element, by its number.
 // It reads only as far as the elements are words. program, if not empty, stands before them.

@@ -211,7 +211,8 @@ func (c *check) compareWithSeal(home string) error {
 	case c.end.Records > c.seal.Seq && c.end.Records-c.seal.Seq <= readPending(home, c.seal).Records:
 		return fault("chain-head-mismatch", 0,
 			"the last %d records are not sealed: the recorder crashed before sealing them, or somebody else added them; "+
-				`the next "anchorlog record" seals them if they are the ones that were announced, or else removes them, and records that`, c.end.Records-c.seal.Seq)
+				`the next "anchorlog record" seals them if they are the ones that were announced, or else removes them, and records that`,
+			c.end.Records-c.seal.Seq)
 	case c.end.Records > c.seal.Seq:
 		return c.seal.Mismatch(c.end.Records)
 	case c.end.HalfWritten > 0:

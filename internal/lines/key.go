@@ -1,8 +1,8 @@
 package lines
 
 import (
-	"bytes"
 	"slices"
+	"strings"
 )
 
 const (
@@ -18,17 +18,17 @@ type keyTracker struct {
 	inBody bool // the last of them was a full line of its body
 }
 
-// isBody takes the next line, trimmed, and reports whether it is of a key's body.
-func (k *keyTracker) isBody(line []byte) bool {
-	isBase64 := k.begun && len(bytes.Trim(line, base64Alphabet)) == 0
+// isBody takes the next line, trimmed and without colours, and reports whether it is of a key's body.
+func (k *keyTracker) isBody(line string) bool {
+	isBase64 := k.begun && strings.Trim(line, base64Alphabet) == ""
 	if isBase64 && len(line) >= bodyLineSize {
 		k.inBody = true
 		return true
 	}
 	isLast := isBase64 && k.inBody
-	name, _, _ := bytes.Cut(line, []byte(": "))
-	isHeader := k.begun && slices.Contains([]string{"Proc-Type", "DEK-Info", "Version", "Comment"}, string(name))
-	begins := bytes.Contains(line, []byte("-----BEGIN ")) && bytes.Contains(line, []byte("PRIVATE KEY"))
+	name, _, _ := strings.Cut(line, ": ")
+	isHeader := k.begun && slices.Contains([]string{"Proc-Type", "DEK-Info", "Version", "Comment"}, name)
+	begins := strings.Contains(line, "-----BEGIN ") && strings.Contains(line, "PRIVATE KEY")
 	*k = keyTracker{begun: begins || isHeader}
 	return isLast
 }

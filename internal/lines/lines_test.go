@@ -85,10 +85,36 @@ func TestAPrivateKeyIsHiddenOverItsLines(t *testing.T) {
 	for _, line := range []string{
 		"word", "key: -----BEGIN RSA PRIVATE KEY-----", "Proc-Type: 4,ENCRYPTED", "+" + body, "+AB==", "-----END RSA PRIVATE KEY-----",
 		"word", "-----BEGIN CERTIFICATE-----", body, "found: -----BEGIN PRIVATE KEY-----", "reboot", "/usr/bin/wipe",
+		"-----BEGIN \x1b[01;31m\x1b[KPRIVATE\x1b[m\x1b[K KEY-----", "+\x1b[32m" + body + " \x1b[0m", "+AB==\x1b[0m",
 	} {
 		entry := translator.Entry(Line{Text: []byte(line)})
 		if isHidden := entry.Marks.Payload != nil; isHidden != (line[0] == '+') {
 			t.Errorf("%s: hidden is %v", line, isHidden)
+		}
+	}
+}
+
+func TestANetrcPasswordIsHiddenOnALineOfItsOwn(t *testing.T) {
+	for text, want := range map[string]bool{
+		"machine example.com\n  login ann\n  password swordfish":  true,
+		"machine db\n\n# mine\n\tpassword \"sword fish\" # old":   true,
+		"default\nlogin ann password swordfish":                   true,
+		"machine db login ann\n\x1b[31mpassword\x1b[0m swordfish": true,
+		"password swordfish":                                       false,
+		"login ann\npassword reset":                                false,
+		"machine db\npassword required":                            false,
+		"login failed\npassword unknown":                           false,
+		"login ann\npassword is too short":                         false,
+		"machine db\nsomething else\npassword policy":              false,
+		"machine db\nlogin ann\npassword swordfish\npassword hint": false,
+	} {
+		var translator Translator
+		var isHidden bool
+		for line := range strings.SplitSeq(text, "\n") {
+			isHidden = translator.Entry(Line{Text: []byte(line)}).Marks.Payload != nil
+		}
+		if isHidden != want {
+			t.Errorf("%q: the last line's being hidden is %v", text, isHidden)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/anchorlog/anchorlog/internal/compose"
 	"github.com/anchorlog/anchorlog/internal/jsonskim"
 	"github.com/anchorlog/anchorlog/internal/recorder"
+	"github.com/anchorlog/anchorlog/internal/secrets"
 )
 
 // MaxTextSize is the most bytes of a line that go into one record of text. Escapes can make
@@ -28,6 +29,7 @@ type Translator struct {
 
 	inLongLine bool // the line before was a piece that continues
 	key        keyTracker
+	netrc      netrcTracker
 }
 
 // Entry returns the record for a line.
@@ -46,7 +48,10 @@ func (t *Translator) Entry(line Line) recorder.Entry {
 		}
 	}
 	isMarked := slices.Contains(t.Pointers, "") || slices.Contains(t.Pointers, "/text")
-	if t.key.isBody(text) || isMarked {
+	plain := strings.TrimSpace(secrets.WithoutColours(string(text)))
+	isKey := t.key.isBody(plain)
+	isPassword := t.netrc.hasPassword(plain)
+	if isKey || isPassword || isMarked {
 		entry.Marks.Payload = []string{"/text"}
 	}
 	entry.Record = recordOfText(line)

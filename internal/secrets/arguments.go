@@ -5,17 +5,25 @@ import (
 	"strings"
 )
 
-// programName returns "mysql" for /usr/bin/mysql and for MySQL.exe.
+// programName returns "mysql" for /usr/bin/mysql and for MySQL.exe, and for the [mysql and cmd=mysql of a log.
 func programName(text string) string {
 	const maxPath = 256
 	if len(text) > maxPath || strings.HasPrefix(text, "/etc/") {
 		return ""
 	}
 	start := len(text)
-	for start > 0 && !isIn(text[start-1], `/\`) {
+	for start > 0 && !isIn(text[start-1], `/\[{=:`) {
 		start--
 	}
+	if isIn(byteAt(text, start-1), "=:") && !labelsCommand(text[:start-1]) {
+		return ""
+	}
 	return strings.TrimSuffix(strings.ToLower(text[start:]), ".exe")
+}
+
+// labelsCommand reports whether a command follows a label, as it does not in DRIVER=mysql.
+func labelsCommand(label string) bool {
+	return NamesCommand(label) || endsInOneOf(label, "cmdline", "exec", "execstart", "execstartpre", "run", "running", "executing")
 }
 
 // findInCommand returns the secrets among a command's words. A tool may stand anywhere in it, as after sudo or docker exec.
@@ -23,7 +31,7 @@ func findInCommand(c command) []Span {
 	const maxTools = 8 // each reads the rest of the words
 	var secrets []word
 	var seen []*tool
-	toolCount := 0
+	toolCount, placeCount := 0, 0
 	amongFiles := false   // the words are those of a program that runs none of them
 	onlyOperands := false // and they follow its --
 	for i, w := range c.words {
@@ -50,6 +58,10 @@ func findInCommand(c command) []Span {
 			continue
 		}
 		entries := toolsByName()[name]
+		if entries != nil && placeCount < maxTools && namesPlace(c.words, i) {
+			placeCount++
+			continue
+		}
 		for _, t := range entries {
 			found := t.secrets(c.words[i+1:], c.input)
 			// In "the key used by sshpass -p tests", the tool is only mentioned.

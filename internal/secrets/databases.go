@@ -45,6 +45,26 @@ func (s *search) findInDSN(trigger Span) int {
 	return trigger.End
 }
 
+// shortDSNTriggers returns "@/" with each byte that can follow it, since a trigger needs three.
+func shortDSNTriggers() string {
+	const next = "abcdefghijklmnopqrstuvwxyz0123456789_?$%\"' \n"
+	return "@/" + strings.Join(strings.Split(next, ""), ",@/")
+}
+
+// findInShortDSN finds the password in user:password@/database, but none in a path such as curl's a:b=@/tmp/file.
+func (s *search) findInShortDSN(trigger Span) int {
+	end := trigger.Start + len("@/")
+	for isWordByte(byteAt(s.text, end)) {
+		end++
+	}
+	isPath := byteAt(s.text, end) == '/' || byteAt(s.text, end) == '.' && isLetter(byteAt(s.text, end+1))
+	if isPath || isIn(byteAt(s.text, trigger.Start-1), ":\"' ") {
+		return end
+	}
+	s.findInDSN(trigger)
+	return end
+}
+
 // findInPgpass finds the password in host:port:database:user:password. The trigger is the colon before the port.
 func (s *search) findInPgpass(trigger Span) int {
 	const delimiters = " \t\r\n\"'"

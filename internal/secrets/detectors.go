@@ -121,7 +121,8 @@ func detectors() []detector {
 		// The password in a URL.
 		anywhere("://", `://[^\s/:"]*:([^\s/"]+)@`).onlyIf(hasColonBeforePath),
 		// Connection strings of Go's MySQL driver, Oracle's JDBC driver and ODBC, and the lines of a .pgpass.
-		{triggers: "@tcp(,@tcp4(,@tcp6(,@unix(,@cloudsql(", find: (*search).findInDSN},
+		{triggers: "@tcp(,@tcp4(,@tcp6(,@unix(,@cloudsql(,@tcp/", find: (*search).findInDSN},
+		{triggers: shortDSNTriggers(), find: (*search).findInShortDSN},
 		anywhere("jdbc:oracle:", `jdbc:oracle:\w{1,9}:\w{1,99}/([^\s@"']{1,99})@`),
 		anywhere(";pwd=,; pwd=,;password={", `; ?(?i:pwd|password)=(?:\{([^{}\n]{1,99})\}|([^\s"'\\;/~{$][^\s"'\\;]*))`),
 		{triggers: ":*:,:1543,:2543,:5543,:543,:643,:654,:2506", find: (*search).findInPgpass},

@@ -11,6 +11,7 @@ func InWords(program string, words iter.Seq[string]) map[int][]Span {
 	var c command
 	var s search
 	var text strings.Builder
+	var coloured map[int]string // the words that have colour codes
 	// The words are put in quotes, so that they can be judged like those of any other command.
 	add := func(element string) {
 		q := quoted{Span: Span{text.Len() + 1, text.Len() + 1 + len(element)}, isScript: c.expectsScript()}
@@ -25,7 +26,14 @@ func InWords(program string, words iter.Seq[string]) map[int][]Span {
 		if len(c.words) == maxWords {
 			break
 		}
-		add(element)
+		plain := WithoutColours(element)
+		if len(plain) < len(element) {
+			if coloured == nil {
+				coloured = map[int]string{}
+			}
+			coloured[len(c.words)-1] = element
+		}
+		add(plain)
 	}
 	s.text = text.String()
 	var secrets map[int][]Span
@@ -40,6 +48,11 @@ func InWords(program string, words iter.Seq[string]) map[int][]Span {
 		i := s.quoteEndingAfter(value)
 		start := s.quotes[i].Start
 		secrets[i-1] = append(secrets[i-1], Span{value.Start - start, value.End - start})
+	}
+	for i, spans := range secrets {
+		if element, isColoured := coloured[i]; isColoured {
+			secrets[i] = placeInColoured(element, spans)
+		}
 	}
 	return secrets
 }

@@ -29,6 +29,7 @@ var (
 	nextWord       = anchored(`[ \t]{1,99}(?:` + anyQuoted + `|` + bareValue + `)`)
 	wordInProse    = anchored(` is:? ["'` + backtick + `]?([\w!@#%^*+]{6,64})(?:[\s,.;"'` + backtick + `]|$)`)
 	secondArgument = anchored(`["'], ?(?:` + anyQuoted + `)`)
+	secondOfPair   = anchored(`["'], ?(?:` + anyQuoted + `)[\])]`)
 	netrcPassword  = anchored(`[ \t]{1,99}(?:"([^"\n]{1,256})"|([^\s"'\\]{1,256}))`)
 )
 
@@ -94,6 +95,9 @@ func (s *search) valueNamed(name Span, kind secrecy) (value Span, found bool) {
 		found = !isElement || !isOrdinaryContent(s.text[name.Start:name.End], s.text[value.Start:value.End])
 	case endsInOneOf(strings.TrimRight(before, `"'`), "SetEnvironmentVariable(", "setenv(", "putenv(", "setProperty(", "define("):
 		value, _, found = s.match(secondArgument(), name.End)
+	case opensPair(before) && isIn(byteAt(s.text, name.End), `"'`) && byteAt(s.text, name.End+1) == ',':
+		value, _, found = s.match(secondOfPair(), name.End)
+		found = found && IsPair(s.text[name.Start:name.End], s.text[value.Start:value.End])
 	case s.text[name.Start:name.End] == "password" && isInNetrc(before):
 		value, _, found = s.match(netrcPassword(), name.End)
 	case kind != alwaysSecret && isAssignedTo(s.text, name): // the others have a detector of their own
@@ -104,6 +108,24 @@ func (s *search) valueNamed(name Span, kind secrecy) (value Span, found bool) {
 		found = found && looksLikePassword(s.text[value.Start:value.End])
 	}
 	return value, found
+}
+
+// opensPair reports whether a name after this text starts a list within a list, as after [[" or ), ('.
+func opensPair(before string) bool {
+	if !endsInOneOf(before, `["`, `['`, `("`, `('`) {
+		return false
+	}
+	return endsInOneOf(strings.TrimRight(before[:len(before)-len(`["`)], " \t\r\n"), "[", "],", "),")
+}
+
+// IsPair reports whether a list of two strings is a secret's name and a value, and not two names as in ["password","email"].
+func IsPair(name, value string) bool {
+	if !IsName(name) && !endsInOneOf(name, "authorization", "cookie") {
+		return false
+	}
+	areFields := name != strings.ToUpper(name) && strings.Trim(value, "abcdefghijklmnopqrstuvwxyz_") == ""
+	areVariables := strings.Contains(value, "_") && strings.Trim(value, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == ""
+	return len(value) >= 4 && !areFields && !areVariables && !isOneOf(value, "Password Token TEXT") && !isLabel(value)
 }
 
 // isOrdinaryContent reports whether an XML element holds a switch, a caption, or the name of a token in a grammar.

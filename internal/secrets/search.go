@@ -31,8 +31,16 @@ func Find(text string, isCommand bool) []Span {
 	return search{text: text, isCommand: isCommand}.run()
 }
 
-// run returns at once for a text without a trigger, as nearly all are.
+// run searches the text as if it had no colour codes.
 func (s search) run() []Span {
+	return ThroughColours(s.text, func(plain string) []Span {
+		s.text = plain
+		return s.runPlain()
+	})
+}
+
+// runPlain returns at once for a text without a trigger, as nearly all are.
+func (s search) runPlain() []Span {
 	index := triggerIndex()
 	at, _ := index.next(s.text, 0)
 	if at < 0 {

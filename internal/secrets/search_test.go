@@ -33,7 +33,8 @@ func hostileUnits() []string {
 		`\neyJaaaaaaaa`, `token="a`, `token:'`, `A_KEY="`, `A_KEY=`, `A_KEY=a `, `--key `, `--token a `, `mysql -pa `, `mysql "`, `mysql '`, `mysql (`, "mysql `",
 		`mysql ["a", `, `sudo -S `, `echo a|sudo -S `, `npm set a `, `<password>`, `<password `, `"name":"token",`, `value="a" name="token" `, `://a:`, `://a:;`, `a:b@tcp(`,
 		`"token":"\"`, "password: a\n", `ENV A_KEY `, `<name>token`, `password is `, `echo 'a'|`, `by sshpass -p a `, `token=a,`, `-u a:bbbbbb `,
-		`a:*:`, `create user a password '`, `create user password `, `machine a.b password `, `\"`, `"\"\\\"mysql `, `token='a b' `, `token='a;b' `, "-----BEGIN PRIVATE KEY-----",
+		`a:*:`, `create user a password '`, `create user password `, `machine a.b password `, `\"`, `"\"\\\"mysql `, `token='a b' `, `token='a;b' `,
+		"token=a\x1b[1m", "\x1b[1;1", `[["token",`, `[mysql `, `ssh mysql a `, "-----BEGIN PRIVATE KEY-----",
 	}
 	for _, d := range detectors() {
 		units = append(units, strings.Split(d.triggers, ",")...)
@@ -60,5 +61,13 @@ func BenchmarkTriggers(b *testing.B) {
 			b.Logf("the slowest repeats %q", slowestUnit)
 			b.ReportMetric(float64(slowest)/float64(size), "worst-ns/byte")
 		})
+	}
+}
+
+func TestColourCodesWithinASecretFollowItsMask(t *testing.T) {
+	text := "token=ab\x1b[01;31m\x1b[Kcd\x1b[m\x1b[Kef12 next"
+	want := "token=" + Mask + "\x1b[01;31m\x1b[K\x1b[m\x1b[K next"
+	if got := Redact(text, Find(text, false)); got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -22,6 +22,7 @@ type wordReader struct {
 	redirection string // the < or > signs before the next word
 	inBackticks bool
 	inList      bool // within ["a", "b"]
+	inBrackets  bool // within [a b], as Go prints a list
 	isDoubtful  bool
 	// inComment says that the line starts with #, and that nothing was doubtful before it. Its quotes end with it.
 	inComment bool
@@ -127,6 +128,7 @@ func (r *wordReader) endLine() {
 	r.endCommand()
 	r.inBackticks = false
 	r.inList = false
+	r.inBrackets = false
 	r.isDoubtful = r.isDoubtful && !r.inComment
 	r.inComment = false
 }
@@ -184,7 +186,7 @@ func (r *wordReader) readWord() {
 	if raw == "" || isDescriptor {
 		return
 	}
-	w := word{text: raw, start: start}.from(0)
+	w := word{text: r.withoutClosingBracket(raw), start: start}.from(0)
 	w.wasQuoted = w.start > start
 	switch next := byteAt(r.text, r.at); {
 	case next == ':' && w.text == "args": // these go with the "command" before them
@@ -203,6 +205,23 @@ func (r *wordReader) readWord() {
 	default:
 		r.add(w)
 	}
+}
+
+// withoutClosingBracket takes the end of a list such as [docker login -p x] off its last word.
+func (r *wordReader) withoutClosingBracket(raw string) string {
+	if open := strings.LastIndexByte(raw, '['); open >= 0 && !r.inBrackets {
+		r.inBrackets = (open == 0 || isIn(raw[open-1], "=:[{")) && raw[0] != '-' && !strings.Contains(raw[open:], "]")
+		return raw
+	}
+	if !r.inBrackets {
+		return raw
+	}
+	last, closes := strings.CutSuffix(strings.TrimRight(raw, ",.:}"), "]")
+	r.inBrackets = !closes
+	if !closes || last == "" {
+		return raw
+	}
+	return last
 }
 
 // skipWord moves past a word, and returns where that ends. It always moves on.

@@ -27,13 +27,18 @@ func Merge(spans []Span) []Span {
 	return merged
 }
 
-// Redact replaces each of the spans of text, which are in order and do not overlap.
+// Redact replaces each of the spans of text, which are in order and do not overlap. Colour codes within a span follow its mask.
 func Redact(text string, spans []Span) string {
 	var b strings.Builder
 	copied := 0
 	for _, secret := range spans {
 		b.WriteString(text[copied:secret.Start])
 		b.WriteString(Mask)
+		for rest := text[secret.Start:secret.End]; rest != ""; {
+			var code string
+			_, code, rest = cutCode(rest)
+			b.WriteString(code)
+		}
 		copied = secret.End
 	}
 	return b.String() + text[copied:]
