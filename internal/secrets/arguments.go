@@ -86,7 +86,8 @@ func findInCommand(c command) []Span {
 
 // knowsBetter reports whether a word that looks like a secret's flag is something else to the tool, as -pmysecret is to mysql.
 func (t *tool) knowsBetter(flag string) bool {
-	return isOneOf(flag, t.harmless) || t.attached != "" && strings.HasPrefix(flag, t.attached)
+	withoutValue := flag[:strings.IndexByte(flag, '=')+1]
+	return isOneOf(flag, t.harmless) || isOneOf(withoutValue, t.harmless) || t.attached != "" && strings.HasPrefix(flag, t.attached)
 }
 
 // namesAThing reports whether the word after an option is its value, as mysql is in --name mysql.

@@ -28,11 +28,11 @@ var (
 	assignedValue = anchored(`\\?["']? {0,9}(?::=|[:=]) {0,9}(?:` + quotedValue + `)` +
 		`|=` + bareValue +
 		// With a space before it, a bare value needs a digit, or most source code would count.
-		`| {0,9}[:=] {1,9}([\w+/.-]{0,40}\d[\w+/=.!@#%^*~-]{5,}|[\w+/.-]{6,40}\d` + bareChar + `*)`)
+		`| {0,9}[:=] {1,9}([\wÀ-ž+/.-]{0,40}\d[\wÀ-ž+/=.!@#%^*~-]{5,}|[\wÀ-ž+/.-]{6,40}\d` + bareChar + `*)`)
 	// valueInJSON is the whole of a string, whatever it holds, or a number.
 	valueInJSON = anchored(`" ?: ?(?:"((?:[^"\\\n]|\\.){4,256})"|(\d{4,40})[,}\s])`)
 	// wordInYAML is a value without a digit that ends its line.
-	wordInYAML = anchored(`: {1,9}([a-z][a-z_-]{5,63})\r?(?:\n|$)`)
+	wordInYAML = anchored(`: {1,9}([a-z][a-zA-Z_-]{5,63})\r?(?:\n|$)`)
 )
 
 // isAssignedTo reports whether = or : follows a name, perhaps after its closing quote.
@@ -60,14 +60,25 @@ func (s *search) findAssigned(trigger Span) int {
 	text := s.text[value.Start:value.End]
 	isQuoted := isIn(s.text[value.Start-1], `"'`)
 	switch {
-	case isShortName && (!isQuoted || !hasDigit(text) || isNumber(text) || strings.ContainsAny(text, `/\ `)):
-		// It may be a test's result, or the working directory.
-	case isCount(nameText, strings.TrimRight(text, ",")):
+	case isShortName && (!isQuoted || !fitsShortName(text)):
+	case isCount(nameText, strings.TrimRight(text, ",")), isVersion(nameText, text):
+	case nameText == "--secret" && namesStoredSecret(s.before(name.Start)):
 	case !isQuoted && s.isCode(name, value):
 	default:
 		s.values = append(s.values, value)
 	}
 	return end
+}
+
+// fitsShortName reports whether a value under "pass" or "pwd" is a password, and not a test's result or the working directory.
+func fitsShortName(value string) bool {
+	return hasDigit(value) && !isNumber(value) && !strings.ContainsAny(value, `/\ `)
+}
+
+// namesStoredSecret reports whether a text ends within a command whose --secret takes the name of one.
+func namesStoredSecret(before string) bool {
+	command := before[strings.LastIndexAny(before, ";&|()`\n")+1:]
+	return strings.Contains(command, "gcloud secrets ")
 }
 
 // valueAssignedTo returns the value after a name, and where the assignment ends.
@@ -87,7 +98,9 @@ func (s *search) valueAssignedTo(name Span) (value Span, end int, found bool) {
 	case s.text[name.End] == ':' && s.isSettingInYAML(name):
 		value, end, found = s.match(wordInYAML(), name.End)
 		text := s.text[value.Start:value.End]
-		found = found && !isProse(text) && !strings.EqualFold(text, nameText) &&
+		// In source code, a word such as newPassword is a variable.
+		isIdentifier := text != strings.ToLower(text) && (nameText != strings.ToUpper(nameText) || endsInOneOf(text, "key") || IsName(text))
+		found = found && !isIdentifier && !isProse(text) && !strings.EqualFold(text, nameText) &&
 			!isOneOf(text, "missing present absent optional number boolean unknown invalid expired hidden redacted masked")
 	}
 	return value, end, found

@@ -85,6 +85,11 @@ func hasColonBeforePath(text string, slashes Span) bool {
 	return byteAt(rest, strings.IndexAny(rest, ":/\" \n")) == ':'
 }
 
+// hasHexUser reports whether the URL after "://" has a user's name that is all hexadecimal digits.
+func hasHexUser(text string, slashes Span) bool {
+	return byteAt(strings.TrimLeft(text[slashes.End:], "0123456789abcdef"), 0) == '@'
+}
+
 // detectors lists every kind of secret that is recognised by its text. A new kind is one more entry.
 // A command-line tool that takes a secret is an entry in tools.go instead.
 func detectors() []detector {
@@ -120,6 +125,8 @@ func detectors() []detector {
 
 		// The password in a URL.
 		anywhere("://", `://[^\s/:"]*:([^\s/"]+)@`).onlyIf(hasColonBeforePath),
+		// The key in a Sentry DSN.
+		anywhere("://", `://([0-9a-f]{16,64})@[\w.:-]{1,99}/\d+\b`).onlyIf(hasHexUser),
 		// Connection strings of Go's MySQL driver, Oracle's JDBC driver and ODBC, and the lines of a .pgpass.
 		{triggers: "@tcp(,@tcp4(,@tcp6(,@unix(,@cloudsql(,@tcp/", find: (*search).findInDSN},
 		{triggers: shortDSNTriggers(), find: (*search).findInShortDSN},
@@ -130,7 +137,7 @@ func detectors() []detector {
 		{triggers: "identified by,identified with,password", find: (*search).findInSQL},
 		// HTTP headers.
 		atWordStart("bearer ", `(?i:bearer) ([\w.~+/-]{16,}=*)`),
-		anywhere("authorization", `(?i:authorization)\\?["']?[:=] ?\\?["']?(?i:basic|bearer|token) ([\w.~+/-]{4,}=*)`),
+		anywhere("authorization", `(?i:authorization)\\?["']?(?:[:=] ?\\?["']?| =>? ["'])(?i:basic|bearer|token) ([\w.~+/-]{4,}=*)`),
 		anywhere("x-api-key: ", `(?i:x-api-key): (\w`+bareChar+`{7,})`),
 		{triggers: "cookie: ", find: (*search).findCookies},
 		// The signature of a signed URL.
@@ -162,7 +169,8 @@ func (s *search) findAfterUser(trigger Span) int {
 	}
 	text := s.text[password.Start:password.End]
 	isGroup := s.text[trigger.End:password.Start-1] == text || isPlainWord(text) && startsContainer(s.before(trigger.Start))
-	if !isGroup {
+	isURL := strings.HasPrefix(text, "//")
+	if !isGroup && !isURL {
 		s.values = append(s.values, password)
 	}
 	return end

@@ -30,6 +30,9 @@ var (
 	wordInProse    = anchored(` is:? ["'` + backtick + `]?([\w!@#%^*+]{6,64})(?:[\s,.;"'` + backtick + `]|$)`)
 	secondArgument = anchored(`["'], ?(?:` + anyQuoted + `)`)
 	secondOfPair   = anchored(`["'], ?(?:` + anyQuoted + `)[\])]`)
+	nextString     = anchored(`[ \t]{1,99}(?:` + anyQuoted + `)`)
+	afterArrow     = anchored(`["']? {0,40}=> {0,9}["']([^\s"'\\|:]{4,256})["']`)
+	sedReplacement = anchored(`=\.\*\$?[/#][\w.-]{1,64}=([\w.+=!@%^*~-]{4,256})[/#]`)
 	netrcPassword  = anchored(`[ \t]{1,99}(?:"([^"\n]{1,256})"|([^\s"'\\]{1,256}))`)
 )
 
@@ -77,6 +80,7 @@ func (s *search) findByName(trigger Span) int {
 // valueNamed returns the value that goes with a secret's name.
 func (s *search) valueNamed(name Span, kind secrecy) (value Span, found bool) {
 	before := s.before(name.Start)
+	after := s.text[name.End:min(len(s.text), name.End+maxNameSize)]
 	label, isLabelled := labelBefore(before)
 	switch {
 	case opensElement(before):
@@ -86,6 +90,10 @@ func (s *search) valueNamed(name Span, kind secrecy) (value Span, found bool) {
 		value, _, found = s.match(nextElement(), name.End)
 	case setsVariable(before):
 		value, _, found = s.match(nextWord(), name.End)
+	case endsInOneOf(before, "#define ") || isGradleSetting(s.text[name.Start:name.End], after):
+		// In C and in Gradle, only a string is a value. One such as "access_token" is a field's name.
+		value, _, found = s.match(nextString(), name.End)
+		found = found && value.End-value.Start >= 4 && !IsName(s.text[value.Start:value.End])
 	case isLabelled:
 		value, _, found = s.match(valueAfterName(), name.End)
 		if !found {
@@ -93,17 +101,24 @@ func (s *search) valueNamed(name Span, kind secrecy) (value Span, found bool) {
 		}
 		isElement := s.text[value.Start-1] == '>'
 		found = !isElement || !isOrdinaryContent(s.text[name.Start:name.End], s.text[value.Start:value.End])
-	case endsInOneOf(strings.TrimRight(before, `"'`), "SetEnvironmentVariable(", "setenv(", "putenv(", "setProperty(", "define("):
+	case endsInOneOf(strings.TrimRight(before, `"' `), "SetEnvironmentVariable(", "setenv(", "putenv(", "setProperty(", "define("):
 		value, _, found = s.match(secondArgument(), name.End)
 	case opensPair(before) && isIn(byteAt(s.text, name.End), `"'`) && byteAt(s.text, name.End+1) == ',':
 		value, _, found = s.match(secondOfPair(), name.End)
 		found = found && IsPair(s.text[name.Start:name.End], s.text[value.Start:value.End])
 	case s.text[name.Start:name.End] == "password" && isInNetrc(before):
 		value, _, found = s.match(netrcPassword(), name.End)
+	case strings.HasPrefix(strings.TrimLeft(after, `"' `), "=>"):
+		// PHP gives a field its rules in the same way, as in 'password' => 'required|min:8'.
+		value, _, found = s.match(afterArrow(), name.End)
+		found = found && looksLikePassword(s.text[value.Start:value.End])
+	case strings.HasPrefix(after, "=.*"):
+		value, _, found = s.match(sedReplacement(), name.End)
+		found = found && looksLikePassword(s.text[value.Start:value.End])
 	case kind != alwaysSecret && isAssignedTo(s.text, name): // the others have a detector of their own
 		value, found = s.assignedKey(name.End)
 		found = found && (isIn(s.text[value.Start-1], `"'`) || !s.isCode(name, value))
-	case endsInOneOf(s.text[name.Start:name.End], "password") && strings.HasPrefix(s.text[name.End:], " is"):
+	case endsInOneOf(s.text[name.Start:name.End], "password") && strings.HasPrefix(after, " is"):
 		value, _, found = s.match(wordInProse(), name.End)
 		found = found && looksLikePassword(s.text[value.Start:value.End])
 	}
@@ -141,6 +156,11 @@ func setsVariable(before string) bool {
 	}
 	instruction := strings.TrimLeft(before[strings.LastIndexByte(before, '\n')+1:len(before)-1], " \t+")
 	return isOneOf(instruction, "ENV ARG SetEnv setenv")
+}
+
+// isGradleSetting reports whether a name is one of the passwords for signing an app, with a string after it.
+func isGradleSetting(name, after string) bool {
+	return isOneOf(name, "storePassword keyPassword") && byteAt(after, 0) == ' ' && isIn(byteAt(after, 1), `"'`)
 }
 
 // opensElement reports whether a name after this text is that of an XML element, as after "<" or "<wsse:".

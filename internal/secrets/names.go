@@ -94,6 +94,13 @@ func isCount(name, value string) bool {
 	return isOneOf(firstWord, "max min num total tests")
 }
 
+// isVersion reports whether a value is the version of a package such as jsonwebtoken.
+func isVersion(name, value string) bool {
+	const maxSize = len("^10.100.100")
+	isDotted := len(value) <= maxSize && strings.Count(value, ".") == 2
+	return isDotted && strings.HasSuffix(name, "token") && strings.Trim(value, "^~.0123456789") == ""
+}
+
 // NumberByName reports whether a JSON number is a secret because of its member's name. One under
 // a token's name never is, since that is nearly always a count. Nor is a short one, such as a switch's 1.
 func NumberByName(name, number string) bool {
@@ -164,7 +171,10 @@ func ByName(name, value string) (Span, bool) {
 		}
 		return whole, true
 	}
-	return whole, endsInOneOf(name, "cookie") || secrecyOf(name).holdsFor(value) && !isCount(name, value)
+	if name == "pass" {
+		return whole, fitsShortName(value) && looksLikePassword(value)
+	}
+	return whole, endsInOneOf(name, "cookie") || secrecyOf(name).holdsFor(value) && !isCount(name, value) && !isVersion(name, value)
 }
 
 // NamesCommand reports whether a member of that name holds something that is run.

@@ -233,6 +233,21 @@ func netUsePassword(args []word, _ word) []word {
 	return args[share+1:][:1]
 }
 
+// curlCookies finds the values in -b 'NAME=VALUE; NAME=VALUE' that look random, as a session's does and a preference's does not.
+func curlCookies(args []word, input word) (secrets []word) {
+	for _, list := range after("-b --cookie")(args, input) {
+		start := list.start
+		for cookie := range strings.SplitSeq(list.text, ";") {
+			value := word{text: cookie, start: start}.after("=")
+			if looksRandom(value.text) {
+				secrets = append(secrets, value)
+			}
+			start += len(cookie) + len(";")
+		}
+	}
+	return secrets
+}
+
 // cargoToken finds the token in cargo login TOKEN. That has a digit, unlike a word after cargo test login.
 func cargoToken(args []word, input word) []word {
 	return slices.DeleteFunc(append(lastOperand(args, input), input), func(w word) bool { return !hasDigit(w.text) })

@@ -17,7 +17,7 @@ type tool struct {
 	attached string
 	// separator, if set, ends a part of an option's value that is no secret, such as a user's name.
 	separator string
-	// harmless are flags that take no secret, though their names say so.
+	// harmless are flags that take no secret, though their names say so. One that ends in = has its value attached.
 	harmless string
 	// readsWith are options with which the tool reads a secret from its input, or "always".
 	readsWith string
@@ -73,7 +73,7 @@ func tools() []tool {
 		{names: ldap, options: "-w"},
 		{names: "ldappasswd slappasswd", options: "-s"},
 		{names: "smbclient rpcclient smbget smbcacls net", options: "-U --user", separator: "%"},
-		{names: "curl", options: "-u -U --user --proxy-user", separator: ":"},
+		{names: "curl", options: "-u -U --user --proxy-user", separator: ":", find: curlCookies},
 		{names: "http https", options: "-a --auth", separator: ":"},
 		{names: "lftp", options: "-u", separator: ","},
 
@@ -111,8 +111,9 @@ func tools() []tool {
 		{names: "aws", options: "--secret-string", harmless: "--client-token --key"},
 		{names: "aws", subcommand: "put-parameter", find: secureParameter},
 		{names: "git", subcommand: "config", find: secretSetting},
+		{names: "dotnet", subcommand: "user-secrets", find: secretSetting},
 		{names: "wrangler", subcommand: "secret", readsWith: "put"},
-		{names: "gcloud", subcommand: "secrets", readsWith: "--data-file=-"},
+		{names: "gcloud", subcommand: "secrets", harmless: "--secret=", readsWith: "--data-file=-"},
 		{names: "docker podman", subcommand: "secret", readsWith: "create"},
 		{names: "vercel", subcommand: "env", readsWith: "add"},
 		{names: "pulumi", subcommand: "set", find: secretSetting},
@@ -148,7 +149,7 @@ func toolTriggers() string {
 	for _, t := range tools() {
 		for name := range strings.SplitSeq(t.names, " ") {
 			switch {
-			case isOneOf(name, "git cargo uv"):
+			case isOneOf(name, "git cargo uv dotnet"):
 				// These are in too many records to read the words of each.
 				triggers = append(triggers, name+" "+t.subcommand)
 			case len(name) >= 3:
