@@ -130,8 +130,8 @@ func (j *gapJudge) rule(g *takenGap) {
 			take(erasure.Records, ruling{reason: Untrusted, doubt: doubt, advice: adviceExceptionUnproved})
 		}
 	}
-	if j.isThinned() {
-		j.doubtThinned(g, take)
+	if g.behindHole {
+		j.doubtBehindHole(g, take)
 	}
 	take(whole, ruling{reason: Withheld})
 
@@ -141,11 +141,11 @@ func (j *gapJudge) rule(g *takenGap) {
 	}
 }
 
-// doubtThinned rules on those of a gap's records that a receipt which was left out could have excused.
-func (j *gapJudge) doubtThinned(g *takenGap, take func(recordset.Set, ruling)) {
+// doubtBehindHole rules on those of a gap's records that a receipt which was left out could have excused.
+func (j *gapJudge) doubtBehindHole(g *takenGap, take func(recordset.Set, ruling)) {
 	const doubt = "an excuse, which one of the receipts that it leaves out could hold"
 	inDoubt := ruling{reason: Untrusted, doubt: doubt, advice: adviceGapThinned}
-	if j.ageMatters(g) {
+	if j.ageMatters(g) && j.isOldEnough(g.holeStart) {
 		take(recordset.Set{g.Span}, inDoubt)
 	}
 	for _, erasure := range j.terms.Erasures {
@@ -153,6 +153,14 @@ func (j *gapJudge) doubtThinned(g *takenGap, take func(recordset.Set, ruling)) {
 			take(erasure.Records, inDoubt)
 		}
 	}
+}
+
+// isOldEnough reports whether a gap of the prefix would escape being withheld if it had that time.
+func (j *gapJudge) isOldEnough(by time.Time) bool {
+	hasExpired := func(retention *roster.Retention) bool {
+		return j.Since.IsZero() && by.Before(retention.Moment(j.newestAsOf(), j.terms.DeclaredBefore))
+	}
+	return by.Before(j.Since) || by.Before(j.packStart) || slices.ContainsFunc(j.terms.Retentions, hasExpired)
 }
 
 func (j *gapJudge) newestAsOf() time.Time {
@@ -172,7 +180,7 @@ func (j *gapJudge) existedBefore(g *takenGap, erasure *roster.Erasure) bool {
 // cannotTell reports whether the evidence offers neither of the proofs that existedBefore looks for.
 func (j *gapJudge) cannotTell(g *takenGap, erasure *roster.Erasure) bool {
 	inSameLog := j.anySeries(func(s *series) bool { return s.log.Origin == erasure.Log })
-	orderIsKnown := inSameLog && !g.undated && erasure.EarliestIndex > 0
+	orderIsKnown := inSameLog && !g.undated && erasure.EarliestIndex > 0 && j.unreadHistory() == nil
 	return j.gaps.namedRoots[erasure.Statement.Records] == nil && !orderIsKnown
 }
 
@@ -182,7 +190,13 @@ func (j *gapJudge) mayBeOlder(g *takenGap) bool {
 }
 
 func (j *gapJudge) ageMatters(g *takenGap) bool {
-	return g.Last <= j.gaps.prefix && (!j.Since.IsZero() || !j.packStart.IsZero() || len(j.terms.Retentions) > 0)
+	return g.Last <= j.gaps.prefix && j.ageCanExcuse()
+}
+
+// ageCanExcuse reports whether there is a period or a retention, by which the prefix is judged.
+func (a *audit) ageCanExcuse() bool {
+	p := a.evidence.Pack()
+	return !a.Since.IsZero() || p != nil && !p.Since.IsZero() || a.Fleet != nil && len(a.Fleet.Retentions) > 0
 }
 
 // unreadHistory returns a series whose statements the log did not give, or nil.

@@ -183,10 +183,15 @@ func (c *chainScan) shareCovers() {
 			other := covers[g.Last]
 			g.undated = g.undated || other.Undated
 			g.lowerTime(other.By)
+			if other.BehindHole {
+				g.putBehindHole(other.HoleStart)
+			}
 			for origin, index := range other.FirstIndexes {
 				g.lowerIndex(origin, index)
 			}
 		}
-		c.Fleet.Covers[g.Last] = roster.Cover{By: g.by, Undated: g.undated, FirstIndexes: g.firstIndexes}
+		c.Fleet.Covers[g.Last] = roster.Cover{
+			By: g.by, Undated: g.undated, FirstIndexes: g.firstIndexes, BehindHole: g.behindHole, HoleStart: g.holeStart,
+		}
 	}
 }

@@ -42,6 +42,16 @@ type takenGap struct {
 	undated bool
 	// firstIndexes has their lowest index in each log, by origin. It is kept only if there are erasures.
 	firstIndexes map[string]uint64
+	// behindHole says that a pack may lack the first receipt that covers it. holeStart is the time before that hole, or zero.
+	behindHole bool
+	holeStart  time.Time
+}
+
+func (g *takenGap) putBehindHole(start time.Time) {
+	if !g.behindHole || start.Before(g.holeStart) {
+		g.holeStart = start
+	}
+	g.behindHole = true
 }
 
 // expectGaps takes the evidence's gaps before the chain is read. It refuses those over unanchored records.

@@ -121,7 +121,7 @@ func (c *chainScan) reportUnprovedLag(doubt error) {
 	if f.Reason == Untrusted {
 		f.Advice = adviceEarliestReceipts
 	}
-	if f.Reason == Untrusted && c.isThinned() {
+	if f.Reason == Untrusted && c.hasHoles() {
 		f.Advice = adviceFinerPack
 	}
 	c.report.add(f)

@@ -50,6 +50,8 @@ type chainScan struct {
 	lastRecordTime time.Time
 	// resolution is nil until a hole in a pack's receipts has made some record's time later.
 	resolution *Resolution
+	// maybePostdated is the first record whose ts may be too far ahead of a receipt that a pack lacks, or 0.
+	maybePostdated uint64
 
 	// unanchored has the times of the records after the claimed ones, if there is a MaxLag.
 	unanchored recordRun
@@ -115,6 +117,7 @@ func (c *chainScan) run(ctx context.Context) error {
 			return err
 		}
 		for _, s := range c.series {
+			c.letLogSettleGaps(ctx, s, content.Gaps)
 			c.skipPrefix(ctx, s, content.Gaps)
 			s.advance(ctx)
 		}
@@ -234,6 +237,9 @@ func (c *chainScan) takeRecord(ctx context.Context, record *oatr.Record) error {
 	c.lastRecordTime = time.Time{}
 	if dated {
 		c.lastRecordTime = ts
+	}
+	if dated && c.MaxLag > 0 {
+		c.noteRecordTime(datedRecord{number, ts})
 	}
 	if c.onRecord != nil {
 		record.Records = number // the reader counts only the lines

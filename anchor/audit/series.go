@@ -26,10 +26,12 @@ type loggedStatement struct {
 	checkpoint *policy.Checkpoint
 	// time is the checkpoint's, or zero if that lacks the policy's quorum.
 	time time.Time
+	// statedTime is time or, without that, what the receipt's cosignatures say, unverified. It may be zero too.
+	statedTime time.Time
 	// fromLookup says that this is the lookup's statement. Its time is then the
 	// epoch's, which may be long after the statement was made.
 	fromLookup bool
-	// afterHole says that the walk did not get the statement before it.
+	// afterHole says that the walk did not get the statement before it, and should have.
 	afterHole bool
 }
 
@@ -38,6 +40,7 @@ func newLoggedStatement(s *anchor.Statement, index uint64, checkpoint *policy.Ch
 	if checkpoint != nil {
 		logged.time, _ = checkpoint.Time()
 	}
+	logged.statedTime = logged.time
 	return logged
 }
 
@@ -50,7 +53,11 @@ func (s *loggedStatement) provedIndex() uint64 {
 }
 
 func statementOf(receipt *client.Logged) *loggedStatement {
-	return newLoggedStatement(receipt.Statement, receipt.Receipt.Index, receipt.Checkpoint)
+	logged := newLoggedStatement(receipt.Statement, receipt.Receipt.Index, receipt.Checkpoint)
+	if logged.time.IsZero() {
+		logged.statedTime = statedTimeOf(receipt.Receipt.Checkpoint)
+	}
+	return logged
 }
 
 // A series is one install's statements in one log. The scan walks them in step with the
@@ -185,7 +192,8 @@ func (s *series) advance(ctx context.Context) {
 		}
 	}
 	if !s.fetch(ctx) {
-		s.latest.afterHole = !s.fetchedLatest()
+		// The receipts after a false one are not read, which does not show that they are missing.
+		s.latest.afterHole = !s.fetchedLatest() && s.historyErr == nil
 		s.queue = append(s.queue, s.latest)
 	}
 }
@@ -203,11 +211,11 @@ func (s *series) fetch(ctx context.Context) bool {
 		if !s.comesNext(statement) {
 			return false
 		}
-		statement.afterHole = statement.Prev != s.lastLeaf
-		if statement.afterHole {
+		if statement.Prev != s.lastLeaf {
 			startsInPrefix := s.lastFetched == nil && s.prefix > 0 && statement.Seq <= s.prefix
 			s.startsLate = s.startsLate || startsInPrefix
 			s.unlinked = s.unlinked || !startsInPrefix
+			statement.afterHole = !startsInPrefix
 		}
 		if s.firstWithRecords == nil && statement.Seq > 0 && !s.unlinked && !s.startsLate {
 			s.firstWithRecords = statement

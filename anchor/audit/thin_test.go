@@ -129,6 +129,31 @@ func TestThinnedPackAsksForAFinerOne(t *testing.T) {
 	expect(t, "rewritten 7-7", packOf(t, o.rewrite(7, 12).home(t), o.ids(), thinned(opts, time.Hour)), o.ids(), offline(opts))
 }
 
+// Offline a hole before a gap leaves its excuse open. Online the log settles it either way.
+func TestTheLogSettlesAGapBehindAHole(t *testing.T) {
+	l, o := newScripted("log.example"), newOwner("pruned")
+	l.now = l.now.Add(-time.Hour)
+	for range 6 {
+		l.now = l.now.Add(5 * time.Minute)
+		l.accept(o.recordAt(l.now, 1, "event"))
+	}
+	l.now = time.Now()
+	opts := options(l)
+	holed := unzip(packOf(t, homeWithout(t, o, 1, 3), o.ids(), opts))
+	for name, text := range holed {
+		if strings.HasSuffix(name, receiptsSuffix) {
+			receipts := strings.SplitAfter(text, "\n")
+			holed[name] = strings.Join(slices.Delete(receipts, 1, 4), "")
+		}
+	}
+	path := holed.folder(t)
+	for statement, online := range map[int]string{1: "withheld 1-3", 3: "ok"} {
+		opts.Since = l.leaves[statement].time
+		expect(t, "untrusted 1-3", path, o.ids(), offline(opts))
+		expect(t, online, path, o.ids(), opts)
+	}
+}
+
 // Each life has bursts, pauses, heartbeats, records with wrong times, and perhaps gaps and a period.
 func TestThinningOnlyCoarsens(t *testing.T) {
 	for seed := range uint64(12) {

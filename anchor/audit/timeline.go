@@ -91,8 +91,6 @@ type timeline struct {
 	// certain when they ended. postdated is the first with a ts too long after its anchor.
 	// Each is the zero run, which is not dated, until there is one.
 	longest, longestCertain, postdated anchoredRun
-	// furthestAhead is the first run whose newest ts lies furthest ahead of its time, or least behind it.
-	furthestAhead anchoredRun
 }
 
 func newTimeline(a *audit) timeline {
@@ -190,9 +188,6 @@ func (t *timeline) noteLag(run anchoredRun) {
 	}
 	if !run.maybeEarlier && (!t.longestCertain.isDated() || run.lag() > t.longestCertain.lag()) {
 		t.longestCertain = run
-	}
-	if !t.furthestAhead.isDated() || run.lead() > t.furthestAhead.lead() {
-		t.furthestAhead = run
 	}
 	if !t.postdated.isDated() && run.lead() > t.tolerance {
 		t.postdated = run

@@ -50,6 +50,9 @@ type Cover struct {
 	Undated bool
 	// FirstIndexes has their lowest index in each log, by origin.
 	FirstIndexes map[string]uint64
+	// BehindHole says that a pack may lack the first receipt that covers the gap. HoleStart is the time before that hole, or zero.
+	BehindHole bool
+	HoleStart  time.Time
 }
 
 // SeriesFacts are about one key's statements in one log.

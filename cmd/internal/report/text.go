@@ -139,6 +139,9 @@ func notChecked(r *audit.Report) (lines []string) {
 	if r.Offline && !r.LastStatement.IsZero() {
 		add("That the last statement is not older than its receipt in the pack: only the log gives the earliest.")
 	}
+	if r.Offline && r.LongestLag != nil {
+		add("That no ts is ahead of its anchor: whoever made or carried the pack can hide that, by putting in later receipts.")
+	}
 	switch {
 	case r.Offline:
 		add("What has been anchored since: the log was not asked.")

@@ -104,7 +104,7 @@ func (s suite) prefixesThatReachIntoThePeriod(mainLog *log, six []string) {
 		about:  "The prefix is old, but the pack has no receipt to show it.",
 		input:  good.withGaps(six, gap{1, 4}).withReceipts(),
 		given:  since(301),
-		expect: verdict{withheld(1, 4), omitted(4, unexcused("withheld", 1, 4, 600))},
+		expect: verdict{fails(finding("untrusted", 1, 4)), omitted(4, unexcused("untrusted", 1, 4, 600))},
 	})
 }
 
@@ -128,13 +128,13 @@ func (s suite) prefixesWithFalseDates(six []string) {
 		about:  "An inert statement from before the period has as many records as the prefix, and cannot have their root.",
 		input:  planted(4, gap{1, 4}),
 		given:  since(200),
-		expect: verdict{withheld(1, 4)},
+		expect: verdict{fails(finding("untrusted", 1, 4))},
 	})
 	s.addPack("period-planted-inside-gap", "10.5 gap-dated", filesCase{
 		about:  "Such a statement lies inside the second gap, where it cannot fail to match. It does not cover the first.",
 		input:  planted(3, gap{1, 2}, gap{3, 4}),
 		given:  since(200),
-		expect: verdict{withheld(1, 4), omitted(4, unexcused("withheld", 1, 4, 390))},
+		expect: verdict{fails(finding("untrusted", 1, 4)), omitted(4, unexcused("untrusted", 1, 4, 390))},
 	})
 }
 

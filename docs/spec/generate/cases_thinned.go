@@ -24,7 +24,9 @@ func (s suite) thinnedCases() {
 	mainLog := usualLog(six).epoch(epochTime)
 	s.resolutions(mainLog, six)
 	s.demandsOnThinnedPacks(mainLog, six)
+	s.hiddenPostdating(mainLog, six)
 	s.gapsInThinnedPacks(mainLog, six)
+	s.holesAndExcuses(mainLog, six)
 }
 
 func (s suite) resolutions(mainLog *log, six []string) {
@@ -62,6 +64,16 @@ func (s suite) resolutions(mainLog *log, six []string) {
 		input:  whole.thinnedTo(agent, first, second),
 		expect: verdict{holds, resolution(300)},
 	})
+	s.addPack("thinned-of-cosignatures", "7.6 audit-resolution", filesCase{
+		about:  "The second receipt is there but has no time, which is as coarse as leaving it out.",
+		input:  pack(six, mainLog).withReceipts(first, mainLog.bareReceipt(2), third),
+		expect: verdict{holds, resolution(240), wholeHistory(true)},
+	})
+	s.addPack("thinned-not-but-damaged", "7.6", filesCase{
+		about:  "Every receipt is there, and the second is false. That is no hole.",
+		input:  pack(six, mainLog).withReceipts(first, replaceFirst(second, b64(mainLog.leaves[:2].root()), b64(zeros)), third),
+		expect: verdict{fails("bad-proof"), noResolution},
+	})
 
 	beating := usualLog(six).anchor(agent, six, 450).anchor(agent, six, 500).epoch(epochTime)
 	s.addPack("thinned-heartbeat", "7.6", filesCase{
@@ -83,7 +95,7 @@ func (s suite) demandsOnThinnedPacks(mainLog *log, six []string) {
 		about:  "With all its receipts the pack would meet the limit. Thinned, it neither does nor is accused.",
 		input:  thinned,
 		given:  maxLag(209),
-		expect: verdict{fails(finding("untrusted", 2, 2), finding("untrusted", 3, 3))},
+		expect: verdict{fails(finding("untrusted", 6, 6), finding("untrusted", 3, 3))},
 	})
 	s.addPack("thinned-silence", "7.7 audit-heard", filesCase{
 		about:  "A thinned pack rules out no silence, however long.",
@@ -91,7 +103,12 @@ func (s suite) demandsOnThinnedPacks(mainLog *log, six []string) {
 		given:  maxSilence(3600),
 		expect: verdict{fails("untrusted")},
 	})
+}
 
+// bareReceipt has the log's signature, and no cosignature.
+func (l *log) bareReceipt(index int) string { return l.receipt(index, []cosigner{}...) }
+
+func (s suite) hiddenPostdating(mainLog *log, six []string) {
 	postdated := chain(6, stamp(240), stamp(520))
 	l := usualLog(postdated).epoch(epochTime)
 	s.addPack("thinned-postdated", "7.7 thinned-postdated", filesCase{
@@ -99,6 +116,62 @@ func (s suite) demandsOnThinnedPacks(mainLog *log, six []string) {
 		input:  pack(postdated, l).withGaps(postdated).thinnedTo(agent, l.receipt(1), l.receipt(3)),
 		given:  maxLag(210),
 		expect: verdict{fails(finding("untrusted", 4, 4))},
+	})
+	for _, hidden := range []struct {
+		name, how string
+		receipts  []string
+	}{
+		{"unlabelled", "is left out of a pack of the first format", []string{l.receipt(1), l.receipt(3)}},
+		{"bare", "has lost its cosignatures", []string{l.receipt(1), l.bareReceipt(2), l.receipt(3)}},
+		{"no-quorum", "has lost all its cosignatures but one", []string{l.receipt(1), l.receipt(2, witness("a", 300)), l.receipt(3)}},
+	} {
+		s.addPack("thinned-postdated-"+hidden.name, "7.7 thinned-postdated", filesCase{
+			about:  "Record 4 has a ts 220 seconds after its anchor, and the receipt that would show this " + hidden.how + ".",
+			input:  pack(postdated, l).withReceipts(hidden.receipts...),
+			given:  maxLag(210),
+			expect: verdict{fails(finding("untrusted", 4, 4))},
+		})
+	}
+	s.addPack("thinned-first-bare", "7.7 thinned-postdated", filesCase{
+		about:  "The first receipt has lost its cosignatures, so nothing shows how early its records were anchored.",
+		input:  pack(six, mainLog).withReceipts(mainLog.bareReceipt(1), mainLog.receipt(2), mainLog.receipt(3)),
+		given:  maxLag(240),
+		expect: verdict{fails(finding("untrusted", 2, 2))},
+	})
+	s.addPack("thinned-first-no-quorum", "7.7", filesCase{
+		about:  "The first receipt misses today's quorum, as after a change of witnesses. Its stated time raises no doubt.",
+		input:  pack(six, mainLog).withReceipts(mainLog.receipt(1, witness("a", 150)), mainLog.receipt(2), mainLog.receipt(3)),
+		given:  maxLag(240),
+		expect: verdict{holds, unboundedResolution},
+	})
+}
+
+func (s suite) holesAndExcuses(mainLog *log, six []string) {
+	good := pack(six, mainLog)
+	first, second, third := mainLog.receipt(1), mainLog.receipt(2), mainLog.receipt(3)
+	s.addPack("thinned-excuse-unlabelled", "10.5 thinned-doubt", filesCase{
+		about:  "The receipt that would excuse the prefix is left out of a pack of the second format.",
+		input:  good.withGaps(six, gap{1, 4}).withReceipts(first, third),
+		given:  since(301),
+		expect: verdict{fails(finding("untrusted", 1, 4))},
+	})
+	s.addPack("thinned-label-only", "10.5 thinned-no-doubt", filesCase{
+		about:  "The pack says that it is thinned, but has every receipt, and none excuses the prefix.",
+		input:  good.withGaps(six, gap{1, 4}).thinnedTo(agent, first, second, third),
+		given:  since(200),
+		expect: verdict{withheld(1, 4)},
+	})
+	s.addPack("thinned-after-gap", "10.5 thinned-no-doubt", filesCase{
+		about:  "The hole comes after the first receipt that covers the prefix.",
+		input:  good.withGaps(six, gap{1, 2}).thinnedTo(agent, first, third),
+		given:  since(100),
+		expect: verdict{withheld(1, 2)},
+	})
+	s.addPack("thinned-within-period", "10.5 thinned-no-doubt", filesCase{
+		about:  "The prefix is behind a hole, but the receipt before the hole is already from the period.",
+		input:  good.withGaps(six, gap{1, 4}).thinnedTo(agent, first, third),
+		given:  since(150),
+		expect: verdict{withheld(1, 4)},
 	})
 }
 

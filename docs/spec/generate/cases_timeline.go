@@ -175,7 +175,7 @@ func (s suite) lagsAndTheirLimit(mainLog *log, six []string) {
 		about:  "A receipt that is left out could be early enough.",
 		input:  good.withReceipts(first, third),
 		given:  maxLag(119),
-		expect: verdict{fails(finding("untrusted", 3, 3))},
+		expect: verdict{fails(finding("untrusted", 6, 6), finding("untrusted", 3, 3))},
 	})
 	s.addPack("late-not-proved-no-quorum", "7.7 audit-late", filesCase{
 		about:  "The receipt that could clear record 1 has no time.",

@@ -88,7 +88,6 @@ func (p *Pack) checkManifest() error {
 		return fmt.Errorf(`%s: its format is %.80q, and this release reads %q to %q; `+
 			`upgrade anchorlog, or ask for the output of "anchorlog pack"`, p.path, claimed, format, formatThinned)
 	}
-	p.Thinned = claimed == formatThinned
 	if claimed != format {
 		p.MayHaveGaps = true
 		p.Extras = slices.DeleteFunc(p.Extras, func(name string) bool { return name == gap.File })

@@ -73,8 +73,8 @@ type Pack struct {
 	// Both are empty for a folder.
 	ZipSHA256  string
 	ChainEntry string
-	// MayHaveGaps says that the pack is of the second version or the third, and Thinned that it is of the third.
-	MayHaveGaps, Thinned bool
+	// MayHaveGaps says that the pack is of the second version or the third.
+	MayHaveGaps bool
 	// Since is the start of the period for which its maker says that it was made, or zero.
 	Since time.Time
 

@@ -18,6 +18,7 @@ import { lineLimit, parseSeal, sealLimit } from './form.js';
 import { prefixEnd } from './gapfile.js';
 import { horizonOf, reportRuns, reportUnjudged } from './gaps.js';
 import { withHashes } from './hashing.js';
+import { hasHoles } from './holes.js';
 import { lookupLimit, parseLookup } from './lookup.js';
 import { judgeSeries } from './mismatch.js';
 import { anchorName } from './pack.js';
@@ -115,11 +116,11 @@ function judgeAfterClose({ findings, anchored, unanchored, records }, couldGoOn,
  * @param {Report} report
  * @param {ChainReader} reader
  * @param {CheckedLookups} lookups
- * @param {{maxLag: bigint, now: number, allHold: boolean, ownsTail: boolean, thinned: boolean}} terms
+ * @param {{maxLag: bigint, now: number, allHold: boolean, ownsTail: boolean, allSeries: Series[]}} terms
  */
-function judgeLag({ findings, resolution }, { timeline, tree, cutShort }, lookups, { maxLag, now, allHold, ownsTail, thinned }) {
+function judgeLag({ findings }, { timeline, tree, cutShort }, lookups, { maxLag, now, allHold, ownsTail, allSeries }) {
   if (allHold) {
-    timeline.judgeAnchored(findings, maxLag, thinned ? resolution : undefined);
+    timeline.judgeAnchored(findings, maxLag, allSeries);
     // A line that was too long to read counts as an unanchored record with no ts.
     if (cutShort) timeline.add(tree.size + 1, null, false);
   }
@@ -244,8 +245,7 @@ function judgeGaps({ pack, reader, lookups, allSeries, options: { since }, chang
     reportUnjudged(report, gaps);
     return [];
   }
-  const { start: packStart, thinned } = pack;
-  const grounds = { ...shared, since, packStart, thinned, retentions: withMoments(retentions, lookups, declaredBefore) };
+  const grounds = { ...shared, since, packStart: pack.start, retentions: withMoments(retentions, lookups, declaredBefore) };
   const runs = runsOf(gaps, allSeries, reader.roots, grounds);
   reportRuns(report, runs);
   return runs;
@@ -253,7 +253,7 @@ function judgeGaps({ pack, reader, lookups, allSeries, options: { since }, chang
 
 /**
  * Has the findings that a missing receipt can cause ask for a finer pack.
- * @param {Report} report that of a thinned pack
+ * @param {Report} report that of a pack with holes
  */
 function blameThinning({ findings }) {
   for (const finding of findings) {
@@ -352,12 +352,12 @@ export function finishAudit(started, shared) {
     report.resolution = resolutionOf(allSeries, prefixEnd(pack.gaps));
     if (report.resolution) report.notes.push(describeResolution(report.resolution));
   }
-  if (maxLag !== null) judgeLag(report, reader, lookups, { maxLag, now, allHold, ownsTail, thinned: pack.thinned });
+  if (maxLag !== null) judgeLag(report, reader, lookups, { maxLag, now, allHold, ownsTail, allSeries });
   if (maxSilence !== null && allVerified && wholeSeries.length > 0 && allHold) {
     const expected = { atRest: changes.atRest ?? false, start: changes.start?.(allSeries) ?? null, horizon: horizonOf(since, runs) };
     judgeSilence(report, wholeSeries, lookups.oldest, maxSilence, expected);
   }
-  if (pack.thinned) blameThinning(report);
+  if (hasHoles(allSeries)) blameThinning(report);
   addNotes(report, reader);
   return { report, lookups, allSeries, allShortened, runs, timeline: reader.timeline };
 }

@@ -71,6 +71,26 @@ function parseNote(raw) {
   return { text: raw.slice(0, split + 1), signatures };
 }
 
+/**
+ * Returns the latest time in a checkpoint's cosignatures, if it has any (7.7). Nothing is verified, so it can date no record.
+ * @param {Checkpoint} checkpoint
+ */
+export function statedTimeOf({ raw }) {
+  // In base64, an Ed25519 cosignature and an ML-DSA one have these lengths.
+  const lengths = [104, 3244];
+  let latest = 0n;
+  for (const line of raw.split('\n')) {
+    const encoded = line.slice(line.lastIndexOf(' ') + 1);
+    if (!line.startsWith(signatureStart) || !lengths.includes(encoded.length)) continue;
+    const start = fromBase64(encoded.slice(0, 16));
+    // A pin line has a key id of zero.
+    if (start?.length !== 12 || view(start).getUint32(0) === 0) continue;
+    const time = view(start).getBigUint64(4);
+    if (time > latest && time <= lastTime) latest = time;
+  }
+  return latest > 0n ? Number(latest) : undefined;
+}
+
 /** @param {string} raw */
 const withLength = (raw) => String.fromCharCode(raw.length) + raw;
 

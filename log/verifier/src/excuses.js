@@ -5,6 +5,7 @@
 /** @import { Series } from './series.js' */
 import { rangesOf } from './entries.js';
 import { prefixEnd } from './gapfile.js';
+import { holeStartsOf } from './holes.js';
 
 /** The rows of the table. Of those that apply to a record, it gets the lowest. */
 export const rows = {
@@ -25,7 +26,6 @@ export const rows = {
  * @property {number | null} packStart
  * @property {{entry: Retention, moment: number, latestMoment: number}[]} retentions the oldest first
  * @property {{entry: Erasure, upTo: number}[]} erasures the oldest first, each with the last record for which it counts
- * @property {boolean} [thinned] whether the pack says that it leaves out receipts, one of which could hold an excuse
  * @property {Series[]} covering those whose marks can cover a gap: in a fleet, those of all the audits of the pack
  */
 
@@ -34,6 +34,7 @@ export const rows = {
  * @typedef {object} Cover
  * @property {number} time by which its records existed, or Infinity if no mark says
  * @property {boolean} hasUntimed whether one of the marks has no time
+ * @property {number} [holeStart] the time before the hole that the gap is behind, or Infinity if there is none
  * @property {Map<string, bigint>} lowestIndex of the marks in each log that have a time
  */
 
@@ -84,23 +85,23 @@ function ruleOnAge(time, { since, packStart, retentions }) {
  * @param {Omit<Grounds, 'erasures' | 'covering'>} grounds
  * @returns {Ruling}
  */
-export function ruleOnPrefix({ time, hasUntimed }, grounds) {
+export function ruleOnPrefix({ time, hasUntimed, holeStart = Infinity }, grounds) {
   const ruling = ruleOnAge(time, grounds);
   const ageCouldExcuse = grounds.since !== null || grounds.packStart !== null || grounds.retentions.length > 0;
-  return ruling.row === rows.withheld && ageCouldExcuse && hasUntimed ? { row: rows.inDoubt, entry: null } : ruling;
+  const mayBeOlder = (ageCouldExcuse && hasUntimed) || ruleOnAge(holeStart, grounds).row !== rows.withheld;
+  return ruling.row === rows.withheld && mayBeOlder ? { row: rows.inDoubt, entry: null } : ruling;
 }
 
 /**
  * Returns the cover of each gap. A mark that covers a gap covers all before it too, so the walk goes backwards.
  * @param {Gap[]} gaps
  * @param {Series[]} allSeries
- * @param {boolean} thinned a receipt that was left out raises the same doubts as one without a time
  */
-function coversOf(gaps, allSeries, thinned) {
+function coversOf(gaps, allSeries) {
   const marks = allSeries.flatMap(({ origin, points }) => points.filter(({ matched }) => matched).map((point) => ({ origin, point })));
   marks.sort((a, b) => a.point.seq - b.point.seq);
   /** @type {Cover} */
-  let cover = { time: Infinity, hasUntimed: thinned, lowestIndex: new Map() };
+  let cover = { time: Infinity, hasUntimed: false, lowestIndex: new Map() };
   let next = marks.length - 1;
   const covers = [];
   for (const { last } of [...gaps].reverse()) {
@@ -113,7 +114,8 @@ function coversOf(gaps, allSeries, thinned) {
     }
     covers.push(cover);
   }
-  return covers.reverse();
+  const holeStarts = holeStartsOf(gaps, allSeries);
+  return covers.reverse().map((each, i) => ({ ...each, holeStart: holeStarts[i] }));
 }
 
 /**
@@ -134,7 +136,7 @@ function countedRanges({ entry, upTo }) {
 function cutUp(gaps, grounds) {
   const ranges = grounds.erasures.flatMap(countedRanges);
   const cutsAfter = ranges.flatMap(({ first, last }) => [first - 1, last]).sort((a, b) => a - b);
-  const covers = coversOf(gaps, grounds.covering, grounds.thinned ?? false);
+  const covers = coversOf(gaps, grounds.covering);
   const lastOfPrefix = prefixEnd(gaps);
   /** @type {Run[]} */
   const pieces = [];
@@ -182,7 +184,7 @@ function ruleOnErasure(entry, cover, root, sharesLog) {
   const lowest = anchoring ? cover.lowestIndex.get(anchoring.origin) : undefined;
   const wasLoggedFirst = anchoring !== null && lowest !== undefined && lowest < anchoring.earliestIndex;
   if (root === statement.root || wasLoggedFirst) return { row: early ? rows.erased : rows.erasedNotEarly, entry };
-  const orderIsKnown = sharesLog && !cover.hasUntimed && anchoring?.earliestIndex !== 0n;
+  const orderIsKnown = sharesLog && !cover.hasUntimed && cover.holeStart === Infinity && anchoring?.earliestIndex !== 0n;
   return { row: root === undefined && !orderIsKnown ? rows.inDoubt : rows.withheld, entry: null };
 }
 

@@ -185,8 +185,6 @@ export const idsInZip = async (file) => idsAmong(listPack(await listZip(file), f
 export class Pack {
   /** Whether the pack has the format that can leave records out (10.2). */
   allowsGaps = false;
-  /** Whether the pack says that receipts were left out (6.4). */
-  thinned = false;
   /** @type {Gap[]} empty until readGaps is called */
   gaps = [];
   /** @type {number | null} from when its maker says that the pack is, in seconds */
@@ -316,9 +314,8 @@ export async function openPack(file, progress) {
   const manifest = await pack.whole('manifest.json', 16 * MiB);
   const format = manifest && isJSONObject(manifest) && stringOf(members(manifest, 'format', Infinity).at(-1));
   if (format === 'anchorlog/pack/v1') return pack;
-  pack.thinned = format === 'anchorlog/pack/v3';
   refuseUnless(
-    manifest && (format === 'anchorlog/pack/v2' || pack.thinned),
+    manifest && (format === 'anchorlog/pack/v2' || format === 'anchorlog/pack/v3'),
     'The manifest is not that of an anchorlog/pack/v1, v2 or v3. A newer pack needs a newer verifier.',
   );
   refuseUnless(pack.has(gapFileName), `The pack lacks its file ${gapFileName}. Ask for the pack as "anchorlog pack" wrote it.`);

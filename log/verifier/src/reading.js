@@ -150,7 +150,9 @@ export class ChainReader {
       this.gapsTaken++;
       for (const series of this.#series) {
         while (series.points[series.reached]?.seq < last) {
-          series.endsInGap = series.points[series.reached].final;
+          const point = series.points[series.reached];
+          this.timeline.noteNewest(point, series, this.#series);
+          series.endsInGap = point.final;
           series.reached++;
         }
       }
@@ -203,6 +205,7 @@ export class ChainReader {
     const point = series.points[series.reached];
     series.reached++;
     point.ts = this.#ts;
+    this.timeline.noteNewest(point, series, this.#series);
 
     const { head } = series.latest;
     const headMatches = !point.final || !head || !this.#head || equal(head, this.#head);

@@ -1,4 +1,4 @@
-// How much a pack's times are coarsened by the receipts that it lacks (7.6).
+// How much a pack's times are coarsened by the receipts that it lacks, or that have no time (7.6).
 
 /** @import { Series } from './series.js' */
 import { formatDuration } from './time.js';
@@ -14,7 +14,8 @@ function* widthsOf({ points }, lastOfPrefix) {
   let lastDating = { seq: 0, time: -Infinity };
   let isOpen = false;
   for (const { seq, time, matched, afterHole } of points) {
-    if (afterHole && seq > lastOfPrefix) isOpen = true;
+    const lacksTime = time === null && seq > lastDating.seq;
+    if ((afterHole || lacksTime) && seq > lastOfPrefix) isOpen = true;
     if (!matched || time === null) continue;
     if (isOpen && seq > lastDating.seq) yield Math.max(0, time - lastDating.time);
     lastDating = { seq, time };
@@ -35,8 +36,15 @@ export function resolutionOf(allSeries, lastOfPrefix) {
   return widest === Infinity ? { bounded: false, seconds: 0 } : { bounded: true, seconds: widest };
 }
 
-/** @param {Resolution} resolution */
-export function describeResolution({ bounded, seconds }) {
-  const amount = bounded ? `up to ${formatDuration(seconds)} later` : 'later, by an unknown amount,';
-  return `The pack leaves receipts out, so its times are coarse: a record's may be ${amount} than its own receipt would show.`;
+/**
+ * It promises nothing of a record's time, since reports join ranges and receipts can be swapped.
+ * @param {Resolution} resolution
+ */
+export function describeResolution({ seconds }) {
+  const coarse = 'For some statements the pack has no receipt with a time, so its times are coarse.';
+  if (seconds === 0) return `${coarse} Its receipts do not show by how much.`;
+  return (
+    `${coarse} The times on either side of those statements are up to ${formatDuration(seconds)} apart. ` +
+    "A record's time can be late by more than that, where ranges are joined or a receipt is not the earliest."
+  );
 }

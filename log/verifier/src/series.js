@@ -7,6 +7,7 @@
 /** @import { Finding } from './verdict.js' */
 import { describeSeries } from './anchors.js';
 import { KiB, equal, fromText, isWhiteSpace, space, toRaw } from './bytes.js';
+import { statedTimeOf } from './checkpoint.js';
 import { Failure, attempt, falseUnless, malformedUnless } from './errors.js';
 import { isJSON, stringOf } from './json.js';
 import { leafOf, openReceipt, parseReceipt } from './receipt.js';
@@ -22,6 +23,8 @@ import { linesOf, yieldToBrowser } from './stream.js';
  * @property {Bytes | null} head
  * @property {bigint} index the statement's
  * @property {number | null} time by which the statement was in the log, if the policy vouches for that
+ * @property {number} [statedTime] what the cosignatures say, unverified, if there is no time
+ * @property {import('./timeline.js').Dated | null} [newest] the latest ts since the point before, which the Timeline sets
  * @property {number} [policy] the number of the earlier policy that gave the time
  * @property {bigint} size of the checkpoint that gave the time, for a point that is not final
  * @property {bigint | null} ts of record seq, which the ChainReader sets when it reaches the point
@@ -82,10 +85,11 @@ async function openLine(line, { id, origin }, policy) {
   if (opened instanceof Failure) {
     // Keys and witnesses change, so a receipt that the policy does not trust only loses its time.
     if (opened.kind !== 'untrusted') throw opened;
-    return { ...logged, time: null, policy: undefined };
+    return { ...logged, time: null, statedTime: statedTimeOf(receipt.checkpoint), policy: undefined };
   }
   falseUnless(receipt.checkpoint.origin === origin, "it is another log's");
-  return { ...logged, time: opened.time, policy: opened.under?.number };
+  const statedTime = opened.time === null ? statedTimeOf(receipt.checkpoint) : undefined;
+  return { ...logged, time: opened.time, statedTime, policy: opened.under?.number };
 }
 
 /**
@@ -149,8 +153,8 @@ export async function readSeries(receipts, answer, policy, findings, lastOfPrefi
       const afterHole = !linksTo(next, previous, lastOfPrefix);
       if (afterHole) linked = false;
       if (!previous) hasFirstStatement = next.log !== null;
-      const { seq, root, head, index, time, size } = next;
-      points.push({ seq, root, head, index, time, policy: next.policy, size, ts: null, afterHole, final: false });
+      const { seq, root, head, index, time, statedTime, size } = next;
+      points.push({ seq, root, head, index, time, statedTime, policy: next.policy, size, ts: null, afterHole, final: false });
       previous = next;
     }
     await yieldToBrowser();
@@ -162,7 +166,8 @@ export async function readSeries(receipts, answer, policy, findings, lastOfPrefi
   const lastTime = receiptTime === null ? null : Math.min(receiptTime, answer.time ?? Infinity);
   const firstWithRecords = points.find(({ seq }) => seq > 0) ?? null;
   const { seq, root, head, index } = latest;
-  const afterHole = !endsWithLatest;
+  // The receipts after a false one are not read, which does not show that they are missing.
+  const afterHole = !endsWithLatest && !failed;
   points.push({ seq, root, head, index, time: answer.time, policy: answer.policy, size: 0n, ts: null, afterHole, final: true });
   const uncompared = { reached: 0, endsInGap: false, lastMatch: null, firstMismatch: null };
   const fromStart = complete && hasFirstStatement;

@@ -1,9 +1,9 @@
 // When each range of records was anchored (7.6), and whether that was late (7.7).
 
-/** @import { Resolution } from './resolution.js' */
 /** @import { AnchorPoint, Series } from './series.js' */
 /** @import { Cause, Finding } from './verdict.js' */
 import { rawToText } from './bytes.js';
+import { maybePostdated } from './holes.js';
 import { formatDuration, formatTime, lagOf, minute, toNanoseconds, toSeconds } from './time.js';
 import { formatNumber } from './verdict.js';
 
@@ -96,8 +96,10 @@ export class Timeline {
   #postdated = null;
   /** @type {{record: number, lag: bigint} | null} the longest lag of any closed range */
   #longest = null;
-  /** @type {{record: number, lead: bigint} | null} the first ts that lies furthest ahead of its range's time, or least behind it */
-  #furthestAhead = null;
+  /** The records since the last point of any series. */
+  #recentDates = new Dates();
+  /** @type {Map<Series, Dated>} the latest ts since each series' last point, leaving those records aside */
+  #newestOf = new Map();
   #tolerance;
   #since;
 
@@ -123,6 +125,24 @@ export class Timeline {
     }
     this.#last = record;
     this.#openDates.add(record, ts);
+    this.#recentDates.add(record, ts);
+  }
+
+  /**
+   * Gives a point that is reached or passed over the latest ts among the records that it adds.
+   * @param {AnchorPoint} point
+   * @param {Series} series the point's
+   * @param {Series[]} allSeries
+   */
+  noteNewest(point, series, allSeries) {
+    const { newest } = this.#recentDates;
+    this.#recentDates = new Dates();
+    for (const each of allSeries) {
+      const earlier = this.#newestOf.get(each);
+      if (newest && (!earlier || newest.ts > earlier.ts)) this.#newestOf.set(each, newest);
+    }
+    point.newest = this.#newestOf.get(series);
+    this.#newestOf.delete(series);
   }
 
   /**
@@ -169,7 +189,6 @@ export class Timeline {
     const existed = toNanoseconds(time);
     if (!this.#longest || lag > this.#longest.lag) this.#longest = { record: oldest.record, lag };
     const lead = newest.ts - existed;
-    if (!this.#furthestAhead || lead > this.#furthestAhead.lead) this.#furthestAhead = { record: newest.record, lead };
     if (lead > this.#tolerance) this.#postdated ??= postdated(newest, existed);
   }
 
@@ -209,14 +228,14 @@ export class Timeline {
    * Call it only if every series holds.
    * @param {Finding[]} findings
    * @param {bigint} maxLag
-   * @param {Resolution} [resolution] that of a thinned pack
+   * @param {Series[]} allSeries
    */
-  judgeAnchored(findings, maxLag, resolution) {
+  judgeAnchored(findings, maxLag, allSeries) {
     const longest = this.#longest;
     const firstUndated = this.#firstUndated || this.#openDates.firstUndated;
     if (firstUndated) findings.push(undated(firstUndated));
     if (this.#postdated) findings.push(this.#postdated);
-    else if (resolution) this.#judgeHiddenPostdating(findings, resolution);
+    else this.#judgeHiddenPostdating(findings, allSeries);
     if (longest && longest.lag > maxLag) {
       const what =
         `is shown to be anchored only ${formatLag(longest.lag)} after its ts, and you allow ${formatLag(maxLag)}. ` +
@@ -226,15 +245,16 @@ export class Timeline {
   }
 
   /**
-   * A ts that is not too far ahead of its range's time could still be too far ahead of a receipt that was left out.
+   * A ts that is not too far ahead of its range's time could still be too far ahead of a receipt that is missing, or has no time.
    * @param {Finding[]} findings
-   * @param {Resolution} resolution
+   * @param {Series[]} allSeries
    */
-  #judgeHiddenPostdating(findings, { bounded, seconds }) {
-    const ahead = this.#furthestAhead;
-    if (!ahead || (bounded && ahead.lead + toNanoseconds(seconds) <= this.#tolerance)) return;
+  #judgeHiddenPostdating(findings, allSeries) {
+    const records = allSeries.flatMap((series) => [...maybePostdated(series, this.#tolerance, this.#since)]);
+    if (records.length === 0) return;
+    const first = records.reduce((a, b) => Math.min(a, b));
     const what = "could have a ts that is too far ahead of its anchor, for all that the pack's coarse times show";
-    findings.push(recordFinding('untrusted', 'thinned', ahead.record, what));
+    findings.push(recordFinding('untrusted', 'lag-unknown', first, what));
   }
 
   /**
