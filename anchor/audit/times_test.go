@@ -63,8 +63,9 @@ func TestLateNeedsProofThatNoReceiptIsEarlier(t *testing.T) {
 	opts.MaxLag = 2*time.Hour + time.Minute
 	pack := unzip(packOf(t, home, o.ids(), opts))
 	expect(t, "ok", pack.zip(t), o.ids(), offline(opts))
-	expect(t, "untrusted 1-1", pack.with(receiptsSuffix, l.receiptLines(1, 2)).zip(t), o.ids(), offline(opts))
-	expect(t, "untrusted 1-1", pack.with(receiptsSuffix, l.receiptLines()).zip(t), o.ids(), offline(opts))
+	// A hole leaves open both whether a ts is postdated, and whether a record was late.
+	expect(t, "untrusted 3-3, untrusted 1-1", pack.with(receiptsSuffix, l.receiptLines(1, 2)).zip(t), o.ids(), offline(opts))
+	expect(t, "untrusted 6-6, untrusted 1-1", pack.with(receiptsSuffix, l.receiptLines()).zip(t), o.ids(), offline(opts))
 
 	// The first statement is given under today's checkpoint, but the second's receipt clears its records.
 	l.under[0], opts.MaxLag = uint64(len(l.leaves)), 5*time.Hour

@@ -250,6 +250,7 @@ func (f FleetAudit) notProved() []string {
 	add(len(f.Options.Policy.Earlier) > 0, notProvedOfHistory)
 	add(len(f.Options.TSARoots) > 0, stampProvesNoMore)
 	add(len(f.Options.TSARoots) > 0, "A notary's time of the roster's entries. For that, audit the fleet's pack by itself.")
+	add(f.Options.Offline && f.Options.MaxLag > 0, postdatingCanBeHidden)
 	add(f.Options.Offline, "What has been anchored since each pack was made: the log was not asked.")
 	return append(lines, "Whether records were made after a machine's last anchor, and deleted.", neverChecked, notProvedOfWitnesses)
 }

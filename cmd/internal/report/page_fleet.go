@@ -72,7 +72,7 @@ func NewFleetPage(f *fleet.Fleet, rosterPath string, o audit.Options) *Page {
 		p.NotProved = append(p.NotProved, stampProvesNoMore)
 	}
 	if o.Offline {
-		p.NotProved = append(p.NotProved, "What has been anchored since each pack was made: the log was not asked.")
+		p.NotProved = append(p.NotProved, "What has been anchored since each pack was made: the log was not asked.", postdatingCanBeHidden)
 	}
 	p.addDemands(o)
 	p.Facts = append(p.Facts, earlierPolicyFacts(reports...)...)

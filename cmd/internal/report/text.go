@@ -140,7 +140,7 @@ func notChecked(r *audit.Report) (lines []string) {
 		add("That the last statement is not older than its receipt in the pack: only the log gives the earliest.")
 	}
 	if r.Offline && r.LongestLag != nil {
-		add("That no ts is ahead of its anchor: whoever made or carried the pack can hide that, by putting in later receipts.")
+		lines = append(lines, postdatingCanBeHidden)
 	}
 	switch {
 	case r.Offline:
@@ -160,5 +160,7 @@ func notChecked(r *audit.Report) (lines []string) {
 	}
 	return append(lines, neverChecked)
 }
+
+const postdatingCanBeHidden = "That no ts is postdated: offline, whoever makes or carries a pack can hide that with later receipts."
 
 const neverChecked = "That records are true, that the recorder saw everything, or changes made before anchoring."

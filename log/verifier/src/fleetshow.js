@@ -150,7 +150,7 @@ function notProved({ judged, machines, given, history }) {
       "That no records were made after a machine's last anchor, and deleted.",
       breaks.length > 0 && `In every machine, the links of the records that you accepted as broken: ${breaks.join(', ')}.`,
       'That the times are the earliest. A statement could be older than its receipt in a pack.',
-      'That no ts is ahead of its anchor. Whoever made or carried a pack can hide that, by putting in later receipts.',
+      'That no ts is postdated. Whoever made or carried a pack can hide that by putting in later receipts.',
       'That the records are true, that the recorder saw everything, or that nothing changed before it was anchored.',
       "Whose fleet this is, or that its names and reasons are true: they are the organisation's word.",
       history && notProvedOfHistory,

@@ -136,7 +136,7 @@ function notProved({
         `The links of the records that you accepted as broken: ${breaks.join(', ')}.`,
       lastStatement &&
         'That the times are the earliest. The last statement could be older than its receipt in the pack.',
-      kind === 'pack' && 'That no ts is ahead of its anchor. Whoever made or carried the pack can hide that, by putting in later receipts.',
+      kind === 'pack' && 'That no ts is postdated. Whoever made or carried the pack can hide that by putting in later receipts.',
       'That the records are true, that the recorder saw everything, or that nothing changed before it was anchored.',
       'Whose id this is.',
       history && notProvedOfHistory,
