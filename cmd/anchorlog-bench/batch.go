@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// Together these stay below the statements under way that a log takes from batches.
-	batchConnections = 20
+	// Together these are as many statements as a log takes from batches at once.
+	batchConnections = 24
 	batchInstalls    = batch.MaxStatements // on each connection
 	batchSeries      = 40                  // how many statements each install sends
 )
