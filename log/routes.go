@@ -1,7 +1,6 @@
 package log
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -160,15 +159,23 @@ func readBody(w http.ResponseWriter, r *http.Request, maxSize int64, tooLarge er
 		w.Header().Set("Connection", "close")
 		return nil, tooLarge
 	}
-	body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
-	if _, err := body.ReadFrom(io.LimitReader(r.Body, maxSize+1)); err != nil {
+	var body []byte
+	var err error
+	if r.ContentLength > 0 {
+		// A statement stays in memory until its receipt is sent, so it gets no room to spare.
+		body = make([]byte, r.ContentLength)
+		_, err = io.ReadFull(r.Body, body)
+	} else {
+		body, err = io.ReadAll(io.LimitReader(r.Body, maxSize+1))
+	}
+	if err != nil {
 		return nil, reply.Malformed("the body did not arrive whole")
 	}
-	if int64(body.Len()) > maxSize {
+	if int64(len(body)) > maxSize {
 		w.Header().Set("Connection", "close")
 		return nil, tooLarge
 	}
-	return body.Bytes(), nil
+	return body, nil
 }
 
 func (l *Log) serveReceipt(ctx context.Context, w http.ResponseWriter, r *http.Request) error {

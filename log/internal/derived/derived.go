@@ -44,6 +44,9 @@ type Files struct {
 	stamps     *recordFile
 	broken     atomic.Bool // a record is damaged, so the next start must rebuild
 
+	// recent has the latest links, each at its index modulo the length. It belongs to the caller of Append.
+	recent [recentLinks]Link
+
 	// stampsKnown is how many leaves the file of stamps accounted for when it was opened.
 	stampsKnown uint64
 
@@ -146,7 +149,9 @@ func (f *Files) Append(leaf *registry.Leaf) {
 		return
 	}
 	link.Epochs = uint32(f.archive.len())
+	link.Index = leaf.Index
 	f.history.append(link.bytes())
+	f.recent[link.Index%recentLinks] = link
 }
 
 // Flush writes the appended records, without syncing them. If it fails, it only warns, and keeps them for the next call.

@@ -8,7 +8,11 @@ import (
 	"github.com/anchorlog/anchorlog/anchor/registry"
 )
 
-const linkSize = 3*8 + 2*4
+const (
+	linkSize = 3*8 + 2*4
+	// recentLinks is a few seconds of a busy log's leaves.
+	recentLinks = 1 << 16
+)
 
 // A Link is the history's record of one leaf.
 //
@@ -50,6 +54,16 @@ func (f *Files) Link(index uint64) (Link, error) {
 	}, nil
 }
 
+// recentLink is Link for Append, and spares it most of its reads while the log is busy.
+func (f *Files) recentLink(index uint64) (Link, error) {
+	link := f.recent[index%recentLinks]
+	// A place that was never filled has the index 0 too.
+	if link.Index == index && index > 0 {
+		return link, nil
+	}
+	return f.Link(index)
+}
+
 // newLink works out the pointers for a leaf that was just folded.
 func (f *Files) newLink(leaf *registry.Leaf) (Link, error) {
 	if !leaf.Accepted {
@@ -63,14 +77,14 @@ func (f *Files) newLink(leaf *registry.Leaf) (Link, error) {
 	link.prev = leaf.Previous
 	link.jump = leaf.Previous
 	link.span = 1
-	parent, err := f.Link(link.prev)
+	parent, err := f.recentLink(link.prev)
 	if err != nil {
 		return Link{}, err
 	}
 	if parent.span == 0 {
 		return link, nil
 	}
-	target, err := f.Link(parent.jump)
+	target, err := f.recentLink(parent.jump)
 	if err != nil {
 		return Link{}, err
 	}
