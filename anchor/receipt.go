@@ -57,7 +57,7 @@ func ParseReceipt(data []byte) (*Receipt, error) {
 	l.exactly("", "an empty line before the checkpoint")
 	r.Checkpoint = l.rest
 	var scratch [4096]byte
-	if err := l.equals(r.appendTo(scratch[:0])); err != nil {
+	if err := l.equals(r.AppendTo(scratch[:0])); err != nil {
 		return nil, err
 	}
 	if _, err := policy.ParseHead(r.Checkpoint); err != nil {
@@ -68,10 +68,11 @@ func ParseReceipt(data []byte) (*Receipt, error) {
 
 // Bytes returns the receipt's encoding.
 func (r *Receipt) Bytes() []byte {
-	return r.appendTo(make([]byte, 0, 64+base64.StdEncoding.EncodedLen(len(r.Leaf))+45*len(r.Proof)+len(r.Checkpoint)))
+	return r.AppendTo(make([]byte, 0, 64+base64.StdEncoding.EncodedLen(len(r.Leaf))+45*len(r.Proof)+len(r.Checkpoint)))
 }
 
-func (r *Receipt) appendTo(b []byte) []byte {
+// AppendTo appends the receipt's encoding to b.
+func (r *Receipt) AppendTo(b []byte) []byte {
 	b = append(b, receiptHeader+"\n"...)
 	if r.Leaf != nil {
 		b = appendBase64Line(b, "extra ", r.Leaf)

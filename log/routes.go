@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"runtime"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/anchorlog/anchorlog/anchor"
@@ -149,9 +150,15 @@ func (l *Log) serveSubmit(ctx context.Context, w http.ResponseWriter, r *http.Re
 		if err != nil {
 			return err
 		}
-		return reply.Send(w, reply.TextPlain, reply.NoStore, receipt.Bytes())
+		buffer, _ := receiptBuffers.Get().(*[]byte)
+		defer receiptBuffers.Put(buffer)
+		*buffer = receipt.AppendTo((*buffer)[:0])
+		return reply.Send(w, reply.TextPlain, reply.NoStore, *buffer)
 	})
 }
+
+// receiptBuffers spare a busy log its largest piece of garbage.
+var receiptBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // readBody reads a body of at most maxSize bytes, and refuses a larger one with tooLarge.
 func readBody(w http.ResponseWriter, r *http.Request, maxSize int64, tooLarge error) ([]byte, error) {

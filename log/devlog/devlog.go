@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	cosignature "github.com/transparency-dev/formats/note"
@@ -134,7 +135,14 @@ func (d *Dev) openWitness(dir string, i int, cfg Config) error {
 }
 
 // ServeHTTP serves the log, and the witnesses under /witness/N.
-func (d *Dev) ServeHTTP(w http.ResponseWriter, r *http.Request) { d.mux.ServeHTTP(w, r) }
+func (d *Dev) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// The log routes its own requests, and a busy one should not pay for that twice.
+	if strings.HasPrefix(r.URL.Path, "/v1/") {
+		d.log.ServeHTTP(w, r)
+		return
+	}
+	d.mux.ServeHTTP(w, r)
+}
 
 // Run works until ctx ends. The log needs its witnesses to finish its last
 // writes, so keep serving until Run has returned.
