@@ -124,6 +124,13 @@ func TestOnlyAnAnnouncedBatchIsSealed(t *testing.T) {
 			write(t, home, SealFile, seal)
 			write(t, home, pendingFile, pending)
 		},
+		"an old one, put back with its seal over later records": func(home string) {
+			pending, seal := read(t, home, pendingFile), read(t, home, SealFile)
+			write(t, home, ChainFile, lines(read(t, home, ChainFile), 0, 1))
+			record(t, home, event(2), event(3))
+			write(t, home, SealFile, seal)
+			write(t, home, pendingFile, pending)
+		},
 		"one for an earlier seal": func(home string) {
 			pending := read(t, home, pendingFile)
 			record(t, home)
@@ -155,7 +162,7 @@ func TestABatchIsSealedUnderANewKeyToo(t *testing.T) {
 func TestStoredPendingBatch(t *testing.T) {
 	home := t.TempDir()
 	must(t, os.CopyFS(home, os.DirFS("testdata/pending-batch-v1")))
-	if v := verify(t, home); v.OK || !strings.Contains(v.Findings[0].Detail, "the last 3 records are not sealed: the recorder crashed") {
+	if v := verify(t, home); v.OK || !strings.Contains(v.Findings[0].Detail, "the recorder crashed in a batch") {
 		t.Fatalf("%+v", v.Findings[0])
 	}
 	record(t, home)

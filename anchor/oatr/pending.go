@@ -1,6 +1,7 @@
 package oatr
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -26,6 +27,8 @@ type pendingBatch struct {
 	// After is the hash of the sealed record, in hex. So the word lapses with the next seal.
 	After   string `json:"after"`
 	Records uint64 `json:"records"`
+	// First is the hash of the batch's first record, in hex.
+	First string `json:"first"`
 	// Offset and Size are the batch's place in the chain's file, without its last newline. SHA256 is the hash of those bytes, in hex.
 	Offset int64  `json:"offset"`
 	Size   int64  `json:"size"`
@@ -37,7 +40,7 @@ func hexOf(hash anchor.Hash) string { return hex.EncodeToString(hash[:]) }
 
 // macWith starts its message with the format's name, so that it never gives the HMAC of a seal.
 func (p pendingBatch) macWith(key *Key) string {
-	message := fmt.Appendf(nil, "%s:%s:%d:%d:%d:%s", pendingFormat, p.After, p.Records, p.Offset, p.Size, p.SHA256)
+	message := fmt.Appendf(nil, "%s:%s:%d:%s:%d:%d:%s", pendingFormat, p.After, p.Records, p.First, p.Offset, p.Size, p.SHA256)
 	return hex.EncodeToString(mac(chainKey(key), message))
 }
 
@@ -61,10 +64,12 @@ func readPending(home string, seal Seal) pendingBatch {
 
 func (w *Writer) writePending(b batch) error {
 	content := b.data[:len(b.data)-1]
+	first, _ := firstLine(content)
 	p := pendingBatch{
 		Format:  pendingFormat,
 		After:   hexOf(w.end.Head),
 		Records: b.end.Records - w.end.Records,
+		First:   hexOf(sha256.Sum256(first)),
 		Offset:  w.size,
 		Size:    int64(len(content)),
 		SHA256:  hexOf(sha256.Sum256(content)),
@@ -90,7 +95,19 @@ func (w *Writer) checkPending(p pendingBatch, fileSize int64) (records uint64, t
 	if fileSize > p.Offset+int64(len(written)) {
 		return 0, nil, nil // no crash leaves more than was announced
 	}
+	// Other records in its place may be sealed ones, behind an old seal that was put back, and must not be lost.
+	// Zeros are what a power cut leaves of a block.
+	first, isWhole := firstLine(written)
+	if isWhole && hexOf(sha256.Sum256(first)) != p.First && bytes.IndexByte(first, 0) < 0 {
+		return 0, nil, nil
+	}
 	return 0, written, nil
+}
+
+// firstLine passes over the newline that a batch brings for a last record that lacks its own.
+func firstLine(batch []byte) (line []byte, isWhole bool) {
+	line, _, isWhole = bytes.Cut(bytes.TrimPrefix(batch, []byte("\n")), []byte("\n"))
+	return line, isWhole
 }
 
 // removePending leaves the file after a failure, since the next writer needs it then.

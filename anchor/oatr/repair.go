@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/anchorlog/anchorlog/anchor"
 	"github.com/anchorlog/anchorlog/anchor/durable"
@@ -16,6 +18,15 @@ import (
 
 // repairEvent names the record in which a writer says what it repaired.
 const repairEvent = "anchorlog.repair"
+
+// repairLine matches a repair's or a new key's event exactly as a writer spells it. Any number
+// of those are sealed when they are found unsealed, so they must have no room for anything else.
+var repairLine = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^\{"v":1,"prevHash":"[0-9a-f]{64}","ts":"[0-9TZ:.-]{24}","event":"anchorlog\.(repair|new-seal-key)",` +
+		`"detail":\{("cause":"(key-missing|key-unparseable|chain-head-forged)","anchoredRecords":\d{1,16},)?` +
+		`"sealedRecords":\d{1,16},"unsealedRecords":\d{1,16},"removedBytes":\d{1,16}(,"removedSha256":"[0-9a-f]{64}")?\}` +
+		`(,"salt":"[0-9a-f]{32}")?\}$`)
+})
 
 // leftovers are what a crash left after the sealed record.
 type leftovers struct {
@@ -145,9 +156,7 @@ func (w *Writer) countUnsealed(seal Seal, batchRecords uint64, line []byte, star
 		if !hasPrev || ofBatch == batchRecords || !json.Valid(line) {
 			return 0, notLeftByCrash(seal)
 		}
-		event := string(jsonskim.Text(jsonskim.Field(line, "event")))
-		isRepair := event == repairEvent || event == newKeyEvent
-		if !isRepair || ofBatch > 0 {
+		if ofBatch > 0 || !repairLine().Match(line) {
 			ofBatch++
 		}
 

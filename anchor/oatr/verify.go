@@ -204,15 +204,14 @@ func (c *check) compareWithSeal(home string) error {
 	switch {
 	case c.end.Records < c.seal.Seq || c.sealedHash != c.seal.Head:
 		return c.seal.Mismatch(c.end.Records)
+	case c.end.Records > c.seal.Seq && c.end.Records-c.seal.Seq <= readPending(home, c.seal).Records:
+		return fault("chain-head-mismatch", c.seal.Seq+1,
+			"from here on the records are not sealed: the recorder crashed in a batch, or somebody else added them; "+
+				`the next "anchorlog record" seals a whole batch or removes a part of one, and records that`)
 	case c.end.Records == c.seal.Seq+1:
 		return fault("chain-head-mismatch", c.end.Records,
 			"this record is not sealed: the recorder crashed before sealing it, or somebody else added it; "+
 				`the next "anchorlog record" seals it and records that`)
-	case c.end.Records > c.seal.Seq && c.end.Records-c.seal.Seq <= readPending(home, c.seal).Records:
-		return fault("chain-head-mismatch", 0,
-			"the last %d records are not sealed: the recorder crashed before sealing them, or somebody else added them; "+
-				`the next "anchorlog record" seals them if they are the ones that were announced, or else removes them, and records that`,
-			c.end.Records-c.seal.Seq)
 	case c.end.Records > c.seal.Seq:
 		return c.seal.Mismatch(c.end.Records)
 	case c.end.HalfWritten > 0:

@@ -213,3 +213,16 @@ func TestOthersRecordWhileADraftIsPrepared(t *testing.T) {
 		t.Fatalf("%+v\n%s", v, read(t, home, ChainFile))
 	}
 }
+
+func TestARecordCannotPassForARepair(t *testing.T) {
+	const detail = `"event":"anchorlog.repair","detail":{"sealedRecords":1,"unsealedRecords":1,"removedBytes":0`
+	for _, forged := range []string{`{` + detail + `},"action":{}}`, `{` + detail + `},"event":"approval"}`, `{` + detail + `,"by":"x"}}`} {
+		home := newHome(t, 1)
+		seal := read(t, home, SealFile)
+		record(t, home, forged, forged)
+		write(t, home, SealFile, seal)
+		if _, err := OpenWriter(t.Context(), home); reasonOf(err) != "chain-head-mismatch" {
+			t.Errorf("%s: %v", forged, err)
+		}
+	}
+}
