@@ -51,7 +51,7 @@ func (r *recording) fromLines(stdin io.Reader) error {
 	}
 	if tally.recorded == 0 {
 		// Even with nothing to record, the command makes a new home or repairs one.
-		return r.recorder.Acquire(r.cmd.Context())
+		return recorder.Ready(r.cmd.Context(), r.home)
 	}
 	return nil
 }

@@ -27,10 +27,9 @@ const (
 // end whatever fails, since the program that writes the lines would otherwise die of SIGPIPE.
 func (r *recording) fromText(tee bool) error {
 	// A home that is wrong from the start is better found at once.
-	if err := r.recorder.Acquire(r.cmd.Context()); err != nil {
+	if err := recorder.Ready(r.cmd.Context(), r.home); err != nil {
 		return err
 	}
-	r.recorder.Release()
 
 	reading, stopReading := context.WithCancel(context.Background())
 	defer stopReading()

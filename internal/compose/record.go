@@ -58,3 +58,10 @@ func Encode(record any) ([]byte, error) {
 	}
 	return line.Bytes(), nil
 }
+
+// Raw is Encode without the newline, for values that always encode, such as strings and what was decoded from JSON.
+// Any other gives nil.
+func Raw(value any) json.RawMessage {
+	line, _ := Encode(value)
+	return bytes.TrimSuffix(line, []byte("\n"))
+}

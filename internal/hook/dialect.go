@@ -1,7 +1,6 @@
 package hook
 
 import (
-	"bytes"
 	"encoding/json"
 	"strings"
 
@@ -89,10 +88,4 @@ func objectIn(value json.RawMessage) compose.Object {
 	var o compose.Object
 	_ = json.Unmarshal(value, &o)
 	return o
-}
-
-// encode is for values that always encode: strings, and what was decoded from JSON.
-func encode(value any) json.RawMessage {
-	line, _ := compose.Encode(value)
-	return bytes.TrimSpace(line)
 }

@@ -73,6 +73,6 @@ func geminiFailure(input compose.Object, usual stage) stage {
 		return usual
 	}
 	response.MoveTo(input, "error", "error")
-	input["tool_response"] = encode(response)
+	input["tool_response"] = compose.Raw(response)
 	return failed
 }

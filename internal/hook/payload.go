@@ -81,11 +81,11 @@ func (t *translation) joinCommand() {
 		slices.Contains([]string{"sh", "bash", "zsh"}, path.Base(words[0])) &&
 		slices.Contains([]string{"-c", "-lc"}, words[1])
 	if runsScript && t.payload["shell"] == nil {
-		t.payload["shell"] = encode(shLine(words[:2]))
-		t.payload["command"] = encode(words[2])
+		t.payload["shell"] = compose.Raw(shLine(words[:2]))
+		t.payload["command"] = compose.Raw(words[2])
 		return
 	}
-	t.payload["command"] = encode(shLine(words))
+	t.payload["command"] = compose.Raw(shLine(words))
 }
 
 // isPatch recognises the argument of the tool apply_patch.
@@ -110,9 +110,9 @@ func (t *translation) describePatch() {
 		}
 	}
 	if len(files) == 1 {
-		t.payload["path"] = encode(files[0])
+		t.payload["path"] = compose.Raw(files[0])
 	} else if len(files) > 1 {
-		t.payload["paths"] = encode(files)
+		t.payload["paths"] = compose.Raw(files)
 		t.patchedFiles = len(files)
 	}
 }

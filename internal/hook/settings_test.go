@@ -4,6 +4,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/anchorlog/anchorlog/internal/compose"
 )
 
 func TestWindowsSettings(t *testing.T) {
@@ -18,7 +20,7 @@ func TestWindowsSettings(t *testing.T) {
 		`"command":"` + line + `","timeout":60}`:                 cursorSettings(command, "windows"),
 		`"powershell":"& ` + line + `; exit 0","timeoutSec":60,`: copilotSettings(command),
 	} {
-		if got := string(encode(settings)); !strings.Contains(got, want) {
+		if got := string(compose.Raw(settings)); !strings.Contains(got, want) {
 			t.Errorf("%s is not in %s", want, got)
 		}
 	}

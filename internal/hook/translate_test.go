@@ -98,7 +98,7 @@ func TestOtherAgentsMapping(t *testing.T) {
 	} {
 		record := translateOne(t, c.agent, c.input)
 		action := record.Action
-		got := action.Type + " " + record.Decision.Action + " " + string(encode(action.Payload))
+		got := action.Type + " " + record.Decision.Action + " " + string(compose.Raw(action.Payload))
 		if got != c.want || action.Source != c.agent.Name || action.SessionID != "s" || action.ID == "" {
 			t.Errorf("%s\n got %s from %s in session %q\nwant %s", c.input, got, action.Source, action.SessionID, c.want)
 		}

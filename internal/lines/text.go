@@ -85,8 +85,7 @@ func recordOfText(line Line) []byte {
 		record.Detail.Text = escapeBytes(line.Text)
 		record.Detail.Escaped = true
 	}
-	encoded, _ := compose.Encode(record) // strings and booleans always encode
-	return encoded
+	return compose.Raw(record)
 }
 
 // escapeBytes writes each byte that is not UTF-8 as \xNN, and a backslash twice, so

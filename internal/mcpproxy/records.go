@@ -177,8 +177,7 @@ func firstName(pointer string) string {
 // encode returns JSON in UTF-8. A tool's output can hold any bytes, and the action is worth more than they are.
 func encode(value any) json.RawMessage {
 	// Only a raw value could fail, and readFrame has checked those. If one did, the recorder would refuse the empty record.
-	line, _ := compose.Encode(value)
-	return bytes.ToValidUTF8(bytes.TrimSuffix(line, []byte("\n")), []byte("\ufffd"))
+	return bytes.ToValidUTF8(compose.Raw(value), []byte("\ufffd"))
 }
 
 func quote(text string) []byte { return encode(text) }

@@ -80,11 +80,11 @@ func (o origin) sessionOf(a attributes, traceID string) string {
 }
 
 func encodeUnlessEmpty(detail any) json.RawMessage {
-	line, _ := compose.Encode(detail) // plainValue returns only what encodes
-	if string(line) == "{}\n" {
+	raw := compose.Raw(detail) // plainValue returns only what encodes
+	if string(raw) == "{}" {
 		return nil
 	}
-	return line
+	return raw
 }
 
 // A group is the spans or log records that have one origin.

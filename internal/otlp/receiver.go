@@ -72,11 +72,9 @@ func New(ctx context.Context, opts Options) (*Receiver, error) {
 	if err := recorder.CheckHome(opts.Home); err != nil {
 		return nil, err
 	}
-	trial := recorder.New(opts.Home)
-	if err := trial.Acquire(ctx); err != nil {
+	if err := recorder.Ready(ctx, opts.Home); err != nil {
 		return nil, err
 	}
-	trial.Release()
 
 	opts.MaxSize = cmp.Or(opts.MaxSize, DefaultMaxSize)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())

@@ -56,7 +56,7 @@ func (p *payload) takeCommand() (actionType string) {
 		p.Command, p.Arguments, p.commandFrom = line, nil, "/arguments"
 		return compose.CommandType(line)
 	}
-	arguments, _ := compose.Encode(p.Arguments) // plainValue returns only what encodes
+	arguments := compose.Raw(p.Arguments) // plainValue returns only what encodes
 	commands, lists := membersAmong(arguments, commandNames), membersAmong(arguments, argumentNames)
 	if len(commands) == 0 {
 		return ""
@@ -91,7 +91,7 @@ func (p *payload) takeCommand() (actionType string) {
 	kept := membersExcept(arguments, append(lists, name))
 	// Where quoting has changed a word, redaction may know a secret only in the original. It then finds it in the line too.
 	if isChanged {
-		original, _ := compose.Encode(withProgram(line, words)) // strings always encode
+		original := compose.Raw(withProgram(line, words))
 		kept = append(kept, slices.Concat([]byte(`"`+name+`":`), original))
 	}
 	p.Arguments = nil

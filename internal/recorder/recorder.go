@@ -51,6 +51,13 @@ func CheckHome(home string) error {
 	return nil
 }
 
+// Ready makes a new home or repairs one, and lets go of it again. So it finds, before any record comes, a home that cannot take one.
+func Ready(ctx context.Context, home string) error {
+	trial := New(home)
+	defer trial.Release()
+	return trial.Acquire(ctx)
+}
+
 // A Recorder holds a home's lock only while it has something to write. It is not safe for concurrent use.
 type Recorder struct {
 	home     string
